@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from ordreg.result.scan import ScanTable
     from ordreg.scanning import scan
 
+__version__ = "0.2.0"
+
 __all__ = [
     "ConvergenceError",
     "DataError",
@@ -70,7 +72,10 @@ _ON_FIRST_USE = {
 
 def __getattr__(name: str) -> Any:
     if name in ("datasets", "liability", "sklearn"):
-        return importlib.import_module(f"ordreg.{name}")
+        try:
+            return importlib.import_module(f"ordreg.{name}")
+        except ImportError as error:  # an extra is not installed
+            raise AttributeError(str(error)) from error
     if name in _ON_FIRST_USE:
         return getattr(importlib.import_module(f"ordreg.{_ON_FIRST_USE[name]}"), name)
     raise AttributeError(f"module 'ordreg' has no attribute {name!r}")

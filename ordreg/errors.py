@@ -1,5 +1,6 @@
 """The errors and the warning that ordreg raises, and helpers to word them."""
 
+import keyword
 import sys
 import warnings
 from collections.abc import Collection, Iterable
@@ -31,6 +32,10 @@ class ConvergenceError(OrdregError):
     """The optimiser did not reach a maximum."""
 
 
+class UnavailableError(OrdregError, AttributeError):
+    """A result lacks a member. It is an AttributeError too, so that `hasattr` works."""
+
+
 class OrdregWarning(UserWarning):
     """The result stands, but something about the input deserves a look."""
 
@@ -52,6 +57,16 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     """Quote the first few values: `'a', 'b', ...`."""
     shown = [repr(str(v)) if isinstance(v, str) else str(v) for v in islice(values, most + 1)]
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
+
+
+def as_list(values: Iterable[object]) -> str:
+    """All the values as a list to paste, without NumPy's types."""
+    return repr([v.item() if isinstance(v, np.generic) else v for v in values])
+
+
+def in_formula(name: str) -> str:
+    """A column's name as a formula needs it: in backticks unless it is an identifier."""
+    return name if name.isidentifier() and not keyword.iskeyword(name) else f"`{name}`"
 
 
 def plural(count: SupportsFloat, noun: str) -> str:

@@ -1,6 +1,6 @@
 """The entry point for multinomial regression."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ordreg.design.options import Options, refuse_keywords
@@ -15,6 +15,8 @@ def multinomial(
     data: Any,
     *,
     levels: Sequence[Any] | None = None,
+    missing: Any = None,
+    scores: Sequence[float] | Mapping[Any, float] | None = None,
     freq_weights: str | None = None,
     sampling_weights: str | None = None,
     cluster: str | None = None,
@@ -31,6 +33,9 @@ def multinomial(
         data: A pandas, polars or pyarrow frame, or a dict of columns.
         levels: The levels, with the baseline first. A tuple merges levels. By default they keep
             their known order, or else that of their categories or of the alphabet.
+        missing: Values to treat as missing: one list for all of the model's variables, or a dict
+            of lists by column. An empty list says that all of a column's values are real.
+        scores: The number that each level counts as in a mean, as a list or a dict by level.
         freq_weights: A column of counts of identical rows.
         sampling_weights: A column of survey weights. Standard errors become design-based.
         cluster: A column whose groups of rows may be correlated.
@@ -52,6 +57,8 @@ def multinomial(
     refuse_keywords(multinomial, unknown)
     options = Options(
         levels=levels,
+        missing=missing,
+        scores=scores,
         freq_weights=freq_weights,
         sampling_weights=sampling_weights,
         cluster=cluster,

@@ -1,6 +1,6 @@
 """The entry points for ordinal regression."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -12,7 +12,7 @@ from ordreg.engine.links import get_link
 from ordreg.engine.threads import serial_blas
 from ordreg.engine.thresholds import STRUCTURES
 from ordreg.errors import OrdregError, check_choice, warn
-from ordreg.estimation.cumulative import CumulativeEstimate, crossing_note, fit_cumulative
+from ordreg.estimation.cumulative import CumulativeEstimate, fit_cumulative
 from ordreg.estimation.firth import fit_firth
 from ordreg.inference import compare as comparison
 from ordreg.result.base import Fit
@@ -26,6 +26,8 @@ def fit(
     *,
     link: str = "logit",
     levels: Sequence[Any] | None = None,
+    missing: Any = None,
+    scores: Sequence[float] | Mapping[Any, float] | None = None,
     nonparallel: str | Sequence[str] | bool | None = None,
     scale: str | Sequence[str] | None = None,
     thresholds: str = "flexible",
@@ -52,8 +54,12 @@ def fit(
             fitted where it lies.
         link: F: `"logit"`, `"probit"`, `"cloglog"`, `"loglog"` or `"cauchit"`.
         levels: The order of the response, lowest first. A tuple merges levels.
+        missing: Values to treat as missing: one list for all of the model's variables, or a dict
+            of lists by column. An empty list says that all of a column's values are real.
+        scores: The number that each level counts as in a mean, as a list or a dict by level.
         nonparallel: The terms w that get a slope for each cutpoint, or True for all.
-        scale: The terms z of the latent log standard deviation.
+        scale: The terms z of the latent log standard deviation. Numbers are measured from their
+            means, unless `anchor(x, value)` gives another origin.
         thresholds: `"flexible"`, `"equidistant"` or `"symmetric"`.
         offset: A column added to the linear predictor.
         freq_weights: A column of counts of identical rows.
@@ -83,7 +89,17 @@ def fit(
     check_choice("threshold structure", thresholds, STRUCTURES)
     check_choice("method", method, ("ml", "firth"))
     options = Options(
-        levels, nonparallel, scale, offset, freq_weights, sampling_weights, cluster, strata, robust
+        levels=levels,
+        missing=missing,
+        scores=scores,
+        nonparallel=nonparallel,
+        scale=scale,
+        offset=offset,
+        freq_weights=freq_weights,
+        sampling_weights=sampling_weights,
+        cluster=cluster,
+        strata=strata,
+        robust=robust,
     )
     sample = None if is_dask(data) else read_sample(formula, data, options)
     # The two larger kinds of fit are imported here to keep `import ordreg` quick.
@@ -110,8 +126,8 @@ def fit(
 
 
 def _checked(estimate: CumulativeEstimate) -> OrdinalFit:
-    if estimate.n_crossed:
-        warn(crossing_note(estimate.n_crossed))
+    for caution in estimate.cautions:
+        warn(caution)
     return OrdinalFit(estimate)
 
 

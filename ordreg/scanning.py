@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from numbers import Real
 from typing import Any
 
-from ordreg.design.candidates import read_candidates
-from ordreg.design.frames import is_dask
+from ordreg.design.candidates import data_missing, read_candidates
+from ordreg.design.frames import is_dask, read_frame
 from ordreg.design.options import Options, refuse_keywords
 from ordreg.design.sample import Description, read_sample
 from ordreg.engine.links import get_link
@@ -33,7 +33,7 @@ def scan(
     offset: str | None = None,
     freq_weights: str | None = None,
     names: Sequence[Any] | None = None,
-    missing: float | None = None,
+    missing: Any = None,
     refit: float = 1e-3,
     adjust: str = "fdr_bh",
     alpha: float = 0.05,
@@ -56,8 +56,9 @@ def scan(
         offset: As in `fit`.
         freq_weights: As in `fit`.
         names: The candidates' names, if not their column labels or positions.
-        missing: A number that codes a missing value, as NaN always does. A missing value takes
-            its candidate's mean over the fitted rows.
+        missing: Values to treat as missing, as NaN always is. One number concerns the candidates
+            alone, and a list the data too. In a dict by column, the key `"candidates"` stands
+            for all of them. A missing value takes its candidate's mean over the fitted rows.
         refit: Candidates with a p-value of at most this are fitted in full; 0 for none, 1 for
             all. They get the likelihood-ratio p-value, unless too few rows inform them.
         adjust: The method of `p_adjusted`: `"fdr_bh"`, `"fdr_by"`, `"holm"` or `"bonferroni"`.
@@ -84,9 +85,12 @@ def scan(
             "A scan needs the response and the covariates in memory: pass data.compute(). The "
             "candidates may be a Dask array."
         )
-    sample = read_sample(formula, data, Options(levels, offset=offset, freq_weights=freq_weights))
+    frame = read_frame(data)
+    in_data = data_missing(missing, frame.names)
+    options = Options(levels, offset=offset, freq_weights=freq_weights, missing=in_data)
+    sample = read_sample(formula, frame, options)
     _refuse_model(sample.description)
-    columns = read_candidates(candidates, sample, names)
+    columns = read_candidates(candidates, sample, names, missing)
     estimate = fit_cumulative(sample, distribution)
     found = scan_candidates(estimate, columns, missing, float(refit))
     return scan_table(found, columns.names, OrdinalFit(estimate), adjust, alpha)

@@ -6,19 +6,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
+from ordreg.design import screening
+from ordreg.design.columns import Column
 from ordreg.design.frames import read_values
-from ordreg.design.response import ordered_response
+from ordreg.design.missing import Missing
+from ordreg.design.response import ordered_response, positions_among_levels
 from ordreg.diagnostics.scores import ranked_probability_scores
-from ordreg.engine.arrays import Floats, Ints
+from ordreg.engine.arrays import Bools, Floats, Ints, sum_at
 from ordreg.engine.cumulative import Cumulative
 from ordreg.engine.family import Rows
 from ordreg.engine.links import Link, get_link
-from ordreg.errors import DataError, OrdregError
+from ordreg.errors import DataError, OrdregError, plural, warn
 from ordreg.estimation.arrays import as_matrix, fit_arrays
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin
+    from sklearn.utils.metadata_routing import MetadataRequest
     from sklearn.utils.multiclass import check_classification_targets
     from sklearn.utils.validation import _check_sample_weight, check_is_fitted, validate_data
 except ImportError as error:
@@ -28,6 +33,18 @@ except ImportError as error:
     ) from error
 
 __all__ = ["OrdinalClassifier", "rps_scorer"]
+
+_PLAIN_CONTRADICTION = 4.0  # standard errors
+# Where scikit-learn's wrappers keep the classifiers that they wrap.
+_PARTS = (
+    "best_estimator_",
+    "calibrated_classifiers_",
+    "estimator_",
+    "estimators_",
+    "estimator",
+    "estimators",
+    "steps",
+)
 
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
@@ -39,6 +56,9 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             log-likelihood, so it is 1 / C of `LogisticRegression`. Thresholds are not penalised.
         levels: The classes from lowest to highest. Not needed for numbers, an ordered
             Categorical or the labels of a standard scale. The alphabet is never used.
+        missing: Values that stand for missing ones: a list, or a dict of lists by feature name
+            (`x0`, `x1`, ... for an array) and `"y"`. The fit leaves out the rows that hold one,
+            and they cannot be predicted. An empty list says that all values are real.
 
     Attributes:
         classes_: The classes, sorted, as scikit-learn's metrics expect. The columns of
@@ -64,13 +84,19 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     thresholds_: Floats
     _order: Ints  # the place in `classes_` of each of `levels_`
     _link: Link
+    _extents: list[tuple[float, float]]  # of the features
 
     def __init__(
-        self, link: str = "logit", alpha: float = 0.0, levels: Sequence[Any] | None = None
+        self,
+        link: str = "logit",
+        alpha: float = 0.0,
+        levels: Sequence[Any] | None = None,
+        missing: Any = None,
     ) -> None:
         self.link = link
         self.alpha = alpha
         self.levels = levels
+        self.missing = missing
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "OrdinalClassifier":
         """Fit to a dense or sparse matrix. A weight counts as that many copies of its row.
@@ -83,22 +109,54 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         if not (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < np.inf):
             raise OrdregError(f"alpha must be a number of at least 0, not {self.alpha!r}.")
         X, labels = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
-        codes, classes = pd.factorize(labels, sort=True)
-        check_classification_targets(classes.repeat(2))
         weights = None
         if sample_weight is not None:
             weights = _check_sample_weight(sample_weight, X, ensure_non_negative=True)
+        check_classification_targets(pd.unique(labels).repeat(2))
+        levels = _as_coded(self.levels, labels)
+        if (absent := self._screen(X, labels, _declared_order(y), levels, weights)).any():
+            X, labels = X[~absent], labels[~absent]
+            weights = None if weights is None else weights[~absent]
+        codes, classes = pd.factorize(labels, sort=True)
         present = np.flatnonzero(np.bincount(codes, weights))
         if len(present) < 2:
             raise DataError("An ordinal model needs two classes with weight; y has only one class.")
-        order = present[_ranks(classes[present], y, self.levels).argsort()]
+        order = present[_ranks(classes[present], y, levels, self._missing()).argsort()]
         level_of = np.zeros(len(classes), dtype=np.intp)
         level_of[order] = np.arange(len(order))
-        names = getattr(self, "feature_names_in_", [f"x{j}" for j in range(X.shape[1])])
-        fitted = fit_arrays(X, level_of[codes], weights, link, float(self.alpha), list(names))
+        fitted = fit_arrays(X, level_of[codes], weights, link, float(self.alpha), self._names())
         self.classes_, self.levels_, self._order, self._link = classes, classes[order], order, link
         self.coef_, self.thresholds_, self.n_iter_ = fitted
+        if levels is None and _may_be_codes(classes):
+            _warn_if_out_of_order(X @ self.coef_, level_of[codes], weights)
         return self
+
+    def _names(self) -> list[str]:
+        numbered = [f"x{j}" for j in range(self.n_features_in_)]
+        return list(getattr(self, "feature_names_in_", numbered))
+
+    def _missing(self) -> Missing:
+        return Missing.of(self.missing, [*self._names(), "y"])
+
+    def _features(self, X: Any) -> list[Column]:
+        """The columns in which a code for missing can lie. A sparse matrix holds counts."""
+        if sparse.issparse(X):
+            return []
+        return [Column(name, "number", x) for name, x in zip(self._names(), X.T, strict=True)]
+
+    def _screen(
+        self, X: Any, labels: np.ndarray, declared: Any, levels: Any, weights: Floats | None
+    ) -> Bools:
+        """Refuse what looks like a code for missing. Returns the rows that `missing` names."""
+        missing = self._missing()
+        y = read_values(labels if declared is None else pd.Categorical(labels, declared, True), "y")
+        y, features = missing.applied(y), list(map(missing.applied, self._features(X)))
+        suspects = [screening.in_numbers(column, weights) for column in features]
+        suspects.append(screening.in_response(y, weights, levels))
+        screening.refuse_suspects(suspects, missing, [one.name for one in suspects])
+        self._extents = [column.extent for column in features]
+        gaps = [column.missing() for column in features if not column.is_complete]
+        return np.logical_or.reduce([*gaps, y.missing() & (missing.values_of("y") is not None)])
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`."""
@@ -120,6 +178,17 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     def _rows(self, X: Any) -> Rows:
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
+        missing = self._missing()
+        features = list(map(missing.applied, self._features(X)))
+        suspects = [
+            screening.in_new_numbers(c, *at) for c, at in zip(features, self._extents, strict=False)
+        ]
+        screening.refuse_suspects(suspects, missing, self._names())
+        for column in (column for column in features if not column.is_complete):
+            raise DataError(
+                f"{column.name!r} is missing in {plural(column.count_missing(), 'row')}, which "
+                "cannot be predicted. Leave them out, or impute them first."
+            )
         return Rows.parallel(as_matrix(X))
 
     def __sklearn_tags__(self) -> Any:
@@ -130,42 +199,85 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         return tags
 
 
-def rps_scorer(estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+class RankedProbabilityScorer:
     """Minus the mean ranked probability score, for `scoring=`. Higher is better, and 0 perfect.
 
-    It takes any classifier with `predict_proba`, also in a pipeline or a search. The order of the
-    classes is that of an `OrdinalClassifier`, or else is read from `y` as that would read it.
+    It takes any classifier with `predict_proba`, also within a pipeline, a search or an ensemble.
+    The order of the classes is that of an `OrdinalClassifier`, or else is read from `y` as that
+    would read it. It takes the `sample_weight` that is routed to it.
     """
-    p, classes = estimator.predict_proba(X), list(estimator.classes_)
-    codes, seen = pd.factorize(np.ravel(y))
-    if (codes < 0).any():
-        raise DataError("y has missing values. Leave those rows out.")
-    labels = list(dict.fromkeys([*classes, *seen]))
-    final = _final_step(estimator)
-    levels = None
-    if isinstance(final, OrdinalClassifier):
-        levels = list(final.levels_) if len(final.levels_) == len(labels) else final.levels
-    rank = dict(zip(labels, _ranks(labels, y, levels).argsort().argsort(), strict=True))
-    in_order = np.zeros((len(p), len(labels)))
-    in_order[:, [rank[label] for label in classes]] = p
-    scores = ranked_probability_scores(in_order, np.array([rank[x] for x in seen])[codes])
-    return -float(np.average(scores, weights=sample_weight))
+
+    def __init__(self, sample_weight: bool | str | None = True) -> None:
+        self._weight_request = sample_weight
+
+    def __call__(self, estimator: Any, X: Any, y: Any, sample_weight: Any = None) -> float:
+        p, classes = estimator.predict_proba(X), list(estimator.classes_)
+        codes, seen = pd.factorize(np.ravel(y))
+        if (codes < 0).any():
+            raise DataError("y has missing values. Leave those rows out.")
+        labels = list(dict.fromkeys([*classes, *seen]))
+        ranks = _ranks(labels, y, _order_within(estimator, labels), Missing())
+        rank = dict(zip(labels, ranks.argsort().argsort(), strict=True))
+        in_order = np.zeros((len(p), len(labels)))
+        in_order[:, [rank[label] for label in classes]] = p
+        scores = ranked_probability_scores(in_order, np.array([rank[x] for x in seen])[codes])
+        return -float(np.average(scores, weights=sample_weight))
+
+    def set_score_request(self, *, sample_weight: bool | str | None) -> "RankedProbabilityScorer":
+        """A scorer that asks for weights as scikit-learn's own would after this call."""
+        return RankedProbabilityScorer(sample_weight)
+
+    def get_metadata_routing(self) -> Any:
+        request = MetadataRequest(owner=repr(self))
+        request.score.add_request(param="sample_weight", alias=self._weight_request)
+        return request
+
+    def _accept_sample_weight(self) -> bool:
+        """scikit-learn asks this of each scorer in a dict, unless metadata routing is on."""
+        return True
+
+    def __repr__(self) -> str:
+        return "rps_scorer"
 
 
-def _final_step(estimator: Any) -> Any:
-    if hasattr(estimator, "best_estimator_"):
-        return _final_step(estimator.best_estimator_)
-    return _final_step(estimator.steps[-1][1]) if hasattr(estimator, "steps") else estimator
+rps_scorer = RankedProbabilityScorer()
+"""The scorer to pass as `scoring=`."""
 
 
-def _ranks(classes: Any, y: Any, levels: Sequence[Any] | None) -> Ints:
-    """Numbers that put distinct classes in order. `y` may declare the order by its type."""
+def _order_within(estimator: Any, labels: list[Any]) -> Sequence[Any] | None:
+    """The order that an `OrdinalClassifier` gives these labels, however deeply it is wrapped."""
+    parts = [estimator]
+    for part in parts:
+        if isinstance(part, OrdinalClassifier):
+            if set(getattr(part, "levels_", ())) == set(labels):
+                return list(part.levels_)
+            if part.levels is not None:
+                return part.levels
+        elif isinstance(part, list | tuple):
+            parts += part
+        elif hasattr(part, "predict_proba"):
+            # Fitted parts, whose names end in an underscore, know more than their templates.
+            parts += [getattr(part, name) for name in _PARTS if hasattr(part, name)]
+    return None
+
+
+def _declared_order(y: Any) -> tuple[Any, ...] | None:
+    """The categories of `y`, if its type gives them an order."""
     if isinstance(y, pd.DataFrame):
         y = y.iloc[:, 0]
-    if levels is None and hasattr(y, "dtype") and not isinstance(y.dtype, np.dtype):
-        declared = read_values(y[:1], "y")
-        if declared.kind == "ordered":
-            levels = ordered_response(declared).labels
+    if isinstance(y, list | tuple | np.ndarray) or isinstance(getattr(y, "dtype", 0), np.dtype):
+        return None
+    if not hasattr(y, "__getitem__") or np.ndim(y[:1]) != 1:
+        return None
+    declared = read_values(y[:1], "y")
+    return declared.labels if declared.kind == "ordered" else None
+
+
+def _ranks(classes: Any, y: Any, levels: Sequence[Any] | None, missing: Missing) -> Ints:
+    """Numbers that put distinct classes in order. `y` may declare the order by its type."""
+    if levels is None and (declared := _declared_order(y)) is not None:
+        categories = Column("y", "ordered", np.arange(len(declared)), declared)
+        levels = ordered_response(missing.applied(categories)).labels
     ranks = ordered_response(read_values(list(classes), "y"), levels).values
     if len(set(ranks)) < len(ranks) or ranks.min() < 0:
         raise DataError(
@@ -173,3 +285,42 @@ def _ranks(classes: Any, y: Any, levels: Sequence[Any] | None) -> Ints:
             "one level, and classes to be merged, before the fit."
         )
     return ranks
+
+
+def _may_be_codes(classes: np.ndarray) -> bool:
+    """Whether these could be the codes 0, 1, ... that scikit-learn's ensembles give to labels."""
+    return classes.dtype.kind in "iu" and classes.min() >= 0 and classes.max() < 2 * len(classes)
+
+
+def _as_coded(levels: Sequence[Any] | None, labels: np.ndarray) -> Sequence[Any] | None:
+    """`levels` as their alphabetical ranks, if scikit-learn has put those in the labels' place."""
+    if levels is None or labels.dtype.kind not in "iu":
+        return levels
+    classes = np.unique(labels)
+    if classes[0] < 0 or classes[-1] >= len(levels) or any(np.ndim(level) for level in levels):
+        return levels
+    if -1 not in positions_among_levels(classes.tolist(), levels):
+        return levels
+    if classes[-1] < len(levels) - 1:
+        raise DataError(
+            f"y holds the codes {classes.tolist()} where levels= has {len(levels)} labels, "
+            "so which code is which level is not known. List only the levels that y has."
+        )
+    return np.argsort(np.argsort(levels)).tolist()
+
+
+def _warn_if_out_of_order(latent: Floats, y: Ints, weights: Floats | None) -> None:
+    """In the right order, each class lies higher on the latent scale than the one before it."""
+    weights = np.ones(len(y)) if weights is None else weights
+    totals = sum_at(y, weights)
+    means = sum_at(y, weights * latent) / totals
+    variance = np.average((latent - means[y]) ** 2, weights=weights)
+    # Large weights are not taken as further evidence.
+    shares = sum_at(y, weights**2) / totals**2
+    errors = np.sqrt(variance * (shares[1:] + shares[:-1]))
+    if (falls := np.flatnonzero(np.diff(means) < -_PLAIN_CONTRADICTION * errors)).size:
+        warn(
+            f"The data contradict the order of the classes: class {falls[0] + 1} lies below class "
+            f"{falls[0]}. If an ensemble has coded text labels by the alphabet, give their order, "
+            "as in OrdinalClassifier(levels=['low', 'medium', 'high'])."
+        )

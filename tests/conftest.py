@@ -1,4 +1,5 @@
 import os
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -18,3 +19,10 @@ def survey():
     if not SURVEY.exists():
         pytest.skip("the survey file ../shared/data/gss_warm.csv is not distributed with ordreg")
     return pd.read_csv(SURVEY)
+
+
+@pytest.fixture(autouse=True)
+def figures_closed():
+    yield
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")

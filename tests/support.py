@@ -21,3 +21,9 @@ def finite_differences(function, point, step=1e-5):
     moves = step * np.eye(len(point))
     slopes = [np.subtract(function(point + h), function(point - h)) / (2 * step) for h in moves]
     return np.stack(slopes, axis=-1)
+
+
+def pasted(error):
+    """The options on the indented line that an error offers, as a user would paste them."""
+    [line] = [line for line in str(error).splitlines() if line.startswith("    ")]
+    return eval(f"dict({line})")

@@ -4,15 +4,15 @@ The refusals are listed, so that a method cannot pass by refusing what it should
 """
 
 import pickle
+import sys
 import warnings
-from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib import pyplot
 from numpy.testing import assert_allclose
+from scipy import stats
 
 import ordreg
 
@@ -37,6 +37,7 @@ def simulated(n=1500):
         shift=rng.normal(0, 0.3, n),
         wide=np.char.mod("k%d", rng.integers(20, size=n)),
         holed=data.x.mask(rng.random(n) < 0.1),
+        noise=rng.normal(size=n),
     ).set_axis(np.arange(n)[::-1] // 2)
 
 
@@ -66,10 +67,15 @@ KINDS = {
 }
 
 
-@cache
+FITS = {}
+
+
 def fitted(kind):
-    options = dict(KINDS[kind])
-    return options.pop("entry", ordreg.fit)(options.pop("formula", "y ~ x + g"), DATA, **options)
+    if kind not in FITS:
+        options = dict(KINDS[kind])
+        entry, formula = options.pop("entry", ordreg.fit), options.pop("formula", "y ~ x + g")
+        FITS[kind] = entry(formula, DATA, **options)
+    return FITS[kind]
 
 
 def number(m):
@@ -91,10 +97,27 @@ def a_test(test):
     assert shown(test).statistic >= 0 and test.df > 0 and 0 <= test.pvalue <= 1
 
 
-def term_tests(table):
-    """A row has a p-value, or words on why it has none."""
-    words = table.select_dtypes(exclude="number").astype(bool).any(axis=1)
-    assert (table["p_value"].between(0, 1) | words).all()
+def chi_square_or_f(m, statistic, df):
+    """The p-value that a statistic should have under the fit's design."""
+    options = KINDS[kind_of(m)]
+    if not options.keys() & {"cluster", "sampling_weights", "robust"}:
+        return stats.chi2.sf(statistic, df)
+    units = (60 if "cluster" in options else len(DATA)) - (3 if "strata" in options else 1)
+    return stats.f.sf(statistic * (units - df + 1) / (units * df), df, units - df + 1)
+
+
+def kind_of(m):
+    return next(kind for kind in KINDS if kind in FITS and FITS[kind] is m)
+
+
+def term_tests(m, table):
+    """A row has the p-value of its statistic, or a note on why it has none."""
+    tested = table["p_value"].notna()
+    assert table["note"][~tested].astype(bool).all()
+    # The Hosmer-Lemeshow test discounts the design's df for unequal weights.
+    rows = table[tested].drop(index="hosmer_lemeshow", errors="ignore")
+    assert_allclose(rows["p_value"], chi_square_or_f(m, rows["statistic"], rows["df"]), rtol=1e-9)
+    assert table["p_value"][tested].between(0, 1).all()
 
 
 def drawn(picture):
@@ -134,8 +157,25 @@ def predict_interval(m):
 
 
 def profile(m):
-    limits = m.conf_int(method="profile").loc[m.params.index[0]]
-    assert_allclose(limits, m.conf_int().iloc[0], atol=m.bse.iloc[0])
+    """With the first slope held at a limit by an offset, the deviance rises by 3.84."""
+    name, options = m.params.index[0], KINDS[kind_of(m)]
+    limits, wald = m.conf_int(method="profile").loc[name], m.conf_int().loc[name]
+    if options.keys() & {"cluster", "sampling_weights", "robust"}:
+        assert limits.equals(wald)
+    elif name in ("x", "holed") and "g * x" not in m.model.formula and "scale" not in options:
+        for limit in limits:
+            data = DATA.assign(held=limit * DATA[name] + ("offset" in options) * DATA["shift"])
+            rest = m.model.formula.replace(f"{name} + ", "")
+            held = ordreg.fit(rest, data, **{**refit_options(m), "offset": "held"})
+            assert 2 * (m.llf - held.llf) == pytest.approx(stats.chi2.isf(0.05, 1), abs=2e-3)
+    else:
+        # No offset can hold this parameter. Its limits are near Wald's, and not symmetric.
+        assert_allclose(limits, wald, atol=0.2 * m.bse[name])
+        assert abs(limits.mean() - m.params[name]) > 1e-5 * m.bse[name]
+
+
+def refit_options(m):
+    return {k: v for k, v in KINDS[kind_of(m)].items() if k not in ("formula", "entry")}
 
 
 def marginal_effects(m):
@@ -156,8 +196,26 @@ def compare_multinomial(m):
 
 
 def identify(m):
+    """Each identification gives back the fit's own slopes and thresholds."""
     for kind in ("intercept", "unit", "standardized"):
-        assert shown(m.identify(kind)).llf == pytest.approx(m.llf)
+        other = shown(m.identify(kind))
+        assert_allclose((other.thresholds - other.intercept) / other.sigma, m.thresholds, atol=1e-9)
+        assert_allclose(other.slopes / other.sigma, m.slopes)
+        fixed = {"intercept": [0], "unit": [0, 1], "standardized": []}[kind]
+        assert_allclose(other.thresholds.iloc[: len(fixed)], fixed, atol=1e-12)
+
+
+def compare(m):
+    """Against the same kind of fit with one more column."""
+    options = KINDS[kind_of(m)]
+    entry = options.get("entry", ordreg.fit)
+    larger = entry(m.model.formula + " + noise", DATA, **refit_options(m))
+    row = shown(ordreg.compare(m, larger)).iloc[1]
+    expected = 2 * (larger.llf - m.llf)
+    if row["test"].startswith("Wald"):
+        expected = larger.wald_test("noise").statistic
+    assert row["statistic"] == pytest.approx(expected, rel=1e-6) and row["statistic"] > 0
+    assert row["df"] == larger.df_model - m.df_model and 0 < row["p_value"] < 1
 
 
 def holds(condition):
@@ -179,7 +237,7 @@ CALLS = {
     "simulate": lambda m: holds(m.simulate().isin(m.levels)),
     "wald_test": lambda m: a_test(m.wald_test("g")),
     "anova": lambda m: holds(m.anova()["p_value"].between(0, 1)),
-    "compare": lambda m: assert_allclose(ordreg.compare(m, m)["llf"], m.llf),
+    "compare": compare,
     "profile": profile,
     "bootstrap": lambda m: assert_allclose(
         np.log(shown(m.bootstrap(12)).bse.iloc[0] / m.bse.iloc[0]), 0, atol=1
@@ -194,10 +252,10 @@ CALLS = {
     "identify": identify,
     "brant": brant,
     "score_test": lambda m: a_test(m.score_test()),
-    "nonparallel_tests": lambda m: term_tests(m.nonparallel_tests()),
-    "scale_tests": lambda m: term_tests(m.scale_tests()),
+    "nonparallel_tests": lambda m: term_tests(m, m.nonparallel_tests()),
+    "scale_tests": lambda m: term_tests(m, m.scale_tests()),
     "compare_multinomial": compare_multinomial,
-    "goodness_of_fit": lambda m: term_tests(shown(m.goodness_of_fit()).table),
+    "goodness_of_fit": lambda m: term_tests(m, shown(m.goodness_of_fit()).table),
     "residuals": lambda m: holds(
         [np.isfinite(m.residuals(k)).all() for k in ("surrogate", "probability", "generalized")]
     ),
@@ -283,7 +341,26 @@ def test_cell(kind, call):
             CALLS[call](fitted(kind))
 
 
-def test_every_public_name_is_crossed():
-    source = Path(__file__).read_text("utf-8")
-    names = [name for owner in (fitted("logit"), fitted("logit").plot) for name in dir(owner)]
-    assert [n for n in names if not n.startswith("_") and f".{n}" not in source] == []
+def test_every_public_name_is_crossed(monkeypatch):
+    """The calls above are run on a fit that records which of its members they use."""
+    m, used = fitted("logit"), set()
+    owners = {type(m): "", type(m.plot): "plot."}
+
+    def record(self, name):
+        if sys._getframe(1).f_code.co_filename == __file__:
+            used.add(owners[type(self)] + name)
+        return object.__getattribute__(self, name)
+
+    for owner in owners:
+        monkeypatch.setattr(owner, "__getattribute__", record, raising=False)
+    for call in CALLS.keys() - {"random_effects"}:
+        CALLS[call](m)
+    public = {owners[type(part)] + name for part in (m, m.plot) for name in dir(part)}
+    public = {name for name in public if not name.rpartition(".")[2].startswith("_")}
+    assert public - used == {
+        "icc",
+        "random_effects",
+        "random_intercept",
+        "random_sd",
+        "random_test",
+    }

@@ -171,7 +171,6 @@ MESSY = {
     "missing": changed("x", range(45), np.nan, changed("g", [2, 500], " ")),
     "scale": worded("SD", "D", "N", "A", "SA"),
     "spellings": worded("low", "Low", "LOW", "medium", "high"),
-    "missing code": changed("y", [5, 400], 99),
     "level lost": changed("x", np.flatnonzero(DATA["y"] == 4), np.nan),
     "numbers as text": DATA.assign(x=DATA["x"].astype(str), y=DATA["y"].astype(str)),
     "numbers as objects": DATA.astype({"x": object, "y": object}),

@@ -269,8 +269,13 @@ def test_an_effect_that_the_data_leave_open_is_flagged(data):
     with pytest.warns(OrdregWarning, match="collinear"):
         m = ordreg.fit("warm ~ male * white + age + I(2 * age)", data)
     assert len(m.marginal_effects("age")) == 4
-    with pytest.warns(OrdregWarning, match="changing 'male', 'white' alone"):
-        m.marginal_effects()
+    with pytest.warns(OrdregWarning, match="do not determine some of these averages"):
+        table = m.marginal_effects()
+    assert table["estimate"].isna().tolist() == (table["term"] != "age").tolist()
+    assert m.marginal_effects("male", at={"white": "White"})["estimate"].notna().all()
+    with pytest.warns(OrdregWarning, match="do not determine"):
+        m.plot.effects()
+        m.plot.probabilities("white")
 
 
 @pytest.mark.parametrize(

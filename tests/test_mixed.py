@@ -105,7 +105,7 @@ def test_every_kind_of_term_maximises_the_plain_integral(link):
 
     def loglik(p):
         cuts = p[6:] - (p[0] * visit + shift * bool(offset))[:, None] - np.outer(treated, p[1:4])
-        return group_logliks(link, cuts, np.exp(p[4] * dose), p[5], y, group).sum()
+        return group_logliks(link, cuts, np.exp(p[4] * (dose - dose.mean())), p[5], y, group).sum()
 
     p, covariance = m.params.to_numpy(), m.cov_params().to_numpy()
     assert m.llf == pytest.approx(loglik(p), abs=1e-4)

@@ -13,7 +13,7 @@ from numpy.testing import assert_allclose
 from scipy import optimize, stats
 from support import finite_differences, reference
 
-from ordreg import DataError, OrdregError, OrdregWarning, polychoric, polychoric_table
+from ordreg import DataError, OrdregError, polychoric, polychoric_table
 from ordreg.engine.correlation.polychoric import TableModel
 from ordreg.engine.normal.bivariate import log_cells
 
@@ -241,9 +241,9 @@ def test_text_takes_its_scales_order_in_columns_and_in_crosstabs():
         polychoric_table(pd.crosstab(own[x], y))
     declared = pd.Categorical.from_codes(x, list("abc"), ordered=True)
     assert polychoric_table(pd.crosstab(declared, y)).rho == rho
-    with pytest.warns(OrdregWarning, match="fillna"):
+    with pytest.raises(DataError, match="fillna"):
         polychoric_table(pd.DataFrame(MZ).replace(1, nan))
-    with pytest.warns(OrdregWarning, match="code for missing"):
+    with pytest.raises(DataError, match="code for missing"):
         polychoric(np.where(np.arange(625) % 50, x, 99), y)
 
 
@@ -348,11 +348,11 @@ def test_doubtful_labels_and_margins_of_any_name_are_named():
         polychoric_table(pivot(ROWS.assign(y=ROWS["y"].map("pqr".__getitem__))))
     with pytest.raises(DataError, match="'none', may hold the rows' levels"):
         polychoric_table(pd.DataFrame(MZ, columns=["none", 1, 2]))
-    with pytest.warns(OrdregWarning, match="order given: 1, 0, 2"):
+    with pytest.raises(DataError, match="out of order: 1, 0, 2"):
         polychoric_table(pd.crosstab(ROWS["x"], ROWS["y"]).iloc[[1, 0, 2]])
     with pytest.raises(DataError, match="totals 'n'"):
         polychoric_table(pd.crosstab(ROWS["x"], ROWS["y"], margins=True, margins_name="n"))
-    with pytest.warns(OrdregWarning, match="99 looks like a code for missing"):
+    with pytest.raises(DataError, match="99 looks like a code for missing"):
         polychoric_table(pd.crosstab(ROWS["x"].replace(2, 99), ROWS["y"]))
 
 

@@ -12,8 +12,8 @@ import ordreg
 FROZEN = reference("checks")
 MODELS = {
     "nonparallel": {"nonparallel": "b"},
-    "scale": {"scale": "b + x"},
-    "both": {"nonparallel": "b", "scale": "x", "offset": "o", "freq_weights": "f"},
+    "scale": {"scale": "b + anchor(x, 0)"},
+    "both": {"nonparallel": "b", "scale": "anchor(x, 0)", "offset": "o", "freq_weights": "f"},
 }
 
 
@@ -123,9 +123,11 @@ def test_score_test_equals_its_definition_by_finite_differences(link, design):
     cdf, p = m._estimate.family.link.cdf, m.params
     x = np.column_stack([data["x"], data["b"], data["g"] == "q", data["g"] == "r"])
 
+    from_mean = x[:, :1] - np.average(data["x"], weights=data["f"])
+
     def probabilities(theta):
         cuts = theta[:4] - x @ theta[4:20].reshape(4, 4) - data[["o"]].to_numpy()
-        return np.diff(cdf(cuts / np.exp(theta[20] * x[:, :1])), prepend=0, append=1)
+        return np.diff(cdf(cuts / np.exp(theta[20] * from_mean)), prepend=0, append=1)
 
     slopes = [[p["x"]] * 4, p.filter(like="b @"), [p["g[T.q]"]] * 4, [p["g[T.r]"]] * 4]
     theta = np.concatenate([m.thresholds, *slopes, [p["scale: x"]]])

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from support import pasted
 
 import ordreg
 from ordreg import DataError, OrdregWarning
@@ -33,6 +34,20 @@ def with_labels(labels):
         ["1. Poor", "2. Fair", "10. Best"],
         ["1 - Worst", "2", "3 - Best"],
         ["(1) 18-24", "(2) 25-64", "(3) 65+"],
+        ["1_Death", "2_Ventilated", "6_Improved", "10_Home"],
+        ["0-3", "3-5", "10-12", "15+"],
+        ["$0 to $9,999", "$10,000 to $24,999", "$100,000 or more"],
+        ["Under 18", "18-64", "65 or older"],
+        ["< 5", ">= 5"],
+        ["None", "1 time a week", "2-3 times a week", "10 or more times a week"],
+        ["Less than $10k", "10-20k", "$20k - $100k", "over 100k"],
+        ["(0, 5]", "(5, 10]", "(10, 20]"],
+        ["Very unlikely", "Somewhat unlikely", "Somewhat likely", "Very likely"],
+        ["Not at all important", "Slightly important", "Important", "Extremely important"],
+        ["Not at all confident", "Not very confident", "Fairly confident", "Very confident"],
+        ["Not at all", "A little", "Moderately", "Quite a bit", "Extremely"],
+        ["Much worse", "Somewhat worse", "About the same", "Somewhat better", "Much better"],
+        ["Not too happy", "Pretty happy", "Very happy"],
     ],
 )
 @pytest.mark.parametrize("categorical", [False, True])
@@ -58,15 +73,15 @@ def test_numbers_as_text_are_in_numeric_order():
         ["A", "D"],
         ["2 weeks", "1 month"],
         ["red", "green", "blue"],
-        ["1-2 times", "3-5 times"],
+        ["1-2 days", "3-5 weeks"],
+        ["1-5", "3-9"],
         ["1. a", "1. b"],
     ],
 )
 def test_other_text_gets_a_line_to_paste(labels):
     with pytest.raises(DataError, match=r"levels=\[") as caught:
         ordreg.fit("y ~ x", with_labels(labels))
-    pasted = eval(str(caught.value).rpartition("levels=")[2])
-    assert ordreg.fit("y ~ x", with_labels(labels), levels=pasted).levels == sorted(labels)
+    assert ordreg.fit("y ~ x", with_labels(labels), **pasted(caught.value)).levels == sorted(labels)
 
 
 def test_ordered_categorical():
@@ -77,6 +92,71 @@ def test_ordered_categorical():
     order = ["High", "Medium", "Low"]
     assert ordreg.fit("y ~ x", alphabetical, levels=order).levels == order
     assert ordreg.fit("y ~ x", data.assign(y=pd.Categorical(data.y, order, True))).levels == order
+
+
+def alphabetical(labels):
+    data = with_labels(labels)
+    return data.assign(y=pd.Categorical(data.y, ordered=True))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Very unlikely", "Somewhat unlikely", "Somewhat likely", "Very likely"],
+        ["$0 to $9,999", "$10,000 to $24,999", "$25,000 to $99,999", "$100,000 or more"],
+        ["Under 18", "18-64", "65 or older"],
+    ],
+)
+def test_an_alphabetical_order_against_the_meaning_gets_the_right_one_to_paste(labels):
+    with pytest.raises(DataError, match="against the meaning") as caught:
+        ordreg.fit("y ~ x", alphabetical(labels))
+    assert ordreg.fit("y ~ x", alphabetical(labels), **pasted(caught.value)).levels == labels
+    with pytest.raises(ordreg.OrdregError, match="no known order"):
+        ordreg.multinomial("y ~ x", alphabetical(labels)).predict(which="mean")
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["A", "B", "C", "D"],
+        ["grade 1", "grade 2", "grade 3", "grade 4"],
+        ["Stage I", "Stage II", "Stage III", "Stage IV"],
+        ["1 mild", "2 bad", "3 worse", "4 dead"],
+        ["mild", "moderate", "severe", "very severe"],
+        ["control", "treated"],
+    ],
+)
+def test_labels_that_plainly_sort_rightly_pass(labels):
+    assert ordreg.fit("y ~ x", alphabetical(labels)).levels == labels
+
+
+def test_unknown_labels_in_alphabetical_order():
+    with pytest.warns(OrdregWarning, match="ordered alphabetically"):
+        ordreg.fit("y ~ x", alphabetical(["walk", "jog", "run"]))
+    for labels in (["walk", "jog", "run", "sprint"], ["grade 1", "grade 2", "grade 10"]):
+        with pytest.raises(DataError, match="ordered alphabetically"):
+            ordreg.fit("y ~ x", alphabetical(labels))
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["Disagree", "Neutral", "Agree", "Couldn't agree more"],
+        ["Bad", *map(str, range(1, 10)), "Good"],
+        [f"word {chr(97 + i % 26)}{i}" for i in range(40)],
+    ],
+)
+def test_the_first_remedy_keeps_every_real_answer(labels):
+    with pytest.raises(DataError) as caught:
+        ordreg.fit("y ~ x", with_labels(labels))
+    m = ordreg.fit("y ~ x", with_labels(labels), **pasted(caught.value))
+    assert m.nobs == 120
+    assert m.levels == labels or labels[0].startswith("word")
+
+
+def test_small_counts_are_no_row_of_totals():
+    data = {"y": [0] * 36 + [1, 1, 2, 4], "x": np.cos(np.arange(40))}
+    assert ordreg.fit("y ~ x", data).levels == [0, 1, 2, 4]
 
 
 @pytest.mark.parametrize(
@@ -93,9 +173,10 @@ def test_stray_value_is_named_with_its_count(labels, levels):
 
 
 @pytest.mark.parametrize("labels", [[1, 2, 3, 4, 99], [-9, 1, 2, 3], [1, 2, 3, 4, 5, 8, 9]])
-def test_codes_for_missing_warn(labels):
-    with pytest.warns(OrdregWarning, match="9 .* looks like a code for missing"):
-        assert ordreg.fit("y ~ x", with_labels(labels)).levels == labels
+def test_codes_for_missing_are_refused_unless_confirmed(labels):
+    with pytest.raises(DataError, match=r"9 .* looks like a code for missing"):
+        ordreg.fit("y ~ x", with_labels(labels))
+    assert ordreg.fit("y ~ x", with_labels(labels), missing=[]).levels == labels
     assert ordreg.fit("y ~ x", with_labels(labels), levels=labels).levels == labels
 
 

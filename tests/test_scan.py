@@ -11,7 +11,7 @@ from scipy import sparse, stats
 from support import LINKS, finite_differences
 
 import ordreg
-from ordreg import DataError, OrdregError, OrdregWarning
+from ordreg import DataError, OrdregError
 from ordreg.design import candidates
 from ordreg.engine.scan.saddlepoint import RowScores, two_sided_log_p
 from ordreg.inference.multiplicity import ADJUSTMENTS
@@ -192,7 +192,7 @@ def test_missing_values_take_the_mean_of_the_fitted_rows():
     assert_same(ordreg.scan(FORMULA, data, holed), expected)
     assert_same(ordreg.scan(FORMULA, data, np.ma.array(G, mask=gaps)), expected)
     assert_same(ordreg.scan(FORMULA, data, np.asfortranarray(coded), missing=-9), expected)
-    with pytest.warns(OrdregWarning, match="missing=-9"):
+    with pytest.raises(DataError, match="missing=-9"):
         ordreg.scan(FORMULA, data, coded)
 
 

@@ -7,10 +7,15 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose
 from scipy import sparse
+from sklearn import clone, config_context
+from sklearn.calibration import CalibratedClassifierCV
 from sklearn.compose import make_column_transformer
+from sklearn.ensemble import BaggingClassifier, StackingClassifier, VotingClassifier
+from sklearn.feature_selection import RFE
+from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import get_scorer
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
@@ -120,3 +125,60 @@ def test_the_module_is_lazy_and_names_its_extra():
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "pip install scikit-learn" in done.stderr
+
+
+@pytest.fixture(scope="module")
+def words():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(900, 2))
+    return x, np.array(["low", "medium", "high"])[
+        np.digitize(3 * x[:, 0] + rng.logistic(size=900), [-1.5, 1.5])
+    ]
+
+
+ENSEMBLES = {
+    "bagging": lambda model: BaggingClassifier(model, random_state=0),
+    "voting": lambda model: VotingClassifier([("a", model)], voting="soft"),
+    "stacking": lambda model: StackingClassifier([("a", model)]),
+}
+
+
+@pytest.mark.parametrize("ensemble", ENSEMBLES)
+def test_ensembles_that_code_labels_by_the_alphabet(words, ensemble):
+    model = OrdinalClassifier(levels=["low", "medium", "high"])
+    alone = clone(model).fit(*words).score(*words)
+    assert ENSEMBLES[ensemble](model).fit(*words).score(*words) == pytest.approx(alone, abs=0.02)
+    with pytest.warns(ordreg.OrdregWarning, match="contradict the order"):
+        ENSEMBLES[ensemble](OrdinalClassifier()).fit(*words)
+
+
+def test_cross_val_predict_gets_the_order(words):
+    model, folds = OrdinalClassifier(levels=["low", "medium", "high"]), KFold(3)
+    p = cross_val_predict(model, *words, method="predict_proba", cv=folds)
+    expected = model.fit(words[0][300:], words[1][300:]).predict_proba(words[0][:300])
+    assert_allclose(p[:300], expected)
+
+
+@pytest.mark.parametrize("wrap", [FrozenEstimator, RFE, CalibratedClassifierCV, BaggingClassifier])
+def test_the_scorer_finds_the_order_within_a_wrapper(words, wrap):
+    x, y, order = words[0], pd.Series(words[1]).map({"low": 1, "medium": 3, "high": 2}), [1, 3, 2]
+    model = OrdinalClassifier(levels=order)
+    wrapped = wrap(model.fit(x, y) if wrap is FrozenEstimator else model).fit(x, y)
+    gaps = pd.DataFrame(wrapped.predict_proba(x), columns=wrapped.classes_) - pd.get_dummies(y)
+    expected = (gaps[order].cumsum(axis=1) ** 2).sum(axis=1).mean() / 2
+    assert -rps_scorer(wrapped, x, y) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("routing", [False, True])
+@pytest.mark.parametrize("in_dict", [False, True])
+def test_the_scorer_gets_the_weights_of_a_search(words, routing, in_dict):
+    (x, y), weights = words, np.exp(words[0][:, 0])
+    train, test = np.arange(600), np.arange(600, 900)
+    with config_context(enable_metadata_routing=routing):
+        model = OrdinalClassifier()
+        model = model.set_fit_request(sample_weight=True) if routing else model
+        scoring = {"score": rps_scorer} if in_dict else rps_scorer
+        search = GridSearchCV(model, {}, scoring=scoring, refit=False, cv=[(train, test)])
+        found = search.fit(x, y, sample_weight=weights).cv_results_["mean_test_score"][0]
+    model = OrdinalClassifier().fit(x[train], y[train], weights[train])
+    assert found == pytest.approx(rps_scorer(model, x[test], y[test], weights[test]))

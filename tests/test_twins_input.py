@@ -172,7 +172,7 @@ def test_fixed_thresholds_can_make_a_separated_slope_finite():
 
 
 def test_the_zygosity_error_offers_the_values_found():
-    with pytest.raises(ordreg.DataError, match=r"mz=\['MZFF'\], and set an unknown"):
+    with pytest.raises(ordreg.DataError, match=r"mz=\['MZFF'\], and name an unknown"):
         fit("smoking ~ 1", ROWS.assign(zygosity=ROWS["zygosity"] + "FF"))
 
 

@@ -75,9 +75,12 @@ def test_compare_by_wald_with_no_predictors():
     assert_allclose(table["statistic"].iloc[1], CLUSTERED.tvalues["x"] ** 2)
 
 
-def test_with_an_offset_a_shifted_scale_term_is_another_model():
+def test_with_an_offset_a_scale_anchored_elsewhere_is_another_model():
     small = fit("y ~ x", DATA, offset="z", scale="k")
-    for scale, test in [("I(k + 3) + j", "none: not nested"), ("I(2 * k) + j", "likelihood ratio")]:
+    for scale, test in [
+        ("anchor(k, -3) + j", "none: not nested"),
+        ("I(2 * k + 3) + j", "likelihood ratio"),
+    ]:
         assert compare(small, fit("y ~ x", DATA, offset="z", scale=scale))["test"].iloc[1] == test
 
 
@@ -134,9 +137,9 @@ def test_a_boolean_held_at_its_mean_shows_that_mean():
         (["1. Bad", "2. So-so", "3. Fine", "99. Other"], False),
     ],
 )
-def test_a_non_answer_at_the_end_of_the_order_warns(labels, ordered):
+def test_a_non_answer_at_the_end_of_the_order_is_refused(labels, ordered):
     data = DATA.assign(y=pd.Categorical.from_codes(DATA.y - 1, labels, ordered))
-    with pytest.warns(OrdregWarning, match="looks like a code for missing"):
+    with pytest.raises(OrdregError, match="looks like a code for missing"):
         fit("y ~ x", data)
     assert fit("y ~ x", data, levels=labels).levels == labels
 
@@ -148,7 +151,8 @@ def test_only_rows_that_the_data_do_not_determine_warn():
     assert_allclose(m.predict(data), m.predict())
     m.predict({"g": "b", "k": 0, "z": np.linspace(0, 9, 50)})
     with pytest.warns(OrdregWarning, match="do not determine"):
-        m.predict({"g": "a", "k": 0, "z": 2})
+        p = m.predict({"g": ["a", "b"], "k": 0, "z": 2})
+    assert p.isna().all(axis=1).tolist() == [True, False]
 
 
 def test_a_frequency_that_rounds_to_zero_is_zero():

@@ -104,7 +104,7 @@ class Mover:
             tuple(
                 (factor, _Part.of(design, [factor.label]))
                 for factor in factors_using(design, [column.name])
-                if factor.levels is None
+                if factor.levels is None and not factor.is_boolean
             )
             for design in (predictors.x, predictors.w, predictors.z)
         )
@@ -115,6 +115,11 @@ class Mover:
         x, w, z = (self._patch(part, stretch) for part in self.parts)
         step = 1e-4 * self.span.unit(stretch.columns[self.name].values)
         return Motion(x, w, z, float(self.is_offset), step)
+
+    def nudged(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        """The rows with the variable a little nearer to the middle of its range."""
+        column, middle = columns[self.name], (self.span.low + self.span.high) / 2
+        return {**columns, self.name: replace(column, values=0.99 * column.values + 0.01 * middle)}
 
     def _patch(self, parts: Sequence[tuple[Factor, _Part]], stretch: Stretch) -> Patch:
         n, columns = len(stretch.rows), stretch.columns

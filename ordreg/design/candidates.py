@@ -1,8 +1,8 @@
 """The columns that a scan tests, aligned with the fitted rows and read a block at a time."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass
-from numbers import Real
 from typing import Any
 
 import narwhals as nw
@@ -10,17 +10,22 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ordreg.design.columns import read_series
+from ordreg.design import screening
+from ordreg.design.codes import is_usual_code
+from ordreg.design.columns import Column, number_in, read_series
 from ordreg.design.distributed.partitions import Partitions
 from ordreg.design.frames import Frame, is_dask, read_frame
+from ordreg.design.missing import Missing
 from ordreg.design.sample import Sample
 from ordreg.design.text import finite_numbers
 from ordreg.engine.arrays import Floats, Ints, sum_at
 from ordreg.engine.threads import ordered_map
-from ordreg.errors import DataError, OrdregError, listing, warn
+from ordreg.errors import DataError, as_list, listing
 
 _BLOCK_BYTES = 2**24
 _LEAST_WIDTH = 8
+_MOST_SUSPECTS = 20
+_ALL = "candidates"
 _FORMS = "a frame, a list of the data's columns, or an array of rows by candidates"
 
 
@@ -29,6 +34,7 @@ class Candidates:
     source: Any  # a `Frame`, or anything with two dimensions that can be sliced
     names: pd.Index
     rows: Ints  # where each fitted row is in the source
+    missing: Missing
 
     def each(
         self, function: Callable[[Any, pd.Index], Any], done: Callable[[int, Any], None]
@@ -48,20 +54,22 @@ class Candidates:
         values = ordered_map(
             lambda a: function(self._block(a, a + width), self.names[a : a + width]), starts
         )
-        for start, value in zip(starts, values, strict=True):
-            done(start, value)
+        with closing(values):  # if `done` raises, the remaining blocks are not tested
+            for start, value in zip(starts, values, strict=True):
+                done(start, value)
 
     def _block(self, start: int, stop: int) -> np.ndarray:
         if not isinstance(self.source, Frame):
             return self.source[:, start:stop]
         native, names = self.source.native, self.source.names[start:stop]
         if not isinstance(native, pd.DataFrame):
-            return np.array([finite_numbers(self.source.column(name)) for name in names]).T
+            frame = self.source.with_missing(self.missing)
+            return np.array([finite_numbers(frame.column(name)) for name in names]).T
         block = native.iloc[:, start:stop]
         if all(isinstance(d, np.dtype) and d.kind in "iuf" for d in set(block.dtypes)):
             return block.to_numpy()
         columns = (read_series(block.iloc[:, j], name) for j, name in enumerate(names))
-        return np.array([finite_numbers(column) for column in columns]).T
+        return np.array([finite_numbers(self.missing.applied(column)) for column in columns]).T
 
     def _each_lazily(
         self, function: Callable[..., Any], done: Callable[..., None], width: int
@@ -86,7 +94,9 @@ def _pair(block: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index]:
     return block, names
 
 
-def read_candidates(candidates: Any, sample: Sample, names: Sequence[Any] | None) -> Candidates:
+def read_candidates(
+    candidates: Any, sample: Sample, names: Sequence[Any] | None, missing: Any
+) -> Candidates:
     """Two pandas frames are matched by their index, and anything else by position."""
     assert sample.source is not None
     data, source = sample.source, _as_source(candidates, sample.source)
@@ -105,11 +115,12 @@ def read_candidates(candidates: Any, sample: Sample, names: Sequence[Any] | None
         labels = pd.Index(names)
     if labels.nlevels == 1 and labels.name is None:
         labels = labels.rename("candidate")
+    declared = _candidates_missing(missing, labels, data.names)
     labelled = isinstance(candidates, pd.DataFrame | pd.Series) and isinstance(
         data.native, pd.DataFrame
     )
     if labelled and not source.index.equals(data.index):
-        return Candidates(source, labels, _by_index(source.index, sample))
+        return Candidates(source, labels, _by_index(source.index, sample), declared)
     if n_rows != len(data):
         hint = " Transpose them." if len(labels) == len(data) else ""
         raise DataError(
@@ -117,8 +128,29 @@ def read_candidates(candidates: Any, sample: Sample, names: Sequence[Any] | None
             f"for each row of the data, with missing values or not, and one column each.{hint}"
         )
     return Candidates(
-        source, labels, np.arange(n_rows) if sample.positions is None else sample.positions
+        source,
+        labels,
+        np.arange(n_rows) if sample.positions is None else sample.positions,
+        declared,
     )
+
+
+def data_missing(missing: Any, names: Sequence[str]) -> Any:
+    """The part of a scan's `missing=` that concerns the data. A lone number does not."""
+    if isinstance(missing, Mapping):
+        return {name: values for name, values in missing.items() if str(name) in names}
+    return missing if pd.api.types.is_list_like(missing) else None
+
+
+def _candidates_missing(missing: Any, labels: pd.Index, data_names: Sequence[str]) -> Missing:
+    """In a dict, the key `candidates` stands for all of them."""
+    if isinstance(missing, str):
+        raise DataError(f"missing= takes the number that codes it, or a list; not {missing!r}.")
+    if not isinstance(missing, Mapping):
+        return Missing.of(missing, ())
+    own = set(labels.astype(str))
+    declared = Missing.of(missing, own | {*data_names, _ALL}).by_column
+    return Missing(declared.get(_ALL), {k: values for k, values in declared.items() if k in own})
 
 
 def _as_source(candidates: Any, data: Frame) -> Any:
@@ -181,11 +213,7 @@ class Cleaner:
 
     rows: Ints
     repeats: Floats
-    missing: float | None  # a code for a missing value, besides NaN
-
-    def __post_init__(self) -> None:
-        if self.missing is not None and not isinstance(self.missing, Real):
-            raise OrdregError(f"missing= takes the number that codes it, not {self.missing!r}.")
+    missing: Missing  # codes for a missing value, besides NaN
 
     def fitted_rows(self, block: Any) -> np.ndarray:
         """The block as (candidates, rows), still in its own dtype."""
@@ -202,12 +230,16 @@ class Cleaner:
 
     def is_plain(self, raw: np.ndarray) -> bool:
         """Whether these are small whole numbers with none missing, which need no cleaning."""
-        coded = self.missing is not None and not np.isnan(self.missing)
-        return (
-            raw.dtype.kind in "biu"
-            and raw.itemsize == 1
-            and not (coded and (raw == self.missing).any())
-        )
+        small = raw.dtype.kind in "biu" and raw.itemsize == 1
+        return small and not self.missing.by_column and not self._coded(raw, pd.Index([])).any()
+
+    def _coded(self, raw: np.ndarray, names: pd.Index) -> np.ndarray:
+        """Where `missing=` names a value: a mask, or one False if it names none."""
+        coded = _among(raw, self.missing.everywhere)
+        for j in np.flatnonzero(names.astype(str).isin(self.missing.by_column)):
+            coded = coded if coded.ndim else np.zeros(raw.shape, dtype=bool)
+            coded[j] = _among(raw[j], self.missing.by_column[str(names[j])])
+        return coded
 
     def numbers(self, raw: np.ndarray, names: pd.Index) -> tuple[Floats, Floats]:
         """Floats with each candidate's mean in its gaps, and the observations that it lacked.
@@ -223,8 +255,7 @@ class Cleaner:
                 f"The candidates {listing(names[infinite], 3)} have infinite values. Correct "
                 "them, or set them to NaN."
             )
-        if self.missing is not None:
-            gaps |= raw == self.missing
+        gaps |= self._coded(raw, names)
         if not gaps.any():
             g -= g[:, :1].copy()
             return g, n_missing
@@ -236,18 +267,56 @@ class Cleaner:
         g[which, row] = (g @ self.repeats / np.maximum(self.repeats.sum() - n_missing, 1))[which]
         return g, n_missing
 
-    def suspect_code(self, raw: np.ndarray) -> int | None:
-        """The one negative value among genotypes 0, 1 and 2, if `missing` does not name one."""
-        if self.missing is not None or raw.dtype.kind != "i" or (low := raw.min()) >= 0:
-            return None
-        return int(low) if raw.max() == 2 and not ((raw < 0) & (raw != low)).any() else None
+    def suspects(self, raw: np.ndarray, names: pd.Index) -> dict[str, list[Hashable]]:
+        """The values that look like codes for missing, for the first few candidates with any."""
+        if self.missing.everywhere in ((), ("",)):
+            return {}
+        lows, highs = np.fmin.reduce(raw, axis=1), np.fmax.reduce(raw, axis=1)
+        named = {number_in(value) for value in self.missing.everywhere or ()}
+        odd = [end for end in np.union1d(lows, highs) if is_usual_code(end) and end not in named]
+        found: dict[str, list[Hashable]] = {}
+        for j in np.flatnonzero(np.isin(lows, odd) | np.isin(highs, odd)):
+            column = self.missing.applied(Column(str(names[j]), "number", raw[j].astype(float)))
+            if not self.missing.all_real(column.name) and (codes := self._codes_in(column)):
+                found[column.name] = codes
+            if len(found) == _MOST_SUSPECTS:
+                break
+        return found
+
+    def _codes_in(self, column: Column) -> list[Hashable]:
+        ends = column.ends(self.repeats)
+        genotypes = np.isin(ends.values, (0, 1, 2))
+        if ends.values.max(initial=0) >= 2 and np.count_nonzero(~genotypes) == 1:
+            other = ends.values[~genotypes][0]
+            return [int(other)] if is_usual_code(other) and other.is_integer() else []
+        return screening.in_numbers(column, self.repeats).values
 
 
-def warn_of_code(code: int) -> None:
-    warn(
-        f"The candidates hold 0, 1, 2 and {code}, which looks like a code for missing and was "
-        f"tested as a number. Pass missing={code}, or missing=np.nan if it is a value."
+def refuse_codes(found: Mapping[str, list[Hashable]], missing: Any) -> None:
+    """`missing` is the scan's own option, to which the suggested one adds."""
+    if not found:
+        return
+    codes = sorted({code for values in found.values() for code in values})  # type: ignore[type-var]
+    paste = dict(missing) if isinstance(missing, Mapping) else {}
+    if not paste and pd.api.types.is_list_like(missing):
+        text = as_list([*missing, *codes])
+    else:
+        before = paste.get(_ALL, []) if paste or missing is None else [missing]
+        text = repr(paste | {_ALL: [*before, *codes]} if paste or before or codes[1:] else codes[0])
+    raise DataError(
+        f"Candidates such as {listing(found, 3)} hold {listing(codes)}, which looks like a code "
+        f"for missing. To treat it so in all candidates, pass:\n\n    missing={text}\n\nA dict "
+        "may name single candidates instead, or give 'candidates' an empty list if all are real."
     )
+
+
+def _among(values: np.ndarray, codes: Sequence[Hashable] | None) -> np.ndarray:
+    found = np.array(False)
+    for number in map(number_in, codes or ()):
+        if number is not None:
+            equal = values == (int(number) if number.is_integer() else number)
+            found = found | equal if found.ndim else equal
+    return found
 
 
 def _places(mask: np.ndarray) -> tuple[Ints, Ints]:

@@ -4,8 +4,8 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
@@ -14,7 +14,8 @@ from typing import Any, Literal
 import numpy as np
 import pandas as pd
 
-from ordreg.engine.arrays import Bools, Ints
+from ordreg.design.codes import Ends
+from ordreg.engine.arrays import Bools, Floats, Ints
 from ordreg.errors import DataError, listing, plural
 
 Kind = Literal["number", "boolean", "text", "categorical", "ordered"]
@@ -32,6 +33,7 @@ class Column:
     kind: Kind
     values: np.ndarray
     labels: tuple[Hashable, ...] = ()
+    file_codes: Mapping[Hashable, float] = field(default_factory=dict)  # behind SPSS's labels
 
     @property
     def is_numeric(self) -> bool:
@@ -45,7 +47,26 @@ class Column:
         """True only if no value is missing or infinite: one quick pass for the usual case."""
         if not self.is_numeric:
             return bool(self.values.min(initial=0) >= 0)
-        return math.isfinite(np.einsum("i->", self.values))
+        return all(map(math.isfinite, self._bounds))
+
+    @cached_property
+    def _bounds(self) -> tuple[float, float]:
+        values = self.values
+        return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        """The lowest and the highest number, missing values apart."""
+        if math.isnan(self._bounds[0]):
+            return float(np.fmin.reduce(self.values)), float(np.fmax.reduce(self.values))
+        return self._bounds
+
+    def ends(self, frequency: Floats | None) -> Ends:
+        """The few lowest and highest numbers."""
+        return Ends.of(self.values, frequency)
+
+    def count_of(self, number: float) -> int:
+        return int(np.count_nonzero(self.values == number))
 
     def missing(self) -> Bools:
         return np.isnan(self.values) if self.is_numeric else self.values < 0
@@ -55,6 +76,10 @@ class Column:
 
     def take(self, rows: Ints | Bools | slice) -> "Column":
         return replace(self, values=self.values[rows])
+
+    def without_rows(self) -> "Column":
+        """The kind and the labels alone."""
+        return Column(self.name, self.kind, np.empty(0, self.values.dtype), self.labels)
 
     def named(self, name: str) -> "Column":
         return self if name == self.name else replace(self, name=name)
@@ -91,15 +116,27 @@ class Column:
 
     def as_numbers(self) -> "Column":
         """Text that spells only numbers, or only true and false, as those; else unchanged."""
-        if self.kind != "text":
-            return self
+        return self if self.kind != "text" or self._as_numbers is None else self._as_numbers
+
+    @cached_property
+    def _as_numbers(self) -> "Column | None":
         kind: Kind = "number"
         numbers = [number_in(label) for label in self.labels]
         if None in numbers:
             kind, numbers = "boolean", [_BOOLEANS.get(str(x).casefold()) for x in self.labels]
         if None in numbers:
-            return self
+            return None
         return replace(self, kind=kind, values=np.array([*numbers, np.nan])[self.values], labels=())
+
+    def without_value_labels(self) -> "Column":
+        """A Categorical whose labels are all numbers, as those, unless it reorders them."""
+        if self.is_numeric or any(isinstance(label, str | bool) for label in self.labels):
+            return self
+        numbers = replace(self, kind="text").as_numbers()
+        if not numbers.is_numeric:
+            return self
+        in_order = sorted(self.labels) == list(self.labels)  # type: ignore[type-var]
+        return numbers if in_order or self.kind != "ordered" else self
 
     def series(self) -> pd.Series:
         """The variable as pandas holds it, with a plain index."""
@@ -175,7 +212,7 @@ def _single(value: float | None) -> float | None:
 
 
 def read_series(series: pd.Series, name: str) -> Column:
-    """Any pandas dtype as a `Column`. Float64 values may share the series' memory."""
+    """Any pandas dtype as a `Column`, which shares no memory with the series."""
     dtype = series.dtype
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
         return read_series(series.array.__arrow_array__().to_pandas(), name)
@@ -186,7 +223,7 @@ def read_series(series: pd.Series, name: str) -> Column:
         return _from_codes(name, kind, series.array.codes, dtype.categories.tolist())
     if dtype.kind in "biuf":
         options = {} if isinstance(dtype, np.dtype) else {"dtype": float, "na_value": np.nan}
-        values = np.ascontiguousarray(series.to_numpy(**options), dtype=float)
+        values = np.array(series.to_numpy(**options), dtype=float)
         return Column(name, "boolean" if dtype.kind == "b" else "number", values)
     if dtype.kind in "mM":
         raise _dates(name)

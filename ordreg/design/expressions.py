@@ -1,4 +1,4 @@
-"""One factor of a formula, such as `age` or `bs(age, df=4)`, and its evaluation by formulaic.
+"""One factor of a formula, such as `age` or `bs(age, df=4)`, and its evaluation.
 
 Columns are bound to placeholders first. That keeps a column called `C` apart from the function,
 and settles which names are data and which come from the caller.
@@ -6,24 +6,23 @@ and settles which names are data and which come from the caller.
 
 import ast
 import builtins
-import copy
-import importlib
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from types import ModuleType
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from formulaic.materializers.types import FactorValues
-from formulaic.transforms import TRANSFORMS
 from formulaic.utils.cast import as_columns
-from formulaic.utils.stateful_transforms import stateful_eval
 
+from ordreg.design.callers import Module, captured, released
 from ordreg.design.columns import Column
 from ordreg.design.frames import read_values, require_column
-from ordreg.errors import DataError, OrdregError, caller, suggestion
+from ordreg.design.transforms import FUNCTIONS, OTHER_SPELLINGS, keeps_state
+from ordreg.errors import DataError, OrdregError, caller, in_formula, suggestion
 
 _HIDDEN = re.compile(r"_quoted_([0-9a-f]*)_")
 
@@ -59,7 +58,11 @@ class Value:
     levels: Sequence[Any] | None = None  # from C(x, levels=...)
 
 
-def _mark_categorical(data: Any, contrasts: Any = None, *, levels: Any = None) -> Value:
+def _mark_categorical(
+    data: Any, contrasts: Any = None, *, levels: Any = None, contrast: Any = None
+) -> Value:
+    """`C`. patsy calls its second argument `contrast`, and formulaic `contrasts`."""
+    contrasts = contrast if contrasts is None else contrasts
     column = data if isinstance(data, Column) else read_values(data, "C()")
     if levels is not None:
         levels = list(levels) if pd.api.types.is_list_like(levels, allow_sets=False) else []
@@ -77,20 +80,19 @@ def _truth(values: Any) -> Any:
     return values.astype(bool)
 
 
-_FUNCTIONS = {**TRANSFORMS, "C": _mark_categorical, "exp10": lambda x: 10.0**x, "pd": pd}
+_FUNCTIONS = {**FUNCTIONS, "C": _mark_categorical, "factor": _mark_categorical}
 _LOGICAL = (ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert)
 
 
-@dataclass(frozen=True)
-class _Module:
-    """A module by its name, because modules do not pickle."""
-
-    name: str
+@lru_cache(maxsize=256)
+def _compiled(code: str) -> CodeType:
+    return compile(code, "<formula>", "eval")
 
 
 @dataclass(frozen=True, eq=False)
 class Expression:
     label: str
+    text: str  # as a formula spells it
     code: str | None  # None for a plain column
     # Placeholder to column name. One in `factors` is given to C() as it is.
     series: Mapping[str, str]
@@ -103,7 +105,7 @@ class Expression:
         label = show_quoted(source, "`" * is_code)
         if not is_code:
             require_column(label, names)
-            return cls(label, None, {label: label})
+            return cls(label, in_formula(label), None, {label: label})
         tree = ast.parse(source, mode="eval")
         binder = _Binder(label, names, tree)
         code = ast.unparse(binder.visit(tree))
@@ -112,7 +114,7 @@ class Expression:
                 (
                     n
                     for n, v in binder.context.items()
-                    if not callable(v) and not isinstance(v, _Module)
+                    if not callable(v) and not isinstance(v, Module)
                 ),
                 label,
             )
@@ -120,11 +122,23 @@ class Expression:
                 f"{label} uses no column of the data, and row data never come from the caller's "
                 f"variables.{suggestion(unknown, names)}"
             )
-        return cls(label, code, binder.series, binder.factors, binder.context)
+        return cls(label, label, code, binder.series, binder.factors, binder.context)
 
     @property
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.series.values(), *self.factors.values()]))
+
+    @property
+    def plain_name(self) -> str:
+        """The column's name for a factor such as `C(country, Sum)`; else the label."""
+        return self.variables[0] if self.factors and not self.series else self.label
+
+    def named_plainly(self) -> "Expression":
+        return replace(self, label=self.plain_name)
+
+    @property
+    def states_its_anchor(self) -> bool:
+        return self.code is not None and self.code.startswith("anchor(")
 
     def refuse_outside_rows(self, n_rows: int) -> None:
         """Refuse a variable of the caller's that has a value for each row."""
@@ -144,16 +158,13 @@ class Expression:
         """Evaluate on complete rows. Transforms such as `center` learn or reuse `state`."""
         if self.code is None:
             return Value((columns[self.label],))
-        names = {**_FUNCTIONS, "_truth": _truth}
-        names |= {
-            k: importlib.import_module(v.name) if isinstance(v, _Module) else v
-            for k, v in self.context.items()
-        }
+        names = {**_FUNCTIONS, "_truth": _truth, "_state_of": state.setdefault}
+        names |= {name: released(value) for name, value in self.context.items()}
         names |= {key: _as_series(columns[name]) for key, name in self.series.items()}
         names |= {key: columns[name] for key, name in self.factors.items()}
         try:
             with np.errstate(all="ignore"):
-                value = self._as_value(stateful_eval(self.code, names, None, state, None))
+                value = self._as_value(eval(_compiled(self.code), names))
         except OrdregError:
             raise
         except Exception as error:
@@ -254,17 +265,23 @@ class _Binder(ast.NodeTransformer):
         if function is None:
             node.func = self.visit(node.func)
         else:
-            self._capture(function, called=True)
-        factor = self._column(node.args[0]) if function == "C" and node.args else None
+            self._capture(function, node)
+        marks = function in ("C", "factor") and function not in self.context
+        factor = self._column(node.args[0]) if marks and node.args else None
         first = [] if factor is None else [self._placeholder(factor, self.factors)]
         node.args = [*first, *map(self.visit, node.args[len(first) :])]
         node.keywords = [self.visit(keyword) for keyword in node.keywords]
+        called = self.context.get(function or "", _FUNCTIONS.get(function or ""))
+        if isinstance(called, FunctionType) and keeps_state(called):
+            # Each distinct call has its own place in the expression's state.
+            place = ast.parse(f"_state_of({ast.unparse(node)!r}, {{}})", mode="eval").body
+            node.keywords.append(ast.keyword("_state", place))
         return node
 
     def visit_Name(self, node: ast.Name) -> ast.AST:
         if (column := self._column(node)) is not None:
             return self._placeholder(column, self.series)
-        self._capture(node.id, called=False)
+        self._capture(node.id, None)
         return node
 
     def _column(self, node: ast.AST) -> str | None:
@@ -283,25 +300,34 @@ class _Binder(ast.NodeTransformer):
         table[key] = column
         return ast.Name(key, ast.Load())
 
-    def _capture(self, name: str, *, called: bool) -> None:
+    def _capture(self, name: str, call: ast.Call | None) -> None:
         frame = caller()[0]
         scope = frame.f_locals if name in frame.f_locals else frame.f_globals
         value = scope.get(name)
         # patsy's and formulaic's own versions of these functions would not keep their state here.
         foreign = str(getattr(value, "__module__", "")).startswith(("patsy", "formulaic"))
         shadows = name in _FUNCTIONS and (
-            foreign or name in "CI" or (called and not callable(value))
+            foreign or name in ("C", "I") or (call is not None and not callable(value))
         )
         if name in scope and name not in self.bound and not shadows:
-            if isinstance(value, list | dict | set | np.ndarray | pd.Series):
-                value = copy.copy(value)
-            self.context[name] = _Module(value.__name__) if isinstance(value, ModuleType) else value
+            self.context[name] = captured(value)
         elif name in _FUNCTIONS or name in self.bound or hasattr(builtins, name):
             return
-        elif called:
-            hint = {"offset": " Pass offset='column' to fit.", "factor": " Use C(x)."}.get(name)
-            raise DataError(
-                f"Unknown function {name!r} in {self.label}.{hint or suggestion(name, _FUNCTIONS)}"
-            )
+        elif call is not None:
+            hint = _other_spelling(name, call) or suggestion(name, _FUNCTIONS)
+            raise DataError(f"Unknown function {name!r} in {self.label}.{hint}")
         else:
             require_column(name, self.names)
+
+
+def _other_spelling(name: str, call: ast.Call) -> str:
+    """A sentence on what to write for one of R's functions; or nothing."""
+    if name not in OTHER_SPELLINGS:
+        return ""
+    arguments = [*call.args, *(keyword.value for keyword in call.keywords)]
+    match arguments:
+        case [ast.Call(func=ast.Name(id="factor"), args=[inner]), *rest]:
+            arguments = [inner, *rest]
+    quote = "" if name == "offset" else "`"
+    texts = [show_quoted(ast.unparse(argument), quote) for argument in arguments]
+    return " " + OTHER_SPELLINGS[name].format(*texts, "x", "'level'")

@@ -1,36 +1,46 @@
 """An expression with what it learned from the fitted rows: levels, knots, centres."""
 
 import copy
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from formulaic.transforms.contrasts import Contrasts, CustomContrasts, TreatmentContrasts
 
+from ordreg.design.anchors import Anchor
+from ordreg.design.callers import can_change, constants_read_by
 from ordreg.design.columns import Column, clean_label, positions_in
+from ordreg.design.contrasts import Coding, contrast_coding
 from ordreg.design.expressions import Expression, Value
 from ordreg.design.text import refuse_infinite
 from ordreg.engine.arrays import Floats, Ints
 from ordreg.errors import DataError, listing, plural
 
 MAX_REPEATS = 2 * 10**6  # larger counts are scaled down for transforms to learn from
+_WATCHED_ROWS = 1_000
 
 
-class Coding(NamedTuple):
-    """A factor's columns. Treatment coding, the only kind that can be wide, needs no matrix."""
-
-    names: tuple[str, ...]
-    column_of_level: Ints | None = None  # -1 for the reference level
-    matrix: Floats | None = None  # (levels, columns)
-
-
-class _Probe(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class _Probe:
     """A few fitted rows, and the expression's value on them when it saw all rows."""
 
     columns: dict[str, Column]
     values: tuple[Column, ...]
+
+    @classmethod
+    def at(cls, rows: Ints, inputs: Mapping[str, Column], values: Sequence[Column]) -> "_Probe":
+        return cls(
+            {k: c.take(rows) for k, c in inputs.items()}, tuple(c.take(rows) for c in values)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Watch:
+    """How the caller's own functions behaved at the fit, to tell if they have changed since."""
+
+    probe: _Probe
+    constants: dict[str, str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +52,11 @@ class Factor:
     unused: tuple[Hashable, ...]  # declared categories without rows
     contrasts: Any
     spans_intercept: bool
-    probe: _Probe | None
+    is_boolean: bool  # one 0/1 column, which stands for two levels
+    probe: _Probe | None  # None for a plain column
+    chosen_order: bool = False  # C(x, levels=) gave the levels
+    watch: _Watch | None = None
+    anchors: tuple[float, ...] = ()  # subtracted from its numeric columns, in a scale term
 
     @classmethod
     def fit(
@@ -72,9 +86,17 @@ class Factor:
                 x for x, n in zip(first.labels, first.counts(), strict=True) if declared and not n
             )
         names = tuple(column.name for column in values)
-        spans = value.spans_intercept or levels is not None
+        is_boolean = first.kind == "boolean" and len(values) == 1
+        spans = value.spans_intercept or levels is not None or is_boolean
         probe = None if expression.code is None else _probe(expression, columns, values)
-        return cls(expression, state, names, levels, unused, value.contrasts, spans, probe), values
+        factor = cls(
+            expression, state, names, levels, unused, value.contrasts, spans, is_boolean, probe
+        )
+        if value.levels is not None:
+            factor = replace(factor, chosen_order=True)
+        if any(map(can_change, expression.context.values())) and factor.is_rowwise:
+            factor = replace(factor, watch=_watch(expression, columns, values))
+        return factor, values
 
     @property
     def label(self) -> str:
@@ -87,15 +109,43 @@ class Factor:
                 f"{self.label} depends on the other rows, so it cannot be repeated on new ones. "
                 "Use center(x), scale(x) or fixed cut points, or make it a column of the data."
             )
+        self._refuse_changed()
         values = _checked(self.expression, self._replay(columns))
         if self.levels is None:
-            return values
+            return self.from_anchors(values)
         return (conform_labels(values[0].named(self.label), self.levels),)
+
+    def find_anchors(self, values: Sequence[Column], frequency: Floats | None) -> list[Anchor]:
+        """What some rows say of where to anchor each column, if this is a scale term's factor."""
+        if self.levels is not None or self.is_boolean or self.expression.states_its_anchor:
+            return []
+        return [Anchor.of(column.values, frequency) for column in values]
+
+    def anchored(self, anchors: Sequence[Anchor]) -> "Factor":
+        return replace(self, anchors=tuple(anchor.value for anchor in anchors))
+
+    def from_anchors(self, values: tuple[Column, ...]) -> tuple[Column, ...]:
+        if not any(self.anchors):
+            return values
+        pairs = zip(values, self.anchors, strict=True)
+        return tuple(replace(column, values=column.values - at) for column, at in pairs)
+
+    def _refuse_changed(self) -> None:
+        if self.watch is None:
+            return
+        probe, now = self.watch.probe, constants_read_by(self.expression.context)
+        changed = [name for name, was in self.watch.constants.items() if now.get(name) != was]
+        if changed or not all(map(_same_values, self._replay(probe.columns).columns, probe.values)):
+            cause = f"its variable {changed[0]!r}" if changed else "something that it reads"
+            raise DataError(
+                f"A function in {self.label} has changed since the fit, because {cause} has. "
+                "Restore that, or fit again."
+            )
 
     @cached_property
     def is_rowwise(self) -> bool:
         """Whether a row's value is the same when the row stands alone."""
-        if self.probe is None:
+        if self.probe is None or self.watch is not None:
             return True
         for row in range(len(self.probe.values[0])):
             one = slice(row, row + 1)
@@ -103,42 +153,23 @@ class Factor:
                 alone = self._replay({k: c.take(one) for k, c in self.probe.columns.items()})
             except DataError:
                 return False
-            if not all(map(_same_value, alone.columns, (c.take(one) for c in self.probe.values))):
+            if not all(map(_same_values, alone.columns, (c.take(one) for c in self.probe.values))):
                 return False
         return True
 
     def width(self, reduced: bool) -> int:
         """About how many columns it has, without building them."""
-        return len(self.levels or self.names) - reduced
+        return (2 if self.is_boolean else len(self.levels or self.names)) - reduced
 
     def coding(self, reduced: bool) -> Coding:
         """The columns, with one fewer if `reduced`."""
+        if self.is_boolean and reduced:
+            return Coding(self.names)
+        if self.is_boolean:
+            return Coding((f"{self.label}[False]", f"{self.label}[True]"), both_truths=True)
         if self.levels is None:
             return Coding(self.names[reduced:])
-        if reduced and len(self.levels) == 1:
-            return Coding((), matrix=np.empty((1, 0)))
-        levels, contrasts = list(self.levels), self.contrasts
-        try:
-            if contrasts is None or isinstance(contrasts, type):
-                contrasts = (contrasts or TreatmentContrasts)()
-            elif not isinstance(contrasts, Contrasts):
-                contrasts = CustomContrasts(contrasts)
-            fields = contrasts.get_coding_column_names(levels, reduced_rank=reduced)
-            form = contrasts.get_factor_format(levels, reduced_rank=reduced)
-            names = tuple(form.format(name=self.label, field=field) for field in fields)
-            if isinstance(contrasts, TreatmentContrasts):
-                return Coding(names, np.array(positions_in(fields, levels, exact=True)))
-            matrix = contrasts.get_coding_matrix(levels, reduced_rank=reduced)
-            return Coding(names, matrix=np.asarray(matrix, dtype=float))
-        except IndexError as error:
-            raise DataError(
-                f"The contrasts of {self.label} must be one such as Sum or Treatment('a'), without "
-                "quotes around it, or a matrix with a row for each level."
-            ) from error
-        except (ValueError, TypeError) as error:
-            raise DataError(
-                f"The contrasts of {self.label} do not suit its levels {listing(levels)}: {error}"
-            ) from error
+        return contrast_coding(self.label, self.levels, self.contrasts, reduced, self.chosen_order)
 
     def _replay(self, columns: Mapping[str, Column]) -> Value:
         return self.expression.evaluate(columns, copy.deepcopy(self.state))
@@ -198,15 +229,24 @@ def _probe(
     """Means, ranks, quantiles and lags all show at the extremes of the input or the output."""
     inputs = {name: columns[name] for name in expression.variables}
     extremes = (f(c.values) for c in (*inputs.values(), values[0]) for f in (np.argmin, np.argmax))
-    rows = np.unique([len(values[0]) - 1, *extremes])
-    return _Probe({k: c.take(rows) for k, c in inputs.items()}, tuple(c.take(rows) for c in values))
+    return _Probe.at(np.unique([len(values[0]) - 1, *extremes]), inputs, values)
 
 
-def _same_value(alone: Column, among: Column) -> bool:
-    if among.is_numeric:
-        return alone.is_numeric and bool(np.isclose(alone.values[0], among.values[0], 1e-9, 1e-300))
-    alone = alone.labelled()
-    return bool(
-        alone.is_complete
-        and positions_in(among.labels, alone.labels)[alone.values[0]] == among.values[0]
-    )
+def _watch(
+    expression: Expression, columns: Mapping[str, Column], values: tuple[Column, ...]
+) -> _Watch:
+    """A change in a function shows at the distinct values of its inputs, or a spread of them."""
+    inputs, rows = {name: columns[name] for name in expression.variables}, []
+    for column in inputs.values():
+        firsts = np.unique(column.values, return_index=True)[1]
+        rows.append(firsts[np.linspace(0, len(firsts) - 1, _WATCHED_ROWS).astype(int)])
+    probe = _Probe.at(np.unique(rows), inputs, values)
+    return _Watch(probe, constants_read_by(expression.context))
+
+
+def _same_values(replayed: Column, fitted: Column) -> bool:
+    if fitted.is_numeric:
+        return replayed.is_numeric and np.allclose(replayed.values, fitted.values, 1e-9, 1e-300)
+    replayed = replayed.labelled()
+    places = np.array([*positions_in(fitted.labels, replayed.labels), -1])
+    return np.array_equal(places[replayed.values], fitted.values)

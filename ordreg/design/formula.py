@@ -40,6 +40,16 @@ class Term:
         return frozenset(factor.label for factor in self.factors)
 
     @property
+    def text(self) -> str:
+        """The term as a formula spells it."""
+        return ":".join(factor.text for factor in self.factors)
+
+    @property
+    def plain_name(self) -> str:
+        """The label with `country` in the place of `C(country, Sum)`."""
+        return ":".join(factor.plain_name for factor in self.factors)
+
+    @property
     def variables(self) -> tuple[str, ...]:
         return variables_of(self.factors)
 
@@ -158,6 +168,10 @@ def _tokens(text: str) -> list[Token]:
 
 
 def _unreadable(text: str, error: Exception) -> DataError:
+    if r_function := re.search(r"\bas\.(factor|ordered|numeric|integer)\(", text):
+        ours = "C(" if r_function[1] in ("factor", "ordered") else "I("
+        mended = text.strip().replace(r_function[0], ours)
+        return DataError(f"There is no {r_function[0]}) in a formula. Write {mended}")
     reason = show_quoted(str(error).partition("\n")[0])
     return DataError(
         f"Cannot read the formula at {text.strip()!r}: {reason} A column name with spaces or "
@@ -197,6 +211,10 @@ def _check_tree(tree: Any, n_rest: int) -> None:
             counts[id(node)] = 1
             continue
         symbol, sizes = node.operator.symbol, [counts[id(arg)] for arg in node.args]
+        if symbol == "in":  # formulaic would add a main effect, which R does not
+            raise DataError(
+                "Write a:b in the place of a %in% b, or b/a to have b's own effect too."
+            )
         if symbol in "~|":
             raise DataError(f"The operator {symbol} has no meaning here; list the terms with +.")
         same = (

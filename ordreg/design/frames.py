@@ -1,25 +1,33 @@
 """pandas, polars and pyarrow frames, dicts and plain sequences, as checked columns."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ordreg.design.columns import Column, read_series
+from ordreg.design.columns import Column, clean_label, read_series
+from ordreg.design.missing import Missing
+from ordreg.engine.threads import ordered_map
 from ordreg.errors import DataError, listing, suggestion
+
+_LONG = 200_000  # rows
 
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The caller's table. It is never changed, and later changes to it do not reach here."""
+    """The caller's table, which is never changed. Each column that is read from it is a copy."""
 
     native: Any  # a pandas or narwhals DataFrame
     names: tuple[str, ...]
     index: pd.Index
     from_pandas: bool = False  # whether the caller's own object is a pandas DataFrame
+    missing: Missing = field(default_factory=Missing)
+    # pandas.read_spss sorts labels by the alphabet, and keeps their codes here, by column.
+    value_labels: Mapping[str, Mapping[float, str]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.index)
@@ -31,14 +39,34 @@ class Frame:
         """One column, uncleaned."""
         self.require(name)
         if isinstance(self.native, pd.DataFrame):
-            return self.native[self.native.columns[self.names.index(name)]]
+            return self.native.iloc[:, self.names.index(name)]
         return _to_pandas(self.native.get_column(name))
 
     def column(self, name: str) -> Column:
-        """One column, cleaned."""
-        series = self.series(name)
-        # Without copy-on-write, a view would follow the caller's later edits.
-        return read_series(series if _copy_on_write() else series.copy(), name)
+        """One column, cleaned, with the values that `missing=` names made missing."""
+        column = read_series(self.series(name), name)
+        if column.kind == "categorical" and name in self.value_labels:
+            codes = {clean_label(label): code for code, label in self.value_labels[name].items()}
+            column = replace(column, file_codes=codes).without_value_labels()
+        return self.missing.applied(column)
+
+    def columns(self, names: Sequence[str]) -> dict[str, Column]:
+        """Several columns. Copying long ones is worth sharing among threads."""
+
+        def read(name: str) -> Column:
+            column = self.column(name)
+            _ = column.is_complete  # while the copy is still in cache
+            return column
+
+        read_all = ordered_map(read, names) if len(self) > _LONG else map(self.column, names)
+        return dict(zip(names, read_all, strict=True))
+
+    def with_missing(self, missing: Missing) -> "Frame":
+        return replace(self, missing=missing)
+
+    def as_design_columns(self) -> "Frame":
+        """The frame for reading weights and identifiers, which `missing=` reaches only by name."""
+        return self.with_missing(self.missing.by_name_only())
 
 
 def require_column(name: object, names: Sequence[str]) -> None:
@@ -64,17 +92,25 @@ def _hint(name: str, names: Sequence[str]) -> str:
     return suggestion(name, names) or shown
 
 
-def _copy_on_write() -> bool:
-    return not pd.__version__.startswith("2.") or pd.options.mode.copy_on_write is True
-
-
 def is_dask(data: object) -> bool:
     """Whether this is a Dask collection, found without importing Dask."""
     return hasattr(type(data), "__dask_graph__")
 
 
-def read_frame(data: Any) -> Frame:
-    """Accept any supported table. A dict of scalars is one row."""
+def read_frame(data: Any, missing: Any = None) -> Frame:
+    """Accept any supported table, with the option `missing=`. A dict of scalars is one row."""
+    frame = _as_frame(data)
+    return frame if missing is None else frame.with_missing(Missing.of(missing, frame.names))
+
+
+def new_frame(newdata: Any, missing: Any) -> Frame | None:
+    """The `newdata` of a fit's method, which is None for the fitted rows."""
+    if newdata is None and missing is not None:
+        raise DataError("missing= applies to new data. For the fitted rows, pass it to the fit.")
+    return None if newdata is None else read_frame(newdata, missing)
+
+
+def _as_frame(data: Any) -> Frame:
     if isinstance(data, Frame):
         return data
     if is_dask(data):
@@ -90,9 +126,14 @@ def read_frame(data: Any) -> Frame:
     if isinstance(data, pd.DataFrame):
         names = tuple(map(str, data.columns.tolist()))
         _refuse_shifted(data, names)
-        return Frame(data.copy(deep=False), names, data.index, from_pandas)
+        native = data.copy(deep=False)
+        # pandas would copy all of the attributes, such as a file's codebook, with every column.
+        labels, native.attrs = native.attrs.get("variable_value_labels", {}), {}
+        return Frame(native, names, data.index, from_pandas, value_labels=labels)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
+        # pyarrow keeps the unnamed index of a pandas frame as a column.
+        frame = frame.drop([n for n in frame.columns if re.fullmatch(r"__index_level_\d+__", n)])
         return Frame(frame.clone(), tuple(frame.columns), pd.RangeIndex(len(frame)))
     raise DataError(
         "The data must be a pandas, polars or pyarrow frame in memory, or a dict of columns, not a "
@@ -116,13 +157,24 @@ def _refuse_shifted(data: pd.DataFrame, names: tuple[str, ...]) -> None:
         return
     if any(index.names) or not names or names[-1].startswith("Unnamed: ") or len(data) < 10:
         return
-    row_numbers = index.dtype.kind in "iu" and index.is_unique
-    if not row_numbers and data.iloc[:10, -1].isna().all() and data.iloc[:, -1].isna().all():
+    empty = data.iloc[:10, -1].isna().all() and data.iloc[:, -1].isna().all()
+    if empty and not _holds_row_numbers(index):
         raise DataError(
             f"The last column, {names[-1]!r}, is empty and the index holds {listing(index, 3)}: "
             "the file's rows seem to end in a delimiter, which shifts every column by one. Read it "
             "with index_col=False. If the frame is as you mean it, drop the empty column."
         )
+
+
+def _holds_row_numbers(index: pd.Index) -> bool:
+    """Whether an index is such as filtering, `concat` and resampling leave behind."""
+    if index.dtype.kind not in "iu":
+        return False
+    steps = np.diff(index.to_numpy(dtype=float))
+    joined_runs = np.mean(steps > 0) > 0.85
+    # Numbers that were drawn or repeated still cover much of the range from zero up.
+    dense = index.min() <= 0.01 * len(index) and index.nunique() > 0.2 * len(index)
+    return bool(index.is_unique or joined_runs or (dense and index.min() != 1))
 
 
 def read_values(values: Any, name: str) -> Column:
@@ -134,13 +186,16 @@ def read_values(values: Any, name: str) -> Column:
         flat = False
     if not flat:
         raise DataError(f"{name} must be one column of values, not a {type(values).__name__}.")
-    series = pd.Series(values, copy=True)
+    series = pd.Series(values, copy=False)
     return read_series(series, str(series.name) if series.name not in (None, "") else name)
 
 
 def _native_series(values: Any) -> Any:
     if isinstance(values, pd.Series):
         return values
+    arrow = nw.dependencies.get_pyarrow()
+    if arrow is not None and isinstance(values, arrow.Array):
+        values = arrow.chunked_array([values])
     series = nw.from_native(values, series_only=True, pass_through=True)
     return _to_pandas(series) if isinstance(series, nw.Series) else values
 
@@ -154,6 +209,9 @@ def _to_pandas(series: nw.Series) -> pd.Series:
         # As floats, long identifiers would lose their last digits and merge.
         whole = pd.arrays.IntegerArray(series.fill_null(0).to_numpy(), series.is_null().to_numpy())
         return pd.Series(whole, name=series.name)
+    if series.implementation.is_pyarrow():
+        # narwhals' own conversion goes through NumPy, and loses a dictionary and its order.
+        return series.to_native().to_pandas().rename(series.name)
     if not series.implementation.is_polars():
         return series.to_pandas()
     if dtype not in (nw.String, nw.Categorical, nw.Enum):

@@ -13,17 +13,29 @@ from ordreg.errors import OrdregError, listing, suggestion
 _NUMBER = r"(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
 
 
-def parse_hypothesis(
+def _any_of(labels: Sequence[str], text: str) -> str:
+    """A pattern for the labels that occur in the text, which tries the longest first."""
+    present = sorted((label for label in labels if label in text), key=len, reverse=True)
+    return "|".join(map(re.escape, present)) or "(?!)"
+
+
+def split_equations(text: str, labels: Sequence[str]) -> list[str]:
+    """The parts between commas, but for commas within a label. A lone label loses its backticks."""
+    commas = [m.start() for m in re.finditer(f"{_any_of(labels, text)}|(,)", text) if m[1]]
+    parts = [text[a + 1 : b].strip() for a, b in pairwise([-1, *commas, len(text)])]
+    return [part.strip("`") if part.strip("`") in labels else part for part in parts]
+
+
+def parse_equation(
     text: str, names: Sequence[str], terms: Mapping[str, Ints]
 ) -> tuple[Floats, Floats]:
     """R and q of R @ params = q. Labels are written as they print, with or without backticks.
 
-    One of `terms`, alone or equal to 0, stands for all its parameters. A label that spells a
-    number is that number unless it is in backticks.
+    One of `terms`, equal to 0, stands for all its parameters. A label that spells a number is
+    that number unless it is in backticks.
     """
     known = [*names, *terms]
-    present = sorted((name for name in known if name in text), key=len, reverse=True)
-    labels = "|".join(map(re.escape, present)) or "(?!)"
+    labels = _any_of(known, text)
     pattern = re.compile(rf"`?({labels})`?(?![\w\[|.])|({_NUMBER})(?![\w|])|([^\s=,+\-*/()]+)")
 
     def placeholder(match: re.Match[str]) -> str:
@@ -36,24 +48,21 @@ def parse_hypothesis(
             return repr(float(match[0]))
         return f"b{known.index(match[1])}"
 
-    rows: list[Floats] = []
+    equation = pattern.sub(placeholder, text).replace("==", "=")
+    whole = re.fullmatch(r"\s*b(\d+)\s*=\s*0\.0\s*", equation)
+    if whole and int(whole[1]) >= len(names):
+        indices = terms[known[int(whole[1])]]
+        return 1.0 * (indices[:, None] == np.arange(len(names))), np.zeros(len(indices))
+    sides = (equation if "=" in equation else f"{equation} = 0").split("=")
     try:
-        for equation in pattern.sub(placeholder, text).replace("==", "=").split(","):
-            whole = re.fullmatch(r"\s*b(\d+)\s*(=\s*0\.0\s*)?", equation)
-            if whole and int(whole[1]) >= len(names):
-                rows += [
-                    1.0 * (np.arange(len(names) + 1) == i) for i in terms[known[int(whole[1])]]
-                ]
-                continue
-            sides = (equation if "=" in equation else f"{equation} = 0").split("=")
-            values = [_linear(ast.parse(s.strip(), mode="eval").body, len(names)) for s in sides]
-            rows += [left - right for left, right in pairwise(values)]
+        values = [_linear(ast.parse(side.strip(), mode="eval").body, len(names)) for side in sides]
     except SyntaxError:
         raise OrdregError(
             f"Cannot read {text!r} as linear equations, such as 'age = ed' or 'age = 0, ed = 0'. "
             "A term with several coefficients can only be tested against 0 as a whole."
         ) from None
-    return np.array(rows)[:, :-1], -np.array(rows)[:, -1]
+    rows = -np.diff(values, axis=0)
+    return rows[:, :-1], -rows[:, -1]
 
 
 def _linear(node: ast.expr, size: int) -> Floats:

@@ -1,8 +1,9 @@
 """What the caller asked for, checked against the data's column names alone."""
 
+import copy
 import inspect
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,7 @@ from ordreg.design.formula import (
     variables_of,
 )
 from ordreg.design.frames import require_column
+from ordreg.design.missing import Missing
 from ordreg.errors import DataError, OrdregError, check_choice, check_flag, listing
 
 _COLUMN_OPTIONS = ("offset", "freq_weights", "sampling_weights", "cluster", "strata")
@@ -36,6 +38,15 @@ class Options:
     cluster: str | None = None
     strata: str | None = None
     robust: bool = False
+    missing: Any = None
+    scores: Any = None
+
+    def __post_init__(self) -> None:
+        # The caller may go on to edit a list or a dict, and the fit must not follow.
+        for name in ("levels", "nonparallel", "scale", "missing", "scores"):
+            if isinstance(value := getattr(self, name), Iterator):
+                value = list(value)
+            object.__setattr__(self, name, copy.deepcopy(value))
 
     @property
     def not_a_likelihood(self) -> str:
@@ -60,6 +71,7 @@ class Specification:
     nonparallel: tuple[Term, ...]  # some of the formula's terms
     scale: tuple[Term, ...]
     options: Options
+    missing: Missing
 
     @classmethod
     def of(cls, text: str, names: Sequence[str], options: Options) -> "Specification":
@@ -81,15 +93,11 @@ class Specification:
         if options.offset in formula.responses[0].variables:
             raise DataError(f"The response {options.offset!r} cannot be its own offset.")
         if options.nonparallel is True or options.nonparallel is np.True_:
-            return cls(formula, formula.terms, scale, options)
-        by_key = {term.key: term for term in formula.terms}
-        asked = _option_terms("nonparallel", options.nonparallel, names, reserved)
-        if strays := [term.label for term in asked if term.key not in by_key]:
-            raise DataError(
-                f"nonparallel= names {listing(strays)}, which the formula lacks. Its terms are "
-                f"{listing((term.label for term in formula.terms), 20)}."
-            )
-        return cls(formula, tuple(by_key[term.key] for term in asked), scale, options)
+            nonparallel = formula.terms
+        else:
+            asked = _option_terms("nonparallel", options.nonparallel, names, reserved)
+            formula, nonparallel = _with_nonparallel(formula, asked)
+        return cls(formula, nonparallel, scale, options, Missing.of(options.missing, names))
 
     @property
     def response(self) -> Expression:
@@ -106,6 +114,34 @@ class Specification:
         return tuple(
             dict.fromkeys(variables_of([self.response, *self.terms, *self.scale]) + offset)
         )
+
+
+def _with_nonparallel(formula: Formula, asked: Sequence[Term]) -> tuple[Formula, tuple[Term, ...]]:
+    """The formula's terms that `nonparallel=` means.
+
+    A column's name stands for the one factor made of it, such as `C(country, Sum)`. Such a
+    factor then takes the column's name as its label.
+    """
+    factors = {factor.label: factor for term in formula.terms for factor in term.factors}
+    meant: dict[str, Expression] = {}
+    for name in {factor.label for term in asked for factor in term.factors} - factors.keys():
+        made_of_it = [factor for factor in factors.values() if factor.variables == (name,)]
+        if len(made_of_it) == 1:
+            meant[name] = factors[made_of_it[0].label] = made_of_it[0].named_plainly()
+    terms = formula.terms
+    if meant:
+        terms = tuple(Term(tuple(factors[f.label] for f in term.factors)) for term in terms)
+    by_key = {term.key: term for term in terms}
+    keys = [
+        frozenset((meant.get(f.label) or factors.get(f.label, f)).label for f in term.factors)
+        for term in asked
+    ]
+    if strays := [term.label for term, key in zip(asked, keys, strict=True) if key not in by_key]:
+        raise DataError(
+            f"nonparallel= names {listing(strays)}, which the formula lacks. Its terms are "
+            f"{listing((term.label for term in formula.terms), 20)}."
+        )
+    return replace(formula, terms=terms), tuple(by_key[key] for key in dict.fromkeys(keys))
 
 
 def _option_terms(

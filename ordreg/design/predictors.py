@@ -8,27 +8,35 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from ordreg.design import screening
+from ordreg.design.aliases import Aliases
 from ordreg.design.columns import Column
+from ordreg.design.contrasts import non_answers
 from ordreg.design.factors import conform_labels
 from ordreg.design.formula import Term
-from ordreg.design.frames import read_frame
+from ordreg.design.frames import Frame, read_frame
+from ordreg.design.missing import Missing
 from ordreg.design.scales import lacks_none
 from ordreg.design.terms import Design
-from ordreg.design.text import checked_predictor, finite_numbers, refuse_none_read_as_missing
+from ordreg.design.text import (
+    checked_predictor,
+    finite_numbers,
+    in_numeric_order,
+    refuse_none_read_as_missing,
+)
 from ordreg.engine.arrays import Bools, Floats, Ints
 from ordreg.engine.conditioning import Moments
 from ordreg.engine.family import Rows
 from ordreg.engine.matrix import Matrix
-from ordreg.errors import DataError, listing, plural, warn
+from ordreg.errors import DataError, in_formula, listing, plural, warn
 
 
 class NewRows(NamedTuple):
-    """Rows to predict for. `rows` holds just the complete ones."""
+    """Rows to predict for. `rows` holds just those that are complete and can be predicted."""
 
     rows: Rows
     index: pd.Index
     complete: Ints | None  # their positions in `index`; None if that is all of them
-    columns: Mapping[str, Column] | None = None  # their variables, if the rows are not the fitted
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,18 +46,43 @@ class Predictors:
     z: Design
     offset: str | None
     variables: Mapping[str, Column]  # each variable's kind and labels, without rows
+    extents: Mapping[str, tuple[float, float]]  # of the numeric variables
+    aliases: tuple[Aliases, ...]  # of each design that lost columns
+    missing: Missing
+
+    def frame(self, data: Any) -> Frame:
+        """New data in any supported form, to which the fit's `missing=` applies too."""
+        frame = read_frame(data)
+        return frame.with_missing(self.missing | frame.missing)
 
     def read(self, data: Any) -> NewRows:
-        """New data in any supported form."""
-        frame = read_frame(data)
+        frame = self.frame(data)
         if self.offset is not None and self.offset not in frame.names:
             raise DataError(f"The fit has an offset, so new data need the column {self.offset!r}.")
         columns = {name: self.conform(frame.column(name)) for name in self.variables}
-        complete = complete_rows(columns.values())
-        if complete is not None:
-            columns = {name: column.take(complete) for name, column in columns.items()}
-        n_rows = len(frame if complete is None else complete)
-        return NewRows(self.rows(columns, n_rows), frame.index, complete, columns)
+        suspects = [screening.in_new_numbers(columns[k], *at) for k, at in self.extents.items()]
+        screening.refuse_suspects(suspects, frame.missing, columns)
+        usable = complete_rows(columns.values())
+        if usable is not None:
+            columns = {name: column.take(usable) for name, column in columns.items()}
+        n_rows = len(frame if usable is None else usable)
+        rows = self.rows(columns, n_rows)
+        if (undetermined := self.undetermined(columns, n_rows)).any():
+            warn(
+                f"The data do not determine the predictions for {plural(undetermined.sum(), 'row')}"
+                ", which get NaN. Such a row lies in an empty cell, or differs in a column that "
+                "was constant or collinear in the fitted rows."
+            )
+            kept = np.flatnonzero(~undetermined)
+            rows, usable = rows.take(kept), kept if usable is None else usable[kept]
+        return NewRows(rows, frame.index, usable)
+
+    def undetermined(self, columns: Mapping[str, Column], n_rows: int) -> Bools:
+        """Which complete rows have predictions that depend on the columns that the fit dropped."""
+        found = np.zeros(n_rows, dtype=bool)
+        for aliases in self.aliases if n_rows else ():
+            found |= aliases.undetermined(columns, n_rows)
+        return found
 
     def conform(self, column: Column) -> Column:
         """A new column of one of the variables, coded as at the fit."""
@@ -95,6 +128,7 @@ def learn_predictors(
     columns: Mapping[str, Column],
     n_rows: int,
     terms: Sequence[Term],
+    missing: Missing,
     nonparallel: Sequence[Term] = (),
     scale: Sequence[Term] = (),
     offset: str | None = None,
@@ -105,38 +139,38 @@ def learn_predictors(
     `nonparallel` lists some of `terms`.
     """
     columns, notes = checked_variables(columns, (*terms, *scale), offset)
-    (location, xw), (spread, z) = (
-        Design.fit(part, columns, n_rows, frequency) for part in (terms, scale)
-    )
+    location, xw = Design.fit(terms, columns, n_rows, frequency, nonparallel=nonparallel)
+    spread, z = Design.fit(scale, columns, n_rows, frequency, in_scale=True)
     for design in (location, spread):
         refuse_identifiers(design, n_rows)
-    variables = {name: column.take(np.empty(0, dtype=int)) for name, column in columns.items()}
-    of_xw, of_z = checked_moments(xw), checked_moments(z)
-    in_x, in_w, in_z, dropped = split_columns(location, of_xw, spread, of_z, nonparallel)
-    designs = location.select(in_x), location.select(in_w), spread.select(in_z)
+    split = Split.of(location, checked_moments(xw), spread, checked_moments(z), nonparallel)
     rows = Rows(
-        xw.select(in_x), xw.select(in_w), z.select(in_z), columns[offset].values if offset else None
+        xw.select(split.in_x),
+        xw.select(split.in_w),
+        z.select(split.in_z),
+        columns[offset].values if offset else None,
     )
-    moments = of_xw.select(in_x), of_xw.select(in_w), of_z.select(in_z)
-    return Learned(
-        Predictors(*designs, offset, variables), columns, rows, moments, (*notes, *dropped)
-    )
+    predictors = split.predictors(columns, offset, missing)
+    return Learned(predictors, columns, rows, split.moments, (*notes, *split.report()))
+
+
+def plain_variables(terms: Sequence[Term]) -> list[str]:
+    """The variables that stand outside `C()`. The others are factors, whatever they look like."""
+    return list({name: None for t in terms for f in t.factors for name in f.series.values()})
 
 
 def checked_variables(
     columns: Mapping[str, Column], terms: Sequence[Term], offset: str | None
 ) -> tuple[dict[str, Column], list[str]]:
     """The columns that the terms and the offset use, with notes on how they were read."""
-    # A column that only ever stands in C() is a factor whatever its text looks like.
-    plain = {name for term in terms for f in term.factors for name in f.series.values()}
-    checked, notes = {}, []
+    plain, checked, notes = set(plain_variables(terms)), {}, []
     for name in dict.fromkeys(name for term in terms for name in term.variables):
         column = columns[name]
-        checked[name] = checked_predictor(column) if name in plain else column
+        checked[name] = in_numeric_order(checked_predictor(column) if name in plain else column)
         if column.kind == "text" and checked[name].kind == "number":
             notes.append(
                 f"{name!r} holds numbers as text, and was read as numbers; "
-                f"C({name}) would make it a factor."
+                f"C({in_formula(name)}) would make it a factor."
             )
         elif column.kind == "text" and checked[name].kind == "text":
             checked[name] = checked[name].without_unused()
@@ -145,22 +179,81 @@ def checked_variables(
     return checked, notes
 
 
-def refuse_lost_none(column: Column) -> None:
-    """For a predictor with its missing rows still in it."""
+def refuse_lost_none(column: Column, missing: Missing) -> None:
+    """For a predictor with its missing rows still in it, unless `missing=` accounts for them."""
+    if missing.values_of(column.name) is not None:
+        return
     if column.kind == "text" and not column.is_complete and lacks_none(column.labels):
         refuse_none_read_as_missing(column, "make the column a Categorical")
 
 
-def split_columns(
-    location: Design, of_xw: Moments, spread: Design, of_z: Moments, nonparallel: Sequence[Term]
-) -> tuple[Bools, Bools, Bools, list[str]]:
-    """Which columns go into x, w and z. Warns of the others, and returns the warnings."""
-    in_xw, in_z = of_xw.independent(), of_z.independent()
-    free = np.array([term in nonparallel for term in location.column_terms], dtype=bool)
-    notes = [*_dropped(location, in_xw, ""), *_dropped(spread, in_z, " from the scale")]
-    for note in (notes := list(dict.fromkeys(notes))):
-        warn(note)
-    return in_xw & ~free, in_xw & free, in_z, notes
+@dataclass(frozen=True, eq=False)
+class Split:
+    """Which columns of the location go into x and w, and which of the scale into z."""
+
+    location: Design
+    of_location: Moments
+    scale: Design
+    of_scale: Moments
+    in_x: Bools
+    in_w: Bools
+    in_z: Bools
+
+    @classmethod
+    def of(
+        cls,
+        location: Design,
+        of_location: Moments,
+        scale: Design,
+        of_scale: Moments,
+        nonparallel: Sequence[Term],
+    ) -> "Split":
+        free = np.array([term in nonparallel for term in location.column_terms], dtype=bool)
+        # A non-parallel column can do all that its parallel twin can, so the twin is what goes.
+        kept, in_z = of_location.independent(first=free), of_scale.independent()
+        return cls(location, of_location, scale, of_scale, kept & ~free, kept & free, in_z)
+
+    @property
+    def moments(self) -> tuple[Moments, Moments, Moments]:
+        """Of x, w and z."""
+        of_xw = self.of_location
+        return of_xw.select(self.in_x), of_xw.select(self.in_w), self.of_scale.select(self.in_z)
+
+    def predictors(
+        self, variables: Mapping[str, Column], offset: str | None, missing: Missing
+    ) -> Predictors:
+        both = (
+            Aliases(self.location, self.of_location, self.in_x | self.in_w),
+            Aliases(self.scale, self.of_scale, self.in_z),
+        )
+        factors = (*self.location.factors.values(), *self.scale.factors.values())
+        plain = {name for factor in factors for name in factor.expression.series.values()}
+        return Predictors(
+            self.location.select(self.in_x),
+            self.location.select(self.in_w),
+            self.scale.select(self.in_z),
+            offset,
+            {name: column.without_rows() for name, column in variables.items()},
+            {k: c.extent for k, c in variables.items() if k in plain and c.kind == "number"},
+            tuple(aliases for aliases in both if not aliases.kept.all()),
+            missing,
+        )
+
+    def report(self) -> list[str]:
+        """Warn of what was dropped. Returns those warnings, and other notes for the summary."""
+        dropped = [
+            *_dropped(self.location, self.in_x | self.in_w, ""),
+            *_dropped(self.scale, self.in_z, " from the scale"),
+        ]
+        for note in (notes := list(dict.fromkeys(dropped))):
+            warn(note)
+        for label, factor in {**self.scale.factors, **self.location.factors}.items():
+            if factor.levels and (odd := non_answers(factor.levels)):
+                notes.append(
+                    f"In {label!r}, {listing(odd)} is fitted as a group of its own. To leave "
+                    "those rows out, name it in missing=."
+                )
+        return notes
 
 
 def _dropped(design: Design, keep: Bools, where: str) -> Iterable[str]:

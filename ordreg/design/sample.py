@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.design.columns import Column, number_in
+from ordreg.design import screening
+from ordreg.design.columns import Column
 from ordreg.design.expressions import Expression
 from ordreg.design.formula import variables_of
 from ordreg.design.frames import Frame, read_frame
@@ -19,15 +20,17 @@ from ordreg.design.predictors import (
     Predictors,
     complete_rows,
     learn_predictors,
+    plain_variables,
     refuse_lost_none,
 )
 from ordreg.design.response import nominal_response, ordered_response
+from ordreg.design.scores import Scores
 from ordreg.design.weights import build_weighting, read_groups, read_weights
 from ordreg.engine.arrays import Floats, Ints, sum_at
 from ordreg.engine.conditioning import Moments
 from ordreg.engine.family import Rows
 from ordreg.engine.sandwich import Weighting
-from ordreg.errors import DataError, listing, plural, warn
+from ordreg.errors import DataError, OrdregError, listing, plural, warn
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +40,17 @@ class Description:
     specification: Specification
     predictors: Predictors
     levels: tuple[Hashable, ...]
+    declared_levels: tuple[Hashable, ...]  # with those that have no rows
     counts: Floats  # observations at each level, frequency weights included
     n_rows: int
     n_clusters: int | None
     n_strata: int | None
     notes: tuple[str, ...]  # on rows, levels and columns that were dropped
     ordered: bool = True  # False where the order of the levels means nothing
+
+    def __post_init__(self) -> None:
+        if self.options.scores is not None:
+            self.require_scores()
 
     @property
     def options(self) -> Options:
@@ -66,10 +74,18 @@ class Description:
         return all(type(level) in (int, float) for level in self.levels)
 
     @cached_property
-    def scores(self) -> Floats:
-        """The levels' own values if they are numbers (also as text) or booleans; else 1 to K."""
-        values = self.levels if self.numeric_levels else tuple(map(number_in, self.levels))
-        return np.array(range(1, len(values) + 1) if None in values else values, dtype=float)
+    def scores(self) -> Scores:
+        return Scores.of(self.levels, self.declared_levels, self.options.scores)
+
+    def require_scores(self) -> Floats:
+        """The number that each level counts as in a mean."""
+        if self.scores.undetermined:
+            raise OrdregError(
+                f"The levels of {self.response!r} are partly numbers ({listing(self.levels)}), so "
+                "their mean is not known. Fit again with scores=, a list of the "
+                f"{len(self.levels):,} numbers that they count as, or a dict by level."
+            )
+        return self.scores.values
 
     @cached_property
     def level_names(self) -> tuple[str, ...]:
@@ -130,12 +146,14 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         raise DataError("The data have no rows.")
     for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
         factor.refuse_outside_rows(len(frame))
-    columns = {name: frame.column(name) for name in spec.variables}
+    frame = frame.with_missing(spec.missing)
+    columns = frame.columns(spec.variables)
+    screening.refuse_header_rows(columns)
+    roles = read_roles(spec, frame)
+    frequency = roles["freq_weights"].values if "freq_weights" in roles else None
+    screen(spec, columns, frequency, ordered)
     response = read_response(spec.response, columns)
     response = (ordered_response if ordered else nominal_response)(response, options.levels)
-    for name in variables_of(spec.terms + spec.scale):
-        refuse_lost_none(columns[name])
-    roles = read_roles(spec, frame)
     positions, notes = usable_rows([*columns.values(), response], roles)
     index = frame.index
     if positions is not None:
@@ -146,12 +164,13 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
             {k: c.take(positions) for k, c in part.items()} for part in (columns, roles)
         )
     notes += check_levels(response.name, response.labels, response.counts())
-    response = response.without_unused()
+    declared, response = response.labels, response.without_unused()
     weighting = build_weighting(len(index), roles, options.robust)
     learned = learn_predictors(
         columns,
         len(index),
         spec.terms,
+        spec.missing,
         spec.nonparallel,
         spec.scale,
         options.offset,
@@ -161,6 +180,7 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         spec,
         learned.predictors,
         response.labels,
+        declared,
         sum_at(response.values, weighting.frequency),
         len(index),
         weighting.n_clusters,
@@ -181,6 +201,31 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         positions,
         frame,
     )
+
+
+def screen(
+    spec: Specification, columns: Mapping[str, Column], frequency: Floats | None, ordered: bool
+) -> None:
+    """Refuse the values of a model's variables that may stand for missing ones."""
+    terms = spec.terms + spec.scale
+    suspects = suspects_in(spec.response, columns, frequency, spec.options.levels, ordered)
+    suspects += [screening.in_predictor(columns[k], frequency) for k in plain_variables(terms)]
+    screening.refuse_suspects(suspects, spec.missing, columns)
+    for name in variables_of(terms):
+        refuse_lost_none(columns[name], spec.missing)
+
+
+def suspects_in(
+    response: Expression,
+    columns: Mapping[str, Column],
+    frequency: Floats | None,
+    levels: Sequence[Any] | None,
+    ordered: bool = True,
+) -> list[screening.Suspects]:
+    """Those of a response's column; or of the columns that it is computed from."""
+    if response.code is None:
+        return [screening.in_response(columns[response.label], frequency, levels, ordered)]
+    return [screening.in_predictor(columns[name], frequency) for name in response.variables]
 
 
 def read_response(response: Expression, columns: Mapping[str, Column]) -> Column:
@@ -206,7 +251,7 @@ def read_response(response: Expression, columns: Mapping[str, Column]) -> Column
 
 def read_roles(spec: Specification, frame: Frame) -> dict[str, Column]:
     """The weights and grouping columns that are in use, by their option's name or `group`."""
-    options, roles = spec.options, {}
+    options, roles, frame = spec.options, {}, frame.as_design_columns()
     for role in ("freq_weights", "sampling_weights"):
         if (name := getattr(options, role)) is not None:
             values = read_weights(frame.column(name), counts=role == "freq_weights")

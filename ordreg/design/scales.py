@@ -1,83 +1,155 @@
-"""The standard answer scales whose order ordreg knows, and labels with a code in front."""
+"""The answer scales whose order ordreg knows, labels with a code in front, and non-answers."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from functools import lru_cache
 
+from ordreg.design.brackets import bracket_ranks
 from ordreg.design.columns import fold
 
 # Each scale runs from low to high. Labels joined by "/" are wordings of the same step, and data
 # that hold two of them are not ordered automatically.
 _NEUTRAL = "neutral/neither/neither {0} nor {1}/neither {1} nor {0}"
 _SCALES = {
-    "agreement": "strongly disagree/disagree strongly < disagree < somewhat disagree"
-    f" < slightly disagree < {_NEUTRAL.format('agree', 'disagree')} < slightly agree"
-    " < somewhat agree < agree < strongly agree/agree strongly",
+    "agreement": "strongly disagree/disagree strongly/completely disagree < disagree"
+    " < somewhat disagree/disagree somewhat/tend to disagree < slightly disagree"
+    f" < {_NEUTRAL.format('agree', 'disagree')} < slightly agree"
+    " < somewhat agree/agree somewhat/tend to agree < agree"
+    " < strongly agree/agree strongly/completely agree",
     "agreement initials": "sd < d < n < a < sa",
-    "satisfaction": "extremely dissatisfied < very dissatisfied/very unsatisfied"
-    " < dissatisfied/unsatisfied < somewhat dissatisfied"
-    f" < {_NEUTRAL.format('satisfied', 'dissatisfied')} < somewhat satisfied < satisfied"
-    " < very satisfied < extremely satisfied",
     "low to high": "none < very low < low < medium/moderate/middle/mid < high < very high",
     "frequency": "never < almost never < rarely/seldom < occasionally < sometimes"
     " < often/frequently < very often/usually < almost always < always",
-    "quality": "very poor < poor < fair/average < good < very good < excellent",
+    "quality": "very poor/very bad < poor/bad < fair/average < good < very good < excellent",
     "severity": "none/absent < minimal < mild < moderate < severe < very severe",
+    "extent": "not at all < very little/not very much/not much < a little/a little bit/slightly"
+    " < somewhat/some/to some extent < moderately < quite a bit/quite a lot"
+    " < very/very much/a lot < extremely/a great deal < completely",
+    "change": "very much worse < much worse < worse/somewhat worse/moderately worse"
+    " < a little worse/slightly worse/minimally worse"
+    " < same/the same/about the same/no change/unchanged"
+    " < a little better/slightly better/minimally improved/slightly improved"
+    " < better/somewhat better/moderately better/improved < much better/much improved"
+    " < very much better/very much improved",
     "no or yes": "no < yes",
 }
-_RANKS = {
-    name: {word: i for i, step in enumerate(scale.split(" < ")) for word in step.split("/")}
-    for name, scale in _SCALES.items()
-}
-# "1. Poor", "(1) Poor", "1 - Poor", "1=Poor" or a bare "2"; not "1.5 hours", "1-2" or "2 weeks".
-_CODED = re.compile(r"[(\[]?(-?\d+)(?:$|\s*[.):=\]](?:\s+|(?=\D))|\s+[-\u2013]\s+(?=\D))(.*)")
-_NON_ANSWER = re.compile(
-    r"do(n.?t| not) know.*|dk|refus.*|no answer|not applicable|n/?a|missing|prefer not.*"
+# The degrees of any one quality, such as "likely" or "important", and those of its opposite.
+_DEGREES = (
+    "not at all {0}/not {0} at all < not very {0}/not too {0}/not so {0}/not {0}"
+    " < slightly {0}/a little {0} < somewhat {0} < moderately {0}/fairly {0}/pretty {0}/rather {0}"
+    " < {0}/quite {0} < very {0} < extremely {0} < completely {0}"
 )
+_DEGREES_OF_OPPOSITE = (
+    "completely {1} < extremely {1} < very {1} < {1}/quite {1}"
+    " < moderately {1}/fairly {1}/rather {1} < somewhat {1} < slightly {1}/a little {1} < "
+    + _NEUTRAL
+)
+_MOST_STEPS = 30
+
+# "1. Poor", "(1) Poor", "1 - Poor", "1=Poor", "1_Poor" or a bare "2"; not "1.5 hours" or "1-2".
+_CODED = re.compile(
+    r"[(\[]?(-?\d+)(?:$|\s*[.):=\]](?:\s+|(?=\D))|\s+[-\u2013]\s+(?=\D)|_(?=\D))(.*)"
+)
+# Labels for a question that was not asked or not answered. They are never a step of a scale.
+_NO_ANSWER = re.compile(
+    r"(refus(ed|al)|declined?|prefer not|rather not|no answer|no response|not answered|not asked"
+    r"|not applicable|does not apply|inapplicable|inap|iap|skipped|not ascertained|not stated"
+    r"|not reported|not in universe|niu|n/?a|missing)([ ,:/(].*)?"
+)
+# Labels for an answer that takes no side. Some scales have one as their midpoint.
+_UNDECIDED = re.compile(
+    r"(i )?((do(n.?t| not) know|can(.?t| ?not) (choose|say))([ ,:/(].*)?"
+    r"|dk([ ,/].*)?|no opinion|not sure|unsure|undecided|unknown)"
+)
+
+
+def _steps(scale: str) -> dict[str, int]:
+    return {word: i for i, step in enumerate(scale.split(" < ")) for word in step.split("/")}
+
+
+_RANKS = {name: _steps(scale) for name, scale in _SCALES.items()}
 
 
 def _key(label: Hashable) -> str:
     return fold(str(label).replace("_", " "))
 
 
-def scale_ranks(labels: Sequence[Hashable]) -> list[int | None] | None:
+def scale_ranks(labels: Sequence[Hashable]) -> Sequence[int | None] | None:
     """Each label's rank on the scale that most of them belong to; None for a stray label.
 
     Labels that differ only in case share a rank. Returns None if no scale is certain.
     """
+    if len(labels) > _MOST_STEPS:
+        return _ranks.__wrapped__(*labels)
+    return _ranks(*labels)
+
+
+@lru_cache(maxsize=256, typed=True)
+def _ranks(*labels: Hashable) -> tuple[int | None, ...] | None:
+    if (brackets := bracket_ranks(labels)) is not None:
+        return tuple(brackets)
     keys = [_key(label) for label in labels]
     distinct = set(keys)
     best: dict[str, int] = {}
-    for ranks in (*_RANKS.values(), _codes(distinct)):
+    for ranks in _possible_scales(labels, distinct):
         known = {key: ranks[key] for key in distinct & ranks.keys()}
-        grades = ranks is _RANKS["agreement initials"] and not known.keys() & {"sd", "sa"}
-        if len(best) < len(known) == len(set(known.values())) and not grades:
+        if len(best) < len(known) == len(set(known.values())):
             best = known
     if len(best) < 2 or 2 * len(best) < len(distinct):
         return None
-    return [best.get(key) for key in keys]
+    return tuple(best.get(key) for key in keys)
 
 
-def _codes(keys: set[str]) -> dict[str, int]:
-    matches = {key: _CODED.fullmatch(key) for key in keys}
-    return {
-        key: int(match[1])
-        for key, match in matches.items()
-        if match and not _NON_ANSWER.fullmatch(match[2])
-    }
+def _possible_scales(labels: Sequence[Hashable], keys: set[str]) -> Iterator[dict[str, int]]:
+    for name, ranks in _RANKS.items():
+        # Without SD or SA, the letters A and D are more likely to be grades.
+        if name != "agreement initials" or keys & {"sd", "sa"}:
+            yield ranks
+    if len(keys) <= _MOST_STEPS:
+        words = {key.removesuffix(" at all").rpartition(" ")[2] for key in keys}
+        qualities = words | {re.sub("^(un|dis)", "", word) for word in words}
+        for quality in sorted(qualities):
+            yield from _scales_of(quality)
+    codes = {_key(label): code_of(label) for label in labels if not is_non_answer(label)}
+    yield {key: code for key, code in codes.items() if code is not None}
+
+
+@lru_cache(maxsize=256)
+def _scales_of(quality: str) -> list[dict[str, int]]:
+    """From "not at all likely" up, and from "very unlikely" or "very dissatisfied" up."""
+    positive = _DEGREES.split(" < ", 2)[2]
+    both_sides = f"{_DEGREES_OF_OPPOSITE} < {positive}"
+    opposites = ("un" + quality, "dis" + quality)
+    return [
+        _steps(_DEGREES.format(quality)),
+        *(_steps(both_sides.format(quality, opposite)) for opposite in opposites),
+    ]
 
 
 def code_of(label: Hashable) -> int | None:
     """The whole number that a label is, or has in front."""
     if type(label) is int:
         return label
-    match = _CODED.fullmatch(_key(label)) if isinstance(label, str) else None
+    match = _CODED.fullmatch(fold(label)) if isinstance(label, str) else None
     return None if match is None else int(match[1])
 
 
+def _wording(label: Hashable) -> str:
+    """A label without the code in front of it."""
+    coded = _CODED.fullmatch(fold(label))
+    return _key(coded[2] if coded else label).lstrip(". ")
+
+
+def is_no_answer(label: Hashable) -> bool:
+    """Whether a label is one such as `IAP` or `9. Refused`."""
+    return isinstance(label, str) and bool(_NO_ANSWER.fullmatch(_wording(label)))
+
+
+@lru_cache(maxsize=4096)
 def is_non_answer(label: Hashable) -> bool:
-    """Whether a label is one such as `Don't know` or `9. Refused`."""
-    coded = _CODED.fullmatch(key := _key(label))
-    return bool(_NON_ANSWER.fullmatch(coded[2] if coded else key))
+    """Whether a label is no answer, or one such as `Don't know` that takes no side."""
+    undecided = isinstance(label, str) and bool(_UNDECIDED.fullmatch(_wording(label)))
+    return undecided or is_no_answer(label)
 
 
 def lacks_none(labels: Sequence[Hashable]) -> bool:

@@ -100,7 +100,7 @@ def _by_kind(sample: Sample, name: str) -> Variable:
     elif any(name in factor.expression.factors.values() for factor in factors):
         distinct = np.unique(values)
     else:
-        return _steps(column, factors) or Variable(name)
+        return _steps(column, factors) or _quartiles(sample, column, factors) or Variable(name)
     labels = _labels(replace(column, values=distinct))
     first = _reference(name, factors, labels)
     order = [first, *(i for i in range(len(labels)) if i != first)]
@@ -116,7 +116,7 @@ def _is_indicator(values: np.ndarray) -> bool:
 def _reference(name: str, factors: Sequence[Factor], labels: list[Hashable]) -> int:
     """The position of the level that the coefficients are measured from."""
     for factor in factors:
-        if factor.levels and name in factor.expression.factors.values():
+        if factor.levels and name in (factor.label, *factor.expression.factors.values()):
             columns = factor.coding(reduced=True).column_of_level
             level = factor.levels[0 if columns is None else int(columns.argmin())]
             return labels.index(level) if level in labels else 0
@@ -144,6 +144,18 @@ def _steps(column: Column, factors: Sequence[Factor]) -> Variable | None:
         unbroken = members[-1] - members[0] == len(members) - 1
         labels.append(low if low == high else f"[{low}, {high}]" if unbroken else f"as at {low}")
     return Variable(name, replace(column, values=distinct[firsts]), tuple(labels))
+
+
+def _quartiles(sample: Sample, column: Column, factors: Sequence[Factor]) -> Variable | None:
+    """For a number that enters only as in I(a > b), whose derivative is zero: its quartiles."""
+    if not all(factor.levels or factor.is_boolean for factor in factors):
+        return None
+    order, weights = column.values.argsort(), sample.weighting.weights
+    running = np.arange(1.0, len(order) + 1) if weights is None else weights[order].cumsum()
+    ends = column.take(order[running.searchsorted([0.25 * running[-1], 0.75 * running[-1]])])
+    if ends.values[0] == ends.values[1]:
+        ends = column.take(order[[0, -1]])
+    return Variable(column.name, ends, tuple(map(_text, _labels(ends))))
 
 
 def _read_at(sample: Sample, at: Any) -> tuple[dict[str, list[Hashable]], list[Setting]]:

@@ -1,26 +1,25 @@
-"""Terms to a design matrix. formulaic settles which factors lose a column, and their contrasts."""
+"""Terms to a design matrix."""
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache, reduce
+from functools import cached_property, reduce
 from itertools import compress, groupby, product
 from math import prod
 from operator import mul
 from typing import NamedTuple
 
 import numpy as np
-from formulaic.materializers import FactorValues, PandasMaterializer
-from formulaic.materializers.types import EvaluatedFactor
-from formulaic.parser import types as formulaic_types
 
 from ordreg.design.columns import Column
-from ordreg.design.factors import Coding, Factor, state_from_repeats
+from ordreg.design.contrasts import Coding
+from ordreg.design.factors import Factor, state_from_repeats
 from ordreg.design.formula import Term
+from ordreg.design.full_rank import full_rank_pieces
+from ordreg.design.transforms import MAX_COLUMNS
 from ordreg.engine.arrays import Bools, Floats, Ints
 from ordreg.engine.matrix import Matrix
 from ordreg.errors import DataError
 
-MAX_COLUMNS = 5_000
 _SPARSE_FROM = 16  # columns for each value that a row stores
 
 Values = Mapping[str, tuple[Column, ...]]
@@ -49,24 +48,36 @@ class Design:
         columns: Mapping[str, Column],
         n_rows: int,
         frequency: Floats | None = None,
+        *,
+        nonparallel: Collection[Term] = (),
+        in_scale: bool = False,
     ) -> "tuple[Design, Matrix]":
         """Learn from complete rows, and build their matrix. Columns may still be collinear."""
-        expressions = {factor.label: factor for term in terms for factor in term.factors}
-        fitted = {
-            label: Factor.fit(
-                expression, columns, state_from_repeats(expression, columns, frequency)
-            )
-            for label, expression in expressions.items()
-        }
-        design = cls.of(terms, {label: factor for label, (factor, _) in fitted.items()})
-        return design, design._assemble(
-            {label: values for label, (_, values) in fitted.items()}, n_rows
-        )
+        factors, values = {}, {}
+        for label, expression in {f.label: f for term in terms for f in term.factors}.items():
+            state = state_from_repeats(expression, columns, frequency)
+            factor, own = Factor.fit(expression, columns, state)
+            if in_scale:
+                factor = factor.anchored(factor.find_anchors(own, frequency))
+            factors[label], values[label] = factor, factor.from_anchors(own)
+        design = cls.of(terms, factors, nonparallel)
+        return design, design._assemble(values, n_rows)
 
     @classmethod
-    def of(cls, terms: Sequence[Term], factors: Mapping[str, Factor]) -> "Design":
+    def of(
+        cls,
+        terms: Sequence[Term],
+        factors: Mapping[str, Factor],
+        nonparallel: Collection[Term] = (),
+    ) -> "Design":
         """The design of factors that have already learned their levels and state."""
-        scoped = list(_full_rank_structure(terms, factors))
+        # In a:b + a:c, whichever term is coded first takes in the effect of a. A non-parallel
+        # term must take it whatever its place, or the model would depend on the order of terms.
+        by_turn = sorted(terms, key=lambda term: (len(term.factors), term not in nonparallel))
+        spanning = frozenset(label for label, factor in factors.items() if factor.spans_intercept)
+        labels = tuple(tuple(factor.label for factor in term.factors) for term in by_turn)
+        pieces_of = dict(zip(by_turn, full_rank_pieces(labels, spanning), strict=True))
+        scoped = [(term, part) for term in terms for part in pieces_of[term]]
         widths = [prod(factors[k].width(r) for k, r in part.items()) for _, part in scoped]
         if sum(widths) > MAX_COLUMNS:
             raise DataError(
@@ -108,10 +119,7 @@ class Design:
         for label, coding in (item for piece in self.pieces for item in piece.codings.items()):
             factor, columns = self.factors[label], coding.column_of_level
             if factor.levels and columns is not None and columns.min() < 0:
-                plain = factor.expression.factors and not factor.expression.series
-                found[factor.expression.variables[0] if plain else label] = factor.levels[
-                    columns.argmin()
-                ]
+                found[factor.expression.plain_name] = factor.levels[columns.argmin()]
         return found
 
     def select(self, keep: Bools) -> "Design":
@@ -149,43 +157,6 @@ class Design:
         return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
 
 
-def _full_rank_structure(
-    terms: Sequence[Term], factors: Mapping[str, Factor]
-) -> Iterable[tuple[Term, dict[str, bool]]]:
-    """For each piece, its term and whether each of its factors loses a column."""
-    labels = list(factors)
-    number = {label: i for i, label in enumerate(labels)}
-    numbered = tuple(tuple(number[factor.label] for factor in term.factors) for term in terms)
-    spans = tuple(bool(factor.spans_intercept) for factor in factors.values())
-    for term, parts in zip(terms, _scoped(numbered, spans), strict=True):
-        for part in parts:
-            yield term, {labels[i]: reduced for i, reduced in part}
-
-
-@lru_cache(maxsize=64)
-def _scoped(
-    terms: tuple[tuple[int, ...], ...], spans_intercept: tuple[bool, ...]
-) -> list[list[list[tuple[int, bool]]]]:
-    """Ask formulaic, with factors by number, so that no label can be taken for the constant."""
-    materializer = PandasMaterializer(None)
-    cache, kinds = materializer.factor_cache, formulaic_types.Factor.Kind
-    stubs = {"1": FactorValues(1, kind=kinds.CONSTANT)} | {
-        f"f{i}": FactorValues(0, kind=kinds.NUMERICAL, spans_intercept=spans)
-        for i, spans in enumerate(spans_intercept)
-    }
-    cache |= {
-        key: EvaluatedFactor(formulaic_types.Factor(key), stub) for key, stub in stubs.items()
-    }
-    keys = [["1"], *([f"f{i}" for i in term] for term in terms)]
-    _, *scoped = materializer._get_scoped_terms(
-        formulaic_types.Term(cache[k].factor for k in term) for term in keys
-    )
-    return [
-        [[(int(f.factor.expr[1:]), f.reduced) for f in part.factors] for part in parts]
-        for _, parts in scoped
-    ]
-
-
 def _width(piece: _Piece) -> int:
     return prod(len(coding.names) for coding in piece.codings.values())
 
@@ -213,6 +184,8 @@ def _piece_matrix(piece: _Piece, values: Values, n_rows: int) -> Matrix:
 
 def _dense(coding: Coding, columns: tuple[Column, ...]) -> list[Floats]:
     codes = columns[0].values
+    if coding.both_truths:
+        return [1 - codes, codes]
     if coding.column_of_level is not None:
         return [
             (codes == level).astype(float) for level in np.flatnonzero(coding.column_of_level >= 0)

@@ -20,7 +20,8 @@ def read_weights(column: Column, *, counts: bool) -> Floats:
     if negative.size:
         raise DataError(
             f"The weights {column.name!r} are negative in {plural(negative.size, 'row')}: "
-            f"{listing(negative, 3)}. If that is a code for missing, set it to NaN."
+            f"{listing(negative, 3)}. If that is a code for missing, pass "
+            f"missing={ {column.name: np.unique(negative)[:20].tolist()} }."
         )
     fractions = values[np.abs(values - np.rint(values)) > 1e-6]
     if counts and fractions.size:
@@ -35,13 +36,15 @@ def read_weights(column: Column, *, counts: bool) -> Floats:
 
 def read_groups(frame: Frame, name: str) -> Column:
     """Identifiers as codes into labels. Long whole numbers and dates stay exact."""
+    frame = frame.as_design_columns()
     series = frame.series(name)
     if series.dtype.kind in "iumM" or pd.api.types.infer_dtype(series) == "integer":
         codes, distinct = pd.factorize(series, sort=True)
-        return Column(name, "categorical", codes, tuple(distinct.tolist()))
+        return frame.missing.applied(Column(name, "categorical", codes, tuple(distinct.tolist())))
     column = frame.column(name)
     if column.kind == "text":
-        refuse_missing_marks(column, "If it is an identifier, make the column a Categorical.")
+        if not frame.missing.all_real(name):
+            refuse_missing_marks(column, "If it is an identifier, make the column a Categorical.")
         refuse_case_twins(column)
     elif column.is_numeric and (np.abs(column.values) > 2**53).any():
         raise DataError(

@@ -102,8 +102,9 @@ def _predictor(estimate: Estimate) -> Column:
     for part, rows in row_chunks(estimate, estimate.sample.rows):
         predictor = family.linear_predictor(params, rows)
         if predictor.ndim > 1:
-            name = f"Expected {estimate.description.response}"
-            predictor = family.probabilities(params, rows) @ estimate.description.scores
+            scores = estimate.description.scores
+            name = f"Predicted {scores.mean_name} of {estimate.description.response}"
+            predictor = family.probabilities(params, rows) @ scores.values
         values[part] = predictor
     return Column(name, "number", values)
 

@@ -240,7 +240,7 @@ def _independent(parts: list[Matrix], sample: Sample | None) -> tuple[Matrix, Mo
 
 def _scores(sample: Sample) -> Floats:
     """The levels' own numbers if they run one way, and else even steps."""
-    scores = sample.description.scores
+    scores = sample.description.scores.values
     scores = scores * np.sign(scores[-1] - scores[0])
     if not (np.diff(scores) > 0).all():
         scores = np.arange(len(scores), dtype=float)

@@ -14,7 +14,7 @@ def coefficient_table(
     estimate: Estimate, terms: str | Sequence[str] | None, ratios: bool, alpha: float
 ) -> pd.DataFrame:
     """A table of estimates, with `shade`: a slope's cutpoint or level, or -1 if it has none."""
-    known = {term.label: term for term in estimate.terms}
+    known = estimate.terms_by_name
     if not known:
         raise OrdregError("The model has no predictors, and so no coefficients to draw.")
     if ratios and isinstance(reason := estimate.log_odds_ratios, str):
@@ -22,7 +22,7 @@ def coefficient_table(
     chosen = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
     predictors, k = estimate.description.predictors, estimate.family.n_levels - 1
     indices, shades = [], []
-    for label in known if terms is None else chosen:
+    for label in [term.label for term in estimate.terms] if terms is None else chosen:
         check_choice("term", label, known)
         term = known[label]
         by_level = not estimate.is_ordered or term.term in predictors.w.term_columns

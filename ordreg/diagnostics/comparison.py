@@ -20,7 +20,7 @@ from ordreg.estimation.estimate import Estimate
 from ordreg.report.document import Document, Items, frame_table, number
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots import fit as fit_plots
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -54,14 +54,14 @@ def curves(
     table = average_predictions(thin, at, by, which, alpha)
     bands = table[["estimate", "conf_low", "conf_high"]].to_numpy().T
     bands = bands.reshape(3, len(titles), len(x), -1)
-    first = int(which == "exceedance")
+    first, mean = int(which == "exceedance"), description.scores.mean_name
     return Curves(
         variable=variable,
         x=np.array(x, dtype=float) if ticks is None else np.arange(len(x), dtype=float),
         ticks=None if ticks is None else ticks if at[variable] is values else list(map(str, x)),
         titles=titles,
         bands=bands,
-        quantity=_QUANTITIES.get(which, f"Mean of {description.response}"),
+        quantity=_QUANTITIES.get(which, f"{mean.capitalize()} of {description.response}"),
         response=description.response,
         levels=description.level_names,
         shown=() if which == "mean" else range(first, first + bands.shape[-1]),

@@ -7,13 +7,13 @@ from typing import Any
 import pandas as pd
 
 from ordreg.diagnostics import data_findings, model_findings
-from ordreg.diagnostics.findings import ALPHA, Finding, Outcome
+from ordreg.diagnostics.findings import ALPHA, Finding, Outcome, in_words
 from ordreg.engine.threads import serial_blas
 from ordreg.errors import OrdregError, plural
 from ordreg.estimation.cumulative import CumulativeEstimate
 from ordreg.estimation.estimate import Estimate
 from ordreg.report.document import Code, Document, Facts, Items
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 _ON_ROWS: dict[str, Callable[[CumulativeEstimate], Outcome]] = {
     "proportionality": model_findings.check_proportionality,
@@ -47,10 +47,20 @@ class Diagnosis(Printable):
         columns = ["check", "status", "result"]
         return pd.DataFrame(list(self._checks), columns=columns).set_index("check")
 
+    def _headline(self) -> str:
+        count = len(self.findings)
+        head = plural(count, "finding") if count else "No findings"
+        skipped = [name for name, status, _ in self._checks if status == "skipped"]
+        if skipped:
+            head += (
+                f" in the {plural(len(self._checks) - len(skipped), 'check')} that could be made"
+            )
+        head += ", the most important first." if count > 1 else "."
+        return f"{head} Not checked: {in_words(skipped, len(skipped))}." if skipped else head
+
     def _document(self) -> Document:
         count = len(self.findings)
-        head = plural(count, "finding") + ", the most important first" * (count > 1)
-        blocks: list[Any] = [f"{head}." if count else "No findings."]
+        blocks: list[Any] = [self._headline()]
         for number, finding in enumerate(self.findings, 1):
             blocks += [f"{number}. {finding.text} Try:", Code(finding.call)]
         done, skipped = [], dict[str, list[str]]()

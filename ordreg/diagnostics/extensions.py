@@ -16,7 +16,7 @@ from ordreg.engine.family import Rows
 from ordreg.engine.matrix import Matrix
 from ordreg.engine.newton import maximize
 from ordreg.engine.problem import Problem
-from ordreg.engine.solve import Solution, solve
+from ordreg.engine.solve import Solution, highest_peak, solve
 from ordreg.errors import ConvergenceError, DataError, SeparationError, plural
 from ordreg.estimation.cumulative import MAX_NONPARALLEL, CumulativeEstimate, sample_covariance
 from ordreg.report.hypothesis import HypothesisTest
@@ -46,7 +46,8 @@ class Extension:
         return Problem.of(coordinates, self.rows, sample.y, sample.weighting.weights)
 
     def solve(self) -> Solution:
-        return solve(self._problem, self._problem.coordinates.point(self.start))
+        problem = self._problem
+        return highest_peak(problem, solve(problem, problem.coordinates.point(self.start)))
 
     def limit(self) -> Limit | None:
         """The parameters and likelihood at the maximum, or as near to an infinite one as matters.

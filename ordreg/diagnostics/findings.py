@@ -6,6 +6,7 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ordreg.design.formula import Term
 from ordreg.estimation.estimate import Estimate
@@ -62,13 +63,7 @@ def in_words(names: Iterable[str], most: int = 6) -> str:
 
 def terms_text(terms: Iterable[Term]) -> str:
     """Terms as a formula would have them."""
-    return " + ".join(
-        ":".join(
-            f"`{f.label}`" if f.code is None and not f.label.isidentifier() else f.label
-            for f in term.factors
-        )
-        for term in terms
-    )
+    return " + ".join(term.text for term in terms)
 
 
 def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
@@ -95,6 +90,8 @@ def _plain(value: Any) -> Any:
     """Without NumPy's types, whose printed form cannot be pasted."""
     if isinstance(value, np.generic):
         return value.item()
+    if isinstance(value, Mapping | pd.Series):
+        return {_plain(key): _plain(entry) for key, entry in value.items()}
     if isinstance(value, tuple):
         return tuple(map(_plain, value))
     return value if isinstance(value, str) or not np.iterable(value) else list(map(_plain, value))

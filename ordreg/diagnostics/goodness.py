@@ -29,7 +29,7 @@ from ordreg.estimation.estimate import Estimate
 from ordreg.inference.wald import design_note
 from ordreg.report.document import Document, Items, frame_table
 from ordreg.report.hypothesis import HypothesisTest
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 MAX_GROUPS = 100
 SPARSE = "Many expected counts are small, so the p-value is rough."

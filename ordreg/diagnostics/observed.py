@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ordreg.design.columns import Column, fold, positions_in
-from ordreg.design.frames import Frame, read_frame
+from ordreg.design.frames import Frame
 from ordreg.design.response import ordered_response
 from ordreg.design.sample import Description, read_response, usable_rows
 from ordreg.design.weights import read_groups, read_weights
@@ -36,9 +36,10 @@ def observed(estimate: Estimate, newdata: Any) -> Observed:
     """
     if newdata is None:
         return Observed(estimate.sample.rows, estimate.sample.y, estimate.sample.weighting)
-    frame, description = read_frame(newdata), estimate.description
+    description = estimate.description
+    frame = description.predictors.frame(newdata)
     new, response = new_rows(estimate, frame), _response(description, frame)
-    roles = _roles(description, frame)
+    roles = _roles(description, frame.as_design_columns())
     if new.complete is not None:
         response = response.take(new.complete)
         roles = {role: column.take(new.complete) for role, column in roles.items()}
@@ -86,6 +87,7 @@ def _response(description: Description, frame: Frame) -> Column:
     if strays := [i for i, position in enumerate(found) if position < 0]:
         raise DataError(
             f"{column.name!r} holds {column.cells(strays)}, which the fit has not seen. Its levels "
-            f"are {listing(levels, 20)}. Set other values to NaN to leave those rows out."
+            f"are {listing(levels, 20)}. To leave those rows out, pass "
+            f"missing={ {column.name: [column.labels[i] for i in strays]} }."
         )
     return replace(column.recode(found, levels), kind="ordered")

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import numpy as np
 import pandas as pd
 
 from ordreg.design.formula import Term
+from ordreg.design.terms import Design
 from ordreg.diagnostics.extensions import Extension, with_free_slopes, with_scale
 from ordreg.diagnostics.verdicts import (
     at_maximum,
@@ -42,13 +42,14 @@ def scale_tests(estimate: Estimate) -> pd.DataFrame:
 
 
 def with_term_in_scale(fit: CumulativeEstimate, term: Term) -> Extension:
-    predictors, rows = fit.description.predictors, fit.sample.rows
-    if any(term.key == other.key for other in predictors.z.term_columns):
+    """The model that adding the term to `scale=` would fit, whose coding is the scale's own."""
+    sample, present = fit.sample, fit.description.specification.scale
+    if any(term.key == other.key for other in present):
         raise DataError("The term is already in the scale.")
-    parallel = term in predictors.x.term_columns
-    design, matrix = (predictors.x, rows.x) if parallel else (predictors.w, rows.w)
-    own = np.isin(np.arange(matrix.width), design.term_columns[term])
-    return with_scale(fit, matrix.select(own))
+    _, columns = Design.fit(
+        [term], sample.columns, len(sample.y), sample.weighting.frequency, in_scale=True
+    )
+    return with_scale(fit, columns)
 
 
 @serial_blas

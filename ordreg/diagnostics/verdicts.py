@@ -12,6 +12,7 @@ from ordreg.estimation.cumulative import MAX_NONPARALLEL, CumulativeEstimate, as
 from ordreg.estimation.estimate import Estimate
 from ordreg.inference.wald import TOO_FEW_CLUSTERS, hotelling_pvalue
 from ordreg.report.hypothesis import HypothesisTest
+from ordreg.report.whole_table import WholeTable
 
 MAX_LEVELS = 30
 
@@ -45,7 +46,7 @@ def sentences(*parts: str) -> str:
 def tests_frame(tests: Mapping[str, HypothesisTest], index_name: str) -> pd.DataFrame:
     rows = [(test.statistic, test.df, test.pvalue, test.note) for test in tests.values()]
     index = pd.Index(list(tests), name=index_name)
-    return pd.DataFrame(rows, index=index, columns=["statistic", "df", "p_value", "note"])
+    return WholeTable(rows, index=index, columns=["statistic", "df", "p_value", "note"])
 
 
 def at_maximum(estimate: Estimate, call: str) -> CumulativeEstimate:

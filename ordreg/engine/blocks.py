@@ -1,7 +1,7 @@
 """Rows in cache-sized blocks, each conditioned and sorted by level. Sums over blocks add up."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import TypeVar
@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from ordreg.engine.arrays import Floats, Ints, sum_at
+from ordreg.engine.conditioning import spread_sample
 from ordreg.engine.coordinates import Coordinates
 from ordreg.engine.family import Rows
 from ordreg.engine.matrix import Matrix
@@ -30,6 +31,31 @@ class Block:
     weights: Floats | None
     counts: Ints
     edges: Ints
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """One block with the rows of all."""
+        order = np.concatenate([block.levels() for block in blocks]).argsort(kind="stable")
+        weights = [block.weights for block in blocks if block.weights is not None]
+        counts = np.sum([block.counts for block in blocks], axis=0)
+        return cls(
+            Rows.stacked([block.rows for block in blocks]).take(order),
+            np.concatenate(weights)[order] if weights else None,
+            counts,
+            np.append(0, counts.cumsum()),
+        )
+
+    def thinned(self, stride: int) -> "Block":
+        """One row from each run of about `stride`."""
+        rows = spread_sample(len(self.rows), max(1, round(len(self.rows) / stride)))
+        edges = rows.searchsorted(self.edges)
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.rows.take(rows), weights, np.diff(edges), edges)
+
+    def level_weights(self) -> Floats:
+        return (
+            self.counts.astype(float) if self.weights is None else self.sum_by_level(self.weights)
+        )
 
     def spread(self, by_level: Floats) -> Floats:
         """One value a level (last axis), as one a row."""
@@ -73,6 +99,8 @@ class Block:
 class Blocks(ABC):
     """All the rows of a fit, wherever they are kept."""
 
+    n_rows: int
+
     @abstractmethod
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         """The function's value on each block, in a fixed order."""
@@ -94,6 +122,7 @@ def add_up(parts: Iterable[Sums]) -> Sums:
 @dataclass(frozen=True, eq=False)
 class MemoryBlocks(Blocks):
     blocks: tuple[Block, ...]
+    n_rows: int
 
     @classmethod
     def of(
@@ -119,7 +148,7 @@ class MemoryBlocks(Blocks):
             out = storage[n_dense * start : n_dense * stop].reshape(n_dense, stop - start)
             return Block(coordinates.condition(rows, order, out), block_weights, counts, edges)
 
-        return cls(tuple(ordered_map(build, range(count), _THREADED_BLOCKS)))
+        return cls(tuple(ordered_map(build, range(count), _THREADED_BLOCKS)), len(y))
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         return ordered_map(function, self.blocks, _THREADED_BLOCKS)

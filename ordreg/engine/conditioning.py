@@ -123,19 +123,30 @@ class Moments:
             return self
         if not keep.any():
             return _no_columns()
-        dense, wide = keep[~self.is_sparse], keep[self.is_sparse]
+        return self._take(np.flatnonzero(keep))
+
+    def _take(self, columns: Ints) -> "Moments":
+        is_sparse = self.is_sparse[columns]
+        place = np.where(self.is_sparse, self.is_sparse.cumsum(), (~self.is_sparse).cumsum()) - 1
+        dense, wide = place[columns[~is_sparse]], place[columns[is_sparse]]
         return Moments(
             self.n_rows,
             self.mean[dense],
             _triangle(self.root[:, dense]),
             self.sums[wide],
-            self.mixed[wide][:, dense],
-            self.gram[wide][:, wide],
-            self.is_sparse[keep],
+            self.mixed[np.ix_(wide, dense)],
+            self.gram[np.ix_(wide, wide)],
+            is_sparse,
         )
 
-    def independent(self) -> Bools:
-        """Which columns are no combination of a constant and the columns before them."""
+    def independent(self, first: Bools | None = None) -> Bools:
+        """Which columns are no combination of a constant and the columns before them.
+
+        The columns in `first` count as standing before all others.
+        """
+        if first is not None and first.any():
+            order = np.argsort(~first, kind="stable")
+            return self._take(order).independent()[np.argsort(order)]
         keep = np.ones(len(self.is_sparse), dtype=bool)
         dense, moments = np.flatnonzero(~self.is_sparse), self
         while (collinear := np.abs(np.diag(moments.root)) <= moments._noise).any():
@@ -144,6 +155,39 @@ class Moments:
         if self.is_sparse.any():
             keep[keep] = _independent_in_gram(moments._standard_gram())
         return keep
+
+    def relations(self, independent: Bools) -> Floats:
+        """(columns, dependent ones): each dependent column less its regression on the others."""
+        relations = np.eye(len(independent))[:, ~independent]
+        if not independent.any():
+            return relations
+        count = np.count_nonzero(independent)
+        ordered = self._take(np.argsort(~independent, kind="stable"))
+        if self.is_sparse.any():
+            products = ordered._centred_products()
+            size = np.sqrt(np.diag(products)[:count, None])
+            standard = products[:count, :count] / size / size.T
+            slopes = np.linalg.solve(standard, products[:count, count:] / size) / size
+        else:
+            slopes = solve_triangular(ordered.root[:count, :count], ordered.root[:count, count:])
+        relations[independent] = -slopes
+        return relations
+
+    def means_and_deviations(self) -> tuple[Floats, Floats]:
+        """Each column's mean and standard deviation."""
+        means, squares = np.empty((2, len(self.is_sparse)))
+        means[~self.is_sparse], means[self.is_sparse] = self.mean, self.sums / self.n_rows
+        squares[~self.is_sparse] = self._spread**2
+        squares[self.is_sparse] = np.diag(self.gram) - self.sums**2 / self.n_rows
+        return means, np.sqrt(squares.clip(0) / self.n_rows)
+
+    def _centred_products(self) -> Floats:
+        dense, wide = np.flatnonzero(~self.is_sparse), np.flatnonzero(self.is_sparse)
+        products = np.empty((len(self.is_sparse),) * 2)
+        products[np.ix_(dense, dense)] = self.root.T @ self.root
+        products[np.ix_(wide, wide)] = self.gram - np.outer(self.sums, self.sums) / self.n_rows
+        products[np.ix_(wide, dense)], products[np.ix_(dense, wide)] = self.mixed, self.mixed.T
+        return products
 
     def conditioner(self, center: bool = True) -> Conditioner:
         """The conditioning of independent columns."""
@@ -157,8 +201,9 @@ class Moments:
         rotation = None
         if center:
             middle[dense] = self.mean
-            if not self._is_well_conditioned:
-                rotation = solve_triangular(self.root / spread, np.eye(len(spread)))
+        near_zero = center or (np.abs(self.mean) * np.sqrt(self.n_rows) <= 2 * spread).all()
+        if near_zero and not self._is_well_conditioned:
+            rotation = solve_triangular(self.root / spread, np.eye(len(spread)))
         return Conditioner(middle, scale, rotation, self.is_sparse)
 
     @cached_property

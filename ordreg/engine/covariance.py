@@ -13,6 +13,17 @@ from scipy import sparse
 from ordreg.engine.arrays import Floats, chunks
 from ordreg.engine.information import Cholesky
 from ordreg.engine.matrix import Matrix
+from ordreg.errors import OrdregError
+
+MAX_PARAMETERS = 12_000  # of a covariance matrix that is formed in full
+
+
+def check_covariance_size(n_params: int) -> None:
+    if n_params > MAX_PARAMETERS:
+        raise OrdregError(
+            f"The covariance matrix of {n_params:,} parameters is past the limit, "
+            f"{MAX_PARAMETERS:,}. bse has their standard errors, and wald_test() tests any of them."
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,12 @@ class Rows:
     def parallel(cls, x: Matrix, offset: Floats | None = None) -> "Rows":
         return cls(x, Matrix.empty(x.n_rows), Matrix.empty(x.n_rows), offset)
 
+    @classmethod
+    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
+        x, w, z = (Matrix.stacked([getattr(part, name) for part in parts]) for name in "xwz")
+        offsets = [part.offset for part in parts if part.offset is not None]
+        return cls(x, w, z, np.concatenate(offsets) if offsets else None)
+
     def __len__(self) -> int:
         return self.x.n_rows
 

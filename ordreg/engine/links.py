@@ -21,6 +21,7 @@ class Link(ABC):
     name: str
     mean = 0.0
     variance: float
+    is_log_concave = True  # which makes the likelihood concave in slopes and thresholds
 
     @property
     def mirror(self) -> "Link":
@@ -167,6 +168,7 @@ class Cauchit(Link):
     name = "cauchit"
     mean = math.nan
     variance = math.nan
+    is_log_concave = False
 
     def cdf(self, z: Floats) -> Floats:
         return np.arctan2(1, -z) / math.pi

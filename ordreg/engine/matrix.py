@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from scipy.sparse import csr_array, hstack
+from scipy.sparse import csr_array, hstack, vstack
 
 from ordreg.engine.arrays import Bools, Floats, Ints, sum_at
 
@@ -59,6 +59,14 @@ class Matrix:
             hstack(entries, format="csr") if entries else None,
             np.concatenate([part.is_sparse for part in wide]),
         )
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Matrix"]) -> "Matrix":
+        """The rows of one or more matrices with the same columns."""
+        dense = np.concatenate([part.packed() for part in parts], axis=1)
+        entries = [part.sparse for part in parts if part.sparse is not None]
+        joined = vstack(entries, format="csr") if entries else None
+        return cls(dense.shape[1], dense, joined, parts[0].is_sparse)
 
     @property
     def width(self) -> int:

@@ -11,6 +11,7 @@ from ordreg.engine.threads import serial_blas
 
 _MAX_HALVINGS = 60
 _FEW_GAPS = 30
+_WIDE_GAP = 5.0
 _DAMPINGS = 10.0 ** np.arange(-8, 13)
 
 
@@ -104,9 +105,10 @@ def advance(point: Floats, step: Floats, ordered: Sequence[slice]) -> Floats:
                 factors = np.where(growth < -0.5, 0.5 * np.exp(2 * growth + 1), 1 + growth)
                 after[1:] = after[:1] + np.cumsum(gaps * factors)
             elif 0 < len(gaps) <= _FEW_GAPS and np.abs(growth).max() < 0.1:
-                # A gap g enters a likelihood much as n log g - c g, whose maximum is at
+                # A narrow gap g enters a likelihood much as n log g - c g, whose maximum is at
                 # g / (1 - growth). Going there near the end often saves a pass over the rows.
-                extra = np.concatenate([[0], np.cumsum(gaps * growth**2 / (1 - growth))])
+                narrow = gaps * (gaps < _WIDE_GAP)
+                extra = np.concatenate([[0], np.cumsum(narrow * growth**2 / (1 - growth))])
                 after += extra - extra.sum() / len(extra)
     return moved
 

@@ -1,13 +1,13 @@
 """A cumulative model with its rows, as a function for the Newton solver."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
 
 from ordreg.engine.arrays import Floats, Ints, sum_at
-from ordreg.engine.blocks import Blocks, MemoryBlocks, Sums
+from ordreg.engine.blocks import Block, Blocks, MemoryBlocks, Sums
 from ordreg.engine.coordinates import Coordinates
 from ordreg.engine.cumulative import Cumulative
 from ordreg.engine.family import Rows
@@ -55,6 +55,29 @@ class Problem:
             return full
         information = Information.dense(basis.T @ full.information.dot(basis))
         return Evaluation(full.value, full.gradient @ basis, information)
+
+    @property
+    def is_concave(self) -> bool:
+        return self.model.link.is_log_concave and not self.model.n_z
+
+    def subsample(self, size: int) -> "Problem | None":
+        """The model of about `size` rows, with free thresholds for the levels that those have.
+
+        None if that would save little, or if non-parallel slopes would lose a cutpoint.
+        """
+        stride = self.blocks.n_rows // max(size, 20 * self.coordinates.layout.tau.start)
+        if stride < 2:
+            return None
+        block = Block.joined(list(self.blocks.map(partial(Block.thinned, stride=stride))))
+        present, model = block.counts > 0, self.model
+        if not present.all():
+            if model.n_w or present.sum() < 2:
+                return None
+            model = replace(model, n_levels=int(present.sum()), thresholds="flexible")
+            counts = block.counts[present]
+            block = replace(block, counts=counts, edges=np.append(0, counts.cumsum()))
+        blocks = MemoryBlocks((block,), len(block.rows))
+        return Problem(replace(self.coordinates, model=model), blocks, block.level_weights())
 
     def marginal_start(self) -> Floats:
         """No effects, and thresholds that reproduce the levels' proportions."""

@@ -13,7 +13,8 @@ from ordreg.engine.family import Rows
 from ordreg.engine.identification import is_identified
 from ordreg.engine.information import Cholesky
 from ordreg.engine.links import LINKS
-from ordreg.engine.newton import Optimum, maximize
+from ordreg.engine.newton import Evaluation, Optimum, maximize
+from ordreg.engine.peaks import other_peaks
 from ordreg.engine.problem import Problem
 from ordreg.engine.separation import separating_direction
 from ordreg.errors import ConvergenceError, DataError, SeparationError, listing
@@ -26,6 +27,8 @@ _SUBSAMPLE = 16
 LONG_DATA = 32_000
 LONG_DATA_LOOSER = 1e3
 _MANY_CUTPOINTS = 100
+_TRACE = 1e-12
+_FLAT = 30.0  # the standard error of a threshold, given the other parameters
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,16 @@ class Solution:
     @property
     def params(self) -> Floats:
         return self.coordinates.natural(self.point)
+
+    def flat_thresholds(self) -> Ints:
+        """The cutpoints that could move far past their neighbours at no cost in likelihood."""
+        if self.coordinates.basis is not None or self.coordinates.model.n_w:
+            return np.empty(0, dtype=int)
+        spread = 1 / self.cholesky.band[0]
+        if spread.max() < _FLAT:
+            return np.empty(0, dtype=int)
+        gaps = np.pad(np.diff(self.point[self.coordinates.layout.tau]), 1)
+        return np.flatnonzero(spread > np.maximum(_FLAT, 5 * np.maximum(gaps[1:], gaps[:-1])))
 
     def covariance(self) -> Covariance:
         """The inverse of the observed information, on the natural scale."""
@@ -67,7 +80,23 @@ def fit_rows(
     problem = kind.of(coordinates, rows, y, weights)
     if start is not None:
         return solve(problem, coordinates.point(start), names)
-    return solve(problem, _subsample_start(problem, rows, y, weights), names, LONG_DATA_LOOSER)
+    rough = _subsample_start(problem, rows, y, weights)
+    return highest_peak(problem, solve(problem, rough, names, LONG_DATA_LOOSER))
+
+
+def highest_peak(problem: Problem, solution: Solution) -> Solution:
+    """The solution, or the highest of the finite maxima that climbs from other starts reach."""
+    if problem.is_concave or not problem.coordinates.layout.tau.start:
+        return solution
+    for start in other_peaks(problem, solution.point):
+        other = _climb(problem, start, 100)
+        if other.cholesky is None or not _is_regular(other) or other.value < solution.llf + 1e-6:
+            continue
+        if not (problem.model.n_z and _on_a_ridge(problem, other.cholesky)):
+            solution = replace(
+                solution, point=other.point, llf=other.value, cholesky=other.cholesky
+            )
+    return solution
 
 
 def solve(
@@ -88,7 +117,7 @@ def solve(
             raise _unidentified_scale()
         # A wild value on its own level's side gains little but keeps curvature: follow it further.
         tighter = 1.0 if problem.model.n_z else 1e-6
-        more = _climb(problem, _second_start(problem, optimum), 300, tighter)
+        more = _patient_climb(problem, _second_start(problem, optimum), tighter)
         optimum = replace(more, iterations=optimum.iterations + more.iterations)
         if optimum.cholesky is None or (problem.model.n_z and not _is_regular(optimum)):
             raise _no_maximum(problem, optimum, names)
@@ -98,8 +127,8 @@ def solve(
     with np.errstate(over="ignore"):
         if problem.model.n_z and not 1e-100 < problem.coordinates.stretch(optimum.point) < 1e100:
             raise DataError(
-                "The scale terms lie so far from zero that the latent scale overflows there. "
-                "Centre them, as in scale='center(year)'."
+                "The scale terms lie so far from their anchor that the latent scale overflows "
+                "there. Leave out anchor(), or give it a value within the data."
             )
     return Solution(
         problem.coordinates, optimum.point, optimum.value, optimum.cholesky, optimum.iterations
@@ -110,6 +139,25 @@ def _climb(problem: Problem, start: Floats, steps: int, looser: float = 1.0) -> 
     tolerance = looser * problem.tolerance
     return maximize(
         problem.evaluate, start, ordered=problem.ordered, tolerance=tolerance, max_iterations=steps
+    )
+
+
+def _patient_climb(problem: Problem, start: Floats, looser: float) -> Optimum:
+    """A long climb, in which a threshold keeps a trace of information where rounding leaves none.
+
+    Beside a row that lies far from its level, the likelihood can be flat in one threshold.
+    """
+
+    def objective(point: Floats) -> Evaluation:
+        plain = problem.evaluate(point)
+        diagonal = np.where(
+            np.abs(plain.information.diagonal) < _TRACE, _TRACE, plain.information.diagonal
+        )
+        return replace(plain, information=replace(plain.information, diagonal=diagonal))
+
+    tolerance = looser * problem.tolerance
+    return maximize(
+        objective, start, ordered=problem.ordered, tolerance=tolerance, max_iterations=300
     )
 
 
@@ -201,5 +249,5 @@ def _no_maximum(
         )
     return ConvergenceError(
         f"The fit did not converge: the estimates for {terms} are still moving or are not "
-        "identified. Simplify the model, centre any scale terms, or merge sparse levels."
+        "identified. Simplify the model, or merge sparse levels."
     )

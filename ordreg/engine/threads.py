@@ -2,9 +2,9 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ContextDecorator
+from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from typing import Any, TypeVar
 
@@ -23,26 +23,34 @@ def _blas() -> Any:
 
 
 class _SerialBlas(ContextDecorator):
-    """Hold BLAS to one thread, as a `with` block or a decorator. It nests, across threads too.
+    """Hold BLAS to one thread, as a `with` block or a decorator.
 
     On long, narrow matrices its own threads cost up to three times what they save, and they would
     make the last bits of a result depend on the number of cores.
+
+    The limit is shared by the whole process, and threadpoolctl lets only the thread that set it
+    lift it. So the outermost block of one thread sets and lifts it, and other blocks do nothing.
     """
 
     def __init__(self) -> None:
-        self._lock, self._depth = threading.Lock(), 0
+        self._owner, self._blocks = threading.Lock(), _OpenBlocks()
 
     def __enter__(self) -> None:
-        with self._lock:
-            if self._depth == 0:
-                self._limit = _blas().limit(limits=1)
-            self._depth += 1
+        undo = ExitStack()
+        if self._owner.acquire(blocking=False):
+            undo.callback(self._owner.release)
+            # A limit of one is the user's own, which may be lifted while this block runs.
+            if any(library.num_threads > 1 for library in _blas().lib_controllers):
+                undo.enter_context(_blas().limit(limits=1))
+        self._blocks.undos.append(undo)
 
     def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._depth -= 1
-            if self._depth == 0:
-                self._limit.restore_original_limits()
+        self._blocks.undos.pop().close()
+
+
+class _OpenBlocks(threading.local):
+    def __init__(self) -> None:
+        self.undos: list[ExitStack] = []
 
 
 serial_blas = _SerialBlas()
@@ -57,7 +65,7 @@ def thread_count() -> int:
 
 def ordered_map(
     function: Callable[[Item], Value], items: Sequence[Item], least: int = 4
-) -> Iterator[Value]:
+) -> Generator[Value, None, None]:
     """`map`, in threads where there are at least `least` items to pay for them."""
     threads = thread_count() if len(items) >= least else 1
     with serial_blas:

@@ -28,6 +28,9 @@ class Totals:
     def __sub__(self, other: "Totals") -> "Totals":
         return Totals(self.value - other.value, self.head - other.head, self.own - other.own)
 
+    def __mul__(self, factor: float) -> "Totals":
+        return Totals(self.value * factor, self.head * factor, self.own * factor)
+
     def combined(self, cuts: Ints, weights: Floats) -> tuple[Floats, Matrix]:
         """For each i, the sum over s of weights[i, s] * total[cuts[i, s]], and its gradient."""
         gradient = [Matrix.from_array(np.einsum("is,isp->ip", weights, self.head[cuts]))]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from ordreg.design.terms import MAX_COLUMNS
+from ordreg.design.transforms import MAX_COLUMNS
 from ordreg.engine.arrays import Floats, Ints
 from ordreg.engine.conditioning import Conditioner, Moments
 from ordreg.engine.coordinates import Coordinates

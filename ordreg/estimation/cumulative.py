@@ -22,7 +22,7 @@ from ordreg.engine.profile import profile_limits
 from ordreg.engine.resampling import refit_rows
 from ordreg.engine.sandwich import sandwich
 from ordreg.engine.solve import Solution, fit_rows
-from ordreg.errors import DataError, OrdregError
+from ordreg.errors import DataError, OrdregError, listing
 from ordreg.estimation.estimate import Estimate, TermParameters
 
 MAX_NONPARALLEL = 2_000  # non-parallel coefficients plus thresholds
@@ -132,8 +132,20 @@ class CumulativeEstimate(Estimate):
 
     @cached_property
     def notes(self) -> tuple[str, ...]:
-        notes = self.description.notes
-        return (*notes, crossing_note(self.n_crossed)) if self.n_crossed else notes
+        return (*self.description.notes, *self.cautions)
+
+    @cached_property
+    def cautions(self) -> tuple[str, ...]:
+        """What the fit warns of."""
+        cautions = [crossing_note(self.n_crossed)] if self.n_crossed else []
+        if len(flat := self.solution.flat_thresholds()):
+            names = listing(self.description.cutpoint_names[j] for j in flat)
+            cautions.append(
+                f"The data do not determine the threshold {names}: the likelihood is flat in it, "
+                "because a row lies far from its level. The other estimates hold. diagnose() "
+                "names that row if it sways them."
+            )
+        return tuple(cautions)
 
     @cached_property
     def n_crossed(self) -> int:

@@ -115,6 +115,16 @@ class Estimate(ABC):
     @abstractmethod
     def terms(self) -> tuple[TermParameters, ...]: ...
 
+    @cached_property
+    def terms_by_name(self) -> dict[str, TermParameters]:
+        """Each term by its label and, if that is free, with `country` for `C(country, Sum)`."""
+        plain = {t.label.replace(t.term.label, t.term.plain_name): t for t in self.terms}
+        return plain | {term.label: term for term in self.terms}
+
+    def interactions_of(self, term: TermParameters) -> list[TermParameters]:
+        """The terms that contain a term, on the same side of the model."""
+        return [t for t in self.terms if t.in_scale == term.in_scale and t.term.key > term.term.key]
+
     @property
     @abstractmethod
     def llnull(self) -> float:

@@ -22,7 +22,7 @@ from ordreg.engine.mixed.solve import MAX_NODES, MixedSolution, solve_mixed, unb
 from ordreg.engine.problem import Problem
 from ordreg.engine.sandwich import Weighting, sandwich
 from ordreg.engine.solve import Solution, fit_rows
-from ordreg.errors import DataError, OrdregError, check_count, plural, warn
+from ordreg.errors import DataError, OrdregError, UnavailableError, check_count, plural, warn
 from ordreg.estimation.cumulative import (
     CumulativeEstimate,
     crossing_note,
@@ -188,7 +188,9 @@ class MixedEstimate(Estimate):
 def as_mixed(estimate: Estimate, call: str) -> MixedEstimate:
     """The estimate, for a call that needs a random intercept."""
     if not isinstance(estimate, MixedEstimate):
-        raise OrdregError(f"{call} needs a random intercept: add + (1 | group) to the formula.")
+        raise UnavailableError(
+            f"{call} needs a random intercept: add + (1 | group) to the formula."
+        )
     return estimate
 
 

@@ -22,7 +22,7 @@ from ordreg.engine.links import Link
 from ordreg.engine.matrix import Matrix
 from ordreg.engine.problem import Problem
 from ordreg.engine.sandwich import from_unit_sums, sandwich, unit_sums
-from ordreg.engine.solve import Solution, solve
+from ordreg.engine.solve import Solution, highest_peak, solve
 from ordreg.errors import DataError, OrdregError
 from ordreg.estimation.cumulative import CumulativeEstimate, cumulative_model, parameter_names
 
@@ -81,6 +81,7 @@ class _Stored:
 @dataclass(frozen=True, eq=False)
 class PartitionedBlocks(Blocks):
     partitions: Partitions  # of `_Stored`
+    n_rows: int
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         return self.partitions.total(partial(_Stored.map, function=function), add)
@@ -89,10 +90,12 @@ class PartitionedBlocks(Blocks):
         return tuple(self.partitions.total(partial(_Stored.total, function=function), add_each))
 
     def changed(self, function: Callable[[Block], Block]) -> "PartitionedBlocks":
-        return PartitionedBlocks(self.partitions.then(partial(_Stored.changed, function=function)))
+        changed = self.partitions.then(partial(_Stored.changed, function=function))
+        return replace(self, partitions=changed)
 
     def kept(self, share: float = 1.0) -> "PartitionedBlocks":
-        return PartitionedBlocks(self.partitions.kept(int(share * len(self.partitions.pieces))))
+        count = int(share * len(self.partitions.pieces))
+        return replace(self, partitions=self.partitions.kept(count))
 
 
 def fit_partitioned(sample: PartitionedSample, link: Link, thresholds: str) -> PartitionedEstimate:
@@ -102,12 +105,15 @@ def fit_partitioned(sample: PartitionedSample, link: Link, thresholds: str) -> P
     _refuse_large_sandwich(sample, len(names))
     coordinates = Coordinates.from_moments(model, *sample.moments, sample.mean_offset)
     read = partial(sample.reader.part, description.predictors)
-    blocks = PartitionedBlocks(sample.frames.then(partial(_store, read, coordinates)))
+    blocks = PartitionedBlocks(
+        sample.frames.then(partial(_store, read, coordinates)), description.n_rows
+    )
     # A sparse factor stores about one value a row, however wide it is.
     width = 2 + sum(len(m.mean) + 2 * m.is_sparse.any() for m in sample.moments)
     share = min(1.0, _KEPT_SHARE * cluster_memory() / (8 * width * description.n_rows))
     problem = Problem(coordinates, blocks := blocks.kept(share), sample.level_weights)
     solution = solve(problem, _start(coordinates, blocks, description.n_rows), names)
+    solution = highest_peak(problem, solution)
     crossed = partial(_crossed, model, coordinates.expand(solution.point))
     return PartitionedEstimate(
         description=description,
@@ -136,29 +142,14 @@ def _start(coordinates: Coordinates, blocks: PartitionedBlocks, n_rows: int) -> 
     stride = n_rows // max(_START_ROWS, 40 * coordinates.size)
     if stride < _LEAST_STRIDE:
         return None
-    some = blocks.changed(partial(_thinned, stride)).kept()
-    (level_weights,) = some.total(_level_weights)
+    some = blocks.changed(partial(Block.thinned, stride=stride)).kept()
+    level_weights = np.sum(list(some.map(Block.level_weights)), axis=0)
     try:
         return (
             solve(Problem(coordinates, some, level_weights)).point if level_weights.all() else None
         )
     except OrdregError:  # a sample may be separated where the data are not
         return None
-
-
-def _thinned(stride: int, block: Block) -> Block:
-    # Rows are in order of level, so a fixed first row would favour the lowest level.
-    first = int(block.edges.sum()) % min(stride, len(block.rows))
-    rows = np.arange(first, len(block.rows), stride)
-    edges = rows.searchsorted(block.edges)
-    weights = None if block.weights is None else block.weights[rows]
-    return Block(block.rows.take(rows), weights, np.diff(edges), edges)
-
-
-def _level_weights(block: Block) -> Sums:
-    return (
-        block.sum_by_level(np.ones(len(block.rows)) if block.weights is None else block.weights),
-    )
 
 
 def _crossed(model: Cumulative, params: Floats, block: Block) -> Sums:

@@ -6,9 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import check_choice
-from ordreg.estimation.estimate import Estimate, TermParameters
+from ordreg.estimation.estimate import Estimate
 from ordreg.inference.wald import picks, wald_pvalue, wald_statistic
 from ordreg.report.progress import progress
+from ordreg.report.whole_table import WholeTable
 
 
 def anova(estimate: Estimate, test: str) -> pd.DataFrame:
@@ -32,19 +33,15 @@ def anova(estimate: Estimate, test: str) -> pd.DataFrame:
 
     rows = []
     for term in progress(estimate.terms, "Testing terms"):
-        above = [i for other in estimate.terms if _contains(other, term) for i in other.indices]
+        above = [i for other in estimate.interactions_of(term) for i in other.indices]
         statistic = np.maximum(
             loss(tuple(sorted([*above, *term.indices]))) - loss(tuple(sorted(above))), 0
         )
         rows.append((statistic, term.df, wald_pvalue(estimate.description, statistic, term.df)))
     index = pd.Index([term.label for term in estimate.terms], name="term")
     table = pd.DataFrame(rows, index=index, columns=["statistic", "df", "p_value"])
-    return table.assign(test=name_of_test(wald, reason if test == "lr" else ""))
+    return WholeTable(table.assign(test=name_of_test(wald, reason if test == "lr" else "")))
 
 
 def name_of_test(wald: bool, reason: str) -> str:
     return "likelihood ratio" if not wald else f"Wald ({reason})" if reason else "Wald"
-
-
-def _contains(other: TermParameters, term: TermParameters) -> bool:
-    return other.in_scale == term.in_scale and other.term.key > term.term.key

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from ordreg.design.altered import Mover, Setter, Setting, Stretch
-from ordreg.design.estimable import confounded
+from ordreg.design.columns import Column
+from ordreg.design.predictors import Predictors
 from ordreg.design.scenarios import Scenarios, Variable
 from ordreg.engine.arrays import Floats, Ints, chunks
 from ordreg.engine.threads import ordered_map
 from ordreg.engine.totals import Totals
-from ordreg.errors import OrdregError, listing, warn
+from ordreg.errors import OrdregError, warn
 from ordreg.estimation.estimate import Estimate
 
 MAX_WORK = 10**11  # rows x cutpoints x averages
@@ -32,18 +33,20 @@ def averages(
     """
     counts = [1] if variables is None else [len(v.labels) or 1 for v in variables]
     _check_size(estimate, scenarios, sum(counts))
-    if unknown := confounded(estimate.sample, [*scenarios.at, *(v.name for v in variables or ())]):
-        warn(
-            f"The data do not determine what changing {listing(unknown)} alone does, because of "
-            "an empty cell or collinear columns. The results take the coefficients of the dropped "
-            "columns as zero. Merge sparse categories, or drop the term concerned."
-        )
     hold = Setter.of(estimate.description.predictors, list(scenarios.at))
-    summand = _summand(estimate, variables)
+    summand, undetermined = _summand(estimate, variables), False
     for group in scenarios.groups:
         for setting in scenarios.settings:
-            found = iter(_average(estimate, group, partial(_held, hold, setting, summand)))
+            totals = _average(estimate, group, partial(_held, hold, setting, summand))
+            undetermined |= any(np.isnan(total.value).any() for total in totals)
+            found = iter(totals)
             yield [[next(found) for _ in range(count)] for count in counts]
+    if undetermined:
+        warn(
+            "The data do not determine some of these averages, which are NaN: they take rows into "
+            "an empty cell, or change one of several collinear columns alone. Merge sparse "
+            "categories, drop the term concerned, or keep to cells that have rows by at= or by=."
+        )
 
 
 def labelled(
@@ -90,25 +93,40 @@ def _held(
 
 def _summand(estimate: Estimate, variables: Sequence[Variable] | None) -> Summand:
     family, params, predictors = estimate.family, estimate.params, estimate.description.predictors
+
+    def totals(stretch: Stretch, weights: Floats) -> Totals:
+        weights = weights * _nan_if_undetermined(predictors, stretch.columns, len(weights))
+        return family.totals(params, stretch.rows, weights)
+
     if variables is None:
-        return lambda stretch, weights: [family.totals(params, stretch.rows, weights)]
+        return lambda stretch, weights: [totals(stretch, weights)]
     columns = estimate.sample.columns
-    movers = [Mover.of(predictors, columns[v.name]) for v in variables if v.values is None]
+    movers = {v.name: Mover.of(predictors, columns[v.name]) for v in variables if v.values is None}
     setters = {v.name: Setter.of(predictors, [v.name]) for v in variables if v.values is not None}
 
     def summand(stretch: Stretch, weights: Floats) -> list[Totals]:
-        motions = [mover(stretch) for mover in movers]
+        motions = [mover(stretch) for mover in movers.values()]
         slopes = iter(family.slope_totals(params, stretch.rows, weights, motions) if movers else ())
         found = []
         for variable in variables:
             if variable.values is None:
-                found.append(next(slopes))
+                slope = next(slopes)
+                if predictors.aliases:
+                    nudged = movers[variable.name].nudged(stretch.columns)
+                    slope = slope * _nan_if_undetermined(predictors, nudged, len(weights))
+                found.append(slope)
             for setting in variable.settings:
-                rows = setters[variable.name](stretch, setting).rows
-                found.append(family.totals(params, rows, weights))
+                found.append(totals(setters[variable.name](stretch, setting), weights))
         return found
 
     return summand
+
+
+def _nan_if_undetermined(
+    predictors: Predictors, columns: Mapping[str, Column], n_rows: int
+) -> float:
+    """A factor for an average over these rows: 1 if the data determine all of their predictions."""
+    return np.nan if predictors.undetermined(columns, n_rows).any() else 1.0
 
 
 def _average(estimate: Estimate, group: Ints | None, summand: Summand) -> list[Totals]:

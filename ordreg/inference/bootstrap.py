@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.engine.arrays import Floats
+from ordreg.engine.covariance import check_covariance_size
 from ordreg.engine.resampling import random_generator, resampled_weights
 from ordreg.engine.threads import serial_blas
 from ordreg.errors import (
@@ -60,6 +61,7 @@ class Bootstrap(Parameters):
     def cov_params(self) -> pd.DataFrame:
         """The covariance of the replicates."""
         names = list(self._estimate.names)
+        check_covariance_size(len(names))
         with np.errstate(invalid="ignore"):
             return pd.DataFrame(np.atleast_2d(np.cov(self._draws.T)), names, names)
 

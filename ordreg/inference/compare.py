@@ -14,6 +14,7 @@ from ordreg.errors import DataError
 from ordreg.estimation.estimate import Estimate
 from ordreg.inference.anova import name_of_test
 from ordreg.inference.wald import wald_pvalue, wald_statistic
+from ordreg.report.whole_table import WholeTable
 
 _NO_TEST = (math.nan, math.nan, math.nan)
 
@@ -32,7 +33,7 @@ def compare(estimates: Sequence[Estimate]) -> pd.DataFrame:
         (e.n_params, e.llf, e.aic, e.bic, *test) for e, test in zip(estimates, tests, strict=True)
     ]
     columns = ["n_params", "llf", "aic", "bic", "statistic", "df", "p_value", "test"]
-    table = pd.DataFrame(rows, index=pd.Index(_labels(estimates), name="model"), columns=columns)
+    table = WholeTable(rows, index=pd.Index(_labels(estimates), name="model"), columns=columns)
     if any(e.no_aic for e in estimates):
         table["note"] = [f"no AIC or BIC with {e.no_aic}" if e.no_aic else "" for e in estimates]
     return table

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.design.columns import Column, positions_in
-from ordreg.design.frames import Frame, read_frame
+from ordreg.design.frames import Frame
 from ordreg.design.predictors import NewRows, Predictors
 from ordreg.design.weights import read_groups
 from ordreg.engine.arrays import Floats, Ints
@@ -32,7 +32,7 @@ class _GroupedPredictors(Predictors):
     group: Column
 
     def read(self, data: Any) -> NewRows:
-        frame = read_frame(data)
+        frame = self.frame(data)
         hint = "For a group whose intercept is zero, use conditional='typical'."
         column, new = _groups_of(frame, self.group.name, hint), super().read(frame)
         complete = np.arange(len(frame)) if new.complete is None else new.complete
@@ -80,7 +80,7 @@ def simulate_groups(estimate: MixedEstimate, newdata: Any, seed: Any) -> pd.Seri
     group = estimate.sample.group
     assert group is not None
     if newdata is not None:
-        newdata = read_frame(newdata)
+        newdata = estimate.description.predictors.frame(newdata)
         group = _groups_of(newdata, group.name, "It says which rows share an intercept.")
     rng = random_generator(seed)
     drawn = estimate.sigma * rng.standard_normal(len(group.labels))

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from ordreg.engine.arrays import Floats
+from ordreg.engine.covariance import check_covariance_size
 from ordreg.engine.family import Rows
 from ordreg.engine.matrix import Matrix
 from ordreg.errors import OrdregError, check_choice
@@ -71,6 +72,7 @@ class Identified(Parameters):
 
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
+        check_covariance_size(len(self._values))
         matrix = self._estimate.covariance.of(self._jacobian.toarray())
         return pd.DataFrame(matrix, self._names, self._names)
 

@@ -17,6 +17,8 @@ from ordreg.inference.predict import (
     bounded_limits,
     cutpoint_weights,
     level_series,
+    possible_range,
+    quantity_name,
     require_order,
 )
 from ordreg.report.estimates import critical_value, estimate_table
@@ -38,7 +40,8 @@ class _Quantities(NamedTuple):
         description, top = estimate.description, estimate.family.n_levels - 1
         if which == "mean":
             terms = cutpoint_weights(description, which, np.zeros(1, dtype=int))
-            return cls(pd.Series([which]), description.scores[-1:], *terms)
+            name = pd.Series([quantity_name(description, which)])
+            return cls(name, description.require_scores()[-1:], *terms)
         # P(Y >= lowest) and P(Y <= highest) are 1 whatever the model, and are left out.
         levels = np.arange(int(which == "exceedance"), top + (which != "cumprob"))
         constant = 1.0 * ((levels == top) | (which == "exceedance"))
@@ -60,8 +63,7 @@ def average_predictions(
     z, quantities = critical_value(alpha), _Quantities.of(estimate, which)
     scenarios = read_scenarios(estimate.sample, at, by)
     value, error = quantities.measure(estimate, (one for [[one]] in averages(estimate, scenarios)))
-    scores = estimate.description.scores
-    span = (scores.min(), scores.max()) if which == "mean" else (0.0, 1.0)
+    span = possible_range(estimate.description, which)
     value, error = (value + quantities.constant).ravel().clip(*span), error.ravel()
     limits = bounded_limits(value, z * error, *span)
     table = estimate_table(value, error, alpha=alpha, limits=limits)

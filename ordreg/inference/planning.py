@@ -15,7 +15,7 @@ from ordreg.engine.arrays import Floats
 from ordreg.errors import OrdregError, check_choice, check_count, check_fraction, listing
 from ordreg.report.document import Document, Facts
 from ordreg.report.estimates import critical_value
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 
 @dataclass(frozen=True, repr=False)

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ordreg.design.estimable import undetermined
 from ordreg.design.predictors import NewRows
 from ordreg.design.sample import Description
 from ordreg.engine.arrays import Floats, Ints, chunks
@@ -31,12 +30,6 @@ def new_rows(estimate: Estimate, newdata: Any) -> NewRows:
     if newdata is None:
         return estimate.sample.as_new_rows()
     new = estimate.description.predictors.read(newdata)
-    sample = estimate.in_memory
-    if sample is not None and new.columns and undetermined(sample, new.columns, len(new.rows)):
-        warn(
-            "The data do not determine the predictions for some of these rows, such as those in an "
-            "empty cell: they depend on which constant or collinear columns the fit dropped."
-        )
     if estimate.description.predictors.w.names:
         parts = row_chunks(estimate, new.rows)
         if crossed := sum(estimate.family.crossed(estimate.params, rows) for _, rows in parts):
@@ -75,7 +68,7 @@ def predicted(estimate: Estimate, params: Floats, rows: Rows, which: str) -> np.
         case "median":
             return family.quantile(params, rows, np.full(len(rows), 0.5))
         case "mean":
-            scores = estimate.description.scores
+            scores = estimate.description.require_scores()
             return scores[0] + family.exceedance(params, rows) @ np.diff(scores)
     return family.linear_predictor(params, rows)
 
@@ -92,7 +85,9 @@ def predict(estimate: Estimate, newdata: Any, which: str) -> pd.DataFrame | pd.S
     if which in ("class", "median"):
         return level_series(description, values, new.index)
     if values.ndim == 1:
-        return pd.Series(values, index=new.index, name=which, copy=False)
+        return pd.Series(
+            values, index=new.index, name=quantity_name(description, which), copy=False
+        )
     columns = level_index(description) if which in BY_LEVEL else pd.Index(estimate.predictor_names)
     return pd.DataFrame(values, index=new.index, columns=columns, copy=False)
 
@@ -102,7 +97,9 @@ def predict_interval(estimate: Estimate, newdata: Any, which: str, alpha: float)
     """Intervals are symmetric on the logit scale of the quantity's range, and so stay inside it."""
     check_choice("kind of prediction with an interval", which, (*BY_LEVEL, "mean", "linpred"))
     z, new, description = critical_value(alpha), new_rows(estimate, newdata), estimate.description
-    labels = level_index(description) if which in BY_LEVEL else pd.Index([which])
+    labels = pd.Index([quantity_name(description, which)])
+    if which in BY_LEVEL:
+        labels = level_index(description)
     if which == "linpred" and (description.predictors.w.names or not estimate.is_ordered):
         labels = pd.Index(estimate.predictor_names)
     _check_size(new, len(labels), MAX_INTERVALS)
@@ -113,7 +110,7 @@ def predict_interval(estimate: Estimate, newdata: Any, which: str, alpha: float)
         return np.stack([value, np.sqrt(variance).reshape(value.shape)], axis=2)
 
     value, error = _by_chunks(estimate, new, with_errors).reshape(-1, 2).T
-    span = (description.scores.min(), description.scores.max()) if which == "mean" else (0.0, 1.0)
+    span = possible_range(description, which)
     limits = None if which == "linpred" else bounded_limits(value, z * error, *span)
     table = estimate_table(value, error, alpha=alpha, limits=limits)
     table.insert(0, "row", new.index.to_flat_index().repeat(len(labels)))
@@ -124,6 +121,18 @@ def predict_interval(estimate: Estimate, newdata: Any, which: str, alpha: float)
         level_series(description, codes, table.index) if which in BY_LEVEL else labels.take(codes),
     )
     return table
+
+
+def possible_range(description: Description, which: str) -> tuple[float, float]:
+    if which != "mean":
+        return 0.0, 1.0
+    scores = description.require_scores()
+    return scores.min(), scores.max()
+
+
+def quantity_name(description: Description, which: str) -> str:
+    """What output calls a prediction: a mean of levels that are not numbers is a mean rank."""
+    return description.scores.mean_name if which == "mean" else which
 
 
 def bounded_limits(
@@ -143,7 +152,9 @@ def cutpoint_weights(description: Description, which: str, levels: Ints) -> tupl
     last = len(description.levels) - 2
     if which == "mean":
         each = (len(levels), 1)
-        return np.tile(np.arange(last + 1), each), np.tile(-np.diff(description.scores), each)
+        return np.tile(np.arange(last + 1), each), np.tile(
+            -np.diff(description.require_scores()), each
+        )
     sides = {"prob": [0, 1], "cumprob": [1], "exceedance": [0]}[which]
     cuts = np.array([np.maximum(levels - 1, 0), np.minimum(levels, last)])
     weights = np.array([-1.0 * (levels > 0), 1.0 * (levels <= last)])

@@ -22,7 +22,9 @@ def named_parameters(estimate: Estimate, terms: Any) -> Ints:
     """The positions that labels of parameters or of whole terms stand for; all for None."""
     if terms is None:
         return np.arange(len(estimate.params))
-    known: dict[str, Sequence[int] | Ints] = {term.label: term.indices for term in estimate.terms}
+    known: dict[str, Sequence[int] | Ints] = {
+        name: term.indices for name, term in estimate.terms_by_name.items()
+    }
     known |= {name: [i] for i, name in enumerate(estimate.names)}
     labels = list(terms) if pd.api.types.is_list_like(terms) else [terms]
     for label in labels:
@@ -58,6 +60,6 @@ def _profiles(estimate: Estimate, indices: Ints, z: float, names: Sequence[str])
         warn(
             f"The profile likelihood of {listing(compress(names, lost))} could not be followed to "
             "its limit, which is given as NaN. The data say little about some parameter: simplify "
-            "the model, or centre any scale terms."
+            "the model."
         )
     return limits

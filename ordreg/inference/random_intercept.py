@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ordreg.errors import OrdregError
+from ordreg.errors import UnavailableError
 from ordreg.estimation.mixed import MixedEstimate
 from ordreg.inference.compare import nested_test
 from ordreg.inference.summary import Summary, summarize
@@ -28,7 +28,7 @@ def no_icc(estimate: MixedEstimate) -> str:
 
 def icc(estimate: MixedEstimate) -> float:
     if reason := no_icc(estimate):
-        raise OrdregError(f"There is no intraclass correlation {reason}. Use random_sd.")
+        raise UnavailableError(f"There is no intraclass correlation {reason}. Use random_sd.")
     return estimate.sigma**2 / (estimate.sigma**2 + estimate.family.given.link.variance)
 
 

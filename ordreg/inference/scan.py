@@ -1,13 +1,15 @@
 """Test each of many candidate columns: a score test for all, and more where it is small."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from ordreg.design.candidates import Candidates, Cleaner, warn_of_code
+from ordreg.design.candidates import Candidates, Cleaner, refuse_codes
+from ordreg.design.missing import Missing
 from ordreg.engine.arrays import Floats, Ints, chunks
 from ordreg.engine.coordinates import Coordinates
 from ordreg.engine.cumulative import Cumulative
@@ -48,22 +50,21 @@ class Findings(NamedTuple):
 
 
 def scan_candidates(
-    estimate: CumulativeEstimate, candidates: Candidates, missing: float | None, refit: float
+    estimate: CumulativeEstimate, candidates: Candidates, missing: Any, refit: float
 ) -> Findings:
     """Candidates with a p-value of at most `refit` are fitted in full."""
-    findings, codes = Findings.blank(len(candidates.names)), []
+    findings = Findings.blank(len(candidates.names))
 
-    def record(start: int, answer: tuple[Findings, int | None]) -> None:
-        part, code = answer
+    def record(start: int, answer: tuple[Findings, dict[str, list[Hashable]]]) -> None:
+        part, suspects = answer
+        refuse_codes(suspects, missing)
         for whole, values in zip(findings, part, strict=True):
             whole[start : start + len(values)] = values
-        codes.extend([] if code is None else [code])
         bar.update(len(part.test))
 
     with serial_blas, progress(None, "Scanning", len(candidates.names)) as bar:
-        candidates.each(_Scanner.of(estimate, candidates.rows, missing, refit).block, record)
-    if codes:
-        warn_of_code(min(codes))
+        scanner = _Scanner.of(estimate, candidates.rows, candidates.missing, refit)
+        candidates.each(scanner.block, record)
     return findings
 
 
@@ -83,7 +84,7 @@ class _Scanner:
 
     @classmethod
     def of(
-        cls, estimate: CumulativeEstimate, places: Ints, missing: float | None, refit: float
+        cls, estimate: CumulativeEstimate, places: Ints, missing: Missing, refit: float
     ) -> "_Scanner":
         sample, solution, model = estimate.sample, estimate.solution, estimate.family
         order = np.argsort(sample.y, kind="stable")
@@ -94,9 +95,13 @@ class _Scanner:
         cleaner = Cleaner(places[order], repeats, missing)
         return cls(model, solution.point, estimate.llf, rows, y, weights, null, cleaner, refit)
 
-    def block(self, block: np.ndarray, names: pd.Index) -> tuple[Findings, int | None]:
-        """The block's findings, and a value in it that looks like a code for missing."""
+    def block(
+        self, block: np.ndarray, names: pd.Index
+    ) -> tuple[Findings, dict[str, list[Hashable]]]:
+        """The block's findings; or the values in it that look like codes for missing."""
         raw = self.cleaner.fitted_rows(block)
+        if suspects := self.cleaner.suspects(raw, names):
+            return Findings.blank(0), suspects
         found = self._score_tests(raw, names)
         cutoff = -special.ndtri(self.refit / 2)
         further = np.flatnonzero(np.abs(found.statistic) >= min(_NORMAL_UP_TO, cutoff))
@@ -109,7 +114,7 @@ class _Scanner:
                     self._fit_in_full(found, i, column)
         infinite = found.flag > 0
         found.estimate[infinite] = found.std_error[infinite] = np.nan
-        return found, self.cleaner.suspect_code(raw)
+        return found, {}
 
     def _score_tests(self, raw: np.ndarray, names: pd.Index) -> Findings:
         found, plain = Findings.blank(len(raw)), self.cleaner.is_plain(raw)

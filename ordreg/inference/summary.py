@@ -9,12 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from ordreg.design.columns import number_in
 from ordreg.design.sample import Description
-from ordreg.errors import check_fraction, plural
+from ordreg.errors import check_fraction, in_formula, plural
 from ordreg.estimation.estimate import Estimate, TermParameters
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.report.estimates import estimate_rows, estimate_table
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 _MOST_LEVELS = 12
 _MOST_COLUMNS = 40  # of one term
@@ -37,8 +38,10 @@ def summarize(estimate: Estimate, alpha: float) -> Summary:
     facts = (
         ("Formula", description.specification.formula.text),
         ("Levels", _levels(description, estimate.is_ordered)),
+        *_scores(description),
         ("Observations", _observations(description)),
         *_references(description),
+        *_scale_anchors(description),
         *((("Offset", offset),) if (offset := description.options.offset) else ()),
         *estimate.facts,
         *_errors(description),
@@ -47,6 +50,7 @@ def summarize(estimate: Estimate, alpha: float) -> Summary:
     shown = partial(_estimates, estimate, alpha)
     table, shortened = parameter_table(estimate.sections, estimate.terms, shown, alpha)
     notes = [*estimate.notes, *["tidy() lists every parameter."] * shortened]
+    notes += _design_notes(description)
     if (description.n_clusters or math.inf) < 20:
         notes.append("With under 20 clusters, cluster-robust errors tend to be too small.")
     return Summary(
@@ -64,11 +68,56 @@ def _levels(description: Description, ordered: bool) -> str:
     return joint.join(f"{name} ({count:,.0f})" for name, count in zip(names, counts, strict=True))
 
 
+def _scores(description: Description) -> list[tuple[str, str]]:
+    """What the levels count as in a mean, where that is neither their own value nor their rank."""
+    scores = description.scores
+    if scores.are_ranks or list(scores.values) == list(map(number_in, description.levels)):
+        return []
+    shown = [f"{score:g}" for score in scores.values]
+    return [
+        (
+            "Scores",
+            ", ".join(shown if len(shown) <= _MOST_LEVELS else [*shown[:3], "...", shown[-1]]),
+        )
+    ]
+
+
 def _references(description: Description) -> list[tuple[str, str]]:
     predictors = description.predictors
     levels = predictors.x.reference_levels() | predictors.z.reference_levels()
     text = ", ".join(f"{name} = {level}" for name, level in levels.items())
     return [("Reference", text)] if levels else []
+
+
+def _scale_anchors(description: Description) -> list[tuple[str, str]]:
+    """Where the latent scale is 1, if that is not at zero."""
+    places = [
+        f"{factor.label} = {factor.anchors[0]:.6g}"
+        if len(factor.anchors) == 1
+        else f"the means of {factor.label}"
+        for factor in description.predictors.z.factors.values()
+        if any(factor.anchors)
+    ]
+    return [("Scale anchored at", ", ".join(places))] if places else []
+
+
+def _design_notes(description: Description) -> list[str]:
+    notes, options, predictors = [], description.options, description.predictors
+    if moved := [factor for factor in predictors.z.factors.values() if any(factor.anchors)]:
+        notes.append(
+            "Slopes and thresholds are in units of the latent scale at its anchor: the mean of a "
+            "number, and the reference of a factor or a two-valued column. R's clm and Stata "
+            f"anchor at zero; for their numbers, write anchor({moved[0].expression.text}, 0) in "
+            "scale=."
+        )
+    strata = options.strata
+    survey = options.sampling_weights is not None or options.cluster is not None
+    if strata is not None and not survey and strata not in predictors.variables:
+        notes.append(
+            f"strata= changes only the standard errors. The model does not adjust for {strata}; "
+            f"for a stratified analysis, add C({in_formula(strata)}) to the formula."
+        )
+    return notes
 
 
 def _observations(description: Description) -> str:

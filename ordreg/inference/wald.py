@@ -9,7 +9,7 @@ from pandas import DataFrame
 from pandas.api.types import is_list_like
 from scipy import special
 
-from ordreg.design.hypotheses import parse_hypothesis
+from ordreg.design.hypotheses import parse_equation, split_equations
 from ordreg.design.sample import Description
 from ordreg.engine.arrays import Floats, Ints
 from ordreg.errors import OrdregError
@@ -20,22 +20,28 @@ TOO_FEW_CLUSTERS = "There are too few clusters to test so many parameters at onc
 
 
 def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> HypothesisTest:
-    """Test equations in the parameters' labels, or that a whole term is zero."""
+    """Test equations in the parameters' labels, or a term with the interactions that contain it."""
     several = is_list_like(hypothesis) and not isinstance(hypothesis, Mapping | DataFrame)
     parts: list[Any] = list(hypothesis) if several else [hypothesis]
     if not parts or not all(isinstance(p, str) and p.strip() for p in parts):
         raise OrdregError("Write the hypothesis as text, such as 'age = ed' or 'age = 0, ed = 0'.")
-    terms = {term.label: term.indices for term in estimate.terms}
     rows, values, words = [], [], []
-    for part in map(str.strip, parts):
-        label = part.removesuffix("= 0").removesuffix("=0").strip()
-        if label in terms:
-            matrix, value = picks(estimate, terms[label]), np.zeros(len(terms[label]))
+    terms = {name: term.indices for name, term in estimate.terms_by_name.items()}
+    for equation in (e for part in parts for e in split_equations(part, [*estimate.names, *terms])):
+        if equation in terms:
+            term = estimate.terms_by_name[equation]
+            above = estimate.interactions_of(term)
+            indices = np.concatenate([one.indices for one in (term, *above)])
+            matrix, value = picks(estimate, indices), np.zeros(len(indices))
+            named = ", ".join(other.label for other in above)
+            words.append(
+                f"{equation} = 0" + (f", with its interactions ({named})" if above else "")
+            )
         else:
-            matrix, value = parse_hypothesis(part, estimate.names, terms)
+            matrix, value = parse_equation(equation, estimate.names, terms)
+            words.append(equation if "=" in equation else f"{equation} = 0")
         rows.append(matrix)
         values.append(value)
-        words.append(part if "=" in part else f"{part} = 0")
     statistic, df = wald_statistic(estimate, np.vstack(rows), np.concatenate(values))
     if df == 0:
         raise OrdregError("The hypothesis restricts nothing that the model leaves free.")

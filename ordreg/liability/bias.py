@@ -16,8 +16,8 @@ from ordreg.liability import arithmetic
 from ordreg.liability.bias_draws import draw_rows, draw_tables
 from ordreg.report.document import Document, frame_table
 from ordreg.report.plots.bias import plot_bias
+from ordreg.report.printable import Printable
 from ordreg.report.progress import progress
-from ordreg.report.render import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes

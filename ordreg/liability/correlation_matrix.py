@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from ordreg.design.columns import number_in
+from ordreg.design.scores import Scores
 from ordreg.engine.arrays import Floats, Ints
 from ordreg.engine.correlation.nearest import nearest_correlation
 from ordreg.engine.correlation.product_moments import Moments, standardized
@@ -18,7 +18,7 @@ from ordreg.liability.rho_intervals import rho_table
 from ordreg.liability.tables import threshold_labels
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.report.plots import correlations as correlation_plots
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -243,9 +243,9 @@ def pearson_matrix(items: ItemData) -> Floats:
 
 
 def level_scores(levels: tuple) -> Floats:
-    """The levels themselves if they are increasing numbers, else 1, 2, 3, ..."""
-    numbers = np.array([number_in(label) for label in levels], dtype=float)
-    return numbers if (np.diff(numbers) > 0).all() else np.arange(1.0, len(numbers) + 1)
+    """The levels' own scores if those increase, else 1, 2, 3, ..."""
+    scores = Scores.of(levels).values
+    return scores if (np.diff(scores) > 0).all() else np.arange(1.0, len(scores) + 1)
 
 
 def level_order(levels: tuple) -> str:

@@ -18,6 +18,7 @@ def correlations(
     method: str = "pairwise",
     *,
     levels: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
+    missing: Any = None,
     freq_weights: str | None = None,
 ) -> CorrelationMatrix:
     """Polychoric, polyserial and Pearson correlations of all columns, with standard errors.
@@ -25,13 +26,15 @@ def correlations(
     Args:
         data: A pandas, polars or pyarrow frame, a dict of columns, or a 2-D array.
         ordinal: The ordinal columns, or True for all; the rest are continuous. By default these
-            are text, categories, anything with two values, and whole numbers with at most 12.
+            are text, categories, anything with two values, and whole numbers that have at most 12
+            values or are piled on a few.
         method: `"pairwise"` takes each column's thresholds from all of its values, then each
             correlation from the rows that have both. `"fiml"` maximises one likelihood of all
             observed values, for up to 12 ordinal columns. It stays unbiased when the other
             answers decide what is missing, and its matrix is positive definite.
         levels: The order from low to high: one list, for every ordinal column that holds any of
             its labels, or a dict of lists by column. A tuple in a list merges levels.
+        missing: Values to treat as missing: one list, or a dict of lists by column.
         freq_weights: The column that counts identical rows.
 
     Returns:
@@ -46,7 +49,7 @@ def correlations(
         b  0.652  1.000
     """
     check_choice("method", method, _METHODS)
-    items = read_items(data, ordinal, levels, freq_weights)
+    items = read_items(data, ordinal, levels, freq_weights, missing)
     return CorrelationMatrix(method, items, _METHODS[method](items))
 
 

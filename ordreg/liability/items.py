@@ -8,19 +8,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from ordreg.design import screening
 from ordreg.design.columns import Column, fold, positions_in
 from ordreg.design.frames import Frame, read_frame, read_values, require_column
+from ordreg.design.missing import Missing
 from ordreg.design.response import ordered_response
 from ordreg.design.scales import scale_ranks
 from ordreg.design.text import finite_numbers
 from ordreg.design.weights import read_weights
-from ordreg.engine.arrays import Floats
+from ordreg.engine.arrays import Floats, sum_at
 from ordreg.errors import DataError, listing, plural, suggestion, warn
 from ordreg.liability.tables import MAX_LEVELS
 
 MAX_COLUMNS = 1000
 MAX_TOTAL_LEVELS = 7000
 FEW_VALUES = 12  # whole numbers with no more distinct values are ordinal unless the user says
+_PILED = 6  # and so are those that repeat as often as this many equally common values would
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,12 +48,16 @@ class ItemData:
         return np.ones(len(self.columns[0])) if self.freq_weights is None else self.freq_weights
 
 
-def read_items(data: Any, ordinal: Any, levels: Any, freq_weights: str | None) -> ItemData:
+def read_items(
+    data: Any, ordinal: Any, levels: Any, freq_weights: str | None, missing: Any
+) -> ItemData:
     """Every column of a frame but the weights."""
     frame = read_frame(
-        pd.DataFrame(data) if isinstance(data, np.ndarray) and data.ndim == 2 else data
+        pd.DataFrame(data) if isinstance(data, np.ndarray) and data.ndim == 2 else data, missing
     )
-    weights = None if freq_weights is None else read_counts(frame.column(freq_weights))
+    weights = None
+    if freq_weights is not None:
+        weights = read_counts(frame.as_design_columns().column(freq_weights))
     names = [name for name in frame.names if name != freq_weights]
     if not 2 <= len(names) <= MAX_COLUMNS:
         raise DataError(
@@ -61,19 +68,32 @@ def read_items(data: Any, ordinal: Any, levels: Any, freq_weights: str | None) -
     if isinstance(levels, Mapping):
         listed = by_name("levels", levels, names if chosen is None else chosen, "ordinal column")
     orders: dict[int, Any] = {}
-    columns = []
+    columns, suspects = [], []
     for j, name in enumerate(names):
         column = frame.column(name)
-        if (name in listed or _looks_ordinal(column)) if chosen is None else name in chosen:
+        if (
+            (name in listed or _looks_ordinal(column, weights))
+            if chosen is None
+            else name in chosen
+        ):
             orders[j] = listed.get(name)
-            # Numbers are put in order at once, since their codes take a quarter of the memory.
+            # Numbers become codes at once, which take a quarter of the memory.
             if column.is_numeric and levels is None:
+                suspects.append(screening.in_numbers(column, weights))
                 column = _compact(ordered_response(column))
-        else:
-            column = continuous(column, "If it is ordinal, add it to ordinal=.")
         columns.append(column)
     if levels is not None and not isinstance(levels, Mapping):
         orders = spread_levels(levels, {j: columns[j] for j in orders})
+    screening.refuse_header_rows(dict(zip(names, columns, strict=True)))
+    screened = {one.name for one in suspects}
+    for j, column in enumerate(columns):
+        if j not in orders:
+            suspects.append(screening.in_predictor(column, weights))
+        elif column.name not in screened:
+            suspects.append(screening.in_response(column, weights, orders[j]))
+    screening.refuse_suspects(suspects, frame.missing, names)
+    for j in set(range(len(names))) - orders.keys():
+        columns[j] = continuous(columns[j], "If it is ordinal, add it to ordinal=.")
     ordered = on_shared_scales([columns[j] for j in orders], list(orders.values()))
     for j, column in zip(orders, ordered, strict=True):
         columns[j] = column
@@ -82,9 +102,9 @@ def read_items(data: Any, ordinal: Any, levels: Any, freq_weights: str | None) -
 
 
 def read_pair(
-    first: Any, second: Any, names: tuple[str, str], freq_weights: Any
-) -> tuple[Column, Column, Floats | None]:
-    """Two columns and their weights, which are matched by position."""
+    first: Any, second: Any, names: tuple[str, str], freq_weights: Any, missing: Any
+) -> tuple[Column, Column, Floats | None, Missing]:
+    """Two columns and their weights, which are matched by position; and `missing=`, applied."""
     if isinstance(freq_weights, str):
         raise DataError(f"Pass the weights themselves, as freq_weights=data[{freq_weights!r}].")
     given = dict(zip((*names, "freq_weights"), (first, second, freq_weights), strict=True))
@@ -101,7 +121,9 @@ def read_pair(
                 "The columns share index labels, but not in the same rows. Take them from one "
                 "frame, or pass .to_numpy() to match them by position."
             )
-    return x, y, read_counts(weights[0]) if weights else None
+    declared = Missing.of(missing, [x.name, y.name])
+    counts = read_counts(weights[0]) if weights else None
+    return declared.applied(x), declared.applied(y), counts, declared
 
 
 def by_name(
@@ -250,16 +272,21 @@ def _chosen(frame: Frame, names: list[str], ordinal: Any) -> set[str] | None:
     return set(chosen)
 
 
-def _looks_ordinal(column: Column) -> bool:
+def _looks_ordinal(column: Column, weights: Floats | None) -> bool:
     column = column.as_numbers()
     if not column.is_numeric:
         return True
-    for values in (column.values[:100], column.values):
-        distinct = pd.unique(values)
-        distinct = distinct[~np.isnan(distinct)]
-        if len(distinct) > FEW_VALUES:
-            return False
-    return len(distinct) <= 2 or bool((distinct == np.rint(distinct)).all())
+    first = column.values[:100][~np.isnan(column.values[:100])]
+    if len(set(first)) > 2 and (first != np.rint(first)).any():
+        return False
+    codes, distinct = pd.factorize(column.values)
+    if len(distinct) <= 2:
+        return True
+    if len(distinct) > MAX_LEVELS or (distinct != np.rint(distinct)).any():
+        return False
+    counts = sum_at(codes + 1, None if weights is None else np.nan_to_num(weights))[1:]
+    piled = counts.sum() ** 2 <= _PILED * (counts @ counts)
+    return bool(piled or np.count_nonzero(counts) <= FEW_VALUES)
 
 
 def spread_levels(levels: Any, columns: dict[int, Column]) -> dict[int, Any]:

@@ -24,7 +24,7 @@ from ordreg.report.document import Document, Facts, Items
 from ordreg.report.estimates import critical_value, estimate_rows, estimate_table
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots.correlations import LatentAxis, cut_density
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes

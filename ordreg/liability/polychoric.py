@@ -1,6 +1,6 @@
 """The polychoric correlation, from two columns or from a table of counts."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from ordreg.design.columns import Column, fold, number_in
 from ordreg.design.scales import scale_ranks
+from ordreg.design.screening import in_response, refuse_suspects
 from ordreg.engine.arrays import Floats, sum_at
 from ordreg.engine.correlation.polychoric import TableModel, fit_table, fit_table_in_two_steps
 from ordreg.errors import ConvergenceError, DataError, check_choice, check_flag, listing, plural
@@ -38,6 +39,7 @@ def polychoric(
     *,
     thresholds: Any = None,
     levels: Any = None,
+    missing: Any = None,
 ) -> Polychoric:
     """The correlation of the normal variables behind two ordinal ones; tetrachoric for binary ones.
 
@@ -52,6 +54,7 @@ def polychoric(
         thresholds: Fix them, as normal scores: one list for both variables, or a pair of lists.
         levels: The order from low to high: one list for both, a pair of lists, or a dict of lists
             by name. A tuple in a list merges levels.
+        missing: Values to treat as missing: one list for both, or a dict of lists by name.
 
     Returns:
         The estimate, with its error, thresholds, expected counts and test of fit.
@@ -63,8 +66,11 @@ def polychoric(
         (0.652, 0.063)
     """
     _check_options(method, equal_thresholds)
-    first, second, weights = read_pair(x, y, ("x", "y"), freq_weights)
-    pair = on_shared_scales([first, second], _two_orders(levels, first, second))
+    first, second, weights, declared = read_pair(x, y, ("x", "y"), freq_weights, missing)
+    orders = _two_orders(levels, first, second)
+    suspects = [in_response(first, weights, orders[0]), in_response(second, weights, orders[1])]
+    refuse_suspects(suspects, declared, [first.name, second.name])
+    pair = on_shared_scales([first, second], orders)
     items = checked_items(pair, weights, keep_levels=True)
     first, second = items.columns
     refuse_uninformative(first, second)
@@ -221,7 +227,7 @@ def _on_one_scale(x: Column, y: Column) -> tuple[Column, Column]:
     parallel = not numbers and len(keys[0]) == len(keys[1]) == len(labels) / 2
     if x.labels == y.labels or parallel:
         return x, y
-    ranks: list = [number_in(label) for label in labels.values()]
+    ranks: Sequence[Any] = [number_in(label) for label in labels.values()]
     if None in ranks:
         ranks = scale_ranks(list(labels)) or ranks
     order = max(keys, key=len)

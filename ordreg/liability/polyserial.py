@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ordreg.design.screening import in_predictor, in_response, refuse_suspects
 from ordreg.engine.correlation.one_correlation import PairFit
 from ordreg.engine.correlation.polyserial import SerialModel, fit_serial
 from ordreg.engine.correlation.product_moments import standardized
@@ -33,6 +34,7 @@ def polyserial(
     freq_weights: Any = None,
     *,
     levels: Sequence[Any] | None = None,
+    missing: Any = None,
 ) -> Polyserial:
     """The correlation of a continuous variable with the normal one behind an ordinal variable.
 
@@ -45,6 +47,7 @@ def polyserial(
             `"two-step"` uses complete pairs, and takes the thresholds from their proportions.
         freq_weights: How many identical pairs each row stands for.
         levels: The order of `ordinal` from low to high. A tuple merges levels.
+        missing: Values to treat as missing: one list for both, or a dict of lists by name.
 
     Returns:
         The estimate, with its error and thresholds.
@@ -57,7 +60,10 @@ def polyserial(
         0.65
     """
     check_choice("method", method, METHODS)
-    x, y, weights = read_pair(continuous, ordinal, ("continuous", "ordinal"), freq_weights)
+    names = ("continuous", "ordinal")
+    x, y, weights, declared = read_pair(continuous, ordinal, names, freq_weights, missing)
+    suspects = [in_predictor(x, weights), in_response(y, weights, levels)]
+    refuse_suspects(suspects, declared, [x.name, y.name])
     x = as_continuous(x, "The continuous variable comes first, and the ordinal one second.")
     items = checked_items([x, *on_shared_scales([y], [levels])], weights)
     refuse_uninformative(items.columns[0], items.columns[1])

@@ -9,12 +9,12 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ordreg.design.columns import clean_label, fold, number_in
+from ordreg.design.columns import Column, clean_label, fold, number_in
 from ordreg.design.frames import read_frame
-from ordreg.design.response import missing_codes
 from ordreg.design.scales import scale_ranks
+from ordreg.design.screening import in_response
 from ordreg.engine.arrays import Bools, Floats
-from ordreg.errors import DataError, listing, warn
+from ordreg.errors import DataError, listing
 
 MAX_LEVELS = 300
 FIX_THRESHOLDS = (
@@ -159,9 +159,9 @@ def _labelled(values: Floats, frame: pd.DataFrame, what: str) -> CountTable:
         if None in labels:
             raise DataError(f"{what} has a row or column for missing values. Leave it out.")
     if np.isnan(values).any() and not np.isnan(values[[0, -1], [0, -1]]).any():
-        warn(
-            f"The NaN cells of {what} are taken as impossible to sample. If they are just empty, "
-            "as unstack() and pivot_table() leave them, use .fillna(0); else pass .to_numpy()."
+        raise DataError(
+            f"{what} has NaN cells. If they are just empty, as unstack() and pivot_table() leave "
+            "them, use .fillna(0). If they were impossible to sample, pass it by .to_numpy()."
         )
     i, j = (
         _meaningful_order(rows, frame.index, what),
@@ -172,22 +172,27 @@ def _labelled(values: Floats, frame: pd.DataFrame, what: str) -> CountTable:
         for axis, default in zip(frame.axes, "xy", strict=True)
     )
     rows, columns = tuple(rows[k] for k in i), tuple(columns[k] for k in j)
-    for labels, axis in zip((rows, columns), frame.axes, strict=True):
+    values = values[i][:, j]
+    for side, (labels, axis) in enumerate(zip((rows, columns), frame.axes, strict=True)):
+        _refuse_codes(labels, np.nansum(values, axis=1 - side), what)
         if not getattr(axis.dtype, "ordered", False):
-            _warn_of_odd_codes(labels, what)
-    return CountTable(values[i][:, j], rows, columns, (x, y))
+            _refuse_unsorted(labels, what)
+    return CountTable(values, rows, columns, (x, y))
 
 
-def _warn_of_odd_codes(labels: Sequence[Hashable], what: str) -> None:
-    numbers = pd.Index([number_in(label) for label in labels], dtype=float)
-    if numbers.is_monotonic_increasing and (odd := missing_codes(labels)):
-        warn(
-            f"In {what}, the level {listing(labels[k] for k in odd)} looks like a code for "
-            "missing, and is fitted. Leave it out, or pass the table by .to_numpy()."
+def _refuse_codes(labels: tuple[Hashable, ...], totals: Floats, what: str) -> None:
+    if odd := in_response(Column(what, "ordered", np.arange(len(labels)), labels), totals).values:
+        raise DataError(
+            f"In {what}, the level {listing(odd)} looks like a code for missing. Leave it out of "
+            "the table; or, if it is a real level, pass the table by .to_numpy()."
         )
+
+
+def _refuse_unsorted(labels: Sequence[Hashable], what: str) -> None:
+    numbers = pd.Index([number_in(label) for label in labels], dtype=float)
     if not (numbers.hasnans or numbers.is_monotonic_increasing or numbers.is_monotonic_decreasing):
-        warn(
-            f"The levels of {what} are taken in the order given: {listing(labels)}. Sort them by "
+        raise DataError(
+            f"The levels of {what} are out of order: {listing(labels)}. Sort them by "
             "sort_index(), or confirm the order by passing .to_numpy()."
         )
 

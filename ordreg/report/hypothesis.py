@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from scipy import special
 
 from ordreg.report.document import Document, p_clause
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 
 def chi_square_pvalue(statistic: float, df: float) -> float:

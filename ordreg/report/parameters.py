@@ -4,7 +4,7 @@ from abc import abstractmethod
 
 import pandas as pd
 
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 
 class Parameters(Printable):

@@ -1,4 +1,4 @@
-"""A document as terminal text, HTML, LaTeX or Markdown."""
+"""A document as terminal text, HTML or Markdown."""
 
 import html
 import re
@@ -141,61 +141,6 @@ class Html(Renderer):
         return f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>'
 
 
-class Latex(Renderer):
-    """Plain LaTeX that needs no package."""
-
-    _ESCAPES = str.maketrans(
-        {
-            **{char: "\\" + char for char in "&%$#_{}"},
-            # A bracket or star that opens a row would be read as part of the \\ before it.
-            **{char: "{" + char + "}" for char in "[]*`"},
-            "\\": r"\textbackslash{}",
-            "~": r"$\sim$",
-            "^": r"\textasciicircum{}",
-            "<": r"\textless{}",
-            ">": r"\textgreater{}",
-            "|": r"\textbar{}",
-            "\n": " ",
-        }
-    )
-
-    def escape(self, text: str) -> str:
-        return re.sub("-(?=-)", "-{}", text.translate(self._ESCAPES))
-
-    def join(self, parts: list[str]) -> str:
-        return "\n\n\\medskip\n".join(parts)
-
-    def heading(self, text: str) -> str:
-        return rf"\noindent\textbf{{{self.escape(text)}}}"
-
-    def paragraph(self, text: str) -> str:
-        return rf"\noindent {self.escape(text)}"
-
-    def code(self, text: str) -> str:
-        return rf"\begin{{quote}}\ttfamily {self.escape(text)}\end{{quote}}"
-
-    def items(self, items: tuple[str, ...]) -> str:
-        lines = (rf"\item {self.escape(item)}" for item in items)
-        return "\n".join([r"\begin{itemize}", *lines, r"\end{itemize}"])
-
-    def facts(self, facts: Facts) -> str:
-        return self._tabular(r"lp{0.7\linewidth}", [self._line(pair, 2) for pair in facts.pairs])
-
-    def table(self, table: Table) -> str:
-        width = len(table.header)
-        head, *body = (self._line(row, width) for row in (table.header, *table.rows))
-        columns = "l" * table.labels + "r" * (width - table.labels)
-        return self._tabular(columns, [r"\hline", head, r"\hline", *body, r"\hline"])
-
-    def _line(self, row: tuple[str, ...], width: int) -> str:
-        if len(row) < width:
-            return rf"\multicolumn{{{width}}}{{l}}{{\textit{{{self.escape(row[0])}}}}} \\"
-        return " & ".join(map(self.escape, row)) + r" \\"
-
-    def _tabular(self, columns: str, lines: list[str]) -> str:
-        return "\n".join([rf"\noindent\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"])
-
-
 class Markdown(Renderer):
     @staticmethod
     def escape(text: str) -> str:
@@ -224,28 +169,3 @@ class Markdown(Renderer):
             for row in (table.header, *table.rows)
         )
         return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
-
-
-class Printable(ABC):
-    """A result that shows itself in every format. A dataclass needs `repr=False` to keep this."""
-
-    @abstractmethod
-    def _document(self) -> Document: ...
-
-    def __repr__(self) -> str:
-        return Text().render(self._document())
-
-    def _repr_html_(self) -> str:
-        return self.as_html()
-
-    def as_html(self) -> str:
-        """The result as an HTML fragment."""
-        return Html().render(self._document())
-
-    def as_latex(self) -> str:
-        """The result as LaTeX, which needs no package."""
-        return Latex().render(self._document())
-
-    def as_markdown(self) -> str:
-        """The result as Markdown with pipe tables."""
-        return Markdown().render(self._document())

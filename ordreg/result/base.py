@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ordreg.design.frames import is_dask
+from ordreg.design.frames import is_dask, new_frame
 from ordreg.engine.arrays import Floats
+from ordreg.engine.covariance import check_covariance_size
 from ordreg.estimation.estimate import Estimate
 from ordreg.inference import anova, predict, profile, simulate, summary, wald
 from ordreg.inference.lazy_predict import lazy_predict
 from ordreg.report.document import Document
 from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 
 class ModelNames(NamedTuple):
@@ -112,6 +113,7 @@ class Fit(Printable):
     def cov_params(self) -> pd.DataFrame:
         """The covariance matrix of `params`."""
         names = list(self._estimate.names)
+        check_covariance_size(len(names))
         return pd.DataFrame(self._estimate.covariance.toarray(), names, names, copy=False)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
@@ -137,7 +139,9 @@ class Fit(Printable):
         """The report that `print` shows."""
         return summary.summarize(self._estimate, alpha)
 
-    def predict(self, newdata: Any = None, which: str = "prob") -> pd.DataFrame | pd.Series:
+    def predict(
+        self, newdata: Any = None, which: str = "prob", *, missing: Any = None
+    ) -> pd.DataFrame | pd.Series:
         """Predict for new rows, or for the fitted ones.
 
         Args:
@@ -145,29 +149,33 @@ class Fit(Printable):
                 missing value gives NaN in its place. A Dask frame gives a lazy Dask result.
             which: `"prob"`, `"cumprob"` (P(Y <= j)) or `"exceedance"` (P(Y >= j)) for a table of
                 rows by levels; `"class"` for the most probable level; `"median"` for the level
-                where the latent median falls; `"mean"` for the expected level (scores 1 to K
-                unless the levels are numbers or booleans); `"linpred"` for x'beta plus the
-                offset, with a column for each cutpoint where there are non-parallel terms.
+                where the latent median falls; `"mean"` for the expected score, which is the mean
+                rank if the levels are text; `"linpred"` for x'beta plus the offset, with a column
+                for each cutpoint where there are non-parallel terms.
+            missing: Values of `newdata` to treat as missing, beside those that the fit was given.
         """
         if is_dask(newdata):
-            return lazy_predict(self._estimate, newdata, which)
-        return predict.predict(self._estimate, newdata, which)
+            return lazy_predict(self._estimate, newdata, which, missing)
+        return predict.predict(self._estimate, new_frame(newdata, missing), which)
 
     def predict_interval(
-        self, newdata: Any = None, which: str = "prob", alpha: float = 0.05
+        self, newdata: Any = None, which: str = "prob", alpha: float = 0.05, *, missing: Any = None
     ) -> pd.DataFrame:
         """Predictions with delta-method errors, as a long table with `row` and `level`.
 
         `which` is any kind but `"class"` and `"median"`. Limits stay within the possible range.
         """
-        return predict.predict_interval(self._estimate, newdata, which, alpha)
+        return predict.predict_interval(self._estimate, new_frame(newdata, missing), which, alpha)
 
-    def simulate(self, newdata: Any = None, seed: Any = 0) -> pd.Series:
+    def simulate(self, newdata: Any = None, seed: Any = 0, *, missing: Any = None) -> pd.Series:
         """Draw a response for each row. A fitted row is drawn as often as its frequency weight."""
-        return simulate.simulate(self._estimate, newdata, seed)
+        return simulate.simulate(self._estimate, new_frame(newdata, missing), seed)
 
     def wald_test(self, hypothesis: str | Sequence[str]) -> HypothesisTest:
-        """Test linear equations such as `"age = ed"` or `"age = 0, ed = 0.1"`, or a term's name."""
+        """Test linear equations such as `"age = ed"` or `"age = 0, ed = 0.1"`.
+
+        A term's name alone tests it together with the interactions that contain it.
+        """
         return wald.wald_test(self._estimate, hypothesis)
 
     def anova(self, test: str = "lr") -> pd.DataFrame:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ordreg.design.frames import new_frame
 from ordreg.errors import OrdregError
 from ordreg.estimation.mixed import MixedEstimate
 from ordreg.inference import random_intercept
@@ -84,10 +85,15 @@ class MixedFit(OrdinalFit):
         return super().wald_test(hypothesis)
 
     def predict(
-        self, newdata: Any = None, which: str = "prob", conditional: bool | str = False
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        conditional: bool | str = False,
+        *,
+        missing: Any = None,
     ) -> pd.DataFrame | pd.Series:
         """Predict as for any fit. `"linpred"` has the intercept only if `conditional` is True."""
-        return self._seen_as(conditional).predict(newdata, which)
+        return self._seen_as(conditional).predict(newdata, which, missing=missing)
 
     def predict_interval(
         self,
@@ -95,12 +101,14 @@ class MixedFit(OrdinalFit):
         which: str = "prob",
         alpha: float = 0.05,
         conditional: bool | str = False,
+        *,
+        missing: Any = None,
     ) -> pd.DataFrame:
         """Predictions with errors. For a known group they allow for its uncertain intercept."""
         seen = self._seen_as(conditional)
         if not conditional and isinstance(which, str) and which == "linpred":
             seen = self._seen_as("typical")
-        return seen.predict_interval(newdata, which, alpha)
+        return seen.predict_interval(newdata, which, alpha, missing=missing)
 
     def marginal_effects(
         self,
@@ -125,9 +133,9 @@ class MixedFit(OrdinalFit):
         """Average predictions as for any fit, in the population unless `conditional`."""
         return self._seen_as(conditional).average_predictions(at, by, which, alpha)
 
-    def simulate(self, newdata: Any = None, seed: Any = 0) -> pd.Series:
+    def simulate(self, newdata: Any = None, seed: Any = 0, *, missing: Any = None) -> pd.Series:
         """Draw a fresh intercept for each group, and then a response for each row."""
-        return simulate_groups(self._estimate, newdata, seed)
+        return simulate_groups(self._estimate, new_frame(newdata, missing), seed)
 
     def _seen_as(self, conditional: bool | str) -> OrdinalFit:
         return OrdinalFit(seen_as(self._estimate, conditional))

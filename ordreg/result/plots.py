@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from ordreg.design.frames import new_frame
 from ordreg.diagnostics import binned
 from ordreg.diagnostics.coefficients import coefficient_table
 from ordreg.diagnostics.curves import curves
@@ -11,6 +12,7 @@ from ordreg.diagnostics.latent import latent
 from ordreg.errors import OrdregError
 from ordreg.estimation.estimate import Estimate
 from ordreg.inference.margins import marginal_effects
+from ordreg.inference.predict import quantity_name
 from ordreg.report.plots import curves as curve_plots
 from ordreg.report.plots import effects as effect_plots
 from ordreg.report.plots import fit as fit_plots
@@ -86,13 +88,16 @@ class Plots:
         A number with four or more values in `at` or `by` becomes the x axis.
         """
         table = marginal_effects(self._estimate, terms, at, by, which, alpha)
-        return effect_plots.effects(table, self._estimate.description.response, which, ax)
+        description = self._estimate.description
+        quantity = quantity_name(description, which)
+        return effect_plots.effects(table, description.response, quantity, ax)
 
     def latent(
         self,
         newdata: Any = None,
         by: str | Sequence[str] | None = None,
         *,
+        missing: Any = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """The latent density, cut into levels by the thresholds.
@@ -100,12 +105,14 @@ class Plots:
         It is drawn at the means of the predictors, at their means in each group of `by`, or for
         each row of `newdata`.
         """
+        newdata = new_frame(newdata, missing)
         return curve_plots.latent_density(latent(self._estimate, newdata, by), ax)
 
     def calibration(
         self,
         newdata: Any = None,
         *,
+        missing: Any = None,
         bins: int | None = None,
         alpha: float = 0.05,
         ax: "Axes | None" = None,
@@ -115,6 +122,7 @@ class Plots:
         Each cutpoint gets a panel, unless `ax` is given to hold them all. By default the number
         of bins grows with the rows, from 3 to 20.
         """
+        newdata = new_frame(newdata, missing)
         return fit_plots.calibration(binned.calibration(self._estimate, newdata, bins, alpha), ax)
 
     def residuals(

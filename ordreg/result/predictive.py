@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from ordreg.design.frames import new_frame
 from ordreg.diagnostics.comparison import MultinomialComparison, compare_multinomial
 from ordreg.diagnostics.metrics import metrics
 from ordreg.diagnostics.residuals import residuals
@@ -46,7 +47,7 @@ class Predictive(Fit):
         """
         return residuals(self._estimate, kind, seed)
 
-    def metrics(self, newdata: Any = None) -> pd.Series:
+    def metrics(self, newdata: Any = None, *, missing: Any = None) -> pd.Series:
         """Measures of prediction, on the fitted rows or on new ones that hold the response.
 
         They are `nobs`, `accuracy`, `relative_accuracy` (over that of always guessing the
@@ -55,4 +56,4 @@ class Predictive(Fit):
         `mckelvey_zavoina_r2`. The last is NaN unless the model has one latent variable with a
         variance. New data are weighted if they have the fit's columns of weights.
         """
-        return metrics(self._estimate, newdata)
+        return metrics(self._estimate, new_frame(newdata, missing))

@@ -23,6 +23,7 @@ from ordreg.design.sample import (
     usable_rows,
     zero_weight_note,
 )
+from ordreg.design.screening import refuse_header_rows
 from ordreg.design.text import finite_numbers, refuse_case_twins, refuse_infinite
 from ordreg.design.weights import build_weighting
 from ordreg.engine.arrays import Floats, Ints, sum_at
@@ -43,7 +44,9 @@ class Raw(NamedTuple):
 
     @classmethod
     def of(cls, spec: Specification, frame: Frame) -> "Raw":
+        frame = frame.with_missing(spec.missing)
         columns = {name: frame.column(name) for name in spec.variables}
+        refuse_header_rows(columns)
         response, roles = read_response(spec.response, columns), read_roles(spec, frame)
         return cls(columns, response, roles, usable_rows([*columns.values(), response], roles)[0])
 
@@ -92,13 +95,14 @@ class Census:
         if spec.response.code is not None and n_usable:
             refuse_unless_rowwise(Factor.fit(spec.response, used.columns)[0], {})
         plain_response = spec.response.label if spec.response.code is None else None
+        repeats = raw.weights()[0]
         return cls(
             {
-                k: LabelCounts.of(c, raw.usable)
+                k: LabelCounts.of(c, repeats, raw.usable)
                 for k, c in raw.columns.items()
                 if k != plain_response
             },
-            LabelCounts.of(raw.response, raw.usable, frequency, weights, labelled=True),
+            LabelCounts.of(raw.response, repeats, raw.usable, frequency, weights, labelled=True),
             {c.name: 0 if c.is_complete else c.count_missing() for c in every},
             len(frame),
             len(frame if complete is None else complete),

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from ordreg.design.anchors import Anchor
 from ordreg.design.columns import Column
 from ordreg.design.distributed.partitions import Partitions, add_each
 from ordreg.design.distributed.tallies import MAX_LABELS
@@ -50,12 +51,12 @@ class _Examples:
 
 def learn_factors(
     partitions: Partitions, expressions: Sequence[Expression], response: Expression
-) -> dict[str, Factor]:
+) -> dict[Expression, Factor]:
     """The factors of expressions that are code. Pieces are what `Reader.columns` gives.
 
     It takes one pass, and one more for each transform that learns, in the most nested expression.
     """
-    factors: dict[str, Factor] = {}
+    factors: dict[Expression, Factor] = {}
     pending: dict[Expression, State] = {e: {} for e in (*expressions, response) if e.code}
     while pending:
         found = partitions.total(partial(_look, pending, response), add_each)
@@ -64,8 +65,29 @@ def learn_factors(
             if isinstance(answer, Request):
                 pending[expression] = {**known, answer.key: answer.learn(expression.label)}
             else:
-                factors[expression.label] = answer.factor()
+                factors[expression] = answer.factor()
     return factors
+
+
+def with_anchors(partitions: Partitions, factors: Mapping[str, Factor]) -> dict[str, Factor]:
+    """The factors of the scale terms, anchored by one more pass if any is numeric."""
+    numeric = [factor for factor in factors.values() if factor.levels is None]
+    if not numeric:
+        return dict(factors)
+    found = partitions.total(partial(_find_anchors, numeric), _add_anchors)
+    anchored = (factor.anchored(anchors) for factor, anchors in zip(numeric, found, strict=True))
+    return {**factors, **{factor.label: factor for factor in anchored}}
+
+
+def _find_anchors(
+    factors: Sequence[Factor], piece: tuple[Mapping[str, Column], Floats | None]
+) -> list[list[Anchor]]:
+    columns, counts = piece
+    return [factor.find_anchors(factor.evaluate(columns), counts) for factor in factors]
+
+
+def _add_anchors(first: list[list[Anchor]], second: list[list[Anchor]]) -> list[list[Anchor]]:
+    return [add_each(a, b) for a, b in zip(first, second, strict=True)]
 
 
 def _look(

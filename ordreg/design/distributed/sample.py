@@ -15,24 +15,22 @@ import pandas as pd
 
 from ordreg.design.columns import Column
 from ordreg.design.distributed.census import Census, Raw
-from ordreg.design.distributed.factors import learn_factors
+from ordreg.design.distributed.factors import learn_factors, with_anchors
 from ordreg.design.distributed.partitions import Partitions, add_each, dask_names
 from ordreg.design.distributed.tallies import LabelCounts, Tally
 from ordreg.design.factors import Factor
-from ordreg.design.formula import variables_of
 from ordreg.design.frames import Frame
 from ordreg.design.options import Options, Specification
 from ordreg.design.predictors import (
     Predictors,
+    Split,
     checked_moments,
     checked_variables,
     coded_like,
     refuse_identifiers,
-    refuse_lost_none,
-    split_columns,
 )
 from ordreg.design.response import ordered_response
-from ordreg.design.sample import Description, check_levels
+from ordreg.design.sample import Description, check_levels, screen
 from ordreg.design.terms import Design
 from ordreg.engine.arrays import Floats, Ints, sum_at
 from ordreg.engine.conditioning import Moments
@@ -103,31 +101,32 @@ def read_partitioned(formula: str, data: Any, options: Options) -> PartitionedSa
     roles = (options.freq_weights, options.sampling_weights, options.cluster, options.strata)
     frames = Partitions.of(data, [*spec.variables, *(name for name in roles if name is not None)])
     census = _checked_census(spec, frames)
-    levels, level_of, (counts, weights), level_notes = _levels(census.response, options)
+    declared = _declared_levels(census.response, options)
+    levels, level_of, (counts, weights), level_notes = _levels(census.response, declared)
     design = census.weighting(spec, counts.sum())
     variables, variable_notes = _variables(spec, census)
-    bare = {name: column.take(np.empty(0, dtype=int)) for name, column in variables.items()}
+    bare = {name: column.without_rows() for name, column in variables.items()}
     mean_weight = float(weights.sum() / counts.sum())
     reader = Reader(spec, bare | _response_variables(spec, census), level_of, mean_weight)
     location, spread = _designs(reader, frames, variables, census.n_usable)
     of_xw, of_z = frames.total(partial(_moments, reader, location, spread), add_each)
-    in_x, in_w, in_z, dropped = split_columns(location, of_xw, spread, of_z, spec.nonparallel)
-    designs = location.select(in_x), location.select(in_w), spread.select(in_z)
+    split = Split.of(location, of_xw, spread, of_z, spec.nonparallel)
     description = Description(
         spec,
-        Predictors(*designs, options.offset, bare),
+        split.predictors(variables, options.offset, spec.missing),
         levels,
+        declared.labels,
         counts,
         census.n_usable,
         design.n_clusters,
         None if design.strata is None else int(design.strata.max()) + 1,
-        (*census.notes(), *level_notes, *variable_notes, *dropped),
+        (*census.notes(), *level_notes, *variable_notes, *split.report()),
     )
     return PartitionedSample(
         description,
         frames,
         reader,
-        (of_xw.select(in_x), of_xw.select(in_w), of_z.select(in_z)),
+        split.moments,
         weights / mean_weight,
         None if options.offset is None else census.offset_sum / census.n_usable,
         None if census.groups is None else census.groups.index,
@@ -141,21 +140,25 @@ def _checked_census(spec: Specification, frames: Partitions) -> Census:
         raise DataError("The data have no rows.")
     for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
         factor.refuse_outside_rows(census.n_rows)
-    for name in variables_of(spec.terms + spec.scale):
-        refuse_lost_none(census.variables[name].tally())
+    tallies = {name: counts.tally() for name, counts in census.variables.items()}
+    screen(spec, {spec.response.label: census.response.tally(), **tallies}, None, ordered=True)
     if census.n_usable == 0:
         raise DataError(f"No rows are left to fit. {' '.join(census.notes())}")
     return census
 
 
-def _levels(
-    found: LabelCounts, options: Options
-) -> tuple[tuple[Hashable, ...], dict[Hashable, int], Floats, list[str]]:
-    """The levels, each label's level, the levels' observations and weights (2, K), and notes."""
+def _declared_levels(found: LabelCounts, options: Options) -> Column:
+    """The level of each of the response's labels."""
     if found.lumped:
         raise found.too_many()
+    return ordered_response(found.tally(), options.levels)
+
+
+def _levels(
+    found: LabelCounts, response: Column
+) -> tuple[tuple[Hashable, ...], dict[Hashable, int], Floats, list[str]]:
+    """The levels, each label's level, the levels' observations and weights (2, K), and notes."""
     assert found.sums is not None
-    response = ordered_response(found.tally(), options.levels)
     _, usable, *sums = np.array(list(found.sums.values())).T
     kept = np.flatnonzero(usable)
     response = Tally(
@@ -179,7 +182,7 @@ def _variables(spec: Specification, census: Census) -> tuple[dict[str, Column], 
     for name, column in checked.items():
         if census.variables[name].lumped and not column.is_numeric:
             raise census.variables[name].too_many()
-    return {k: c.plain() if isinstance(c, Tally) else c for k, c in checked.items()}, notes
+    return checked, notes
 
 
 def _response_variables(spec: Specification, census: Census) -> dict[str, Column]:
@@ -193,7 +196,7 @@ def _response_variables(spec: Specification, census: Census) -> dict[str, Column
                 f"The partitions have different categories for {counts.name!r}, so "
                 f"{spec.response.label} could differ between them. Call .categorize() first."
             )
-    return {c.name: c.usable_tally().plain().take(np.empty(0, dtype=int)) for c in found}
+    return {c.name: c.usable_tally().without_rows() for c in found}
 
 
 def _designs(
@@ -201,12 +204,18 @@ def _designs(
 ) -> list[Design]:
     """The designs of the location and of the scale, whose columns may still be collinear."""
     spec = reader.spec
-    every = {f.label: f for term in spec.terms + spec.scale for f in term.factors}
-    factors = {k: Factor.fit(f, variables)[0] for k, f in every.items() if f.code is None}
-    factors |= learn_factors(frames.then(reader.columns), list(every.values()), spec.response)
-    designs = [
-        Design.of(terms, {f.label: factors[f.label] for term in terms for f in term.factors})
+    pieces = frames.then(reader.columns)
+    every = list({f: None for term in spec.terms + spec.scale for f in term.factors})
+    labels = {k: c.plain() if isinstance(c, Tally) else c for k, c in variables.items()}
+    factors = {f: Factor.fit(f, labels)[0] for f in every if f.code is None}
+    factors |= learn_factors(pieces, every, spec.response)
+    of_location, of_scale = (
+        {f.label: factors[f] for term in terms for f in term.factors}
         for terms in (spec.terms, spec.scale)
+    )
+    designs = [
+        Design.of(spec.terms, of_location, spec.nonparallel),
+        Design.of(spec.scale, with_anchors(pieces, of_scale)),
     ]
     for design in designs:
         refuse_identifiers(design, n_rows)

@@ -6,11 +6,14 @@ row for each label, which counts that row as often as the data hold it.
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import islice
+from operator import add
 
 import numpy as np
 import pandas as pd
 
+from ordreg.design.codes import Ends
 from ordreg.design.columns import Column, Kind, number_in, read_series
 from ordreg.design.text import not_numbers
 from ordreg.engine.arrays import Bools, Floats, Ints
@@ -24,6 +27,19 @@ _NUMERIC = ("number", "boolean")
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Tally(Column):
     repeats: Ints
+    known_ends: Ends | None = None  # of numbers, which are not listed
+
+    @property
+    def extent(self) -> tuple[float, float]:
+        values = self.ends(None).values
+        return (values[0], values[-1]) if len(values) else (0.0, 0.0)
+
+    def ends(self, frequency: Floats | None) -> Ends:
+        return self.known_ends or Ends.of(self.values, self.repeats.astype(float))
+
+    def count_of(self, number: float) -> int:
+        ends = self.ends(None)
+        return int(ends.counts[ends.values == number].sum())
 
     def counts(self) -> Ints:
         return np.bincount(self.values + 1, self.repeats, len(self.labels) + 1)[1:].astype(np.int64)
@@ -50,14 +66,25 @@ class LabelCounts:
     n_missing: int
     varies: bool = False  # the partitions declare different categories
     lumped: bool = False  # text with so many numbers that only some are listed
+    ends: Ends | None = None  # of numbers
 
     @classmethod
     def of(
-        cls, column: Column, usable: Ints | None, *weights: Floats | None, labelled: bool = False
+        cls,
+        column: Column,
+        frequency: Floats | None,
+        usable: Ints | None,
+        *weights: Floats | None,
+        labelled: bool = False,
     ) -> "LabelCounts":
-        """`weights` are of the usable rows. Numbers are counted by value only if `labelled`."""
+        """`frequency` is of all rows, and `weights` are of the usable ones.
+
+        Numbers are counted by value only if `labelled`.
+        """
         n_missing = 0 if column.is_complete else column.count_missing()
         counts = cls(column.name, column.kind, None, len(column) - n_missing, n_missing)
+        if (numbers := column.as_numbers()).is_numeric:
+            counts = replace(counts, ends=numbers.ends(frequency))
         if column.is_numeric and not labelled:
             return counts
         column = column.labelled()
@@ -70,8 +97,10 @@ class LabelCounts:
         # A partition without a value says nothing about the kind.
         known = [part for part in (self, other) if part.n_present or part.sums]
         merged = self._merged(other) if len(known) == 2 else (known or [self])[0]
+        ends = [part.ends for part in (self, other) if part.ends is not None]
         return replace(
             merged,
+            ends=reduce(add, ends) if ends else None,
             n_present=self.n_present + other.n_present,
             n_missing=self.n_missing + other.n_missing,
         )
@@ -86,7 +115,14 @@ class LabelCounts:
             if self.kind in ("categorical", "ordered"):
                 values = values.astype(pd.CategoricalDtype(labels, self.kind == "ordered"))
             column, repeats = read_series(values, self.name), [s[0] for s in self.sums.values()]
-        tally = Tally(**vars(column), repeats=np.array([*repeats, self.n_missing], dtype=np.int64))
+        tally = Tally(
+            column.name,
+            column.kind,
+            column.values,
+            column.labels,
+            repeats=np.array([*repeats, self.n_missing], dtype=np.int64),
+            known_ends=self.ends,
+        )
         return tally if self.n_missing else tally.take(slice(-1))
 
     def usable_tally(self) -> Tally:

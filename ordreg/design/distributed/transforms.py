@@ -10,11 +10,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from formulaic.transforms import TRANSFORMS
-from formulaic.utils.stateful_transforms import stateful_transform
 
 from ordreg.design.columns import Column
 from ordreg.design.expressions import Expression
+from ordreg.design.transforms import FUNCTIONS, check_width
 from ordreg.engine.arrays import Floats
 from ordreg.engine.sketch import Sketch
 from ordreg.errors import DataError, OrdregError
@@ -22,7 +21,7 @@ from ordreg.errors import DataError, OrdregError
 State = dict[str, Any]
 
 _SCALINGS = ("center", "scale", "standardize")
-_SPLINES = ("bs", "cr", "cs", "cc")
+_SPLINES = ("bs", "cr", "cs", "cc", "ns", "rcs")
 _LEARNERS = (*_SCALINGS, *_SPLINES, "poly")
 
 
@@ -48,7 +47,7 @@ class Request:
             if self.function in _SPLINES:
                 state: State = {}
                 ends = np.array([self.sketch.low, self.sketch.high])
-                TRANSFORMS[self.function](ends, **self.arguments, _state=state)
+                FUNCTIONS[self.function](ends, **self.arguments, _state=state)
                 return state
             return self._scaling() if self.function in _SCALINGS else self._polynomial()
         except (ValueError, TypeError) as error:
@@ -93,24 +92,27 @@ def next_request(
 
 
 def _stopper(name: str, label: str, counts: Floats | None) -> Callable[..., Any]:
-    original = TRANSFORMS[name]
+    original = FUNCTIONS[name]
 
     def stop(data: Any, *args: Any, _state: State, **keywords: Any) -> Any:
-        bound = inspect.signature(original).bind(data, *args, **keywords)
+        bound = inspect.signature(original).bind(data, *args, _state=_state, **keywords)
         bound.apply_defaults()
         arguments = {k: v for k, v in list(bound.arguments.items())[1:] if k != "_state"}
-        if _state or arguments.get("raw"):
+        stated_knots = name == "rcs" and np.ndim(arguments["knots"])
+        if _state or arguments.get("raw") or stated_knots:
             return original(data, *args, _state=_state, **keywords)
-        if arguments.get("df") is not None or isinstance(arguments.get("constraints"), str):
+        by_quantiles = name == "rcs" or arguments.get("df") is not None
+        if by_quantiles or isinstance(arguments.get("constraints"), str):
             raise DataError(
                 f"{label} needs all rows at once, to place its knots or centre its columns. With "
                 f"a Dask frame, state the knots and no df, as in {name}(x, knots=[30, 45, 60])."
             )
         size = arguments["degree"] + 1 if name == "poly" else 2
+        check_width(size - 1)
         _state["request"] = name, arguments, Sketch.of(_one_column(data, label), size, counts)
         raise _Stopped
 
-    return stateful_transform(stop)
+    return stop
 
 
 def _one_column(data: Any, label: str) -> Floats:

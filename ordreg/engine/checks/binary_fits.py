@@ -66,7 +66,7 @@ def fit_cutpoints(
     looser = LONG_DATA_LOOSER if len(y) >= LONG_DATA else 1.0
 
     def fit(j: int) -> BinaryFit:
-        halves = MemoryBlocks(tuple(_dichotomised(block, j) for block in blocks))
+        halves = MemoryBlocks(tuple(_dichotomised(block, j) for block in blocks), len(y))
         problem = Problem(binary, halves, np.add.reduceat(totals, [0, j + 1]))
         with suppress(ConvergenceError, SeparationError):
             solution = solve(problem, binary.point(starts[j]), looser=looser)

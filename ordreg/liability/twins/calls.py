@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ordreg.design.frames import read_frame
 from ordreg.errors import OrdregError, check_choice, check_flag
 from ordreg.liability.twins.estimates import TwinEstimates
 from ordreg.liability.twins.fits import MODELS, TwinFits
@@ -22,6 +23,7 @@ def twin(
     dz: Any = None,
     order: str | None = None,
     levels: Any = None,
+    missing: Any = None,
     freq_weights: str | None = None,
     thresholds: Any = None,
     ascertainment: str | None = None,
@@ -44,6 +46,8 @@ def twin(
             equal thresholds. By default a pair's first row is its first twin.
         levels: The trait's order, lowest first; a tuple merges levels. For two traits, one list
             for both or a dict by name.
+        missing: Values to treat as missing: one list for the traits, the covariates and the
+            zygosity, or a dict of lists by column.
         freq_weights: A column that counts identical pairs.
         thresholds: Fixed thresholds, which hold where the covariates are zero. For two traits,
             one list for both or a dict by name.
@@ -72,7 +76,7 @@ def twin(
     options = TwinOptions(
         pair, zygosity, mz, dz, order, levels, freq_weights, thresholds, ascertainment, affected
     )
-    return _fit(sample_of_rows(formula, data, options), letters, bounded)
+    return _fit(sample_of_rows(formula, read_frame(data, missing), options), letters, bounded)
 
 
 def twin_table(

@@ -7,6 +7,7 @@ import numpy as np
 
 from ordreg.design.columns import Column
 from ordreg.design.formula import Term
+from ordreg.design.missing import Missing
 from ordreg.design.predictors import learn_predictors
 from ordreg.engine.arrays import Floats
 from ordreg.engine.conditioning import Moments
@@ -30,12 +31,13 @@ def read_covariates(
     traits: Sequence[Column],
     weights: Floats,
     fixed: Sequence[Floats | None],
+    missing: Missing,
 ) -> tuple[Floats, Covariates, tuple[str, ...]]:
     """From the usable rows: conditioned columns (rows, p), their description, and notes."""
     none = np.empty((len(weights), 0)), Covariates()
     if not terms:
         return *none, ()
-    learned = learn_predictors(columns, len(weights), terms, frequency=weights)
+    learned = learn_predictors(columns, len(weights), terms, missing, frequency=weights)
     names = learned.predictors.x.names
     if not names:
         return *none, learned.notes

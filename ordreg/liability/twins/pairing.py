@@ -57,7 +57,7 @@ def read_pairing(
     by_row, facts = _zygosities(frame.column(zygosity).labelled(), mz, dz)
     weight = np.ones(len(sizes))
     if freq_weights is not None:
-        counts = read_counts(frame.column(freq_weights))
+        counts = read_counts(frame.as_design_columns().column(freq_weights))
         weight = _agreed(ids, counts, f"the weight {freq_weights!r}, which counts identical pairs")
     twin = _row_order(ids) if order is None else _given_order(ids, read_groups(frame, order))
     return Pairing(ids, twin, _agreed(ids, by_row, f"the zygosity {zygosity!r}"), weight, facts)
@@ -116,8 +116,8 @@ def _zygosities(column: Column, mz: Any, dz: Any) -> tuple[Floats, tuple[tuple[s
         raise DataError(
             f"The zygosity {column.name!r} holds {column.cells(np.flatnonzero(unknown))}, not "
             "known as MZ or DZ. Name the values with mz= and dz=, as in "
-            f"mz=[{listing(likely or ['MZM', 'MZF'], 20)}], and set an "
-            "unknown zygosity to NaN to leave those pairs out."
+            f"mz=[{listing(likely or ['MZM', 'MZF'], 20)}], and name an "
+            "unknown zygosity in missing= to leave those pairs out."
         )
     read = ", and ".join(
         f"{name} is {listing(labels[i] for i in np.flatnonzero(which))}"

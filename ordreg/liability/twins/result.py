@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from ordreg.errors import OrdregError, check_choice, check_fraction
+from ordreg.errors import UnavailableError, check_choice, check_fraction
 from ordreg.liability.twins.estimates import TwinEstimates
 from ordreg.liability.twins.summary import COMPONENT_NAMES, pair_counts, twin_document
 from ordreg.liability.twins.tests import compare_models, threshold_test
 from ordreg.report.document import Document
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots.shares import plot_shares
-from ordreg.report.render import Printable
+from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -62,7 +62,7 @@ class TwinResult(Printable):
         correlation is NaN, or is not inside (-1, 1).
         """
         if len(self._estimates.traits) == 1:
-            raise _OneTrait("cross_trait needs two traits, as in twin('y1 + y2 ~ 1', ...).")
+            raise UnavailableError("cross_trait needs two traits, as in twin('y1 + y2 ~ 1', ...).")
         return self._estimates.cross_trait(self._alpha)
 
     @property
@@ -177,7 +177,3 @@ class TwinResult(Printable):
 
     def _document(self) -> Document:
         return twin_document(self._estimates, self._alpha)
-
-
-class _OneTrait(OrdregError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and a notebook's completion work."""

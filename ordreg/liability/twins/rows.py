@@ -6,11 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from ordreg.design import screening
 from ordreg.design.columns import Column, clean_label, positions_in
 from ordreg.design.formula import Formula, parse_formula, variables_of
-from ordreg.design.frames import Frame, read_frame
-from ordreg.design.predictors import refuse_lost_none
-from ordreg.design.sample import check_levels, missing_note, read_response
+from ordreg.design.frames import Frame
+from ordreg.design.missing import Missing
+from ordreg.design.predictors import plain_variables, refuse_lost_none
+from ordreg.design.sample import check_levels, missing_note, read_response, suspects_in
 from ordreg.engine.arrays import Bools, Floats, Ints
 from ordreg.engine.twins.pairs import Pairs, affected_regions
 from ordreg.errors import DataError, listing, plural
@@ -37,18 +39,20 @@ class TwinOptions:
     affected: Any
 
 
-def sample_of_rows(text: str, data: Any, options: TwinOptions) -> TwinSample:
+def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     """A twin is left out for a missing covariate or for having no response; the co-twin stays."""
-    frame, o = read_frame(data), options
+    o = options
     formula = _formula(text, frame, [o.pair, o.zygosity, o.order, o.freq_weights])
     pairing = read_pairing(frame, o.pair, o.zygosity, o.mz, o.dz, o.order, o.freq_weights)
     names = [response.label for response in formula.responses]
     columns = {name: frame.column(name) for name in variables_of(formula.responses + formula.terms)}
+    orders = _by_trait("levels", o.levels, names)
+    _screen(
+        formula, columns, orders, np.append(pairing.weight, 0)[pairing.ids.values], frame.missing
+    )
     traits = [read_response(response, columns) for response in formula.responses]
-    traits = on_shared_scales(traits, _by_trait("levels", o.levels, names))
+    traits = on_shared_scales(traits, orders)
     columns = {name: columns[name] for name in variables_of(formula.terms)}
-    for column in columns.values():
-        refuse_lost_none(column)
     usable, notes = _usable(pairing, traits, list(columns.values()), o)
     affected = _affected(traits[0], o.affected) if o.ascertainment else 0
     unaffected = traits[0].labels[:affected]
@@ -65,7 +69,9 @@ def sample_of_rows(text: str, data: Any, options: TwinOptions) -> TwinSample:
         raise unidentified()
     weights = pairing.weight[pairing.ids.values[rows]]
     columns = {name: column.take(rows) for name, column in columns.items()}
-    x, covariates, dropped = read_covariates(formula.terms, columns, traits, weights, fixed)
+    x, covariates, dropped = read_covariates(
+        formula.terms, columns, traits, weights, fixed, frame.missing
+    )
     pairs = _pairs(pairing, rows, traits, x).distinct()
     _refuse_unpaired(pairs, names)
     regions, facts = [], pairing.facts
@@ -97,6 +103,25 @@ def _formula(text: str, frame: Frame, roles: list[str | None]) -> Formula:
     for factor in (*formula.responses, *(f for term in formula.terms for f in term.factors)):
         factor.refuse_outside_rows(len(frame))
     return formula
+
+
+def _screen(
+    formula: Formula,
+    columns: Mapping[str, Column],
+    orders: list[Any],
+    counts: Floats,
+    missing: Missing,
+) -> None:
+    screening.refuse_header_rows(columns)
+    suspects = [
+        found
+        for trait, levels in zip(formula.responses, orders, strict=True)
+        for found in suspects_in(trait, columns, counts, levels)
+    ]
+    suspects += [screening.in_predictor(columns[k], counts) for k in plain_variables(formula.terms)]
+    screening.refuse_suspects(suspects, missing, columns)
+    for name in variables_of(formula.terms):
+        refuse_lost_none(columns[name], missing)
 
 
 def _by_trait(option: str, value: Any, names: list[str]) -> list[Any]:

@@ -32,6 +32,7 @@ _QUANTITIES = {
     "cumprob": "P({} \N{LESS-THAN OR EQUAL TO} level)",
     "exceedance": "P({} \N{GREATER-THAN OR EQUAL TO} level)",
     "mean": "the mean of {}",
+    "mean rank": "the mean rank of {}",
 }
 
 
@@ -41,7 +42,7 @@ def effects(table: pd.DataFrame, response: str, which: str, ax: "Axes | None") -
     along = _axis_variable(table, keys)
     groups = [key for key in keys if key != along]
     # Colour carries the groups, unless curves need it for the levels; then groups get panels.
-    by_level = along is not None and which != "mean"
+    by_level = along is not None and not which.startswith("mean")
     parts = list(_split(table, _CONTRAST + groups * by_level))
     if len(parts) > (MAX_PANELS if ax is None else 1):
         limit = f"the limit is {MAX_PANELS}" if ax is None else "ax= holds one"
