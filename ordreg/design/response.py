@@ -224,7 +224,7 @@ def _refuse_total_row(column: Column) -> None:
     # The largest of a few small counts is often their sum by chance.
     if counts[-1] > 1 or counts.sum() < 20 or counts[:-1] @ (others != 0) < 10:
         return
-    if float(top) > 3 * others[-1] and np.isclose(others @ counts[:-1], float(top)):
+    if float(top) > 3 * np.abs(others).max() and np.isclose(others @ counts[:-1], float(top), atol=0):
         raise DataError(
             f"One row of {column.name!r} holds {top}, the sum of all the others: the data seem to "
             "include a row of totals. Remove it, or confirm the levels with levels=."
