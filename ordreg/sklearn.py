@@ -1,6 +1,7 @@
 """A scikit-learn classifier and scorer for ordered classes."""
 
-from collections.abc import Sequence
+import traceback
+from collections.abc import Iterator, Sequence
 from numbers import Real
 from typing import Any
 
@@ -127,7 +128,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         fitted = fit_arrays(X, level_of[codes], weights, link, float(self.alpha), self._names())
         self.classes_, self.levels_, self._order, self._link = classes, classes[order], order, link
         self.coef_, self.thresholds_, self.n_iter_ = fitted
-        if levels is None and _may_be_codes(classes):
+        if _may_be_codes(classes) and (self.levels is None or levels is not self.levels):
             _warn_if_out_of_order(X @ self.coef_, level_of[codes], weights)
         return self
 
@@ -215,6 +216,12 @@ class RankedProbabilityScorer:
         codes, seen = pd.factorize(np.ravel(y))
         if (codes < 0).any():
             raise DataError("y has missing values. Leave those rows out.")
+        own = next(_classifiers_within(estimator), None)
+        if own is not None and own.missing is not None:
+            named = Missing.of(own.missing, own.missing if isinstance(own.missing, dict) else ())
+            used = ~named.applied(read_values(np.ravel(y), "y")).missing()
+            p, (codes, seen) = p[used], pd.factorize(np.ravel(y)[used])
+            sample_weight = None if sample_weight is None else np.asarray(sample_weight)[used]
         labels = list(dict.fromkeys([*classes, *seen]))
         ranks = _ranks(labels, y, _order_within(estimator, labels), Missing())
         rank = dict(zip(labels, ranks.argsort().argsort(), strict=True))
@@ -244,20 +251,26 @@ rps_scorer = RankedProbabilityScorer()
 """The scorer to pass as `scoring=`."""
 
 
-def _order_within(estimator: Any, labels: list[Any]) -> Sequence[Any] | None:
-    """The order that an `OrdinalClassifier` gives these labels, however deeply it is wrapped."""
+def _classifiers_within(estimator: Any) -> Iterator[OrdinalClassifier]:
+    """Each `OrdinalClassifier` in an estimator, however deeply it is wrapped."""
     parts = [estimator]
     for part in parts:
         if isinstance(part, OrdinalClassifier):
-            if set(getattr(part, "levels_", ())) == set(labels):
-                return list(part.levels_)
-            if part.levels is not None:
-                return part.levels
+            yield part
         elif isinstance(part, list | tuple):
             parts += part
         elif hasattr(part, "predict_proba"):
             # Fitted parts, whose names end in an underscore, know more than their templates.
             parts += [getattr(part, name) for name in _PARTS if hasattr(part, name)]
+
+
+def _order_within(estimator: Any, labels: list[Any]) -> Sequence[Any] | None:
+    """The order that an `OrdinalClassifier` gives these labels."""
+    for classifier in _classifiers_within(estimator):
+        if set(getattr(classifier, "levels_", ())) == set(labels):
+            return list(classifier.levels_)
+        if classifier.levels is not None:
+            return classifier.levels
     return None
 
 
@@ -299,7 +312,7 @@ def _as_coded(levels: Sequence[Any] | None, labels: np.ndarray) -> Sequence[Any]
     classes = np.unique(labels)
     if classes[0] < 0 or classes[-1] >= len(levels) or any(np.ndim(level) for level in levels):
         return levels
-    if -1 not in positions_among_levels(classes.tolist(), levels):
+    if -1 not in positions_among_levels(classes.tolist(), levels) or not _called_with_codes():
         return levels
     if classes[-1] < len(levels) - 1:
         raise DataError(
@@ -307,6 +320,15 @@ def _as_coded(levels: Sequence[Any] | None, labels: np.ndarray) -> Sequence[Any]
             "so which code is which level is not known. List only the levels that y has."
         )
     return np.argsort(np.argsort(levels)).tolist()
+
+
+def _called_with_codes() -> bool:
+    """Whether the caller is one of scikit-learn's tools that code labels. They leave no mark."""
+    return any(
+        str(frame.f_globals.get("__name__")).startswith("sklearn.ensemble")
+        or frame.f_code.co_name == "_fit_and_predict"  # of cross_val_predict
+        for frame, _ in traceback.walk_stack(None)
+    )
 
 
 def _warn_if_out_of_order(latent: Floats, y: Ints, weights: Floats | None) -> None:

@@ -141,7 +141,12 @@ def test_a_scale_test_is_of_the_fit_that_it_suggests(term):
     ("name", "formula", "options", "llf"),
     [
         ("Stat2Data/FruitFlies", "Partners ~ Type + Sleep + Thorax", {"scale": "Type"}, -69.13),
-        ("openintro/daycare_fines", "center ~ children + week + late_pickups", {"link": "cauchit"}, -432.41),
+        (
+            "openintro/daycare_fines",
+            "center ~ children + week + late_pickups",
+            {"link": "cauchit"},
+            -432.41,
+        ),
     ],
 )
 def test_the_highest_of_several_maxima(name, formula, options, llf, copies):

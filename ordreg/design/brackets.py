@@ -22,6 +22,7 @@ _FORMS = {
     rf"{_UNIT}|[(\[]{_NUMBER}, ?{_NUMBER}[)\]]",
     "exactly": rf"{_NUMBER}{_UNIT}",
 }
+_FREQUENCY = re.compile(r"\b(time|day|a|per)\b|/")
 _SIGNS = re.compile(r"[$\u20ac\u00a3\u00a5%]")
 
 
@@ -44,6 +45,11 @@ def bracket_ranks(labels: Sequence[Hashable]) -> list[int] | None:
     units = frozenset().union(*(bracket.units for bracket in brackets))
     if len(units) > 1 or all(bracket.low == bracket.high for bracket in brackets):
         return None
+    # "Never" is 0 times, but after "1-2 years" it may be the longest wait.
+    if "never" in map(fold, labels) and not any(map(_FREQUENCY.search, units)):
+        return None
+    if any(bracket[:2] == (0, 0) for bracket in brackets):  # beside 0, "<5" starts from there
+        brackets = [b._replace(low=0) if b.low == -math.inf and b.high > 0 else b for b in brackets]
     ordered = sorted(bracket[:2] for bracket in brackets)
     if any(below[1] > above[0] or below == above for below, above in pairwise(ordered)):
         return None
@@ -53,6 +59,8 @@ def bracket_ranks(labels: Sequence[Hashable]) -> list[int] | None:
 
 def _read(label: Hashable) -> _Bracket | None:
     text = _SIGNS.sub("", fold(label)).strip()
+    text = re.sub(r"^[(\[]-inf, ?(.+)[)\]]$", r"<\1", text)  # as pd.cut writes open ends
+    text = re.sub(r"^[(\[](.+), ?inf[)\]]$", r">\1", text)
     if text in ("none", "never"):
         return _Bracket(0, 0, frozenset())
     if not any(map(str.isdigit, text)):
@@ -67,9 +75,10 @@ def _from_parts(form: str, parts: list[str]) -> _Bracket | None:
     numbers = [part for part in parts if re.fullmatch(_NUMBER, part)]
     # "1 time a week" and "2-3 times a week" are in one unit.
     units = frozenset(re.sub(r"s\b", "", part) for part in parts if part not in numbers)
-    if numbers[-1].endswith("k") and re.fullmatch(r"\d{1,3}", numbers[0]):  # as in 10-20k
-        numbers[0] += "k"
     values = [float(number.replace(",", "").replace("k", "e3")) for number in numbers]
+    if numbers[-1].endswith("k") and re.fullmatch(r"\d{1,3}", numbers[0]):
+        in_thousands = 1000 * values[0] <= values[-1]  # as in 10-20k, but not 500-1k
+        values[0] *= 1000 if in_thousands else 1
     low = -math.inf if form == "below" else values[0]
     high = math.inf if form == "above" else values[-1]
     return _Bracket(low, high, units) if low <= high else None

@@ -24,7 +24,6 @@ from ordreg.errors import DataError, as_list, listing
 
 _BLOCK_BYTES = 2**24
 _LEAST_WIDTH = 8
-_MOST_SUSPECTS = 20
 _ALL = "candidates"
 _FORMS = "a frame, a list of the data's columns, or an array of rows by candidates"
 
@@ -64,12 +63,17 @@ class Candidates:
         native, names = self.source.native, self.source.names[start:stop]
         if not isinstance(native, pd.DataFrame):
             frame = self.source.with_missing(self.missing)
-            return np.array([finite_numbers(frame.column(name)) for name in names]).T
+            return np.array([self._numbers(frame.column(name)) for name in names]).T
         block = native.iloc[:, start:stop]
         if all(isinstance(d, np.dtype) and d.kind in "iuf" for d in set(block.dtypes)):
             return block.to_numpy()
         columns = (read_series(block.iloc[:, j], name) for j, name in enumerate(names))
-        return np.array([finite_numbers(self.missing.applied(column)) for column in columns]).T
+        return np.array([self._numbers(self.missing.applied(column)) for column in columns]).T
+
+    def _numbers(self, column: Column) -> Floats:
+        if not column.is_numeric:
+            screening.refuse_suspects([screening.in_predictor(column, None)], self.missing, ())
+        return finite_numbers(column)
 
     def _each_lazily(
         self, function: Callable[..., Any], done: Callable[..., None], width: int
@@ -268,7 +272,7 @@ class Cleaner:
         return g, n_missing
 
     def suspects(self, raw: np.ndarray, names: pd.Index) -> dict[str, list[Hashable]]:
-        """The values that look like codes for missing, for the first few candidates with any."""
+        """What looks like a code for missing: by candidate, and for all if that is safe."""
         if self.missing.everywhere in ((), ("",)):
             return {}
         lows, highs = np.fmin.reduce(raw, axis=1), np.fmax.reduce(raw, axis=1)
@@ -279,8 +283,10 @@ class Cleaner:
             column = self.missing.applied(Column(str(names[j]), "number", raw[j].astype(float)))
             if not self.missing.all_real(column.name) and (codes := self._codes_in(column)):
                 found[column.name] = codes
-            if len(found) == _MOST_SUSPECTS:
-                break
+        codes = sorted({code for values in found.values() for code in values})  # type: ignore[type-var]
+        holders = np.count_nonzero(np.isin(raw, np.array(codes)).any(axis=1)) if found else -1
+        if holders == len(found):  # no candidate holds these as real values
+            found[_ALL] = codes
         return found
 
     def _codes_in(self, column: Column) -> list[Hashable]:
@@ -296,7 +302,16 @@ def refuse_codes(found: Mapping[str, list[Hashable]], missing: Any) -> None:
     """`missing` is the scan's own option, to which the suggested one adds."""
     if not found:
         return
-    codes = sorted({code for values in found.values() for code in values})  # type: ignore[type-var]
+    if _ALL not in found:
+        declared = Missing.of(missing, missing if isinstance(missing, Mapping) else ())
+        names = [_ALL] if declared.everywhere else []
+        raise DataError(
+            f"The candidates {listing(found, 3)} hold what looks like a code for missing. To "
+            f"treat it so, pass:\n\n    {declared.call_with(found, names)}\n\nFor a candidate "
+            "whose values are all real, make its list empty."
+        )
+    found = dict(found)
+    codes = found.pop(_ALL)
     paste = dict(missing) if isinstance(missing, Mapping) else {}
     if not paste and pd.api.types.is_list_like(missing):
         text = as_list([*missing, *codes])

@@ -19,13 +19,19 @@ _NINES |= {99.9, 99.99, 999.9, 999.99, 9999.9, 9999.99}
 _REPEATED = {int(digit * k) for digit in "678" for k in range(2, 9)}
 _HIGH_CODES = _ONE_DIGIT | _NINES | _REPEATED
 _LOW_CODES = {-code for code in (*range(1, 7), *_HIGH_CODES)}
+# These are codes only beside a usual one, as in 95 and 99, or far below all other values.
+_HIGH_COMPANIONS = {10**k - less for k in range(2, 7) for less in range(5, 11)}
+_LOW_COMPANIONS = {*range(-100, -9), -1_000, -10_000} - _LOW_CODES
+_MOST_CODES = 6  # in a group that has a companion
 _HUGE = 1e9  # fill values such as 1e20 are this far out, in units of the other values' range
 
 
 def is_usual_code(value: float) -> bool:
     """Whether files often use this number for a missing value."""
     value = round(float(value), 4)  # as a float32 column holds 99.9
-    return value in _HIGH_CODES or value in _LOW_CODES or _HUGE <= abs(value) < np.inf
+    if value in _HIGH_CODES or value in _LOW_CODES or value in _LOW_COMPANIONS:
+        return True
+    return _HUGE <= abs(value) < np.inf
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,21 +78,33 @@ class Ends:
 
 
 def _count_high_codes(values: Floats, counts: Floats, total: float) -> int:
-    run = _leading(values[::-1], _HIGH_CODES)
+    run = _leading(values[::-1], _HIGH_CODES | _HIGH_COMPANIONS)
     for count in range(min(run, len(values) - 2), 0, -1):
         real, codes = values[:-count], values[-count:]
         n_coded, gap = counts[-count:].sum(), codes[0] - real[-1]
         spacing = np.diff(real[-_NEIGHBOURS:]).max()
-        if codes[0] in _ONE_DIGIT:
+        far = gap > real[-1] - real[0] and gap > 3 * spacing
+        if _looks_designed(real, codes, counts):
+            found = False
+        elif _HIGH_COMPANIONS.intersection(codes):
+            found = far and count <= _MOST_CODES and codes[-1] in _NINES
+        elif codes[0] in _ONE_DIGIT:
             found = _follows_a_short_scale(real, codes, counts[-count - 1], n_coded, total)
         elif codes[-1] in _NINES:
-            far = gap > real[-1] - real[0] and gap > 3 * spacing
             found = far or (n_coded >= 5 and gap > 4 * spacing)
         else:
             found = n_coded >= 2 and gap > 2 * (real[-1] - real[0]) and gap > 3 * spacing
         if found:
             return count
     return 0
+
+
+def _looks_designed(real: Floats, codes: Floats, counts: Floats) -> bool:
+    """Whether these are doses or times, such as 0, 2, 4, 8, 24 and 96, all about as common."""
+    answers = real[0] == 1 and (np.diff(real) == 1).all()
+    near = codes[-1] - real[-1] <= 5 * (real[-1] - real[0])
+    balanced = counts.min() >= 3 and counts.max() <= 1.6 * counts.min()
+    return bool(len(codes) == 1 and 3 <= len(real) <= 10 and near and balanced and not answers)
 
 
 def _follows_a_short_scale(
@@ -108,17 +126,30 @@ def _follows_a_short_scale(
 
 
 def _count_low_codes(values: Floats, counts: Floats) -> int:
-    run = _leading(values, _LOW_CODES)
+    run = _leading(values, _LOW_CODES | _LOW_COMPANIONS)
     for count in range(min(run, len(values) - 2), 0, -1):
         codes, real = values[:count], values[count:]
         gap, spacing = real[0] - codes[-1], np.diff(real[:_NEIGHBOURS]).max()
-        if real[0] < 0:
+        if _LOW_COMPANIONS.intersection(codes):
+            found = real[0] >= 0 and _hold_codes_and_companions(codes, real, counts, spacing)
+        elif real[0] < 0:
             found = codes[-1] < -9 and gap > real[-1] - real[0] and gap > 3 * spacing
         else:
             found = _precedes_positive_values(codes, real, counts, spacing)
         if found:
             return count
     return 0
+
+
+def _hold_codes_and_companions(codes: Floats, real: Floats, counts: Floats, spacing: float) -> bool:
+    """Whether a few negative values such as -10, -9 and -1, or -100 alone, are all codes."""
+    gap = real[0] - codes[-1]
+    if len(codes) > _MOST_CODES or counts[: len(codes)].sum() < 5 * len(codes):
+        return False
+    if _LOW_CODES.intersection(codes[codes <= -7]):
+        return bool(gap > spacing or np.diff(codes).max() >= 4 * spacing)
+    round_number = codes[-1] in (-10, -100, -1_000, -10_000)
+    return bool(round_number and gap > 5 * spacing)
 
 
 def _precedes_positive_values(codes: Floats, real: Floats, counts: Floats, spacing: float) -> bool:
@@ -135,7 +166,8 @@ def _precedes_positive_values(codes: Floats, real: Floats, counts: Floats, spaci
         return True
     # Next to zero, -1 is a code below a long count, unless it is one time of a balanced design.
     n_lowest = counts[len(codes)]
-    piled = n_coded != n_lowest if len(codes) == 1 else n_coded > max(20, 2 * n_lowest)
+    unbalanced = not 0.7 < n_coded / n_lowest < 1.4
+    piled = unbalanced if len(codes) == 1 else n_coded > max(20, 2 * n_lowest)
     return bool(piled and real[-1] >= -10 * codes[0])
 
 

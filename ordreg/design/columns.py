@@ -138,6 +138,23 @@ class Column:
         in_order = sorted(self.labels) == list(self.labels)  # type: ignore[type-var]
         return numbers if in_order or self.kind != "ordered" else self
 
+    def numbers_in_file(self) -> list[float] | None:
+        """The number that each label is, or stood for in an SPSS file; None if any has none."""
+        numbers = [self.file_codes.get(label, number_in(label)) for label in self.labels]
+        return None if None in numbers else [number for number in numbers if number is not None]
+
+    def with_file_codes(self, value_labels: Mapping[float, str]) -> "Column":
+        """`pandas.read_spss` sorts labels by the alphabet. This restores the file's order."""
+        if self.kind != "categorical" or not value_labels:
+            return self
+        codes = {clean_label(label): code for code, label in value_labels.items()}
+        column = replace(self, file_codes=codes)
+        numbers = column.numbers_in_file()
+        if numbers is not None and list(self.labels) == sorted(self.labels, key=_natural):
+            order = np.argsort(numbers, kind="stable")
+            column = column.recode(np.argsort(order), (self.labels[i] for i in order))
+        return column.without_value_labels()
+
     def series(self) -> pd.Series:
         """The variable as pandas holds it, with a plain index."""
         if self.is_numeric:

@@ -75,7 +75,7 @@ def _resolved(
     if contrasts == TreatmentContrasts() and not chosen_order:
         odd = non_answers(levels)
         return TreatmentContrasts(next((x for x in levels if x not in odd), levels[0])), levels
-    if isinstance(contrasts, TreatmentContrasts) and type(contrasts.base) is int:
+    if isinstance(contrasts, TreatmentContrasts) and type(contrasts.base) in (int, str):
         return replace(contrasts, base=_level(levels, contrasts.base)), levels
     if isinstance(contrasts, PolyContrasts) and not chosen_order:
         return contrasts, _in_order_of_meaning(levels)
@@ -84,8 +84,8 @@ def _resolved(
 
 def _level(levels: list[Hashable], given: Hashable) -> Hashable:
     """A level by itself or, as patsy allows, by its position."""
-    if given in levels:
-        return given
+    if (place := positions_in(levels, [given], exact=type(given) is int)[0]) >= 0:
+        return levels[place]
     if type(given) is int and -len(levels) <= given < len(levels):
         return levels[given]
     raise ValueError(f"{given!r} is not among them.")

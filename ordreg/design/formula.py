@@ -169,8 +169,12 @@ def _tokens(text: str) -> list[Token]:
 
 def _unreadable(text: str, error: Exception) -> DataError:
     if r_function := re.search(r"\bas\.(factor|ordered|numeric|integer)\(", text):
-        ours = "C(" if r_function[1] in ("factor", "ordered") else "I("
-        mended = text.strip().replace(r_function[0], ours)
+        if r_function[1] in ("numeric", "integer"):
+            return DataError(
+                f"There is no {r_function[0]}) in a formula. Make a numeric column first, as by "
+                ".astype(float), or by .cat.codes for the ranks of a factor's levels."
+            )
+        mended = text.strip().replace(r_function[0], "C(")
         return DataError(f"There is no {r_function[0]}) in a formula. Write {mended}")
     reason = show_quoted(str(error).partition("\n")[0])
     return DataError(

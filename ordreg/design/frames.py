@@ -9,12 +9,13 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ordreg.design.columns import Column, clean_label, read_series
+from ordreg.design.columns import Column, read_series
 from ordreg.design.missing import Missing
 from ordreg.engine.threads import ordered_map
 from ordreg.errors import DataError, listing, suggestion
 
 _LONG = 200_000  # rows
+_SPSS_LABELS = "variable_value_labels"
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +46,7 @@ class Frame:
     def column(self, name: str) -> Column:
         """One column, cleaned, with the values that `missing=` names made missing."""
         column = read_series(self.series(name), name)
-        if column.kind == "categorical" and name in self.value_labels:
-            codes = {clean_label(label): code for code, label in self.value_labels[name].items()}
-            column = replace(column, file_codes=codes).without_value_labels()
-        return self.missing.applied(column)
+        return self.missing.applied(column.with_file_codes(self.value_labels.get(name, {})))
 
     def columns(self, names: Sequence[str]) -> dict[str, Column]:
         """Several columns. Copying long ones is worth sharing among threads."""
@@ -128,7 +126,7 @@ def _as_frame(data: Any) -> Frame:
         _refuse_shifted(data, names)
         native = data.copy(deep=False)
         # pandas would copy all of the attributes, such as a file's codebook, with every column.
-        labels, native.attrs = native.attrs.get("variable_value_labels", {}), {}
+        labels, native.attrs = native.attrs.get(_SPSS_LABELS, {}), {}
         return Frame(native, names, data.index, from_pandas, value_labels=labels)
     frame = nw.from_native(data, pass_through=True)
     if isinstance(frame, nw.DataFrame):
@@ -186,8 +184,9 @@ def read_values(values: Any, name: str) -> Column:
         flat = False
     if not flat:
         raise DataError(f"{name} must be one column of values, not a {type(values).__name__}.")
-    series = pd.Series(values, copy=False)
-    return read_series(series, str(series.name) if series.name not in (None, "") else name)
+    series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
+    column = read_series(series, str(series.name) if series.name not in (None, "") else name)
+    return column.with_file_codes(series.attrs.get(_SPSS_LABELS, {}).get(column.name, {}))
 
 
 def _native_series(values: Any) -> Any:

@@ -10,7 +10,7 @@ import pandas as pd
 
 from ordreg.design.columns import Column, clean_label, fold, number_in
 from ordreg.design.scales import code_of
-from ordreg.errors import DataError, suggestion
+from ordreg.errors import DataError, listing, suggestion, warn
 
 Values = tuple[Hashable, ...]
 
@@ -21,6 +21,7 @@ class Missing:
 
     everywhere: Values | None = None
     by_column: Mapping[str, Values] = field(default_factory=dict)
+    for_new_data: bool = False  # which need not hold any of the values
 
     @classmethod
     def of(cls, option: Any, names: Collection[str]) -> "Missing":
@@ -35,9 +36,9 @@ class Missing:
         return cls(None, {str(name): _checked_values(values) for name, values in option.items()})
 
     def __or__(self, other: "Missing") -> "Missing":
-        """Both declarations. Where they name the same column, the second holds."""
+        """A fit's declaration, and that for new data, which holds where both name a column."""
         everywhere = self.everywhere if other.everywhere is None else other.everywhere
-        return Missing(everywhere, {**self.by_column, **other.by_column})
+        return Missing(everywhere, {**self.by_column, **other.by_column}, for_new_data=True)
 
     def values_of(self, name: str) -> Values | None:
         return self.by_column.get(name, self.everywhere)
@@ -61,6 +62,8 @@ class Missing:
         named = [
             _plain(label) in words or _code(column, label) in numbers for label in column.labels
         ]
+        if not any(named) and not words and not self.for_new_data:
+            self._check_for_lost_codes(column, numbers)
         kept = [label for label, gone in zip(column.labels, named, strict=True) if not gone]
         targets = np.where(named, -1, np.cumsum(np.logical_not(named)) - 1)
         cleaned = column.recode(targets, kept)
@@ -69,6 +72,26 @@ class Missing:
         if lost_a_word or (words and column.name in self.by_column):
             return cleaned.without_value_labels()
         return cleaned
+
+    def _check_for_lost_codes(self, column: Column, numbers: list[float]) -> None:
+        """`read_stata` puts a label in the place of its code, which a number then cannot name."""
+        if column.kind != "ordered" or column.file_codes or not column.labels:
+            return
+        codes = [_code(column, label) for label in column.labels]
+        known = [code for code in codes if code is not None]
+        end = -1 if max(numbers) > max(known, default=0) else 0
+        if codes[end] is not None:
+            return
+        label = column.labels[end]
+        message = (
+            f"missing= names {listing(map(clean_label, numbers))}, which {column.name!r} does not "
+            f"hold. If the file's label {label!r} has taken that code's place, name the label: "
+            f"{self.call_with({column.name: [label]}, ())}."
+        )
+        if column.name in self.by_column:
+            raise DataError(f"{message} Otherwise leave the column out of missing=.")
+        if known and codes[::-1][end] is not None:  # labels at both ends name the scale's ends
+            warn(message)
 
     def call_with(self, more: Mapping[str, list[Hashable]], names: Iterable[str]) -> str:
         """The option as text to paste, with further values for some of the columns in `names`."""

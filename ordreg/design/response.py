@@ -10,7 +10,13 @@ import numpy as np
 import pandas as pd
 
 from ordreg.design.columns import Column, clean_label, fold, number_in, positions_in
-from ordreg.design.scales import is_non_answer, lacks_none, scale_ranks
+from ordreg.design.scales import (
+    has_one_direction,
+    is_non_answer,
+    lacks_none,
+    scale_ranks,
+    with_midpoint,
+)
 from ordreg.design.text import (
     refuse_case_twins,
     refuse_infinite,
@@ -107,11 +113,8 @@ def _with_levels(column: Column, levels: Sequence[Any]) -> Column:
 
 
 def _in_known_order(column: Column) -> Column:
-    """Text in the order of a standard scale, or else of the codes that its file gave it."""
-    ranks: Sequence[float | None] | None = scale_ranks(column.labels)
-    if ranks is None or None in ranks or not all(isinstance(x, str) for x in column.labels):
-        codes = [column.file_codes.get(label, number_in(label)) for label in column.labels]
-        ranks = ranks if None in codes else codes
+    """Text in the order of the codes that its file gave it, or else of a standard scale."""
+    ranks: Sequence[float | None] | None = column.numbers_in_file() or scale_ranks(column.labels)
     if ranks is None or None in ranks:
         raise _unknown_order(column, ranks)
     steps = sorted({rank for rank in ranks if rank is not None})
@@ -146,6 +149,8 @@ def _levels_line(labels: Sequence[Hashable]) -> str:
     """`levels=[...]` with every label, in as much of an order as is known."""
     if len(labels) > _MOST_PASTED:
         return f"levels=[{listing(labels)}]"
+    if order := with_midpoint(labels):
+        return f"levels={as_list(order)}"
     ranks = scale_ranks(labels) or [None] * len(labels)
     known = sorted((i for i, rank in enumerate(ranks) if rank is not None), key=ranks.__getitem__)  # type: ignore[arg-type]
     strays = [label for label, rank in zip(labels, ranks, strict=True) if rank is None]
@@ -165,7 +170,9 @@ def _check_declared_order(column: Column) -> None:
         return
     shown = " < ".join(map(str, labels[:12]))
     line = f"\n\n    {_levels_line(labels)}"
-    if _contradicts_meaning(labels):
+    # "Better < Same < Worse" is alphabetical too, and is as good an order as its reverse.
+    may_be_meant = not _contradicts_meaning(labels[::-1]) and not has_one_direction(labels)
+    if _contradicts_meaning(labels) and not may_be_meant:
         raise DataError(
             f"{column.name!r} is ordered alphabetically ({shown}), against the meaning of its "
             f"labels. Settle the order, lowest first, by passing:{line}"
@@ -224,7 +231,9 @@ def _refuse_total_row(column: Column) -> None:
     # The largest of a few small counts is often their sum by chance.
     if counts[-1] > 1 or counts.sum() < 20 or counts[:-1] @ (others != 0) < 10:
         return
-    if float(top) > 3 * np.abs(others).max() and np.isclose(others @ counts[:-1], float(top), atol=0):
+    if float(top) > 3 * np.abs(others).max() and np.isclose(
+        others @ counts[:-1], float(top), atol=0
+    ):
         raise DataError(
             f"One row of {column.name!r} holds {top}, the sum of all the others: the data seem to "
             "include a row of totals. Remove it, or confirm the levels with levels=."

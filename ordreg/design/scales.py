@@ -44,6 +44,7 @@ _DEGREES_OF_OPPOSITE = (
     " < moderately {1}/fairly {1}/rather {1} < somewhat {1} < slightly {1}/a little {1} < "
     + _NEUTRAL
 )
+_LOW_WORDS = {"poor", "bad", "low", "worse"}  # more of these is lower on their own scales
 _MOST_STEPS = 30
 
 # "1. Poor", "(1) Poor", "1 - Poor", "1=Poor", "1_Poor" or a bare "2"; not "1.5 hours" or "1-2".
@@ -52,14 +53,15 @@ _CODED = re.compile(
 )
 # Labels for a question that was not asked or not answered. They are never a step of a scale.
 _NO_ANSWER = re.compile(
-    r"(refus(ed|al)|declined?|prefer not|rather not|no answer|no response|not answered|not asked"
+    r"(i (would )?)?(refus(ed|al)|declined?|prefer not|rather not|no answer"
+    r"|no response|not answered|not asked"
     r"|not applicable|does not apply|inapplicable|inap|iap|skipped|not ascertained|not stated"
-    r"|not reported|not in universe|niu|n/?a|missing)([ ,:/(].*)?"
+    r"|not reported|not in universe|niu|n/?a|missing|not available)([ ,:/(].*)?"
 )
 # Labels for an answer that takes no side. Some scales have one as their midpoint.
 _UNDECIDED = re.compile(
-    r"(i )?((do(n.?t| not) know|can(.?t| ?not) (choose|say))([ ,:/(].*)?"
-    r"|dk([ ,/].*)?|no opinion|not sure|unsure|undecided|unknown)"
+    r"(i )?((do(n.{0,2}t| not) (know|remember|recall)|can(.{0,2}t| ?not) (choose|say|decide))"
+    r"([ ,:/(].*)?|dk([ ,/].*)?|(no opinion|not sure|unsure|undecided|unknown)( ?[,/(].*)?)"
 )
 
 
@@ -106,24 +108,68 @@ def _possible_scales(labels: Sequence[Hashable], keys: set[str]) -> Iterator[dic
         if name != "agreement initials" or keys & {"sd", "sa"}:
             yield ranks
     if len(keys) <= _MOST_STEPS:
-        words = {key.removesuffix(" at all").rpartition(" ")[2] for key in keys}
-        qualities = words | {re.sub("^(un|dis)", "", word) for word in words}
-        for quality in sorted(qualities):
-            yield from _scales_of(quality)
+        yield from _scales_of_degree(keys)
     codes = {_key(label): code_of(label) for label in labels if not is_non_answer(label)}
     yield {key: code for key, code in codes.items() if code is not None}
 
 
+def _scales_of_degree(keys: set[str]) -> Iterator[dict[str, int]]:
+    """Scales from "not at all likely" up, and from "very unlikely" or "very dissatisfied" up.
+
+    "Very uncomfortable" may be the top of one scale or the bottom of the other, so a negative
+    word gives an order only if some label shows which scale it is on.
+    """
+    words = {key.removesuffix(" at all").rpartition(" ")[2] for key in keys}
+    has_not = any(key.startswith("not ") for key in keys)
+    has_neutral = any(key.startswith(("neutral", "neither")) for key in keys)
+    for word in sorted(words - _LOW_WORDS):
+        quality = re.sub("^(un|dis)", "", word)
+        if quality == word or has_not:
+            yield _one_sided(word)
+        if quality != word and (quality in words or has_neutral or quality == "satisfied"):
+            yield _two_sided(quality, word)
+        elif quality == word and has_neutral:
+            yield from (_two_sided(word, prefix + word) for prefix in ("un", "dis"))
+
+
 @lru_cache(maxsize=256)
-def _scales_of(quality: str) -> list[dict[str, int]]:
-    """From "not at all likely" up, and from "very unlikely" or "very dissatisfied" up."""
+def _one_sided(quality: str) -> dict[str, int]:
+    return _steps(_DEGREES.format(quality))
+
+
+@lru_cache(maxsize=256)
+def _two_sided(quality: str, opposite: str) -> dict[str, int]:
     positive = _DEGREES.split(" < ", 2)[2]
-    both_sides = f"{_DEGREES_OF_OPPOSITE} < {positive}"
-    opposites = ("un" + quality, "dis" + quality)
-    return [
-        _steps(_DEGREES.format(quality)),
-        *(_steps(both_sides.format(quality, opposite)) for opposite in opposites),
-    ]
+    return _steps(f"{_DEGREES_OF_OPPOSITE} < {positive}".format(quality, opposite))
+
+
+def has_one_direction(labels: Sequence[Hashable]) -> bool:
+    """Whether these lie on a scale such as low to high, which is seldom meant in reverse."""
+    keys = {_key(label) for label in labels}
+    scales = [ranks for name, ranks in _RANKS.items() if name != "change"]
+    return any(keys <= ranks.keys() for ranks in [*scales, _two_sided("satisfied", "dissatisfied")])
+
+
+def with_midpoint(labels: Sequence[Hashable]) -> list[Hashable] | None:
+    """The order of a two-sided scale whose one `Undecided` or `Not sure` may be its midpoint."""
+    middle = [label for label in labels if _key(label) in ("undecided", "not sure", "unsure")]
+    answers = [label for label in labels if label not in middle]
+    ranks = scale_ranks(answers)
+    if len(middle) != 1 or ranks is None or None in ranks:
+        return None
+    in_order = [label for _, label in sorted(zip(ranks, answers, strict=True))]
+    n_negative = sum(bool(re.search(r"\b(un|dis)", _key(label))) for label in answers)
+    if not 0 < n_negative < len(answers) or scale_ranks([*answers, "neutral"]) is None:
+        return None
+    return [*in_order[:n_negative], *middle, *in_order[n_negative:]]
+
+
+def belongs_with(label: Hashable, answers: Sequence[Hashable]) -> bool:
+    """Whether a seeming non-answer is a step, as `No response` is beside `Partial response`."""
+    last_words = {_key(answer).rpartition(" ")[2] for answer in answers}
+    if _key(label) == "declined":
+        return "improved" in last_words
+    return " " in _key(label) and _key(label).rpartition(" ")[2] in last_words
 
 
 def code_of(label: Hashable) -> int | None:
@@ -137,7 +183,9 @@ def code_of(label: Hashable) -> int | None:
 def _wording(label: Hashable) -> str:
     """A label without the code in front of it."""
     coded = _CODED.fullmatch(fold(label))
-    return _key(coded[2] if coded else label).lstrip(". ")
+    text = _key(coded[2] if coded else label)
+    # Codebooks mark a volunteered answer as "(VOL)", and Stata's missing values as ".i:".
+    return re.sub(r"^(\(vol\.?\)|\.[a-z]:)", "", text).strip(".[]<>*! ")
 
 
 def is_no_answer(label: Hashable) -> bool:

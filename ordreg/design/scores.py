@@ -59,6 +59,9 @@ def _continued(labels: Sequence[Hashable]) -> Floats | None:
     # A label such as "<30" or "5+" stands for a range, not for the next number.
     if not known.size or any(re.search(r"\d", str(labels[i])) for i in unknown.tolist()):
         return None
+    # A second label beyond the numbers may be one such as "Other", whose code lay further out.
+    if known[0] > 1 or known[-1] < len(labels) - 2:
+        return None
     steps = np.diff(values[known]) / np.diff(known)
     step = np.median(steps) if steps.size else 1.0
     if step == 0 or not (steps / step > 0.999).all():

@@ -14,10 +14,17 @@ from ordreg.design.codes import Ends, is_usual_code
 from ordreg.design.columns import Column, clean_label, fold, number_in
 from ordreg.design.missing import Missing
 from ordreg.design.response import positions_among_levels
-from ordreg.design.scales import code_of, is_no_answer, is_non_answer, scale_ranks
+from ordreg.design.scales import (
+    belongs_with,
+    code_of,
+    is_no_answer,
+    is_non_answer,
+    scale_ranks,
+    with_midpoint,
+)
 from ordreg.design.text import is_missing_mark
 from ordreg.engine.arrays import Floats, sum_at
-from ordreg.errors import DataError, listing, plural
+from ordreg.errors import DataError, as_list, listing, plural
 
 _MOST_LISTED = 12
 # The rows that Qualtrics and SurveyMonkey put between the header and the data.
@@ -61,7 +68,10 @@ def in_new_numbers(column: Column, low: float, high: float) -> Suspects:
     """Codes in new data, for a variable that ran from `low` to `high` in the fitted rows."""
     if all(low <= value <= high or not is_usual_code(value) for value in column.extent):
         return Suspects(column.name, [])
-    ends = column.ends(None) + Ends.of(np.linspace(low, high, 9))
+    ends = column.ends(None)
+    # Beyond a short scale 9 is a code, unless it is the one value of a scenario.
+    short_scale = low.is_integer() and high.is_integer() and high - low < 9 and len(ends.values) > 1
+    ends += Ends.of(np.arange(low, high + 1) if short_scale else np.linspace(low, high, 9))
     return _coded(column, [code for code in ends.codes() if not low <= code <= high])
 
 
@@ -126,9 +136,10 @@ def in_response(
     else:
         odd = {*coded_labels(column, counts), *_off_the_scale(column, used.tolist())}
     shown = sorted(odd)
-    return Suspects(
-        column.name, [labels[i] for i in shown], _reason(column.name, column.cells(shown))
-    )
+    reason = _reason(column.name, column.cells(shown))
+    if levels is None and (order := with_midpoint([labels[i] for i in used])):
+        reason += f" If it is the midpoint of the scale, pass levels={as_list(order)}."
+    return Suspects(column.name, [labels[i] for i in shown], reason)
 
 
 def _off_the_scale(column: Column, used: list[int]) -> list[int]:
@@ -136,6 +147,7 @@ def _off_the_scale(column: Column, used: list[int]) -> list[int]:
     labels = column.labels
     odd = [i for i in used if _may_be_missing(labels[i])]
     answers = sorted(set(used) - set(odd))
+    odd = [i for i in odd if not belongs_with(labels[i], [labels[j] for j in answers])]
     if not odd or not answers:
         return []
     place: list[Any] = list(range(len(labels)))

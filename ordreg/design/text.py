@@ -11,7 +11,7 @@ from ordreg.design.brackets import bracket_ranks
 from ordreg.design.columns import Column, fold, number_in
 from ordreg.design.scales import is_non_answer
 from ordreg.engine.arrays import Floats
-from ordreg.errors import DataError, in_formula, listing, plural
+from ordreg.errors import DataError, in_formula, listing, plural, warn
 
 _NUMBER_LIKE = re.compile(
     r"[(<>~'+\-\u2212$\u20ac\u00a3= ]*[.,]?\d[\d.,' \xa0\u202f]*[%$\u20ac\u00a3)\-+]?"
@@ -52,16 +52,26 @@ def checked_predictor(column: Column) -> Column:
 def _checked_categorical(column: Column) -> Column:
     """Refuse a long run of numbers that a file's few value labels made a Categorical."""
     words = [i for i, label in enumerate(column.labels) if isinstance(label, str)]
-    if not words or len(column.labels) - len(words) <= max(_MOST_SINGLE_NUMBERS, len(words)):
+    if len(column.labels) - len(words) <= max(_MOST_SINGLE_NUMBERS, len(words)):
         return column
+    if not words:
+        if column.kind == "ordered":
+            name = in_formula(column.name)
+            warn(
+                f"Column {column.name!r} is an ordered Categorical of {len(column.labels)} "
+                "numbers, as read_stata makes of a labelled variable, and gets a coefficient for "
+                f"each. Convert it with .astype(float) for one slope, or write C({name})."
+            )
+        return column
+    if (numbers := column.numbers_in_file()) is not None:
+        return Column(column.name, "number", np.array([*numbers, np.nan])[column.values])
     if not column.counts()[words].any():
         return column.without_unused().without_value_labels()
     raise DataError(
         f"Column {column.name!r} is a Categorical of numbers with the labels "
         f"{column.cells(words)}, and would get a coefficient for each number. If those labels "
         "stand for numbers, read the file with convert_categoricals=False. If it is a factor, "
-        f"write C({in_formula(column.name)}). If they stand for missing values, pass "
-        f"missing={ {column.name: [column.labels[i] for i in words]} }."
+        f"write C({in_formula(column.name)}). A label that is no answer belongs in missing=."
     )
 
 

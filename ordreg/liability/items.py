@@ -121,6 +121,7 @@ def read_pair(
                 "The columns share index labels, but not in the same rows. Take them from one "
                 "frame, or pass .to_numpy() to match them by position."
             )
+    screening.refuse_header_rows({"first": x, "second": y})
     declared = Missing.of(missing, [x.name, y.name])
     counts = read_counts(weights[0]) if weights else None
     return declared.applied(x), declared.applied(y), counts, declared
