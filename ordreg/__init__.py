@@ -10,21 +10,21 @@ from ordreg.errors import (
     OrdregWarning,
     SeparationError,
 )
-from ordreg.regression import compare, fit
-from ordreg.result.ordinal import OrdinalFit
+from ordreg.regression.calls import compare, fit
+from ordreg.regression.results.ordinal import OrdinalFit
 
 if TYPE_CHECKING:
     from ordreg import datasets, liability
-    from ordreg.inference.planning import power
-    from ordreg.liability.correlations import correlations
-    from ordreg.liability.polychoric import polychoric, polychoric_table
-    from ordreg.liability.polyserial import polyserial
-    from ordreg.liability.twins.calls import twin, twin_table
-    from ordreg.multinomial_regression import multinomial
-    from ordreg.result.mixed import MixedFit
-    from ordreg.result.multinomial import MultinomialFit
-    from ordreg.result.scan import ScanTable
-    from ordreg.scanning import scan
+    from ordreg.latent.correlations.matrix_call import correlations
+    from ordreg.latent.correlations.polychoric_call import polychoric, polychoric_table
+    from ordreg.latent.correlations.polyserial_call import polyserial
+    from ordreg.latent.twins.calls import twin, twin_table
+    from ordreg.regression.inference.power import power
+    from ordreg.regression.mixed.result import MixedFit
+    from ordreg.regression.multinomial_call import multinomial
+    from ordreg.regression.results.multinomial import MultinomialFit
+    from ordreg.regression.scan.call import scan
+    from ordreg.regression.scan.result import ScanTable
 
 __version__ = "0.2.0"
 
@@ -55,18 +55,18 @@ __all__ = [
 
 # What a first fit does not need loads on first use: each name with its module.
 _ON_FIRST_USE = {
-    "MixedFit": "result.mixed",
-    "MultinomialFit": "result.multinomial",
-    "ScanTable": "result.scan",
-    "correlations": "liability.correlations",
-    "multinomial": "multinomial_regression",
-    "polychoric": "liability.polychoric",
-    "polychoric_table": "liability.polychoric",
-    "polyserial": "liability.polyserial",
-    "power": "inference.planning",
-    "scan": "scanning",
-    "twin": "liability.twins.calls",
-    "twin_table": "liability.twins.calls",
+    "MixedFit": "regression.mixed.result",
+    "MultinomialFit": "regression.results.multinomial",
+    "ScanTable": "regression.scan.result",
+    "correlations": "latent.correlations.matrix_call",
+    "multinomial": "regression.multinomial_call",
+    "polychoric": "latent.correlations.polychoric_call",
+    "polychoric_table": "latent.correlations.polychoric_call",
+    "polyserial": "latent.correlations.polyserial_call",
+    "power": "regression.inference.power",
+    "scan": "regression.scan.call",
+    "twin": "latent.twins.calls",
+    "twin_table": "latent.twins.calls",
 }
 
 

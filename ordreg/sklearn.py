@@ -9,18 +9,18 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ordreg.design import screening
-from ordreg.design.columns import Column
-from ordreg.design.frames import read_values
-from ordreg.design.missing import Missing
-from ordreg.design.response import ordered_response, positions_among_levels
-from ordreg.diagnostics.scores import ranked_probability_scores
-from ordreg.engine.arrays import Bools, Floats, Ints, sum_at
-from ordreg.engine.cumulative import Cumulative
-from ordreg.engine.family import Rows
-from ordreg.engine.links import Link, get_link
+from ordreg.data import screening
+from ordreg.data.columns import Column
+from ordreg.data.frames import read_values
+from ordreg.data.missing import Missing
+from ordreg.data.response import ordered_response, positions_among_levels
 from ordreg.errors import DataError, OrdregError, plural, warn
-from ordreg.estimation.arrays import as_matrix, fit_arrays
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.links import Link, get_link
+from ordreg.regression.checks.prediction.scores import ranked_probability_scores
+from ordreg.regression.families.base import Rows
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.matrix_fit import as_matrix, fit_arrays
 
 try:
     from sklearn.base import BaseEstimator, ClassifierMixin

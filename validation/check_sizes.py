@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import special
 
 import ordreg
-from ordreg.engine.links import get_link
+from ordreg.numerics.links import get_link
 
 FORMULA = "y ~ group + x + z"
 SHARES = np.array([0.2, 0.5, 0.8])

@@ -11,11 +11,11 @@ import pandas as pd
 from scipy.special import log_ndtr, logsumexp
 
 import ordreg
-from ordreg.engine.correlation.joint_fit import JointModel
-from ordreg.engine.normal.rectangle import log_rectangles
-from ordreg.liability.full_information import joint_patterns, starting_point
-from ordreg.liability.items import read_items
-from ordreg.liability.pairwise import fit_pairwise
+from ordreg.latent.correlations.full_information import joint_patterns, starting_point
+from ordreg.latent.correlations.joint_fit import JointModel
+from ordreg.latent.correlations.pairwise import fit_pairwise
+from ordreg.latent.items import read_items
+from ordreg.numerics.normal.rectangle import log_rectangles
 
 FIVE = [-1.2, -0.4, 0.4, 1.2]
 

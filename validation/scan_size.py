@@ -15,7 +15,7 @@ import pandas as pd
 from scipy import special
 
 import ordreg
-from ordreg.engine.links import get_link
+from ordreg.numerics.links import get_link
 
 ROWS = 2_000
 CARRIERS = (2, 5, 20, 100, 600)

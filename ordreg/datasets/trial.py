@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.engine.resampling import random_generator
 from ordreg.errors import OrdregError, check_count
+from ordreg.sampling.resampling import random_generator
 
 _MAX_ROWS = 50_000_000
 _PAIN = ["none", "mild", "moderate", "severe"]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.engine.resampling import random_generator
 from ordreg.errors import OrdregError, check_count
+from ordreg.sampling.resampling import random_generator
 
 _MAX_PAIRS = 5_000_000
 _SMOKING = ["never", "sometimes", "often"]

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.engine.resampling import random_generator
 from ordreg.errors import check_count
+from ordreg.sampling.resampling import random_generator
 
 
 def simulate_warm(n: int = 2293, seed: Any = 0) -> pd.DataFrame:

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ordreg.engine.arrays import Floats
 from ordreg.errors import check_fraction
+from ordreg.numerics.arrays import Floats
 from ordreg.report.document import Table, number, p_value
 
 COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")

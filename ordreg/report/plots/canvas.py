@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ordreg.engine.arrays import Ints
+from ordreg.numerics.arrays import Ints
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordreg.engine.arrays import Floats
+from ordreg.numerics.arrays import Floats
 from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, literal, single_axes
 
 if TYPE_CHECKING:

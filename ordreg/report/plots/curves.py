@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ordreg.engine.arrays import Floats
 from ordreg.errors import OrdregError
+from ordreg.numerics.arrays import Floats
 from ordreg.report.plots.canvas import (
     GROUP_COLORS,
     MOST_PANELS,

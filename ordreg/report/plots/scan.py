@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy import special
 
-from ordreg.engine.arrays import Floats
+from ordreg.numerics.arrays import Floats
 from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, single_axes
 
 if TYPE_CHECKING:

@@ -1,0 +1,1 @@
+"""What every kind of model shares: objectives, parameter tables, results and their tests."""

@@ -1,0 +1,1 @@
+"""Reading a Dask frame, whose rows stay in their partitions."""

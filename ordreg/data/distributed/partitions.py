@@ -1,0 +1,160 @@
+"""Work on the pieces of a Dask collection where they lie. Dask loads only once one is seen."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial, reduce
+from typing import Any
+
+import pandas as pd
+
+from ordreg.data.frames import Frame, require_column
+from ordreg.errors import DataError, OrdregError
+
+_FAN_IN = 8
+
+
+def dask_names(data: Any) -> tuple[str, ...]:
+    """The columns of a Dask DataFrame. Any other collection is refused."""
+    if not isinstance(getattr(data, "_meta", None), pd.DataFrame):
+        raise DataError(f"The data must be a Dask DataFrame, not a Dask {type(data).__name__}.")
+    return tuple(map(str, data.columns))
+
+
+def dask_columns(data: Any, wanted: Sequence[str]) -> Any:
+    """Some columns of a Dask DataFrame, so that the others are never read."""
+    names = dask_names(data)
+    for name in wanted:
+        require_column(name, names)
+    return data[[data.columns[names.index(name)] for name in dict.fromkeys(wanted)]]
+
+
+def partition_frame(partition: pd.DataFrame) -> Frame:
+    """One partition, without the checks that only a whole frame can be judged by."""
+    return Frame(partition, tuple(map(str, partition.columns)), partition.index)
+
+
+@dataclass(frozen=True, eq=False)
+class Partitions:
+    """Lazy pieces, in order. A piece without rows is None, and no function sees it.
+
+    An `OrdregError` travels as a piece's value and is raised on the client. Raised on a worker,
+    it would fill the log, and which of several came first would depend on timing.
+    """
+
+    pieces: tuple[Any, ...]
+
+    @classmethod
+    def of(cls, data: Any, wanted: Sequence[str]) -> "Partitions":
+        """The `Frame`s of some columns of a Dask DataFrame."""
+        return cls(tuple(dask_columns(data, wanted).to_delayed())).then(_frame_if_any)
+
+    def then(self, function: Callable[[Any], Any], numbered: bool = True) -> "Partitions":
+        """The function's value on each piece, not yet computed."""
+        import dask
+
+        # As a task of its own, the function and all that it holds are serialised once.
+        shared = dask.delayed(_Step(function, numbered and len(self.pieces) > 1), traverse=False)
+        run = dask.delayed(_run)
+        return Partitions(tuple(run(shared, i, piece) for i, piece in enumerate(self.pieces)))
+
+    def total(self, function: Callable[[Any], Any], add: Callable[[Any, Any], Any]) -> Any:
+        """The function's values, added on the workers in a fixed order. None if there are none."""
+        import dask
+
+        level, join = list(self.then(function).pieces), dask.delayed(partial(_join, add))
+        while len(level) > 1:
+            level = [join(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
+        value = level[0].compute() if level else None
+        if isinstance(value, OrdregError):
+            raise value
+        return value
+
+    def kept(self, count: int) -> "Partitions":
+        """The same pieces, with the first `count` computed once and held by the workers."""
+        import dask
+
+        return Partitions((*dask.persist(*self.pieces[:count]), *self.pieces[count:]))
+
+    def each(self, done: Callable[[int, Any], None]) -> None:
+        """Compute all pieces together, and report each one's position and value as it ends."""
+        import dask
+        from dask.callbacks import Callback
+
+        position = {piece.key: i for i, piece in enumerate(self.pieces)}
+
+        def report(key: Any, value: Any, *_: Any) -> None:
+            if isinstance(value, OrdregError):
+                raise value
+            if key in position:
+                done(position.pop(key), value)
+
+        if (client := current_client()) is None:
+            with Callback(posttask=report):
+                values = dask.compute(*self.pieces)
+            for key, i in list(position.items()):  # a scheduler may rename tasks or call no hooks
+                report(key, values[i])
+            return
+        from distributed import as_completed
+
+        for future, value in as_completed(client.compute(list(self.pieces)), with_results=True):
+            report(future.key, value)
+
+
+def add_each(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    """Add entry by entry, for `Partitions.total`."""
+    return [a + b for a, b in zip(first, second, strict=True)]
+
+
+def current_client() -> Any:
+    """The `distributed.Client` that Dask would compute with, or None for a local scheduler."""
+    from dask.base import get_scheduler
+
+    owner = getattr(get_scheduler(), "__self__", None)
+    return owner if hasattr(owner, "scheduler_info") else None
+
+
+def cluster_memory() -> float:
+    """The bytes that the workers may use together. Zero without a cluster or a limit."""
+    client = current_client()
+    if client is None:
+        return 0.0
+    info = client.scheduler_info()
+    # Recent versions list only a few workers, and give the total beside them.
+    listed = sum(worker["memory_limit"] or 0 for worker in info["workers"].values())
+    return float(info.get("total_memory", listed))
+
+
+class _Step:
+    """A function on pieces. It is no dataclass, since Dask would search one for collections."""
+
+    def __init__(self, function: Callable[[Any], Any], numbered: bool) -> None:
+        self.function, self.numbered = function, numbered
+
+
+def _run(step: _Step, number: int, piece: Any) -> Any:
+    if piece is None or isinstance(piece, OrdregError):
+        return piece
+    try:
+        return step.function(piece)
+    except OrdregError as error:
+        # Counts of rows in the message are those of this partition.
+        return type(error)(f"In partition {number}: " * step.numbered + str(error))
+
+
+def _join(add: Callable[[Any, Any], Any], *values: Any) -> Any:
+    present = [value for value in values if value is not None]
+    errors = [value for value in present if isinstance(value, OrdregError)]
+    try:
+        return errors[0] if errors else reduce(add, present) if present else None
+    except OrdregError as error:
+        return error
+
+
+def _frame_if_any(partition: pd.DataFrame) -> Frame | None:
+    return _SizedFrame(**vars(partition_frame(partition))) if len(partition) else None
+
+
+class _SizedFrame(Frame):
+    def __sizeof__(self) -> int:
+        """Dask schedules and spills by this."""
+        return int(self.native.memory_usage().sum())

@@ -1,0 +1,158 @@
+"""The fitted rows with a variable set to another value, or moved a little."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ordreg.data.columns import Column
+from ordreg.data.formulas.factors import Factor
+from ordreg.data.formulas.predictors import Predictors
+from ordreg.data.formulas.terms import Design
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.matrix import Matrix
+from ordreg.regression.families.base import Rows
+from ordreg.regression.families.totals import Motion, Patch
+
+Setting = Mapping[str, Column]
+"""One value for each of some variables, coded as at the fit."""
+
+
+class Stretch(NamedTuple):
+    """Some rows, with the variables that they were built from."""
+
+    rows: Rows
+    columns: Mapping[str, Column]
+
+
+class _Part(NamedTuple):
+    """Some of a design's columns."""
+
+    columns: Ints
+    design: Design
+
+    @classmethod
+    def of(cls, design: Design, labels: Iterable[str]) -> "_Part":
+        """The columns that any of these factors enters."""
+        used = design.columns_with(labels)
+        return cls(np.flatnonzero(used), design.select(used))
+
+
+def factors_using(design: Design, names: Iterable[str]) -> list[Factor]:
+    """The factors that read any of these variables, and have columns in the design."""
+    names = set(names)
+    using = (f for f in design.factors.values() if not names.isdisjoint(f.expression.variables))
+    return [factor for factor in using if design.columns_with([factor.label]).any()]
+
+
+@dataclass(frozen=True, eq=False)
+class Setter:
+    """Holds some variables at given values, and rebuilds just the columns that they enter."""
+
+    parts: tuple[_Part, ...]  # of x, w and z
+    offset: str | None
+
+    @classmethod
+    def of(cls, predictors: Predictors, names: Sequence[str]) -> "Setter":
+        parts = (
+            _Part.of(design, [factor.label for factor in factors_using(design, names)])
+            for design in (predictors.x, predictors.w, predictors.z)
+        )
+        return cls(tuple(parts), predictors.offset)
+
+    def __call__(self, stretch: Stretch, setting: Setting) -> Stretch:
+        rows, n = stretch.rows, len(stretch.rows)
+        held = {name: replace(one, values=one.values.repeat(n)) for name, one in setting.items()}
+        columns = {**stretch.columns, **held}
+        x, w, z = (
+            Patch(at, design.matrix(columns, n)).applied(matrix, add=False) if len(at) else matrix
+            for (at, design), matrix in zip(self.parts, (rows.x, rows.w, rows.z), strict=True)
+        )
+        offset = None if self.offset is None else columns[self.offset].values
+        return Stretch(Rows(x, w, z, offset), columns)
+
+
+class Span(NamedTuple):
+    """Where a numeric variable lies in the fitted rows."""
+
+    low: float
+    high: float
+    spread: float
+
+    @classmethod
+    def of(cls, values: Floats) -> "Span":
+        return cls(values.min(), values.max(), float(values.std()) or 1.0)
+
+    def unit(self, values: Floats) -> Floats:
+        """A distance over which transforms change: shorter near zero, where log and sqrt bend."""
+        return np.abs(values).clip(1e-3 * self.spread, self.spread)
+
+
+@dataclass(frozen=True, eq=False)
+class Mover:
+    """Differentiates the columns in one numeric variable, by the product rule over its factors."""
+
+    name: str
+    span: Span
+    parts: tuple[tuple[tuple[Factor, _Part], ...], ...]  # of x, w and z
+    is_offset: bool
+
+    @classmethod
+    def of(cls, predictors: Predictors, column: Column) -> "Mover":
+        parts = (
+            tuple(
+                (factor, _Part.of(design, [factor.label]))
+                for factor in factors_using(design, [column.name])
+                if factor.levels is None and not factor.is_boolean
+            )
+            for design in (predictors.x, predictors.w, predictors.z)
+        )
+        is_offset = column.name == predictors.offset
+        return cls(column.name, Span.of(column.values), tuple(parts), is_offset)
+
+    def __call__(self, stretch: Stretch) -> Motion:
+        x, w, z = (self._patch(part, stretch) for part in self.parts)
+        step = 1e-4 * self.span.unit(stretch.columns[self.name].values)
+        return Motion(x, w, z, float(self.is_offset), step)
+
+    def nudged(self, columns: Mapping[str, Column]) -> dict[str, Column]:
+        """The rows with the variable a little nearer to the middle of its range."""
+        column, middle = columns[self.name], (self.span.low + self.span.high) / 2
+        return {**columns, self.name: replace(column, values=0.99 * column.values + 0.01 * middle)}
+
+    def _patch(self, parts: Sequence[tuple[Factor, _Part]], stretch: Stretch) -> Patch:
+        n, columns = len(stretch.rows), stretch.columns
+        at, values = [np.empty(0, dtype=int)], [Matrix.empty(n)]
+        for factor, part in parts:
+            slopes = factor_slopes(factor, columns, self.name, self.span)
+            at.append(part.columns)
+            values.append(part.design.matrix(columns, n, {factor.label: slopes}))
+        return Patch(np.concatenate(at), Matrix.side_by_side(values))
+
+
+def factor_slopes(
+    factor: Factor, columns: Mapping[str, Column], name: str, span: Span
+) -> tuple[Column, ...]:
+    """The derivative of a numeric factor's columns in one variable.
+
+    It is the median slope of three short, adjoining chords. That is the central difference where
+    the transform is smooth, and ignores a jump such as that of I(x > 2) at 2. The chords stay
+    within the fitted range, outside of which a spline or a root may be undefined.
+    """
+    column = columns[name]
+    if factor.expression.code is None:
+        return (replace(column, values=np.ones(len(column))),)
+    x = column.values
+    step = np.maximum(1e-6 * span.unit(x), 1e-13 * np.abs(x))
+    low, high = np.minimum(x, span.low), np.maximum(x, span.high)
+    middle = x.clip(low + 3 * step, high - 3 * step)
+    ends = np.array([(middle + k * step).clip(low, high) for k in (-3, -1, 1, 3)])
+    values = [factor.evaluate({**columns, name: replace(column, values=end)}) for end in ends]
+    lengths = np.diff(ends, axis=0).clip(np.finfo(float).tiny)
+    slopes = []
+    for one in zip(*values, strict=True):
+        a, b, c = np.diff([end.values for end in one], axis=0) / lengths
+        median = np.maximum(np.minimum(a, b), np.minimum(np.maximum(a, b), c))
+        slopes.append(Column(one[0].name, "number", median))
+    return tuple(slopes)

@@ -1,0 +1,203 @@
+"""Terms to a design matrix."""
+
+from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, reduce
+from itertools import compress, groupby, product
+from math import prod
+from operator import mul
+from typing import NamedTuple
+
+import numpy as np
+
+from ordreg.data.columns import Column
+from ordreg.data.formulas.contrasts import Coding
+from ordreg.data.formulas.factors import Factor, state_from_repeats
+from ordreg.data.formulas.formula import Term
+from ordreg.data.formulas.full_rank import full_rank_pieces
+from ordreg.data.formulas.transforms import MAX_COLUMNS
+from ordreg.errors import DataError
+from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.matrix import Matrix
+
+_SPARSE_FROM = 16  # columns for each value that a row stores
+
+Values = Mapping[str, tuple[Column, ...]]
+"""Evaluated factors, by label."""
+
+
+class _Piece(NamedTuple):
+    """The product of some factors' columns. Most terms are one piece."""
+
+    term: Term
+    codings: dict[str, Coding]  # by factor label
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    """How to build some columns of a design matrix from any complete rows."""
+
+    factors: Mapping[str, Factor]
+    pieces: tuple[_Piece, ...]
+    keep: Bools  # over all the pieces' columns
+
+    @classmethod
+    def fit(
+        cls,
+        terms: Sequence[Term],
+        columns: Mapping[str, Column],
+        n_rows: int,
+        frequency: Floats | None = None,
+        *,
+        nonparallel: Collection[Term] = (),
+        in_scale: bool = False,
+    ) -> "tuple[Design, Matrix]":
+        """Learn from complete rows, and build their matrix. Columns may still be collinear."""
+        factors, values = {}, {}
+        for label, expression in {f.label: f for term in terms for f in term.factors}.items():
+            state = state_from_repeats(expression, columns, frequency)
+            factor, own = Factor.fit(expression, columns, state)
+            if in_scale:
+                factor = factor.anchored(factor.find_anchors(own, frequency))
+            factors[label], values[label] = factor, factor.from_anchors(own)
+        design = cls.of(terms, factors, nonparallel)
+        return design, design._assemble(values, n_rows)
+
+    @classmethod
+    def of(
+        cls,
+        terms: Sequence[Term],
+        factors: Mapping[str, Factor],
+        nonparallel: Collection[Term] = (),
+    ) -> "Design":
+        """The design of factors that have already learned their levels and state."""
+        # In a:b + a:c, whichever term is coded first takes in the effect of a. A non-parallel
+        # term must take it whatever its place, or the model would depend on the order of terms.
+        by_turn = sorted(terms, key=lambda term: (len(term.factors), term not in nonparallel))
+        spanning = frozenset(label for label, factor in factors.items() if factor.spans_intercept)
+        labels = tuple(tuple(factor.label for factor in term.factors) for term in by_turn)
+        pieces_of = dict(zip(by_turn, full_rank_pieces(labels, spanning), strict=True))
+        scoped = [(term, part) for term in terms for part in pieces_of[term]]
+        widths = [prod(factors[k].width(r) for k, r in part.items()) for _, part in scoped]
+        if sum(widths) > MAX_COLUMNS:
+            raise DataError(
+                f"The design would have {sum(widths):,} columns, {max(widths):,} of them for "
+                f"{scoped[widths.index(max(widths))][0].label}; the limit is {MAX_COLUMNS:,}. If "
+                "that is an identifier, use cluster= or a random intercept (1 | id) instead."
+            )
+        pieces = tuple(
+            _Piece(term, {label: factors[label].coding(reduced) for label, reduced in part.items()})
+            for term, part in scoped
+        )
+        return cls(factors, pieces, np.ones(sum(map(_width, pieces)), dtype=bool))
+
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        """Each column's label, such as `male[T.Women]:age`."""
+        every = (
+            ":".join(names)
+            for piece in self.pieces
+            for names in _crossed([c.names for c in piece.codings.values()])
+        )
+        return tuple(compress(every, self.keep))
+
+    @cached_property
+    def column_terms(self) -> tuple[Term, ...]:
+        """Each column's term."""
+        every = (piece.term for piece in self.pieces for _ in range(_width(piece)))
+        return tuple(compress(every, self.keep))
+
+    @cached_property
+    def term_columns(self) -> dict[Term, Ints]:
+        """The positions of each term's columns, for the terms that have any."""
+        runs = groupby(range(len(self.column_terms)), self.column_terms.__getitem__)
+        return {term: np.array(list(columns)) for term, columns in runs}
+
+    def reference_levels(self) -> dict[str, Hashable]:
+        """The level that the others are compared with, for each factor that has one."""
+        found = {}
+        for label, coding in (item for piece in self.pieces for item in piece.codings.items()):
+            factor, columns = self.factors[label], coding.column_of_level
+            if factor.levels and columns is not None and columns.min() < 0:
+                found[factor.expression.plain_name] = factor.levels[columns.argmin()]
+        return found
+
+    def select(self, keep: Bools) -> "Design":
+        """The design of some of the columns."""
+        narrowed = self.keep.copy()
+        narrowed[self.keep] = keep
+        return replace(self, keep=narrowed)
+
+    def columns_with(self, labels: Iterable[str]) -> Bools:
+        """Which columns any of these factors enters."""
+        wanted = set(labels)
+        used = np.array([not wanted.isdisjoint(piece.codings) for piece in self.pieces], dtype=bool)
+        return used.repeat([_width(piece) for piece in self.pieces])[self.keep]
+
+    def matrix(
+        self, columns: Mapping[str, Column], n_rows: int, given: Values | None = None
+    ) -> Matrix:
+        """The columns for complete rows, whose variables are coded as at the fit.
+
+        Factors in `given` take those values instead of their own.
+        """
+        if n_rows == 0:
+            return Matrix.from_array(np.empty((0, len(self.names))))
+        needed = dict.fromkeys(label for piece, _ in self._kept for label in piece.codings)
+        values = {k: (given or {}).get(k) or self.factors[k].evaluate(columns) for k in needed}
+        return self._assemble(values, n_rows)
+
+    @cached_property
+    def _kept(self) -> list[tuple[_Piece, Bools]]:
+        keeps = np.split(self.keep, np.cumsum([_width(p) for p in self.pieces], dtype=int))
+        return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=False) if keep.any()]
+
+    def _assemble(self, values: Values, n_rows: int) -> Matrix:
+        parts = [_piece_matrix(piece, values, n_rows).select(keep) for piece, keep in self._kept]
+        return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
+
+
+def _width(piece: _Piece) -> int:
+    return prod(len(coding.names) for coding in piece.codings.values())
+
+
+def _crossed(lists: Sequence[Sequence]) -> Iterable[tuple]:
+    """Every combination, with the first list varying fastest, as in R and patsy."""
+    return (combination[::-1] for combination in product(*reversed(lists)))
+
+
+def _piece_matrix(piece: _Piece, values: Values, n_rows: int) -> Matrix:
+    parts = [(coding, values[label]) for label, coding in piece.codings.items()]
+    stored = prod(len(coding.names) for coding, _ in parts if coding.column_of_level is None)
+    if _width(piece) < _SPARSE_FROM * stored:
+        with np.errstate(over="ignore"):
+            dense = tuple(reduce(mul, c) for c in _crossed([_dense(*part) for part in parts]))
+        return Matrix(n_rows, dense, None, np.zeros(len(dense), dtype=bool))
+    places, entries, stride = np.zeros((n_rows, 1), dtype=np.intp), np.ones((n_rows, 1)), 1
+    for coding, columns in parts:
+        at, entry = _entries(coding, columns)
+        places = (stride * at[:, :, None] + places[:, None, :]).reshape(n_rows, -1)
+        entries = (entry[:, :, None] * entries[:, None, :]).reshape(n_rows, -1)
+        stride *= len(coding.names)
+    return Matrix.from_entries(places, entries, stride)
+
+
+def _dense(coding: Coding, columns: tuple[Column, ...]) -> list[Floats]:
+    codes = columns[0].values
+    if coding.both_truths:
+        return [1 - codes, codes]
+    if coding.column_of_level is not None:
+        return [
+            (codes == level).astype(float) for level in np.flatnonzero(coding.column_of_level >= 0)
+        ]
+    if coding.matrix is not None:
+        return [contrast.take(codes) for contrast in coding.matrix.T]
+    return [column.values for column in columns[len(columns) - len(coding.names) :]]
+
+
+def _entries(coding: Coding, columns: tuple[Column, ...]) -> tuple[Ints, Floats]:
+    """The places and values (rows, stored) of what may be non-zero."""
+    if coding.column_of_level is None:
+        return np.arange(len(coding.names))[None, :], np.column_stack(_dense(coding, columns))
+    place = coding.column_of_level.take(columns[0].values)[:, None]
+    return np.maximum(place, 0), (place >= 0).astype(float)

@@ -1,1 +1,0 @@
-"""Checks of whether a fitted model describes its data."""

@@ -1,1 +1,0 @@
-"""Links, likelihoods, the Newton solver and covariances, on plain arrays."""

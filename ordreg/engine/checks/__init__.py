@@ -1,1 +1,0 @@
-"""Array work behind the diagnostics."""

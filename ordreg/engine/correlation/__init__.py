@@ -1,1 +1,0 @@
-"""Likelihoods and solvers for polychoric, polyserial and joint correlations."""

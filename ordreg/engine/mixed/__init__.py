@@ -1,1 +1,0 @@
-"""Cumulative models with a random intercept."""

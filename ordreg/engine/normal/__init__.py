@@ -1,1 +1,0 @@
-"""Rectangle probabilities of the multivariate normal, with their derivatives."""

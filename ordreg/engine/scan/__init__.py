@@ -1,1 +1,0 @@
-"""Score tests of very many candidate columns."""

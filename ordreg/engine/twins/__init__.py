@@ -1,1 +1,0 @@
-"""The likelihood of twin pairs, and its maximum."""

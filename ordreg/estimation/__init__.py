@@ -1,1 +1,0 @@
-"""From a checked sample to a frozen estimate, for each kind of regression."""

@@ -1,1 +1,0 @@
-"""What follows from an estimate: predictions, tests, intervals and effects."""

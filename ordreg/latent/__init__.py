@@ -1,0 +1,1 @@
+"""Models of the normal variables that lie behind ordinal ones."""

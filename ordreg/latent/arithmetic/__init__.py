@@ -1,0 +1,1 @@
+"""What known latent correlations imply for tables, and for Pearson's r."""

@@ -1,0 +1,1 @@
+"""Polychoric and polyserial correlations, and matrices of them."""

@@ -1,0 +1,175 @@
+"""A mixed correlation matrix by maximum likelihood on every observed value at once."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from ordreg.errors import ConvergenceError, DataError, OrdregError, listing, warn
+from ordreg.latent.correlations.joint_fit import FLAT, JointFit, JointModel, edge_distances
+from ordreg.latent.correlations.matrix_result import MatrixEstimate
+from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
+from ordreg.latent.correlations.product_moments import standardized
+from ordreg.latent.items import ItemData
+from ordreg.latent.patterns import Patterns
+from ordreg.latent.rho_intervals import at_boundary
+from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.report.progress import progress
+
+MAX_ORDINAL = 12
+MAX_COLUMNS = 50
+_USUAL_PASSES = 7
+_PAIRWISE = 'or use method="pairwise"'
+
+
+def full_information(items: ItemData) -> MatrixEstimate:
+    """Thresholds, means, variances and correlations together, starting from the pairwise fit."""
+    _check_size(items)
+    pairwise = fit_pairwise(items)
+    data, order, log_jacobian = joint_patterns(items)
+    names, back = [items.names[j] for j in order], np.argsort(order)
+    with _passes(len(data.weights)) as tick:
+        fit = JointModel(data, tick).fit(starting_point(data, pairwise, order))
+    if not fit.converged:
+        raise _failure(data, fit, names)
+
+    matrix, covariance = _as_correlations(data, fit, back)
+    upper, cuts = np.triu_indices(data.size, 1), data.means.start
+    notes: tuple[str, ...] = ()
+    if fit.barrier:
+        tied = _dependent(data, fit)[back]
+        lost = (tied[upper[0]] & tied[upper[1]]) | (covariance.diagonal()[cuts:] > FLAT**2)
+        covariance[cuts:][lost] = covariance[:, cuts:][:, lost] = np.nan
+        involved = [items.names[j] for j in np.flatnonzero(tied)]
+        notes = (_boundary_note(involved, data.size * fit.barrier),)
+        if data.size > 2:
+            warn(notes[0])
+    se = np.zeros_like(matrix)
+    se[upper] = se.T[upper] = np.sqrt(covariance.diagonal()[cuts:])
+    return MatrixEstimate(
+        matrix,
+        se,
+        pairwise.nobs,
+        {j: fit.point[part] for j, part in zip(pairwise.cuts, data.ordered, strict=True)},
+        partial(np.copy, covariance),
+        partial(_inner_limits, data, fit, back, at_boundary(matrix, se)),
+        fit.llf + log_jacobian,
+        notes,
+    )
+
+
+def _check_size(items: ItemData) -> None:
+    ordinal = sum(not column.is_numeric for column in items.columns)
+    for count, most, what in (
+        (ordinal, MAX_ORDINAL, "ordinal columns"),
+        (len(items.columns), MAX_COLUMNS, "columns in all"),
+    ):
+        if count > most:
+            raise DataError(
+                f'method="fiml" takes at most {most} {what}, and the data have {count:,}. '
+                f"Choose fewer columns, {_PAIRWISE}."
+            )
+
+
+def joint_patterns(items: ItemData) -> tuple[Patterns, Ints, float]:
+    """The engine's rows; the column of each variable; what standardising takes from the llf."""
+    weights, n = items.weights, len(items.weights)
+    order = np.argsort([column.is_numeric for column in items.columns], kind="stable")
+    ordinal = [column for column in items.columns if not column.is_numeric]
+    scaled = [standardized(c.values, weights) for c in items.columns if c.is_numeric]
+    codes = np.array([column.values for column in ordinal], dtype=np.int16).reshape(-1, n).T
+    values = np.array([scores for scores, _, _ in scaled]).reshape(-1, n).T
+    data = Patterns.collect(codes, values, weights, tuple(len(c.labels) for c in ordinal))
+    return data, order, -sum(weights @ ~np.isnan(x) * np.log(sd) for x, _, sd in scaled)
+
+
+def starting_point(data: Patterns, pairwise: PairwiseFit, order: Ints) -> Floats:
+    """The pairwise estimates, shrunk toward independence if they are nearly singular or worse."""
+    matrix = pairwise.matrix[np.ix_(order, order)]
+    least = np.linalg.eigvalsh(matrix)[0]
+    if least < 1e-3:
+        matrix = np.eye(data.size) + (matrix - np.eye(data.size)) * 0.95 / (1 - least)
+    means = np.zeros(data.values.shape[1])
+    return np.concatenate([*pairwise.cuts.values(), means, matrix[data.entries]])
+
+
+@contextmanager
+def _passes(patterns: int) -> Iterator[Callable[[float], None]]:
+    """A bar over the usual number of passes through the patterns, which grows if more are made."""
+    with progress(None, "Full-information likelihood", _USUAL_PASSES * patterns) as bar:
+
+        def tick(share: float) -> None:
+            done = round(share * patterns)
+            bar.total += patterns * (bar.n + done > bar.total)
+            bar.update(done)
+
+        yield tick
+
+
+def _as_correlations(data: Patterns, fit: JointFit, back: Ints) -> tuple[Floats, Floats]:
+    """The matrix in the user's order; the covariance of the thresholds and its upper triangle."""
+    sigma, (first, second) = data.covariance(fit.point), data.entries
+    scale = np.sqrt(sigma.diagonal())
+    matrix = sigma / np.outer(scale, scale)
+    np.fill_diagonal(matrix, 1.0)
+    i, j = (back[side] for side in np.triu_indices(data.size, 1))
+    # A last column takes the slopes in the ordinal variances, which are fixed.
+    place = np.full_like(sigma, len(fit.point), dtype=np.intp)
+    place[first, second] = place[second, first] = data.means.stop + np.arange(len(first))
+    cuts = data.means.start
+    jacobian, pairs = np.zeros((cuts + len(i), len(fit.point) + 1)), cuts + np.arange(len(i))
+    jacobian[range(cuts), range(cuts)] = 1
+    jacobian[pairs, place[i, j]] = 1 / (scale[i] * scale[j])
+    for k in (i, j):
+        jacobian[pairs, place[k, k]] = -matrix[i, j] / (2 * sigma[k, k])
+    covariance = jacobian[:, :-1] @ fit.covariance @ jacobian[:, :-1].T
+    return matrix[np.ix_(back, back)], (covariance + covariance.T) / 2
+
+
+def _dependent(data: Patterns, fit: JointFit) -> Bools:
+    """The variables in a combination whose variance has gone to zero, or is on its way there."""
+    vectors = np.linalg.eigh(data.covariance(fit.point))[1]
+    vanishing = np.arange(data.size) == 0
+    if fit.converged:
+        vanishing |= edge_distances(data, fit.point, fit.covariance) < 0.5
+    shares = vectors[:, vanishing] ** 2
+    tied = shares.sum(axis=1) > 1e-3
+    tied[np.argsort(shares[:, 0])[-2:]] = True
+    return tied
+
+
+def _boundary_note(names: list[str], gap: float) -> str:
+    return (
+        f"The estimate is at a boundary: the likelihood is highest where one of "
+        f"{listing(names, 12)} is an exact linear function of the rest, on the latent scale. The "
+        f"matrix is a positive definite one whose log-likelihood is within about {gap:.1g} of "
+        "that, and the correlations among those columns have no standard errors. Empty cells, few "
+        "rows or a repeated item cause this."
+    )
+
+
+def _failure(data: Patterns, fit: JointFit, names: list[str]) -> OrdregError:
+    tied = _dependent(data, fit)
+    which = listing((names[j] for j in np.flatnonzero(tied)), 12)
+    # Only a density can grow without bound.
+    if not tied[: len(data.levels)].any():
+        return DataError(
+            f"One of {which} is a linear function of the rest on the rows that have them all, "
+            f"so the joint likelihood has no maximum. Leave one of them out, {_PAIRWISE}."
+        )
+    return ConvergenceError(
+        f"The joint likelihood did not reach a maximum. The columns nearest to being dependent are "
+        f"{which}. Merge rare levels with levels=, leave a column out, {_PAIRWISE}."
+    )
+
+
+def _inner_limits(
+    data: Patterns, fit: JointFit, back: Ints, boundary: Bools, drop: float
+) -> Floats:
+    limits = np.full(boundary.shape, np.nan)
+    with _passes(len(data.weights)) as tick:
+        for i, j in zip(*np.nonzero(np.triu(boundary)), strict=True):
+            limit = JointModel(data, tick).profile_limit(fit, back[i], back[j], drop)
+            limits[i, j] = limits[j, i] = limit
+    return limits

@@ -1,0 +1,257 @@
+"""The result of `correlations`, by whichever method."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from ordreg.data.scores import Scores
+from ordreg.errors import check_choice, check_fraction, listing, plural
+from ordreg.latent.correlations.nearest import nearest_correlation
+from ordreg.latent.correlations.product_moments import Moments, standardized
+from ordreg.latent.items import ItemData
+from ordreg.latent.rho_intervals import rho_table
+from ordreg.latent.tables import threshold_labels
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.report.document import Document, Facts, Items, Table
+from ordreg.report.plots import correlations as correlation_plots
+from ordreg.report.printable import Printable
+
+if TYPE_CHECKING:
+    from ordreg.report.plots.canvas import Axes
+
+_KINDS = np.array(["pearson", "polyserial", "polychoric"], dtype=object)
+_METHODS = {
+    "pairwise": "two-step, each pair on the rows that have both values",
+    "fiml": "full-information maximum likelihood",
+}
+_SHOWN = 10  # a wider matrix prints its corner
+_SINGULAR = 1e-10  # an eigenvalue below this is zero, as far as the estimates' digits can tell
+
+
+@dataclass(frozen=True, eq=False)
+class MatrixEstimate:
+    """What a method of estimation hands to the result."""
+
+    matrix: Floats  # (p, p)
+    se: Floats  # (p, p): 0 on the diagonal, NaN at a boundary
+    nobs: Floats  # (p, p): weighted rows that have both values
+    cuts: dict[int, Floats]  # thresholds by position of column, in order
+    covariance: Callable[[], Floats]  # of all thresholds, then the upper triangle row by row
+    boundary_limits: Callable[[float], Floats] | None = None  # (p, p); see `rho_table`
+    llf: float = np.nan
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class CorrelationMatrix(Printable):
+    """Polychoric, polyserial and Pearson correlations of a frame's columns.
+
+    Attributes:
+        method: How they were estimated.
+    """
+
+    method: str
+    _items: ItemData
+    _estimate: MatrixEstimate
+
+    @property
+    def matrix(self) -> pd.DataFrame:
+        """The correlations."""
+        return self._frame(self._estimate.matrix)
+
+    @property
+    def se(self) -> pd.DataFrame:
+        """Their standard errors; NaN for an estimate of +1 or -1."""
+        return self._frame(self._estimate.se)
+
+    @property
+    def nobs(self) -> pd.DataFrame:
+        """How many rows have both values."""
+        return self._frame(self._estimate.nobs.astype(np.int64))
+
+    @property
+    def kinds(self) -> pd.DataFrame:
+        """`polychoric`, `polyserial` or `pearson`; on the diagonal, `ordinal` or `continuous`."""
+        ordinal = np.array([not column.is_numeric for column in self._items.columns], dtype=int)
+        kinds = _KINDS[ordinal[:, None] + ordinal]
+        np.fill_diagonal(kinds, np.where(ordinal, "ordinal", "continuous"))
+        return self._frame(kinds)
+
+    @property
+    def levels(self) -> dict[Hashable, list]:
+        """The levels of each ordinal column, from low to high."""
+        columns = zip(self._items.header, self._items.columns, strict=True)
+        return {name: list(column.labels) for name, column in columns if not column.is_numeric}
+
+    @property
+    def thresholds(self) -> dict[Hashable, pd.Series]:
+        """The thresholds of each ordinal column, on the standard normal scale."""
+        return {
+            name: pd.Series(cuts, threshold_labels(levels), name=name, copy=True)
+            for (name, levels), cuts in zip(
+                self.levels.items(), self._estimate.cuts.values(), strict=True
+            )
+        }
+
+    @property
+    def llf(self) -> float:
+        """The joint log-likelihood. Pairwise estimates have none, and give NaN."""
+        return self._estimate.llf
+
+    @cached_property
+    def smallest_eigenvalue(self) -> float:
+        """The smallest eigenvalue of `matrix`."""
+        return float(np.linalg.eigvalsh(self._estimate.matrix)[0])
+
+    @property
+    def positive_definite(self) -> bool:
+        """Whether `matrix` is positive definite, which pairwise estimates need not be."""
+        return self.smallest_eigenvalue > _SINGULAR
+
+    @property
+    def pearson(self) -> pd.DataFrame:
+        """Pearson's r on the same rows. Levels that are not numbers are scored 1, 2, 3, ..."""
+        return self._frame(self._pearson)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, and what limits the result."""
+        notes = [*self._items.notes, *self._estimate.notes]
+        boundary = np.abs(self._estimate.matrix[self._upper]) == 1
+        if boundary.any():
+            notes.append(
+                f"At the boundary of +1 or -1, with no standard error: "
+                f"{listing(self._pair_labels(boundary))}. tidy() gives one-sided intervals."
+            )
+        if not self.positive_definite:
+            notes.append(
+                "The matrix is not positive definite: its smallest eigenvalue is "
+                f"{round(self.smallest_eigenvalue, 10) + 0.0:.3g}. nearest_positive_definite() "
+                "gives a repaired copy."
+            )
+        return tuple(notes)
+
+    def cov_params(self, thresholds: bool = False) -> pd.DataFrame:
+        """The joint covariance of the correlations, whose inverse weights least squares.
+
+        Pairs run along the upper triangle, row by row, with labels such as `a ~~ b`. This is the
+        covariance of the estimates; times the number of rows, it is the matrix called Gamma.
+
+        Args:
+            thresholds: Put every threshold first, with labels such as `a: 1|2`.
+        """
+        cuts = [f"{name}: {cut}" for name, v in self.levels.items() for cut in threshold_labels(v)]
+        start = 0 if thresholds else len(cuts)
+        covariance = self._estimate.covariance()[start:, start:]
+        labels = [*cuts, *self._pair_labels()][start:]
+        return pd.DataFrame(covariance, labels, labels, copy=True)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A table of estimates with one row for each pair, its `kind` and its `nobs`."""
+        estimate, upper = self._estimate, self._upper
+        limits = estimate.boundary_limits or (lambda _: np.full_like(estimate.matrix, np.nan))
+        rho, se = estimate.matrix[upper], estimate.se[upper]
+        table = rho_table(rho, se, self._pair_labels(), alpha, lambda drop: limits(drop)[upper])
+        return table.assign(kind=self.kinds.to_numpy()[upper], nobs=self.nobs.to_numpy()[upper])
+
+    def compare_pearson(self) -> pd.DataFrame:
+        """For each pair: its `kind`, the `estimate`, `pearson`, and the first minus the second."""
+        rho, r = self._estimate.matrix[self._upper], self._pearson[self._upper]
+        kinds = self.kinds.to_numpy()[self._upper]
+        columns = {"kind": kinds, "estimate": rho, "pearson": r, "difference": rho - r}
+        return pd.DataFrame(columns, index=self._pair_labels())
+
+    def nearest_positive_definite(self, floor: float = 1e-6) -> pd.DataFrame:
+        """The correlation matrix nearest to `matrix` in sum of squares that is positive definite.
+
+        Args:
+            floor: The least eigenvalue that it may have.
+        """
+        check_fraction("floor", floor)
+        return self._frame(nearest_correlation(self._estimate.matrix, floor))
+
+    def plot(self, kind: str = "heatmap", ax: "Axes | None" = None) -> "Axes":
+        """A `"heatmap"` of the matrix, or each estimate against its `"pearson"` correlation."""
+        check_choice("plot", kind, ("heatmap", "pearson"))
+        if kind == "heatmap":
+            return correlation_plots.heat_map(self.matrix, ax)
+        return correlation_plots.against_pearson(self.compare_pearson(), ax)
+
+    def summary(self) -> "CorrelationMatrix":
+        """The result itself, which prints as its summary."""
+        return self
+
+    @cached_property
+    def _pearson(self) -> Floats:
+        return pearson_matrix(self._items)
+
+    @cached_property
+    def _upper(self) -> tuple[Ints, ...]:
+        return np.triu_indices(len(self._items.columns), 1)
+
+    def _pair_labels(self, which: np.ndarray | slice = slice(None)) -> list[str]:
+        names, (a, b) = self._items.names, self._upper
+        return [f"{names[i]} ~~ {names[j]}" for i, j in zip(a[which], b[which], strict=True)]
+
+    def _frame(self, values: np.ndarray) -> pd.DataFrame:
+        header = pd.Index(self._items.header)
+        return pd.DataFrame(values, header, header, copy=True)
+
+    def _document(self) -> Document:
+        nobs = self._estimate.nobs[self._upper]
+        span = "" if nobs.min() == nobs.max() else f"{nobs.min():,.0f} to "
+        facts = [("Method", _METHODS[self.method]), ("Pairs", span + plural(nobs.max(), "row"))]
+        if not np.isnan(self.llf):
+            facts.append(("Log-likelihood", f"{self.llf:.3f}"))
+        scales: dict[tuple, list[str]] = {}
+        for column in self._items.columns:
+            scales.setdefault(column.labels, []).append(column.name)
+        for levels, names in scales.items():
+            order = f" ({level_order(levels)})" if levels else ""
+            facts.append(("Ordinal" if levels else "Continuous", _some(names) + order))
+        size = len(self._items.columns)
+        rest = f"These are the first {_SHOWN} of {size} columns; .matrix and .se hold them all."
+        blocks = (Facts(tuple(facts)), self._table(), rest if size > _SHOWN else "")
+        return Document("Correlations", (*blocks, Items("Notes", self.notes)))
+
+    def _table(self) -> Table:
+        names, rho, se = self._items.names[:_SHOWN], self._estimate.matrix, self._estimate.se
+
+        def entry(i: int, j: int) -> str:
+            return "1" if i == j else f"{rho[i, j]:.3f}" if i > j else f"({se[i, j]:.3f})"
+
+        shown = range(len(names))
+        rows = tuple((f"{i + 1} {names[i]}", *(entry(i, j) for j in shown)) for i in shown)
+        title = "Correlations below the diagonal, standard errors above"
+        return Table(("", *(str(j + 1) for j in shown)), rows, title=title)
+
+
+def pearson_matrix(items: ItemData) -> Floats:
+    """Pearson's r of every pair, with ordinal columns taken as numbers."""
+    weights = items.weights
+    scores = np.empty((len(items.columns), len(weights)))
+    for row, column in zip(scores, items.columns, strict=True):
+        values = column.values
+        if not column.is_numeric:
+            values = np.append(level_scores(column.labels), np.nan).take(values)
+        row[:] = standardized(values, weights)[0]
+    return Moments.of(scores, weights, order=2).correlation()
+
+
+def level_scores(levels: tuple) -> Floats:
+    """The levels' own scores if those increase, else 1, 2, 3, ..."""
+    scores = Scores.of(levels).values
+    return scores if (np.diff(scores) > 0).all() else np.arange(1.0, len(scores) + 1)
+
+
+def level_order(levels: tuple) -> str:
+    """`low < mid < high`, without the middle of a long scale."""
+    return " < ".join(map(str, levels if len(levels) <= 12 else (*levels[:3], "...", levels[-1])))
+
+
+def _some(names: list[str], most: int = 30) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

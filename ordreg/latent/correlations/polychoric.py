@@ -1,0 +1,196 @@
+"""The polychoric correlation of one table, by full maximum likelihood or in two steps."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
+from ordreg.latent.correlations.table_likelihood import (
+    TableLikelihood,
+    marginal_thresholds,
+    sampled_scores,
+    saturated_llf,
+)
+from ordreg.latent.correlations.two_step import (
+    FARTHEST_Z,
+    TablePairs,
+    boundary_limits,
+    solve_each,
+    through_thresholds,
+)
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.information import Information
+from ordreg.numerics.newton import Evaluation, Optimum
+from ordreg.numerics.normal.bivariate import log_cells, padded, rectangle
+
+
+@dataclass(frozen=True, eq=False)
+class TableModel(PairModel):
+    """A table, the values seen alone, and how its thresholds are tied."""
+
+    counts: Floats  # (R, C), NaN where not sampled
+    only_x: Floats  # (R,)
+    only_y: Floats  # (C,)
+    equal: bool = False
+    fixed: tuple[Floats, Floats] | None = None
+
+    @cached_property
+    def likelihood(self) -> TableLikelihood:
+        return TableLikelihood.of(self.counts, self.only_x, self.only_y)
+
+    @property
+    def ordered(self) -> list[slice]:
+        rows, columns = self.counts.shape
+        sets = 0 if self.fixed else 1 if self.equal else 2
+        return [slice(1, rows), slice(rows, rows + columns - 1)][:sets]
+
+    @cached_property
+    def ties(self) -> Floats:
+        """The Jacobian from a point to z and the thresholds of both variables."""
+        ties = np.eye(sum(self.counts.shape) - 1, self.ordered[-1].stop if self.ordered else 1)
+        if self.equal and not self.fixed:
+            ties[len(self.counts) :] = ties[1 : len(self.counts)]
+        return ties
+
+    def cuts(self, point: Floats) -> tuple[Floats, Floats]:
+        return self.fixed or (point[self.ordered[0]], point[self.ordered[-1]])
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        rho = float(np.tanh(point[0]))
+        full = self.likelihood(rho, *self.cuts(point))
+        if not np.isfinite(full.value):
+            return full
+        jacobian = self.ties.copy()
+        jacobian[0, 0] = (1 - rho) * (1 + rho)
+        gradient = full.gradient @ jacobian
+        information = jacobian.T @ full.information.corner @ jacobian
+        information[0, 0] += 2 * rho * gradient[0]
+        return Evaluation(full.value, gradient, Information.dense(information))
+
+    def start(self, unseen: float = 1.0) -> Floats:
+        """Marginal thresholds, as if NaN cells held `unseen` times the sample, and a rough z."""
+        hidden = np.isnan(self.counts)
+        fill = unseen * np.nansum(self.counts) / max(hidden.sum(), 1)
+        counts = np.where(hidden, fill, self.counts)
+        x, y = counts.sum(1) + self.only_x, counts.sum(0) + self.only_y
+        margins = [] if self.fixed else [x + y] if self.equal else [x, y]
+        point = np.concatenate([[0.0], *map(marginal_thresholds, margins)])
+        guess = 0.3 if hidden.any() else self.pairs(point).guess()[0]
+        point[0] = np.arctanh(np.clip(guess, -0.85, 0.85))
+        return point
+
+    def pairs(self, point: Floats) -> TablePairs:
+        x, y = self.cuts(point)
+        return TablePairs(self.counts[None], x[None], y[None])
+
+    def is_identified(self) -> bool:
+        """Whether the sampled cells tell every parameter apart, at a point of no special kind."""
+        point = self.start()
+        point[1:] = 0.9 * point[1:] + np.linspace(0.05, 0.15, len(point) - 1)
+        scores = sampled_scores(self.counts, 0.4, *self.cuts(point)) @ self.ties
+        sizes = np.linalg.svd(scores, compute_uv=False)
+        return len(sizes) == len(point) and bool(sizes[-1] > 1e-9 * max(sizes[0], 1.0))
+
+    def value_on_line(self, sign: int, point: Floats) -> float:
+        """The log-likelihood at rho = +-1."""
+        table, (x, y) = self.likelihood, map(padded, self.cuts(point))
+        a, b, c, d = table.limits.T
+        p, seen = rectangle(x[a], x[b], y[c], y[d], sign), table.counts > 0
+        if not p[seen].all():
+            return -np.inf
+        return float(table.counts[seen] @ np.log(p[seen] / (p.sum() if table.sampled else 1.0)))
+
+    def possible_boundaries(self) -> list[int]:
+        """The signs that no two pairs contradict: only there can rho be +-1."""
+        i, j = np.nonzero(self.counts > 0)
+        return [s for s in (1, -1) if (np.diff(s * j[np.lexsort((s * j, i))]) >= 0).all()]
+
+
+def fit_table(model: TableModel) -> PairFit | None:
+    """Full maximum likelihood; None if there is no maximum."""
+    start, signs = model.start(), model.possible_boundaries()
+    if not (model.only_x.any() or model.only_y.any()):
+        # Most boundaries reproduce the table exactly, and need no search.
+        best = saturated_llf(model.counts)
+        for sign in signs:
+            if (value := model.value_on_line(sign, start)) >= best - 1e-13 * abs(best):
+                return _on_boundary(model, sign, start, value)
+    starts = [start]
+    if model.fixed:
+        # Thresholds that are far from the margins can leave a maximum on each side of zero.
+        starts += [np.array([-1.0]), np.array([1.0])]
+    elif model.likelihood.sampled:
+        starts += [model.start(unseen) for unseen in (0.1, 30.0)]
+    top = max(map(model.climb, starts), key=lambda found: found.value + 1e-6 * found.converged)
+    edges = [(model.value_on_line(s, p), s, p) for s in signs for p in (start, top.point)]
+    value, sign, point = max(edges, key=lambda edge: edge[0], default=(-np.inf, 0, start))
+    if value >= top.value - 1e-8 - 1e-13 * abs(top.value):
+        return _on_boundary(model, sign, point, value)
+    if abs(top.point[0]) > FARTHEST_Z - 1:
+        return _on_boundary(model, int(np.sign(top.point[0])), top.point, top.value)
+    return _interior(model, top) if top.converged else None
+
+
+def _interior(model: TableModel, top: Optimum) -> PairFit:
+    covariance = model.ties @ covariance_of_rho(top) @ model.ties.T
+    limit = partial(model.limit, top.point, top.value)
+    rho = float(np.tanh(top.point[0]))
+    return PairFit(rho, *model.cuts(top.point), covariance, top.value, limit)
+
+
+def _on_boundary(model: TableModel, sign: int, point: Floats, value: float) -> PairFit:
+    top = np.concatenate([[sign * np.inf], point[1:]])
+    unknown = np.full((len(model.ties),) * 2, np.nan)
+    return PairFit(float(sign), *model.cuts(top), unknown, value, partial(model.limit, top, value))
+
+
+def fit_table_in_two_steps(model: TableModel) -> PairFit:
+    """Thresholds from the margins of a table without NaN cells or lone values, and then rho."""
+    point, counts = model.start(), model.counts
+    pairs, (x, y), n = model.pairs(point), model.cuts(point), np.array(counts.sum())
+    # The search judges flatness on the scale of whole counts.
+    z = solve_each(replace(pairs, counts=pairs.counts / np.minimum(n, 1)).terms, pairs.guess())
+    rho = float(np.tanh(z[0]))
+    # A pair moves each variable's thresholds by its level there: effects (parameter, level).
+    by_x, by_y = np.zeros((len(model.ties), len(x) + 1)), np.zeros((len(model.ties), len(y) + 1))
+    by_x[1 : len(x) + 1] = through_thresholds(np.eye(len(x)), x, n)[:, 1:]
+    by_y[len(x) + 1 :] = through_thresholds(np.eye(len(y)), y, n)[:, 1:]
+    pooling = model.ties @ (model.ties / model.ties.sum(0)).T  # averages thresholds that are tied
+    by_x, by_y = pooling @ by_x, pooling @ by_y
+    cells, cross_x, cross_y = (part[0] for part in pairs.scores(z))
+    cross = np.concatenate([cross_x, cross_y])
+    on_rho = cells[1:, 1:] + (cross @ by_x[1:])[:, None] + cross @ by_y[1:]
+    joint = by_x @ counts @ by_y.T
+    covariance = by_x * counts.sum(1) @ by_x.T + by_y * counts.sum(0) @ by_y.T + joint + joint.T
+    covariance[0] = covariance[:, 0] = by_x @ (counts * on_rho).sum(1) + by_y @ (
+        counts * on_rho
+    ).sum(0)
+    covariance[0, 0] = (counts * on_rho**2).sum()
+    llf = float((counts * log_cells(x, y, rho, counts > 0)).sum())
+    if not np.isfinite(llf):  # counts so vast that the maximum is nearer to +-1 than rho resolves
+        llf = float(pairs.terms(np.sign(z) * FARTHEST_Z, np.arange(1))[0, 0])
+    return PairFit(rho, x, y, covariance, llf, partial(_two_step_limit, pairs, z))
+
+
+def _two_step_limit(pairs: TablePairs, z: Floats, side: int, drop: float) -> float:
+    return float(boundary_limits(pairs.terms, z, drop)[0])
+
+
+def saturated_with_lone_values(model: TableModel, fitted: Floats) -> float:
+    """The log-likelihood of free cell probabilities, by EM from the `fitted` ones."""
+    counts, only_x, only_y = model.counts, model.only_x, model.only_y
+    n = counts.sum() + only_x.sum() + only_y.sum()
+    p = 0.999 * fitted + 0.001 / fitted.size
+
+    def over(count: Floats, share: Floats) -> Floats:
+        return count / np.maximum(share, 1e-300)
+
+    for _ in range(20_000):
+        slope = over(counts, p) + over(only_x, p.sum(1))[:, None] + over(only_y, p.sum(0))
+        # The log-likelihood is concave, so this bounds what is left to gain.
+        if slope.max() - n < 1e-7 + 1e-13 * n:
+            break
+        p *= slope / n
+    parts = ((counts, p), (only_x, p.sum(1)), (only_y, p.sum(0)))
+    return float(sum(count[count > 0] @ np.log(share[count > 0]) for count, share in parts))

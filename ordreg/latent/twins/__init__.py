@@ -1,0 +1,1 @@
+"""Twin models of the liability behind a binary or ordinal trait."""

@@ -1,0 +1,150 @@
+"""Twin pairs as arrays, the regions that they were sampled from, and their thresholds' places."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordreg.latent.correlations.table_likelihood import marginal_thresholds
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+
+
+@dataclass(frozen=True, eq=False)
+class Boxes:
+    """Weighted log probabilities, each of a sum over S boxes in the d liabilities of a pair.
+
+    A box spans the levels from `low` up to, but without, `high`.
+    """
+
+    dz: Ints  # (n,): 0 for MZ, 1 for DZ
+    x: Floats  # (n, 2, p)
+    low: Ints  # (n, S, d)
+    high: Ints  # (n, S, d)
+    weight: Floats  # (n,): negative for the region that pairs were sampled from
+    constant: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
+class Pairs:
+    """Pairs with T traits. Responses are ordered by twin, then by trait."""
+
+    dz: Ints  # (n,)
+    codes: Ints  # (n, 2T), with -1 for missing
+    x: Floats  # (n, 2, p), with zeros for an absent twin
+    weight: Floats  # (n,)
+    sizes: tuple[int, ...]  # each trait's number of levels
+
+    @property
+    def present(self) -> Bools:
+        """Which twins (n, 2) have any response."""
+        return np.asarray(self.codes.reshape(len(self.dz), 2, -1).max(axis=2) >= 0)
+
+    def distinct(self) -> "Pairs":
+        """The same sample with identical pairs merged, so that each is evaluated once."""
+        n = len(self.dz)
+        key = self.dz.astype(np.int64)
+        for codes, size in zip(self.codes.T, 2 * self.sizes, strict=True):
+            key = key * (size + 1) + codes + 1
+        if self.x.size:
+            rows = np.column_stack([key, self.x.reshape(n, -1)])
+            key = np.ascontiguousarray(rows).view(f"V{8 * rows.shape[1]}")[:, 0]
+        _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
+        weight = sum_at(inverse, self.weight, len(first))
+        return Pairs(self.dz[first], self.codes[first], self.x[first], weight, self.sizes)
+
+    def boxes(self) -> Boxes:
+        """What was observed. A missing response spans all of its levels."""
+        high = np.where(self.codes < 0, 2 * self.sizes, self.codes + 1)
+        low = np.maximum(self.codes, 0)
+        return Boxes(self.dz, self.x, low[:, None], high[:, None], self.weight)
+
+    def counts(self, trait: int) -> Floats:
+        """Twins (zygosity, twin, level) in each level of a trait."""
+        size = self.sizes[trait] + 1
+        codes = self.codes[:, trait :: len(self.sizes)] + 1
+        place = (2 * self.dz[:, None] + np.arange(2)) * size + codes
+        totals = sum_at(place.ravel(), np.repeat(self.weight, 2), 4 * size)
+        return totals.reshape(2, 2, size)[..., 1:]
+
+
+def table_region(sampled: Bools, dz: int, total: float) -> Boxes:
+    """The cells of one table that its `total` pairs could have come from."""
+    cells = np.argwhere(sampled)[None]
+    return Boxes(np.array([dz]), np.zeros((1, 2, 0)), cells, cells + 1, np.array([-total]))
+
+
+def affected_regions(pairs: Pairs, affected: int, complete: bool) -> list[Boxes]:
+    """The regions of pairs sampled for a twin whose first trait is `affected` or above.
+
+    Complete ascertainment takes every pair with such a twin. Single ascertainment takes a pair in
+    proportion to the number that it has, so the two twins' regions overlap and are averaged.
+    """
+    traits = len(pairs.sizes)
+    seen = np.full(pairs.codes.shape, -1)
+    seen[:, ::traits] = np.minimum(pairs.codes[:, ::traits], 0)
+    kinds = Pairs(pairs.dz, seen, pairs.x, pairs.weight, pairs.sizes).distinct()
+    regions = []
+    for twins in ([0], [1], [0, 1]):
+        rows = ((kinds.codes[:, ::traits] == 0) == np.isin([0, 1], twins)).all(axis=1)
+        if not rows.any():
+            continue
+        shape = (int(rows.sum()), len(twins), 2 * traits)
+        low, high = np.zeros(shape, dtype=np.intp), np.full(shape, 2 * pairs.sizes)
+        for box, twin in enumerate(twins):
+            low[:, box, twin * traits] = affected
+        if complete and len(twins) == 2:
+            high[:, 1, 0] = affected
+        weight = kinds.weight[rows]
+        constant = 0.0 if complete else float(weight.sum()) * math.log(len(twins))
+        regions.append(Boxes(kinds.dz[rows], kinds.x[rows], low, high, -weight, constant))
+    return regions
+
+
+@dataclass(frozen=True, eq=False)
+class Cuts:
+    """Where each threshold is found in the free ones followed by the constants."""
+
+    place: Ints  # (2, 2T, most levels + 1): by zygosity and liability, from -inf to inf
+    constants: Floats
+    start: Floats  # a value for each free threshold
+    ordered: tuple[slice, ...]  # runs of free thresholds that increase
+
+    def values(self, free: Floats) -> Floats:
+        return np.concatenate([free, self.constants])
+
+
+Sets = tuple[tuple[int, int], ...]  # which set of thresholds each zygosity's twins use
+SHARED = ((0, 0), (0, 0))
+BY_TWIN = ((0, 1), (0, 1))
+BY_ZYGOSITY = ((0, 0), (1, 1))
+SEPARATE = ((0, 1), (2, 3))
+
+
+def place_cuts(pairs: Pairs, fixed: Sequence[Floats | None], sets: Sets = SHARED) -> Cuts:
+    """Lay out the thresholds. `fixed` has, for each trait, None or values (twin, levels - 1).
+
+    A level that one of several sets lacks has its two thresholds merged, which is their limit at
+    the maximum.
+    """
+    traits, groups = len(pairs.sizes), np.array(sets)
+    place = np.full((2, 2, traits, max(pairs.sizes) + 1), -1)
+    start: list[float] = []
+    constants, ordered = [-np.inf, np.inf], []  # places below zero count from the end
+    place[..., 0] = -2
+    for trait, (size, given) in enumerate(zip(pairs.sizes, fixed, strict=True)):
+        if given is not None:
+            constants[:0] = given.ravel()
+            place[:, :, trait, 1:size] = np.arange(given.size).reshape(2, -1) - len(constants)
+            continue
+        counts = pairs.counts(trait)
+        for group in range(groups.max() + 1):
+            totals = counts[groups == group].sum(axis=0)
+            used = (totals > 0) | (sets == SHARED)
+            cuts = marginal_thresholds(np.where(totals > 0, totals, totals.mean())[used])
+            own = np.array([-2, *range(len(start), len(start) + len(cuts)), -1])
+            place[groups == group, trait, 1:size] = own[np.cumsum(used)[:-1]]
+            ordered.append(slice(len(start), len(start) + len(cuts)))
+            start.extend(cuts)
+    place = place.reshape(2, 2 * traits, -1) % (len(start) + len(constants))
+    return Cuts(place, np.array(constants), np.array(start), tuple(ordered))

@@ -1,0 +1,121 @@
+"""A checked sample of twin pairs, and how two tables of counts become one."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from ordreg.errors import DataError, OrdregError, listing
+from ordreg.latent.items import empty_level_note
+from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
+from ordreg.latent.twins.pairs import Boxes, Pairs, table_region
+from ordreg.numerics.arrays import Floats
+
+ZYGOSITIES = ("MZ", "DZ")
+MAX_LEVELS = 100
+MAX_COLUMNS = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Covariates:
+    """The columns' names, and the way back from the centred and scaled ones in `Pairs.x`."""
+
+    names: tuple[str, ...] = ()
+    natural: Floats = field(default_factory=lambda: np.empty((0, 0)))  # slopes = natural @ fitted
+    center: Floats = field(default_factory=lambda: np.empty(0))
+    start: Floats | None = None  # fitted slopes, then free thresholds, that ignore the pairing
+    obstacle: OrdregError | None = None  # why a fit with fixed thresholds may have no maximum
+
+
+@dataclass(frozen=True, eq=False)
+class TwinSample:
+    """Distinct pairs, with all that a model of them needs to be fitted and described."""
+
+    pairs: Pairs
+    traits: tuple[str, ...]
+    levels: tuple[tuple[Hashable, ...], ...]
+    fixed: tuple[Floats | None, ...]  # each trait's thresholds (twin, levels - 1), if given
+    regions: tuple[Boxes, ...] = ()  # those that an ascertained sample came from
+    covariates: Covariates = field(default_factory=Covariates)
+    facts: tuple[tuple[str, str], ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+def sample_of_tables(mz: Any, dz: Any, thresholds: Any) -> TwinSample:
+    """Two square tables with the same levels: rows for one twin and columns for the other."""
+    tables = read_table(mz, "mz"), read_table(dz, "dz")
+    levels = _common_levels(*tables)
+    counts = np.array([table.counts for table in tables])
+    cuts = read_thresholds(thresholds, counts.shape[1:])
+    notes = [
+        f"{name} table: {note}"
+        for name, table in zip(ZYGOSITIES, tables, strict=True)
+        for note in table.notes
+    ]
+    if cuts is None:
+        seen = ((counts > 0) | (counts > 0).swapaxes(1, 2)).any(axis=(0, 1))
+        sampled = (counts >= 0).any(axis=(0, 1)) | (counts >= 0).any(axis=(0, 2))
+        if (sampled & ~seen).any():
+            keep = seen | ~sampled
+            notes.append(empty_level_note("the tables", np.array(levels, dtype=object)[~keep]))
+            counts, levels = (
+                counts[:, keep][..., keep],
+                tuple(levels[j] for j in np.flatnonzero(keep)),
+            )
+    limit_levels("The trait", levels)
+    ascertained = [z for z in range(2) if np.isnan(counts[z]).any()]
+    for z in ascertained:
+        if np.count_nonzero(counts[z] >= 0) < 2:
+            raise DataError(
+                f"All cells but one of the {ZYGOSITIES[z]} table are NaN, so it says nothing."
+            )
+    if len(ascertained) == len(levels) == 2 and cuts is None:
+        raise unidentified()
+    group, *codes = cells = np.nonzero(counts > 0)
+    no_covariates = np.zeros((len(group), 2, 0))
+    pairs = Pairs(group, np.column_stack(codes), no_covariates, counts[cells], (len(levels),))
+    return TwinSample(
+        pairs,
+        ("",),
+        (levels,),
+        (None if cuts is None else np.array(cuts),),
+        tuple(table_region(counts[z] >= 0, z, np.nansum(counts[z])) for z in ascertained),
+        facts=(("Ascertainment", "NaN cells could not be sampled"),) if ascertained else (),
+        notes=tuple(notes),
+    )
+
+
+def _common_levels(mz: CountTable, dz: CountTable) -> tuple[Hashable, ...]:
+    shapes = mz.counts.shape, dz.counts.shape
+    remedy = "Give both twins and both tables every level, with 0 in empty cells."
+    if len({*shapes[0], *shapes[1]}) > 1:
+        raise DataError(
+            f"mz and dz must be square and of one size, not {shapes[0]} and {shapes[1]}. {remedy}"
+        )
+    numbered = tuple(range(len(mz.rows)))
+    named = list(dict.fromkeys(x for t in (mz, dz) for x in (t.rows, t.columns)))
+    # A table without labels takes those of the other; rows and columns of one must agree.
+    if len(set(named) - {numbered}) > 1 or mz.rows != mz.columns or dz.rows != dz.columns:
+        raise DataError(
+            f"The tables' levels differ: [{listing(named[0])}] and [{listing(named[1])}]. {remedy} "
+            "If they mean the same, pass the tables by .to_numpy()."
+        )
+    return next((labels for labels in named if labels != numbered), numbered)
+
+
+def limit_levels(name: str, levels: tuple[Hashable, ...]) -> None:
+    """Refuse a trait that does not vary, or that has too many levels to be ordinal."""
+    if len(levels) < 2:
+        raise DataError(f"{name} is constant: every twin has the level {listing(levels)}.")
+    if len(levels) > MAX_LEVELS:
+        raise DataError(
+            f"{name} has {len(levels):,} levels, and the limit of a twin model is {MAX_LEVELS}. "
+            "Group the values first, as by pandas.qcut."
+        )
+
+
+def unidentified() -> DataError:
+    return DataError(
+        f"The ascertained pairs do not identify both the thresholds and the model. {FIX_THRESHOLDS}"
+    )

@@ -1,0 +1,152 @@
+"""A twin model as a printed page."""
+
+import numpy as np
+import pandas as pd
+
+from ordreg.latent.correlations.matrix_result import level_order
+from ordreg.latent.twins.estimates import TwinEstimates
+from ordreg.latent.twins.likelihood_ratios import full_model
+from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample
+from ordreg.report.document import Document, Facts, Items, frame_table
+from ordreg.report.estimates import estimate_rows
+
+COMPONENT_NAMES = {
+    "A": "additive genetic",
+    "C": "shared environment",
+    "D": "dominance",
+    "E": "unique environment",
+}
+_NEGATIVE = {
+    "A": "DZ twins are more alike, beside MZ twins, than this model's genes allow",
+    "C": "the DZ correlation is under half the MZ one, as dominance would make it. Try model='ADE'",
+    "D": "the DZ correlation is over half the MZ one, as shared environment would make it. Try "
+    "model='ACE'",
+}
+
+
+def pair_counts(sample: TwinSample) -> pd.DataFrame:
+    """Pairs by zygosity: those with both twins observed, and those with one."""
+    pairs = sample.pairs
+    both = pairs.present.all(axis=1)
+    counts = np.bincount(2 * pairs.dz + ~both, pairs.weight, 4).reshape(2, 2)
+    whole = counts.astype(np.int64) if (counts % 1 == 0).all() else counts
+    return pd.DataFrame(whole, pd.Index(ZYGOSITIES, name="zygosity"), ["complete", "incomplete"])
+
+
+def twin_document(estimates: TwinEstimates, alpha: float) -> Document:
+    sample, structure = estimates.fits.sample, estimates.structure
+    two = len(sample.traits) > 1
+    components = estimates.components(alpha, estimates.profiled)
+    slopes, thresholds = estimates.regression(alpha)
+    thresholds["statistic"] = np.nan
+    free = estimates.fits.find(estimates.fits.structure(full_model(structure.letters)))
+    sections = {"Shares of the liability's variance": _named(components)}
+    cross = estimates.cross_trait(alpha) if two else None
+    if cross is not None:
+        sections["Correlations between the traits"] = _named(cross)
+    if free:
+        sections["Twin correlations, free of the model"] = estimates.correlations(alpha)
+    sections |= {"Slopes": slopes, "Thresholds": thresholds}
+    table = estimate_rows({name: _flat(frame) for name, frame in sections.items()}, alpha)
+    blocks: list = [_facts(estimates), table]
+    if cross is not None:
+        parts = cross[["contribution", "contribution_error", "share"]].rename_axis(None)
+        parts.columns = ["contribution", "std. error", "share"]
+        title = f"Parts of the liabilities' correlation, {parts['contribution'].sum():.3f}"
+        blocks.append(frame_table(parts, title))
+    notes = [*_notes(estimates, components, cross), *sample.notes]
+    title = f"{structure.letters} twin model" + (", bounded" if structure.bounded else "")
+    return Document(title, (*blocks, Items("Notes", tuple(notes))))
+
+
+def _named(frame: pd.DataFrame) -> pd.DataFrame:
+    names = {letter: f"{letter}, {name}" for letter, name in COMPONENT_NAMES.items()}
+    return frame.rename(index=names, level=frame.index.nlevels - 1)
+
+
+def _flat(frame: pd.DataFrame) -> pd.DataFrame:
+    if frame.index.nlevels == 1:
+        return frame
+    return frame.set_axis([": ".join(key) for key in frame.index])
+
+
+def _facts(estimates: TwinEstimates) -> Facts:
+    sample = estimates.fits.sample
+    facts = []
+    for t, (name, levels) in enumerate(zip(sample.traits, sample.levels, strict=True)):
+        counts = sample.pairs.counts(t).sum(axis=(0, 1))
+        shown = [f"{level} ({count:,.0f})" for level, count in zip(levels, counts, strict=True)]
+        facts.append((f"Levels of {name}" if name else "Levels", level_order(tuple(shown))))
+    for name, complete, lone in pair_counts(sample).itertuples():
+        rest = f", and {lone:,.0f} with one twin" if lone else ""
+        facts.append((f"{name} pairs", f"{complete:,.0f}{rest}"))
+    size = estimates.fits.count_parameters(estimates.structure)
+    return Facts(
+        (
+            *facts,
+            *sample.facts,
+            ("Log-likelihood", f"{estimates.fit.value:.3f}"),
+            ("Parameters", str(size)),
+        )
+    )
+
+
+def _notes(
+    estimates: TwinEstimates, components: pd.DataFrame, cross: pd.DataFrame | None
+) -> list[str]:
+    sample, fit, notes = estimates.fits.sample, estimates.fit, []
+    for key, value, high in components[["estimate", "conf_high"]].itertuples():
+        letter, of = (key[1], f" of {key[0]}") if cross is not None else (key, "")
+        if value < -1e-9 and letter in _NEGATIVE:
+            chance = " It may be chance; bounded=True keeps components at zero or above."
+            if high < 0:
+                chance = " Its interval lies below zero, so this model does not suit the data."
+            at_floor = (estimates.implied_correlations() == -1).any()
+            why = "an empty cell has put a correlation at -1" if at_floor else _NEGATIVE[letter]
+            notes.append(f"{letter}{of} is negative: {why}.{chance}")
+        elif fit.on_bound and value < 1e-9 and letter != "E":
+            notes.append(f"{letter}{of} is on its bound of zero.")
+    if cross is not None:
+        notes += [f"The {k} correlation is {note}." for k, note in cross["note"].items() if note]
+    if fit.singular:
+        notes.append(_boundary(estimates))
+    elif fit.on_bound:
+        notes.append(
+            "The shares' standard errors are those of the unbounded fit. Test by compare()."
+        )
+    if fit.on_bound and not (fit.singular or estimates.profiled):
+        notes.append("Wald intervals are too wide here; conf_int(method='profile') is sharper.")
+    if estimates.profiled:
+        notes.append("At a boundary, the shares' intervals are by profile likelihood.")
+    if estimates.structure.bounded and not (fit.on_bound or fit.singular):
+        notes.append("The shares' p-values are one-sided.")
+    if sample.covariates.names:
+        notes.append(
+            "Shares are of the variance that the covariates leave. A positive slope moves the "
+            "trait toward its higher levels, and thresholds are for covariates of zero."
+        )
+    if any(given is not None for given in sample.fixed):
+        notes.append("Thresholds without a standard error were fixed.")
+    if sample.regions and sample.fixed[0] is None:
+        notes.append(
+            "Thresholds estimated from ascertained pairs lean on the normal's shape. Fix them "
+            "with thresholds= if the population's proportions are known."
+        )
+    return notes
+
+
+def _boundary(estimates: TwinEstimates) -> str:
+    ends = estimates.implied_correlations()
+    if not (ends.abs() == 1).any():
+        return (
+            "The estimate is on the boundary: a correlation matrix of the liabilities is singular, "
+            "as empty cells can make it. The components have no standard errors; use "
+            "conf_int(method='profile'), or a smaller model."
+        )
+    which = " and ".join(
+        f"the {name} correlation is {r:+.0f}" for name, r in ends.items() if abs(r) == 1
+    )
+    return (
+        f"The estimate is on the boundary: {which}, as an empty cell can make it. Its interval is "
+        "one-sided, and the shares have no standard errors."
+    )

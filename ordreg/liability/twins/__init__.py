@@ -1,1 +1,0 @@
-"""Twin models, from rows or tables to a result."""

@@ -1,0 +1,1 @@
+"""Newton's method, information matrices, links and normal integrals, on arrays only."""

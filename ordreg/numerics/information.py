@@ -1,0 +1,131 @@
+"""The information matrix (minus the Hessian) and its Cholesky factor.
+
+Thresholds touch only their neighbours, so the matrix of a cumulative model is
+
+    [ corner   border ]
+    [ border'  T      ]      with T tridiagonal,
+
+and a solve by the Schur complement of T costs time linear in the number of thresholds.
+A model without that structure has a corner only.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import lapack
+
+from ordreg.numerics.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Information:
+    """A symmetric matrix with a dense corner (m, m) and a tridiagonal tail of size k."""
+
+    corner: Floats
+    border: Floats  # (m, k)
+    diagonal: Floats  # (k,)
+    off_diagonal: Floats  # (k - 1,)
+
+    @classmethod
+    def dense(cls, matrix: Floats) -> "Information":
+        """Wrap a matrix that has no special structure."""
+        return cls(matrix, np.empty((len(matrix), 0)), np.empty(0), np.empty(0))
+
+    def dot(self, right: Floats) -> Floats:
+        """The matrix times a matrix."""
+        head, tail = np.split(right, [len(self.corner)])
+        lower = self.border.T @ head + self.diagonal[:, None] * tail
+        lower[1:] += self.off_diagonal[:, None] * tail[:-1]
+        lower[:-1] += self.off_diagonal[:, None] * tail[1:]
+        return np.concatenate([self.corner @ head + self.border @ tail, lower])
+
+    def toarray(self) -> Floats:
+        """The whole matrix."""
+        m, k = self.border.shape
+        full = np.zeros((m + k, m + k))
+        full[:m, :m], full[:m, m:], full[m:, :m] = self.corner, self.border, self.border.T
+        at = np.arange(m, m + k)
+        full[at, at] = self.diagonal
+        full[at[1:], at[:-1]] = full[at[:-1], at[1:]] = self.off_diagonal
+        return full
+
+    def cholesky(self, damping: float = 0.0) -> "Cholesky | None":
+        """Factor the matrix, or return None if it is not positive definite.
+
+        `damping` adds that share of each diagonal entry's size to it.
+        """
+        corner, diagonal = self.corner, self.diagonal
+        if damping:
+            size = np.abs(np.concatenate([np.diag(corner), diagonal]))
+            # The floor lets damping reach a parameter that has no curvature of its own.
+            extra = damping * np.maximum(size, 1e-4 * size.mean() or 1.0)
+            corner = corner + np.diag(extra[: len(corner)])
+            diagonal = diagonal + extra[len(corner) :]
+        band = np.zeros((2, len(diagonal)))
+        band[0], band[1, :-1] = diagonal, self.off_diagonal
+        if len(diagonal):
+            band, failed = lapack.dpbtrf(band, lower=1)
+            if failed:
+                return None
+        coupling = _band_solve(band, self.border.T, "N")
+        schur = corner - coupling.T @ coupling
+        if len(schur):
+            schur, failed = lapack.dpotrf(schur, lower=1)
+            if failed:
+                return None
+        if not np.isfinite(schur.trace() + band[0].sum()):
+            return None
+        return Cholesky(band, coupling, schur)
+
+
+def _band_solve(band: Floats, right: Floats, trans: str) -> Floats:
+    return lapack.dtbtrs(band, right, uplo="L", trans=trans)[0] if right.size else right
+
+
+def _triangular_solve(lower: Floats, right: Floats, trans: int) -> Floats:
+    return lapack.dtrtrs(lower, right, lower=1, trans=trans)[0] if right.size else right
+
+
+@dataclass(frozen=True)
+class Cholesky:
+    """L with L L' = information, the tail eliminated first."""
+
+    band: Floats  # (2, k): the bidiagonal factor of T
+    coupling: Floats  # (k, m): that factor's inverse times border'
+    schur: Floats  # (m, m): the factor of the Schur complement
+
+    @property
+    def size(self) -> int:
+        return sum(self.coupling.shape)
+
+    def forward(self, right: Floats) -> Floats:
+        """inv(L) @ right, for a vector or a matrix."""
+        m = len(self.schur)
+        tail = _band_solve(self.band, right[m:], "N")
+        head = _triangular_solve(self.schur, right[:m] - self.coupling.T @ tail, 0)
+        return np.concatenate([head, tail])
+
+    def backward(self, right: Floats) -> Floats:
+        """inv(L') @ right. For the identity, that is a square root of the inverse information."""
+        m = len(self.schur)
+        head = _triangular_solve(self.schur, right[:m], 1)
+        return np.concatenate([head, _band_solve(self.band, right[m:] - self.coupling @ head, "T")])
+
+    def solve(self, right: Floats) -> Floats:
+        """inv(information) @ right."""
+        return self.backward(self.forward(right))
+
+    def inverse(self) -> Floats:
+        """The whole inverse of the information."""
+        return self.solve(np.eye(self.size))
+
+    def tail_solve(self, right: Floats) -> Floats:
+        """inv(T) @ right."""
+        return _band_solve(self.band, _band_solve(self.band, right, "N"), "T")
+
+    def tail_inverse_bands(self) -> tuple[Floats, Floats]:
+        """The diagonal and first off-diagonal of inv(T), by Takahashi's recurrence."""
+        ratio = self.band[1] / self.band[0]
+        recurrence = np.stack([np.ones_like(ratio), -(ratio**2)])
+        diagonal = _band_solve(recurrence, self.band[0] ** -2, "T")
+        return diagonal, -ratio[:-1] * diagonal[1:]

@@ -1,0 +1,174 @@
+"""A design matrix whose wide factors stay sparse and whose plain columns are not copied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import compress
+
+import numpy as np
+from scipy.sparse import csr_array, hstack, vstack
+
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """An (n_rows, width) matrix.
+
+    `dense` holds the dense columns, either as separate vectors or packed as the rows of one
+    array. Products pack them first, so on long matrices `take` chunks of rows and work on those.
+    """
+
+    n_rows: int
+    dense: Sequence[Floats] | Floats
+    sparse: csr_array | None
+    is_sparse: Bools  # (width,): which columns are in `sparse`
+
+    @classmethod
+    def from_array(cls, array: Floats) -> "Matrix":
+        """Wrap an (n_rows, width) array, without copying it."""
+        return cls(len(array), array.T, None, np.zeros(array.shape[1], dtype=bool))
+
+    @classmethod
+    def empty(cls, n_rows: int) -> "Matrix":
+        return cls.from_array(np.empty((n_rows, 0)))
+
+    @classmethod
+    def from_entries(cls, columns: Ints, values: Floats, width: int) -> "Matrix":
+        """Row i has values[i, s] in column columns[i, s]. Entries in the same place add up."""
+        n_rows, each = values.shape
+        if width <= 8 * each:
+            places = columns.astype(np.intp) * n_rows + np.arange(n_rows)[:, None]
+            packed = sum_at(places.ravel(), values.ravel(), width * n_rows)
+            return cls.from_array(packed.reshape(width, n_rows).T)
+        parts = (values.flatten(), columns.flatten(), each * np.arange(n_rows + 1))
+        entries = csr_array(parts, shape=(n_rows, width))
+        entries.eliminate_zeros()
+        entries.sum_duplicates()
+        return cls(n_rows, (), entries, np.ones(width, dtype=bool))
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Matrix"]) -> "Matrix":
+        """Join one or more matrices with the same rows."""
+        wide = [part for part in parts if part.width] or [parts[0]]
+        if len(wide) == 1:
+            return wide[0]
+        entries = [part.sparse for part in wide if part.sparse is not None]
+        return cls(
+            wide[0].n_rows,
+            tuple(column for part in wide for column in part.dense),
+            hstack(entries, format="csr") if entries else None,
+            np.concatenate([part.is_sparse for part in wide]),
+        )
+
+    @classmethod
+    def stacked(cls, parts: Sequence["Matrix"]) -> "Matrix":
+        """The rows of one or more matrices with the same columns."""
+        dense = np.concatenate([part.packed() for part in parts], axis=1)
+        entries = [part.sparse for part in parts if part.sparse is not None]
+        joined = vstack(entries, format="csr") if entries else None
+        return cls(dense.shape[1], dense, joined, parts[0].is_sparse)
+
+    @property
+    def width(self) -> int:
+        return len(self.is_sparse)
+
+    @property
+    def stored_width(self) -> int:
+        """About how many values a row stores."""
+        return len(self.dense) + (
+            0 if self.sparse is None else self.sparse.nnz // (self.n_rows or 1)
+        )
+
+    def packed(self) -> Floats:
+        """The dense columns as the rows of one array."""
+        return np.asarray(self.dense).reshape(len(self.dense), self.n_rows)
+
+    def take(self, rows: Ints | slice, out: Floats | None = None) -> "Matrix":
+        """Some rows, packed. Positions give a copy, in `out` if given; a slice may not copy."""
+        n_rows = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+        if not isinstance(rows, slice):
+            dense = np.empty((len(self.dense), n_rows)) if out is None else out
+            for source, target in zip(self.dense, dense, strict=True):
+                if source.flags.contiguous:
+                    source.take(rows, out=target, mode="wrap")  # the default mode buffers `out`
+                else:
+                    target[:] = source[rows]  # take would first copy the whole column
+        elif isinstance(self.dense, np.ndarray):
+            dense = self.dense[:, rows]
+        else:
+            dense = np.array([column[rows] for column in self.dense]).reshape(
+                len(self.dense), n_rows
+            )
+        return Matrix(
+            n_rows, dense, None if self.sparse is None else self.sparse[rows], self.is_sparse
+        )
+
+    def select(self, keep: Bools) -> "Matrix":
+        """Some columns."""
+        if keep.all():
+            return self
+        kept = np.flatnonzero(keep[self.is_sparse])
+        entries = self.sparse[:, kept] if self.sparse is not None and kept.size else None
+        dense = tuple(compress(self.dense, keep[~self.is_sparse]))
+        return Matrix(self.n_rows, dense, entries, self.is_sparse[keep])
+
+    def times_rows(self, factors: Floats) -> "Matrix":
+        """Each row times its factor."""
+        entries = self.sparse
+        if entries is not None:
+            data = entries.data * np.repeat(factors, np.diff(entries.indptr))
+            entries = csr_array((data, entries.indices, entries.indptr), shape=entries.shape)
+        return replace(self, dense=self.packed() * factors, sparse=entries)
+
+    def toarray(self) -> Floats:
+        if self.sparse is None:
+            return self.packed().T
+        return self.merge(self.packed(), self.sparse.T.toarray()).T
+
+    def tosparse(self) -> csr_array:
+        parts = [csr_array(self.packed().T), *([] if self.sparse is None else [self.sparse])]
+        order = np.argsort(np.argsort(self.is_sparse, kind="stable"))
+        return hstack(parts, format="csr")[:, order]
+
+    def dot(self, right: Floats) -> Floats:
+        """The matrix times a vector (width,) or a matrix (width, k)."""
+        if self.sparse is None:
+            return self.packed().T @ right
+        return self.packed().T @ right[~self.is_sparse] + self.sparse @ right[self.is_sparse]
+
+    def transpose_dot(self, right: Floats) -> Floats:
+        """The transpose times a vector (n_rows,) or a matrix (n_rows, k)."""
+        product = self.packed() @ right
+        return product if self.sparse is None else self.merge(product, self.sparse.T @ right)
+
+    def gram(self, weights: Floats) -> Floats:
+        """X' diag(weights) X."""
+        packed = self.packed()
+        if weights.min(initial=0) >= 0:
+            scaled = packed * np.sqrt(weights)
+            # BLAS computes one triangle of this form. Unlike @, np.dot lets other threads run
+            # even when its result is small.
+            product = np.dot(scaled, scaled.T)
+        else:
+            product = np.dot(packed * weights, packed.T)
+        if self.sparse is None:
+            return product
+        weighted = replace(self, dense=()).times_rows(weights).sparse
+        mixed = self.sparse.T @ (packed * weights).T
+        lower = self.merge(mixed.T, (self.sparse.T @ weighted).toarray())
+        return self.merge(self.merge(product, mixed).T, lower.T)
+
+    def group_sums(self, groups: Ints, n_groups: int) -> "Matrix":
+        """The sum of the rows of each group."""
+        dense = tuple(sum_at(groups, column, n_groups) for column in self.dense)
+        entries = self.sparse
+        if entries is not None:
+            places = (np.repeat(groups, np.diff(entries.indptr)), entries.indices)
+            entries = csr_array((entries.data, places), shape=(n_groups, entries.shape[1]))
+        return Matrix(n_groups, dense, entries, self.is_sparse)
+
+    def merge(self, of_dense: Floats, of_sparse: Floats) -> Floats:
+        """Put results for the dense and the sparse columns (first axis) in column order."""
+        merged = np.empty((self.width, *of_dense.shape[1:]))
+        merged[~self.is_sparse], merged[self.is_sparse] = of_dense, of_sparse
+        return merged

@@ -1,0 +1,121 @@
+"""The one optimiser: damped Newton steps with halving, stopped on the Newton decrement."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.information import Cholesky, Information
+from ordreg.numerics.threads import serial_blas
+
+_MAX_HALVINGS = 60
+_FEW_GAPS = 30
+_WIDE_GAP = 5.0
+_DAMPINGS = 10.0 ** np.arange(-8, 13)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """An objective at one point. Outside its domain, `value` is NaN or -inf."""
+
+    value: float
+    gradient: Floats
+    information: Information
+
+
+OUTSIDE = Evaluation(-np.inf, np.empty(0), Information.dense(np.empty((0, 0))))
+
+
+@dataclass(frozen=True)
+class Optimum:
+    """Where the solver stopped. Callers must look at `converged`."""
+
+    point: Floats
+    value: float
+    information: Information
+    cholesky: Cholesky | None  # of the undamped information; present when converged
+    step: Floats  # the last Newton step: large if the maximum lies at infinity
+    iterations: int
+    converged: bool
+
+
+@serial_blas
+def maximize(
+    objective: Callable[[Floats], Evaluation],
+    start: Floats,
+    *,
+    ordered: Sequence[slice] = (),
+    tolerance: float = 1e-14,
+    max_iterations: int = 100,
+) -> Optimum:
+    """Climb from `start` until the squared Newton decrement is below `tolerance`.
+
+    For a log-likelihood, that decrement is the squared distance to the maximum in standard
+    errors. The last step is taken without a further evaluation.
+
+    Each slice in `ordered` holds increasing thresholds. The objective sees them, and gives its
+    derivatives, on their natural scale; the solver moves the first and the increments.
+    """
+    point = np.array(start, dtype=float)
+    here = objective(point)
+    step, previous, iteration = np.zeros_like(point), np.inf, 0
+    while iteration < max_iterations and np.isfinite(here.value):
+        iteration += 1
+        exact = here.information.cholesky()
+        factor = exact or _damped(here.information)
+        if factor is None:
+            break
+        step = factor.solve(here.gradient)
+        decrement = float(here.gradient @ step)
+        noise = 1e-12 * (1 + abs(here.value))
+        # A tiny decrement that has stopped falling is the rounding error of the gradient.
+        if decrement <= tolerance or previous <= decrement <= min(noise, 1e-8):
+            if exact:
+                point = advance(point, step, ordered)
+            value = here.value + decrement / 2
+            return Optimum(point, value, here.information, exact, step, iteration, bool(exact))
+        previous = decrement
+        for halvings in range(_MAX_HALVINGS):
+            length = 0.5**halvings
+            trial = advance(point, length * step, ordered)
+            there = objective(trial) if np.isfinite(trial).all() else OUTSIDE
+            if there.value >= here.value + 1e-4 * length * decrement - noise:
+                point, here = trial, there
+                break
+        else:
+            break
+    return Optimum(point, here.value, here.information, None, step, iteration, False)
+
+
+def advance(point: Floats, step: Floats, ordered: Sequence[slice]) -> Floats:
+    """Take a step. Within each ordered slice, move the increments so that they stay positive.
+
+    An increment follows the step until it has halved, and from there shrinks on the log scale.
+    The log scale throughout would bend each of thousands of increments a little, and those
+    errors add up along the thresholds until the cauchit link cannot converge.
+    """
+    moved = point + step
+    for part in ordered:
+        now, change, after = point[part], step[part], moved[part]
+        gaps = now[1:] - now[:-1]
+        with np.errstate(all="ignore"):
+            growth = (change[1:] - change[:-1]) / gaps
+            if growth.min(initial=0) < -0.5:
+                factors = np.where(growth < -0.5, 0.5 * np.exp(2 * growth + 1), 1 + growth)
+                after[1:] = after[:1] + np.cumsum(gaps * factors)
+            elif 0 < len(gaps) <= _FEW_GAPS and np.abs(growth).max() < 0.1:
+                # A narrow gap g enters a likelihood much as n log g - c g, whose maximum is at
+                # g / (1 - growth). Going there near the end often saves a pass over the rows.
+                narrow = gaps * (gaps < _WIDE_GAP)
+                extra = np.concatenate([[0], np.cumsum(narrow * growth**2 / (1 - growth))])
+                after += extra - extra.sum() / len(extra)
+    return moved
+
+
+def _damped(information: Information) -> Cholesky | None:
+    for damping in _DAMPINGS:
+        if information.cholesky(damping):
+            # The least damping that works leaves a matrix so near singular that steps are huge.
+            return information.cholesky(2 * damping)
+    return None

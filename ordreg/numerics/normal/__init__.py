@@ -1,0 +1,1 @@
+"""Probabilities of rectangles under the multivariate normal, with their derivatives."""

@@ -1,0 +1,1 @@
+"""Regression of an ordered response on predictors."""

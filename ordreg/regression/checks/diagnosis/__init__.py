@@ -1,0 +1,1 @@
+"""All the checks in one report."""

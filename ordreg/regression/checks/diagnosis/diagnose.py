@@ -1,0 +1,104 @@
+"""One report of all the checks."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+from ordreg.errors import OrdregError, plural
+from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.diagnosis import data_findings, model_findings
+from ordreg.regression.checks.diagnosis.findings import ALPHA, Finding, Outcome, in_words
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.report.document import Code, Document, Facts, Items
+from ordreg.report.printable import Printable
+
+_ON_ROWS: dict[str, Callable[[CumulativeEstimate], Outcome]] = {
+    "proportionality": model_findings.check_proportionality,
+    "equal spread": model_findings.check_spread,
+    "goodness of fit": model_findings.check_fit,
+    "freer models": model_findings.check_prediction,
+    "influence": data_findings.check_influence,
+}
+_ON_ANY: dict[str, Callable[[Estimate], Outcome]] = {
+    "sparse levels": data_findings.check_levels,
+    "convergence": data_findings.check_convergence,
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class Diagnosis(Printable):
+    """What the checks of a fit found.
+
+    Attributes:
+        findings: What deserves a look, the most important first. Each has its `text`, and the
+            `call` to try next.
+    """
+
+    findings: tuple[Finding, ...]
+    _formula: str
+    _checks: tuple[tuple[str, str, str], ...]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each check's `status` (`ok`, `finding` or `skipped`), and its `result` or the reason."""
+        columns = ["check", "status", "result"]
+        return pd.DataFrame(list(self._checks), columns=columns).set_index("check")
+
+    def _headline(self) -> str:
+        count = len(self.findings)
+        head = plural(count, "finding") if count else "No findings"
+        skipped = [name for name, status, _ in self._checks if status == "skipped"]
+        if skipped:
+            head += (
+                f" in the {plural(len(self._checks) - len(skipped), 'check')} that could be made"
+            )
+        head += ", the most important first." if count > 1 else "."
+        return f"{head} Not checked: {in_words(skipped, len(skipped))}." if skipped else head
+
+    def _document(self) -> Document:
+        count = len(self.findings)
+        blocks: list[Any] = [self._headline()]
+        for number, finding in enumerate(self.findings, 1):
+            blocks += [f"{number}. {finding.text} Try:", Code(finding.call)]
+        done, skipped = [], dict[str, list[str]]()
+        for name, status, result in self._checks:
+            if status == "skipped":
+                skipped.setdefault(result, []).append(name)
+            else:
+                done.append((name.capitalize() + " *" * (status == "finding"), result))
+        reasons = (f"{', '.join(names).capitalize()}: {why}" for why, names in skipped.items())
+        foot = "* Gave a finding. " * bool(count) + (
+            f"The tests share one {ALPHA:.0%} level, so each needs a p-value well below {ALPHA}."
+        ) * any(name in _ON_ROWS and status != "skipped" for name, status, _ in self._checks)
+        blocks += [Facts(tuple(done)), Items("Skipped", tuple(reasons)), foot.strip()]
+        return Document(f"Diagnosis of {self._formula}", tuple(blocks))
+
+
+@serial_blas
+def diagnose(estimate: Estimate) -> Diagnosis:
+    checks, findings = [], list[Finding]()
+    for name in (*_ON_ROWS, *_ON_ANY):
+        try:
+            found = _ON_ANY[name](estimate) if name in _ON_ANY else _ON_ROWS[name](_rows(estimate))
+        except OrdregError as refusal:
+            checks.append((name, "skipped", str(refusal)))
+        else:
+            checks.append((name, "finding" if found.findings else "ok", found.result))
+            findings += found.findings
+    findings.sort(key=lambda finding: finding._rank)
+    formula = estimate.description.specification.formula.text
+    return Diagnosis(tuple(findings), formula, tuple(checks))
+
+
+def _rows(estimate: Estimate) -> CumulativeEstimate:
+    if estimate.in_memory is None:
+        raise OrdregError("These need the rows in memory. Diagnose a fit to a sample of them.")
+    if not isinstance(estimate, CumulativeEstimate):
+        raise OrdregError(
+            "These need independent rows. Diagnose the fit with cluster= in place of the random "
+            "intercept."
+        )
+    return estimate

@@ -1,0 +1,97 @@
+"""What a check hands to the report, and the calls that its findings suggest."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ordreg.data.formulas.formula import Term
+from ordreg.regression.estimate import Estimate
+
+ALPHA = 0.05  # for all the report's tests together
+
+
+class Rank(IntEnum):
+    """Findings come in this order: one row or a doubtful maximum can cause any of the others."""
+
+    DOUBTFUL = 0
+    DOMINANT_ROW = 1
+    NOT_PARALLEL = 2
+    PREDICTS_WORSE = 3
+    LACK_OF_FIT = 4
+    UNEQUAL_SPREAD = 5
+    SPARSE_LEVELS = 6
+    SLIGHT = 7
+
+
+@dataclass(frozen=True)
+class Finding:
+    """Something about a fit that deserves a look.
+
+    Attributes:
+        text: What was found, in words.
+        call: What to try next, as code in which `m` is the fit and `data` its data.
+    """
+
+    text: str
+    call: str
+    _rank: Rank = field(repr=False)
+
+
+class Outcome(NamedTuple):
+    result: str
+    findings: tuple[Finding, ...] = ()
+
+
+def holm(pvalues: Mapping[str, float], alpha: float) -> list[str]:
+    """The hypotheses that Holm's procedure rejects, the clearest first."""
+    ranked = sorted((name for name in pvalues if pvalues[name] >= 0), key=pvalues.__getitem__)
+    kept = (i for i, name in enumerate(ranked) if pvalues[name] > alpha / (len(ranked) - i))
+    return ranked[: next(kept, len(ranked))]
+
+
+def in_words(names: Iterable[str], most: int = 6) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    shown = list(names)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def terms_text(terms: Iterable[Term]) -> str:
+    """Terms as a formula would have them."""
+    return " + ".join(term.text for term in terms)
+
+
+def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
+    """The call that made this fit, with some options changed."""
+    description = estimate.description
+    family: Any = getattr(estimate.family, "given", estimate.family)  # given any random intercept
+    options = {
+        "link": family.link.name,
+        "thresholds": family.thresholds,
+        "method": estimate.method,
+        **{one.name: getattr(description.options, one.name) for one in fields(description.options)},
+        **changes,
+    }
+    defaults = {"link": "logit", "thresholds": "flexible", "method": "ml", "robust": False}
+    given = [
+        f"{name}={_plain(value)!r}"
+        for name, value in options.items()
+        if value is not None and _plain(value) != defaults.get(name)
+    ]
+    return f"ordreg.fit({', '.join([repr(description.specification.formula.text), data, *given])})"
+
+
+def _plain(value: Any) -> Any:
+    """Without NumPy's types, whose printed form cannot be pasted."""
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Mapping | pd.Series):
+        return {_plain(key): _plain(entry) for key, entry in value.items()}
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return value if isinstance(value, str) or not np.iterable(value) else list(map(_plain, value))

@@ -1,0 +1,223 @@
+"""Findings on the form of the model. Each check spends a share of the report's 5%."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from ordreg.data.formulas.formula import Term
+from ordreg.errors import OrdregError
+from ordreg.numerics.arrays import chunks
+from ordreg.regression.checks.diagnosis.findings import (
+    ALPHA,
+    Finding,
+    Outcome,
+    Rank,
+    fit_call,
+    holm,
+    in_words,
+    terms_text,
+)
+from ordreg.regression.checks.extensions import with_free_slopes
+from ordreg.regression.checks.goodness import SPARSE, goodness_of_fit
+from ordreg.regression.checks.prediction.cross_validation import cross_validate
+from ordreg.regression.checks.proportionality.brant import TermwiseTest, brant
+from ordreg.regression.checks.proportionality.score_test import score_test
+from ordreg.regression.checks.proportionality.term_tests import scale_tests
+from ordreg.regression.checks.verdicts import MAX_LEVELS, at_maximum, sentences
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.report.document import number, p_clause
+from ordreg.report.estimates import critical_value
+
+_PROPORTIONALITY, _FIT, _SPREAD, _PREDICTION = ALPHA * np.array([0.5, 0.25, 0.15, 0.1])
+_SLIGHT = 0.01  # the average row's largest change in a probability
+_MOST_TERMS_NAMED = 3
+_MOST_SCALE_COLUMNS = 50
+_MOST_RIVAL_PARAMETERS = 400
+
+
+def check_proportionality(fit: CumulativeEstimate) -> Outcome:
+    test = _proportionality_test(fit)
+    if math.isnan(test.pvalue):
+        raise OrdregError(test.note)
+    result = f"{test.name.removesuffix(' of proportionality')}: {test.outcome}"
+    if test.pvalue > _PROPORTIONALITY:
+        return Outcome(result)
+    pvalues = test.table["p_value"].to_dict()
+    by_label = {term.label: term for term in fit.description.predictors.terms}
+    terms = [by_label[label] for label in holm(pvalues, ALPHA)]
+    if not terms:
+        text = (
+            f"The slopes differ between cutpoints ({p_clause(test.pvalue)}), but no one term is "
+            "clearly the cause. Another link can have this effect too."
+        )
+        call = "m.nonparallel_tests()" if fit.family.n_z else "m.brant().plot()"
+        return Outcome(result, (Finding(text, call, Rank.NOT_PARALLEL),))
+    named, others = terms[:_MOST_TERMS_NAMED], terms[_MOST_TERMS_NAMED:]
+    findings, freed = [], list[Term]()
+    for term in named:
+        finding = _not_parallel(fit, [*freed, term], pvalues[term.label])
+        findings.append(finding)
+        # A term with infinite slopes would make every later call fail too.
+        if finding.call == _freeing_call(fit, [*freed, term]):
+            freed.append(term)
+    if others:
+        text = f"The test also singles out {in_words(term.label for term in others)}."
+        freed += others
+        call = _freeing_call(fit, freed) if _can_free(fit, freed) else _closer_look(fit)
+        findings.append(Finding(text, call, findings[-1]._rank))
+    return Outcome(result, tuple(findings))
+
+
+def _proportionality_test(fit: CumulativeEstimate) -> TermwiseTest:
+    """Brant's where it can test every slope, and else the score test."""
+    if fit.method != "ml":
+        return brant(fit)
+    if fit.family.n_z:
+        return score_test(fit)
+    try:
+        test = brant(fit)
+    except OrdregError as refusal:
+        try:
+            return score_test(fit)
+        except OrdregError:
+            raise refusal from None
+    return score_test(fit) if test.cutpoints["estimate"].isna().any() else test
+
+
+def _freeing_call(fit: CumulativeEstimate, terms: Sequence[Term]) -> str:
+    return fit_call(
+        fit, nonparallel=terms_text([*fit.description.specification.nonparallel, *terms])
+    )
+
+
+def _can_free(fit: CumulativeEstimate, terms: Sequence[Term]) -> bool:
+    if fit.method != "ml":
+        return False
+    columns = np.concatenate([fit.description.predictors.x.term_columns[term] for term in terms])
+    try:
+        limit = with_free_slopes(fit, columns).limit()
+    except OrdregError:
+        return False
+    return limit is not None and limit.finite
+
+
+def _closer_look(fit: CumulativeEstimate) -> str:
+    return "m.nonparallel_tests()" if fit.method == "ml" else "m.brant().plot()"
+
+
+def _not_parallel(fit: CumulativeEstimate, terms: Sequence[Term], pvalue: float) -> Finding:
+    """The finding for the last of these terms. Its call frees them all."""
+    term, predictors = terms[-1], fit.description.predictors
+    kind = "odds ratio" if isinstance(fit.log_odds_ratios, slice) else "slope"
+    head = f"One {kind} does not describe {term.label} ({p_clause(pvalue)})."
+    if fit.method != "ml":
+        return Finding(head, "m.brant().plot()", Rank.NOT_PARALLEL)
+    columns, sample = predictors.x.term_columns[term], fit.sample
+    larger = with_free_slopes(fit, columns)
+    limit = larger.limit()
+    if limit is None:
+        text = f"{head} Its slopes cannot be freed, as the data are too thin at some cutpoint."
+        return Finding(text, "m.nonparallel_tests()", Rank.NOT_PARALLEL)
+    moves = np.empty(len(sample.y))
+    for part in chunks(len(moves), sample.rows.stored_width + 4 * fit.family.n_levels):
+        freed = larger.model.probabilities(limit.params, larger.rows.take(part))
+        freed -= fit.family.probabilities(fit.params, sample.rows.take(part))
+        moves[part] = np.abs(freed).max(axis=1)
+    typical = float(np.average(moves, weights=sample.weighting.weights))
+    movement = (
+        f"Freeing it moves a fitted probability by {100 * typical:.1f} percentage points in the "
+        f"average row, and by {100 * moves.max():.1f} at most"
+        + (": too little to matter for most purposes." if typical < _SLIGHT else ".")
+    )
+    rank = Rank.SLIGHT if typical < _SLIGHT else Rank.NOT_PARALLEL
+    if not limit.finite:
+        text = sentences(head, movement, "Its slope at some cutpoint is then infinite.")
+        return Finding(text, "m.nonparallel_tests()", rank)
+    slopes = larger.model.layout.split(limit.params)[1][-len(columns) :]
+    worst = int((np.ptp(slopes, axis=1) / fit.std_errors[columns]).argmax())
+    low, high = sorted([slopes[worst].argmin(), slopes[worst].argmax()])
+    at = fit.description.cutpoint_names
+    spread = (
+        f"The slope of {fit.names[columns[worst]]}, {number(fit.params[columns[worst]])} in this "
+        f"fit, runs from {number(slopes[worst, low])} at {at[low]} to "
+        f"{number(slopes[worst, high])} at {at[high]}."
+    )
+    return Finding(sentences(head, spread, movement), _freeing_call(fit, terms), rank)
+
+
+def check_spread(fit: CumulativeEstimate) -> Outcome:
+    if fit.family.n_x + fit.family.n_w > _MOST_SCALE_COLUMNS:
+        raise OrdregError(f"Slow with over {_MOST_SCALE_COLUMNS} columns; call scale_tests().")
+    table = scale_tests(fit)
+    pvalues = table["p_value"].dropna()
+    if pvalues.empty:
+        raise OrdregError(table["note"].iloc[0])
+    result = f"Smallest of {len(pvalues)}: " * (len(pvalues) > 1)
+    result += f"{pvalues.idxmin()}, {p_clause(pvalues.min())}"
+    labels = holm(pvalues.to_dict(), _SPREAD)
+    if not labels:
+        return Outcome(result)
+    by_label = {term.label: term for term in fit.description.predictors.terms}
+    text = (
+        "The latent spread changes with "
+        f"{in_words(f'{label} ({p_clause(pvalues[label])})' for label in labels)}."
+    )
+    if fit.family.n_levels > 3:
+        text += " Scale terms allow for that with fewer parameters than non-parallel slopes do."
+    terms = [*fit.description.specification.scale, *(by_label[label] for label in labels)]
+    call = fit_call(fit, scale=terms_text(terms))
+    return Outcome(result, (Finding(text, call, Rank.UNEQUAL_SPREAD),))
+
+
+def check_fit(fit: CumulativeEstimate) -> Outcome:
+    found = goodness_of_fit(fit)
+    tests = [
+        test
+        for test in (found.lipsitz, found.hosmer_lemeshow, found.pearson)
+        if not math.isnan(test.pvalue) and SPARSE not in test.note
+    ]
+    if not tests:
+        raise OrdregError("The fitted values are too few, or the counts too small, for any test.")
+    shown = [f"{test.name.removesuffix(' test')} {p_clause(test.pvalue)}" for test in tests]
+    result = ", ".join(shown)
+    if min(test.pvalue for test in tests) > _FIT / len(tests):
+        return Outcome(result)
+    text = (
+        f"The fitted probabilities miss the observed shares ({result}). Look for a curve, an "
+        "interaction or a better link."
+    )
+    return Outcome(result, (Finding(text, "m.plot.residuals()", Rank.LACK_OF_FIT),))
+
+
+def check_prediction(fit: CumulativeEstimate) -> Outcome:
+    model = at_maximum(fit, "The comparison").family
+    width = model.n_x + model.n_w + model.n_z
+    if model.n_levels == 2 or not width:
+        raise OrdregError("With two levels or no predictors, there is no freer model.")
+    if model.n_levels > MAX_LEVELS or (width + 1) * (model.n_levels - 1) > _MOST_RIVAL_PARAMETERS:
+        raise OrdregError("The freer models have too many parameters to cross-validate quickly.")
+    rivals = {"multinomial": "multinomial model"}
+    if model.n_x:
+        rivals["nonparallel"] = "fully non-parallel model"
+    validation = cross_validate(fit, list(rivals), folds=10 if len(fit.sample.y) < 50_000 else 3)
+    table = validation.table.loc[list(rivals)]
+    table = table[np.isfinite(table["log_loss_gain"])]
+    if table.empty:
+        raise OrdregError("No freer model could be cross-validated.")
+    name = table["log_loss_gain"].idxmax()
+    gain, error = table.loc[name, ["log_loss_gain", "log_loss_gain_se"]]
+    loss = validation.table.loc["ordinal", "log_loss"]
+    result = (
+        f"Held-out log loss {loss:.4f}; {rivals[name]} {loss - gain:.4f} "
+        f"(gain {gain:.4f}, standard error {error:.4f})"
+    )
+    # A model that equals the fit gains only rounding error, and with as small a standard error.
+    if gain <= max(critical_value(2 * _PREDICTION / len(rivals)) * error, 1e-6):
+        return Outcome(result)
+    text = (
+        f"The {rivals[name]} predicts held-out rows better: its log loss is lower by "
+        f"{number(gain)} (standard error {number(error)}), or {gain / loss:.1%}."
+    )
+    rank = Rank.SLIGHT if gain < 0.001 * loss else Rank.PREDICTS_WORSE
+    return Outcome(result, (Finding(text, "m.compare_multinomial()", rank),))

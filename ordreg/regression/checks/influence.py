@@ -1,0 +1,47 @@
+"""How much each row moves each estimate."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from ordreg.errors import OrdregError, check_flag
+from ordreg.numerics.arrays import Floats, chunks
+from ordreg.numerics.covariance import BandedCovariance
+from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.deletion import deletion_changes
+from ordreg.regression.checks.verdicts import at_maximum
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
+
+MAX_CELLS = 250_000_000
+
+
+@serial_blas
+def influence(estimate: Estimate, standardized: bool = False) -> pd.DataFrame:
+    fit = at_maximum(estimate, "influence()")
+    check_flag("standardized", standardized)
+    banded = isinstance(fit.solution.covariance(), BandedCovariance)
+    n_rows, count = len(fit.sample.y), fit.family.layout.tau.start if banded else len(fit.params)
+    if n_rows * count > MAX_CELLS:
+        raise OrdregError(
+            f"influence() would make a table of {n_rows:,} rows by {count:,} estimates; the limit "
+            f"is {MAX_CELLS:,} cells. diagnose() finds the most influential row without it."
+        )
+    table = np.empty((n_rows, count))
+    for part, values in changes(fit, count):
+        table[part] = values / fit.std_errors[:count] if standardized else values
+    return pd.DataFrame(table, fit.sample.index.copy(), list(fit.names[:count]), copy=False)
+
+
+def changes(fit: CumulativeEstimate, count: int) -> Iterator[tuple[slice, Floats]]:
+    """The changes in the first `count` estimates, a stretch of rows at a time."""
+    sample, inverse = fit.sample, fit.solution.covariance()
+    sampling = sample.weighting.sampling
+    alone = (fit.description.counts == 1) & (fit.solution.coordinates.basis is None)
+    alone[[0, -1]] = False
+    for part in chunks(len(sample.y), inverse.root.shape[1] + 8, 2**17):
+        rows, y = sample.rows.take(part), sample.y[part]
+        weights = 1.0 if sampling is None else sampling[part]
+        found = deletion_changes(fit.family, fit.params, inverse, rows, y, weights, alone[y], count)
+        yield part, found

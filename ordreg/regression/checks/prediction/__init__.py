@@ -1,0 +1,1 @@
+"""How well a fit predicts: residuals, scores and rival models."""

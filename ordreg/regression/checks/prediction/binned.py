@@ -1,0 +1,160 @@
+"""Calibration and residuals as means within bins, which stay legible with any number of rows."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordreg.data.columns import Column
+from ordreg.errors import DataError, OrdregError, check_count
+from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.conditioning import spread_sample
+from ordreg.regression.checks.grouping import quantile_groups
+from ordreg.regression.checks.prediction.observed import observed
+from ordreg.regression.checks.prediction.residuals import center, error_link, residuals_of
+from ordreg.regression.effects.predict import row_chunks
+from ordreg.regression.estimate import Estimate
+from ordreg.report.estimates import critical_value
+from ordreg.report.plots.canvas import evenly
+from ordreg.report.plots.fit import Binned, ResidualView
+from ordreg.sampling.resampling import random_generator
+from ordreg.sampling.sandwich import Weighting
+
+_POINTS = 3_000
+_MOST_BINS = 200
+_MOST_DRAWS = 200_000
+
+
+def calibration(
+    estimate: Estimate, newdata: Any, bins: int | None, alpha: float
+) -> dict[str, Binned]:
+    """The observed share above each cutpoint against the predicted; by level if unordered."""
+    z, data, description = critical_value(alpha), observed(estimate, newdata), estimate.description
+    family, names, ordered = estimate.family, description.level_names, description.ordered
+    if bins is None:
+        bins = int(np.clip(round(data.weighting.nobs ** (1 / 3) * 0.75), 3, 20))
+    check_count("bins", bins)
+    if bins > _MOST_BINS:
+        raise OrdregError(f"bins is {bins:,}, and the limit is {_MOST_BINS}.")
+    shown = _shown(description.counts, ordered)
+    predict = family.exceedance if ordered else family.probabilities
+    predicted = np.empty((len(shown), len(data.y)))
+    for part, rows in row_chunks(estimate, data.rows):
+        predicted[:, part] = predict(estimate.params, rows).T[shown]
+    found = {}
+    for j, p in zip(shown, predicted, strict=True):
+        groups = quantile_groups(p, data.weighting.weights, bins)
+        event = data.y > j if ordered else data.y == j
+        share, variance, size = _means(groups, event.astype(float), data.weighting)
+        if data.weighting.uses_sandwich:
+            with np.errstate(divide="ignore", invalid="ignore"):
+                size = np.where(variance > 1e-20, share * (1 - share) / variance, size)
+        # Wilson's interval, which stays honest at shares of 0 and 1.
+        middle = (share + z**2 / (2 * size)) / (1 + z**2 / size)
+        half = z * np.sqrt(share * (1 - share) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
+        title = f"{description.response} {'>' if ordered else '='} {names[j]}"
+        x = _bin_means(groups, p, data.weights)
+        found[title] = Binned(x, share, middle - half, middle + half)
+    return found
+
+
+def _shown(counts: Floats, ordered: bool) -> Ints:
+    """Every cutpoint; or of very many, those nearest to even shares of the rows."""
+    every = evenly(len(counts) - ordered)
+    if not ordered or len(every) == len(counts) - 1:
+        return every
+    targets = np.arange(1, len(every) + 1) / (len(every) + 1) * counts.sum()
+    return np.unique(counts.cumsum().searchsorted(targets).clip(max=len(counts) - 2))
+
+
+def residual_view(estimate: Estimate, against: str | None, kind: str, seed: Any) -> ResidualView:
+    sample, rng = estimate.sample, random_generator(seed)
+    column = _predictor(estimate) if against is None else sample.column(against)
+    kept, weighting = _observations(sample.weighting, column, rng)
+    rows = sample.rows if kept is None else sample.rows.take(kept)
+    y, column = (sample.y, column) if kept is None else (sample.y[kept], column.take(kept))
+    values = residuals_of(estimate, kind, rows, y, rng)
+    weights = np.ones(len(y)) if weighting.weights is None else weighting.weights
+    if column.is_numeric:
+        x, ticks = column.values, None
+        groups = quantile_groups(x, weighting.weights, int(np.clip(len(y) ** (1 / 3), 4, 30)))
+    else:
+        column = column.without_unused()
+        groups, x, ticks = column.values, column.values.astype(float), list(map(str, column.labels))
+    link, trend = error_link(estimate), None
+    if kind != "surrogate" or not np.isnan(link.mean):
+        mean, variance, _ = _means(groups, values, weighting)
+        half = critical_value(0.05) * np.sqrt(np.where(variance > 0, variance, np.nan))
+        trend = Binned(_bin_means(groups, x, weights), mean, mean - half, mean + half)
+    quantiles = None
+    if kind == "surrogate" and against is None:
+        ranked, shares = _ranked(values, weighting.weights)
+        quantiles = link.ppf(shares) - center(link), ranked
+    drawn = spread_sample(len(y), _POINTS) if len(y) > _POINTS else np.arange(len(y))
+    points = x[drawn], values[drawn]
+    return ResidualView(kind, column.name, ticks, points, len(y), trend, link.name, quantiles)
+
+
+def _predictor(estimate: Estimate) -> Column:
+    """The linear predictor; where there are several, the expected level."""
+    family, params, values = estimate.family, estimate.params, np.empty(len(estimate.sample.y))
+    name = "Linear predictor"
+    for part, rows in row_chunks(estimate, estimate.sample.rows):
+        predictor = family.linear_predictor(params, rows)
+        if predictor.ndim > 1:
+            scores = estimate.description.scores
+            name = f"Predicted {scores.mean_name} of {estimate.description.response}"
+            predictor = family.probabilities(params, rows) @ scores.values
+        values[part] = predictor
+    return Column(name, "number", values)
+
+
+def _observations(
+    weighting: Weighting, column: Column, rng: np.random.Generator
+) -> tuple[Ints | None, Weighting]:
+    """The rows with a value in the column, each as often as it counts; None for all, once."""
+    if weighting.frequency is None and column.is_complete:
+        return None, weighting
+    kept = np.flatnonzero(np.isfinite(column.values) & ~column.missing())
+    if not len(kept):
+        raise DataError(f"{column.name!r} is missing in every fitted row.")
+    if weighting.frequency is not None:
+        counts = weighting.frequency[kept].astype(np.int64)
+        if counts.sum() > (most := max(_MOST_DRAWS, len(kept))):
+            counts = rng.binomial(counts, most / counts.sum())
+        kept = kept.repeat(counts)
+    sampling = None if weighting.sampling is None else weighting.sampling[kept]
+    cluster = None if weighting.cluster is None else weighting.cluster[kept]
+    return kept, Weighting(len(kept), None, sampling, cluster)
+
+
+def _ranked(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
+    """Some order statistics, with every one of the extremes, and the share that lies below each."""
+    n = len(values)
+    if weights is None:
+        ranked, shares = np.sort(values), (np.arange(n) + 0.5) / n
+    else:
+        order = values.argsort()
+        ranked, weights = values[order], weights[order]
+        shares = (weights.cumsum() - weights / 2) / weights.sum()
+    tail = np.geomspace(1, n, 400).astype(np.intp).clip(1, n)
+    shown = np.unique(np.concatenate([tail - 1, n - tail, spread_sample(n, min(n, 300))]))
+    return ranked[shown], shares[shown]
+
+
+def _bin_means(groups: Ints, values: Floats, weights: Floats) -> Floats:
+    return np.bincount(groups, weights * values) / np.bincount(groups, weights)
+
+
+def _means(groups: Ints, values: Floats, weighting: Weighting) -> tuple[Floats, Floats, Floats]:
+    """Each bin's mean, the variance of that over rows or clusters, and its effective size."""
+    weights = np.ones(len(values)) if weighting.weights is None else weighting.weights
+    repeats = 1.0 if weighting.frequency is None else weighting.frequency
+    totals, means = np.bincount(groups, weights), _bin_means(groups, values, weights)
+    deviations = weights * (values - means[groups])
+    if weighting.cluster is None:
+        squares = np.bincount(groups, deviations**2 / repeats)
+    else:
+        cell, keys = pd.factorize(weighting.cluster.astype(np.intp) * len(totals) + groups)
+        squares = np.bincount(keys % len(totals), sum_at(cell, deviations, len(keys)) ** 2)
+    return means, squares / totals**2, totals**2 / np.bincount(groups, weights**2 / repeats)

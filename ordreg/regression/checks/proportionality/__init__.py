@@ -1,0 +1,1 @@
+"""Tests that a term has one slope at all cutpoints."""

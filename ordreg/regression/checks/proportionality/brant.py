@@ -1,0 +1,221 @@
+"""Brant's test: are the slopes of the binary fits at all cutpoints the same?"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.linalg import block_diag, null_space
+
+from ordreg.core.wald import design_note
+from ordreg.errors import OrdregError, check_fraction, listing
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.proportionality.binary_covariance import joint_covariance
+from ordreg.regression.checks.proportionality.binary_fits import BinaryFits, fit_cutpoints
+from ordreg.regression.checks.quadratic import wald_form
+from ordreg.regression.checks.verdicts import (
+    check_free_size,
+    check_proportionality_applies,
+    design_test,
+    sentences,
+    tests_frame,
+)
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.base import Rows
+from ordreg.regression.maximum_likelihood import CumulativeEstimate, as_cumulative
+from ordreg.report.document import Document, Table, frame_table, number
+from ordreg.report.estimates import estimate_table
+from ordreg.report.hypothesis import HypothesisTest
+from ordreg.report.plots.cutpoints import plot_cutpoints
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+NULL = "each parallel term has the same slope at every cutpoint"
+_PRINTED_SLOPES = 30
+_PRINTED_CUTPOINTS = 7
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class TermwiseTest(HypothesisTest):
+    """A test of all parallel terms together, with a test of each."""
+
+    _table: pd.DataFrame
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """Each term's `statistic`, `df` and `p_value`, and a `note` on what limits its test."""
+        return self._table.copy()
+
+    def _details(self) -> tuple[Table | str, ...]:
+        return ()
+
+    def _document(self) -> Document:
+        *head, note = super()._document().blocks
+        by_term = frame_table(self._table.drop(columns="note"))
+        return Document(self.name, (*head, by_term, *self._details(), note))
+
+
+@dataclass(frozen=True, repr=False, eq=False, kw_only=True)
+class BrantTest(TermwiseTest):
+    """Brant's test of proportional odds, with the binary fits that it compares."""
+
+    _cutpoints: pd.DataFrame
+    _alpha: float
+
+    @property
+    def cutpoints(self) -> pd.DataFrame:
+        """Each binary fit's slopes, as a long table of estimates.
+
+        A row is a `coefficient` of a `term` at a `cutpoint`, and is NaN where that binary fit has
+        no finite estimate. `ordinal` is the ordinal model's slope there. `precision_lost` is the
+        share of the information on that slope which dichotomising at the cutpoint would discard:
+        at 0.4, the binary fit is as precise as the ordinal fit to 60% of the rows.
+        """
+        return self._cutpoints.copy()
+
+    def plot(
+        self, terms: "str | Sequence[str] | None" = None, ax: "Axes | None" = None
+    ) -> "Figure":
+        """The binary fits' slopes across cutpoints against the common slope, a panel a term.
+
+        Args:
+            terms: The terms to show. By default all, or the 12 with the smallest p-values.
+            ax: Axes to draw a single term on.
+        """
+        pvalues = self._table["p_value"].to_dict()
+        return plot_cutpoints(self._cutpoints, pvalues, terms, self._alpha, ax)
+
+    def _details(self) -> tuple[Table | str, ...]:
+        names = tuple(self._cutpoints["cutpoint"].unique())
+        if len(names) > _PRINTED_CUTPOINTS or len(self._cutpoints) > _PRINTED_SLOPES * len(names):
+            return ("The slopes of the binary fits are in .cutpoints.",)
+        rows = tuple(
+            (
+                str(name),
+                number(part["ordinal"].iloc[0])
+                if part["term"].iloc[0] in self._table.index
+                else "",
+                *("-" if np.isnan(value) else number(value) for value in part["estimate"]),
+            )
+            for name, part in self._cutpoints.groupby("coefficient", sort=False)
+        )
+        return (Table(("", "common", *names), rows, title="Slopes of the binary fits"),)
+
+
+@serial_blas
+def brant(estimate: Estimate, alpha: float = 0.05) -> BrantTest:
+    fit = _checked(estimate)
+    check_fraction("alpha", alpha)
+    sample, description = fit.sample, fit.description
+    rows = Rows.parallel(Matrix.side_by_side([sample.rows.x, sample.rows.w]), sample.rows.offset)
+    starts = _at_each_cutpoint(fit, fit.params)
+    binary = fit_cutpoints(fit.family.link, rows, sample.y, sample.weighting.weights, starts)
+    bread = block_diag(*(one.root for one in binary.fits))
+    if not bread.size:
+        raise OrdregError(f"brant() has nothing to compare. {_untested(fit, binary, slice(None))}")
+    covariance = joint_covariance(binary, sample.weighting)
+    params = np.concatenate([one.params for one in binary.fits])
+
+    def test(columns: Ints) -> HypothesisTest:
+        form = wald_form(_contrasts(binary, columns), params, bread, covariance)
+        return design_test("Brant test", NULL, form, description, _untested(fit, binary, columns))
+
+    by_term = description.predictors.x.term_columns
+    table = tests_frame({term.label: test(columns) for term, columns in by_term.items()}, "term")
+    whole = test(np.arange(fit.family.n_x))
+    # Without a sandwich, each fit's own errors are those that fitting it alone would report.
+    variances = covariance.diagonal() if sample.weighting.uses_sandwich else (bread**2).sum(axis=1)
+    return BrantTest(
+        whole.name,
+        NULL,
+        whole.statistic,
+        whole.df,
+        whole.pvalue,
+        sentences(whole.note, design_note(description)),
+        _table=table,
+        _cutpoints=_cutpoint_table(fit, binary, np.sqrt(variances), alpha),
+        _alpha=alpha,
+    )
+
+
+def _checked(estimate: Estimate) -> CumulativeEstimate:
+    fit = as_cumulative(estimate, "brant()")
+    check_proportionality_applies(fit, "brant()")
+    if fit.family.n_z:
+        raise OrdregError(
+            "brant() does not apply with scale terms, because each binary fit would have a latent "
+            "scale of its own. Use score_test() or nonparallel_tests()."
+        )
+    check_free_size(fit, "brant()")
+    return fit
+
+
+def _at_each_cutpoint(fit: CumulativeEstimate, values: Floats) -> Floats:
+    """A value for each parameter, laid out as the binary fits are: (K - 1, p + 1)."""
+    beta, gamma, _, tau = fit.family.layout.split(values)
+    return np.column_stack([np.tile(beta, (len(tau), 1)), gamma.T, tau])
+
+
+def _contrasts(binary: BinaryFits, columns: Ints) -> Floats:
+    """All that can be estimated of the differences between cutpoints in these columns' slopes."""
+    count, width = len(binary.fits), binary.coordinates.size
+    picks = np.eye(width)[columns]
+    if all(one.finite[columns].all() for one in binary.fits):
+        return np.kron(np.diff(np.eye(count), axis=0), picks).astype(float, copy=False)
+    # A separated reference group leaves no slope of its factor finite, but their differences are.
+    known = [
+        null_space(one.lost[columns].T, 1e-7).T if one.lost.size else np.eye(len(columns))
+        for one in binary.fits
+    ]
+    stacked = np.vstack(known)
+    if not len(stacked):
+        return np.empty((0, count * width))
+    picks *= binary.coordinates.x.scale[columns, None]
+    return null_space(stacked.T, 1e-7).T @ block_diag(*(part @ picks for part in known))
+
+
+def _untested(fit: CumulativeEstimate, binary: BinaryFits, columns: Ints | slice) -> str:
+    predictors = fit.description.predictors
+    names = np.array([*predictors.x.names, *predictors.w.names], dtype=object)[columns]
+    gaps = [
+        f"{listing(names[~one.finite[columns]], 4)} at {cutpoint} "
+        f"({'separated' if one.converged else 'not converged'})"
+        for cutpoint, one in zip(fit.description.cutpoint_names, binary.fits, strict=True)
+        if not one.finite[columns].all()
+    ]
+    return f"Not tested, for want of a finite binary slope: {'; '.join(gaps)}." if gaps else ""
+
+
+def _cutpoint_table(
+    fit: CumulativeEstimate, binary: BinaryFits, errors: Floats, alpha: float
+) -> pd.DataFrame:
+    predictors, cutpoints = fit.description.predictors, fit.description.cutpoint_names
+    x, w = predictors.x, predictors.w
+
+    def by_column(values: Floats) -> Floats:
+        return np.reshape(values, (len(cutpoints), -1))[:, :-1].T.ravel()
+
+    finite = np.array([one.finite for one in binary.fits]).T.ravel()
+    slopes = np.where(finite, by_column(np.array([one.params for one in binary.fits])), np.nan)
+    errors = np.where(finite, by_column(errors), np.nan)
+    labels = {
+        "term": np.repeat([term.label for term in x.column_terms + w.column_terms], len(cutpoints)),
+        "coefficient": np.repeat(x.names + w.names, len(cutpoints)),
+        "cutpoint": np.tile(cutpoints, len(x.names + w.names)),
+    }
+    with np.errstate(divide="ignore", invalid="ignore"):
+        lost = 1 - (by_column(_at_each_cutpoint(fit, fit.std_errors)) / errors) ** 2
+    return pd.DataFrame(
+        {
+            **labels,
+            **estimate_table(slopes, errors, alpha=alpha),
+            "ordinal": by_column(_at_each_cutpoint(fit, fit.params)),
+            "precision_lost": lost,
+        }
+    )

@@ -1,0 +1,139 @@
+"""Score tests of a cumulative fit against models with more slopes, without fitting those.
+
+All such models lie within the one where every column has a slope at every cutpoint. Its expected
+information is block tridiagonal in the cutpoints, and is summed once for all the tests.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.interval import level_probabilities
+from ordreg.numerics.matrix import Matrix
+from ordreg.regression.checks.proportionality.binary_fits import with_threshold
+from ordreg.regression.checks.quadratic import NEGLIGIBLE, Form, standard_form
+from ordreg.regression.families.base import Rows
+from ordreg.regression.solving.solve import Solution
+from ordreg.sampling.sandwich import Weighting, sandwich
+
+
+@dataclass(frozen=True, eq=False)
+class FreeScore:
+    """Derivatives in the slopes of [x, w, extra, threshold] at each cutpoint, and then in zeta."""
+
+    gradient: Floats
+    information: Floats
+    meat: Covariance | None  # of the gradient under the design, where that differs
+    fitted: Floats  # the directions that the fit itself is free in
+    width: int
+
+    @classmethod
+    def of(
+        cls, solution: Solution, rows: Rows, y: Ints, weighting: Weighting, extra: Matrix
+    ) -> "FreeScore":
+        """`extra` holds further columns, of a size near 1, whose slopes are zero in the fit."""
+        model, weights = solution.coordinates.model, weighting.weights
+        width = model.n_x + model.n_w + extra.width + 1
+        size = width * (model.n_levels - 1) + model.n_z
+
+        def stretch(part: slice) -> _Stretch:
+            return _Stretch.of(solution, rows, y, extra, part)
+
+        gradient, information = np.zeros(size), np.zeros((size, size))
+        for part in chunks(len(y), rows.stored_width + model.n_levels, 2**17):
+            own = np.ones(part.stop - part.start) if weights is None else weights[part]
+            stretch(part).add_to(gradient, information, own)
+        information = np.triu(information) + np.triu(information, 1).T
+        meat = None
+        if weighting.uses_sandwich:
+            meat = sandwich(Covariance(np.eye(size)), lambda p: stretch(p).scores(), weighting)
+        return cls(gradient, information, meat, _fitted_directions(solution, width), width)
+
+    def test(self, columns: Floats, shapes: Floats) -> Form:
+        """Test slopes for the combinations `columns` (leading columns, c) over `shapes` (K - 1, s).
+
+        Directions that the fit already has, or that the data cannot identify, do not count.
+        """
+        columns = np.pad(np.linalg.qr(columns)[0], ((0, self.width - len(columns)), (0, 0)))
+        added = np.kron(shapes, columns)
+        added = np.pad(added, ((0, len(self.gradient) - len(added)), (0, 0)))
+        size = np.sqrt(np.einsum("pa,pa->a", added, self.information @ added))
+        added = added[:, size > 0] / size[size > 0]
+        coupling = self.fitted.T @ self.information
+        added -= self.fitted @ np.linalg.solve(coupling @ self.fitted, coupling @ added)
+        variances, axes = np.linalg.eigh(added.T @ self.information @ added)
+        new = variances > NEGLIGIBLE
+        white = (added @ (axes[:, new] / np.sqrt(variances[new]))).T
+        values = white @ self.gradient
+        if self.meat is None:
+            return Form(float(values @ values), len(values), len(values))
+        return standard_form(values, self.meat.of(white))
+
+
+def _fitted_directions(solution: Solution, width: int) -> Floats:
+    model, basis = solution.coordinates.model, solution.coordinates.structure.basis
+    count, columns = model.n_levels - 1, np.eye(width)
+    parallel = np.kron(np.ones((count, 1)), columns[:, : model.n_x])
+    own = columns[:, [*range(model.n_x, model.n_x + model.n_w), width - 1]]
+    free = np.kron(np.eye(count) if basis is None else basis, own)
+    return block_diag(np.hstack([parallel, free]), np.eye(model.n_z))
+
+
+@dataclass(frozen=True, eq=False)
+class _Stretch:
+    """Some conditioned rows. Arrays are (cutpoints, rows)."""
+
+    design: Matrix  # minus the derivative of a cut in that cutpoint's slopes
+    z: Matrix
+    cuts: Floats
+    slopes: Floats  # of each row's log-likelihood in its cuts
+    diagonal: Floats  # the expected information in the cuts
+    beside: Floats  # ... and between each cut and the next
+
+    @classmethod
+    def of(cls, solution: Solution, rows: Rows, y: Ints, extra: Matrix, part: slice) -> "_Stretch":
+        coordinates, y = solution.coordinates, y[part]
+        model, params = coordinates.model, coordinates.expand(solution.point)
+        rows = coordinates.condition(rows, np.arange(part.start, part.stop))
+        design = with_threshold(Matrix.side_by_side([rows.x, rows.w, extra.take(part)]))
+        cuts, own = model.cuts(params, rows), model.observed(params, rows, y)
+        at = np.arange(model.n_levels - 1)[:, None]
+        slopes = (y == at) * own.upper - (y == at + 1) * own.lower
+        shares, density = level_probabilities(model.link, cuts).T, model.link.pdf(cuts).T
+        # A level between crossed curves has no probability, and gives no information.
+        inverse = np.divide(1, shares, np.zeros_like(shares), where=shares > 1e-290)
+        return cls(
+            design.times_rows(model.precision(params, rows)),
+            rows.z,
+            cuts.T,
+            slopes,
+            density * (inverse[:-1] + inverse[1:]) * density,
+            -density[:-1] * inverse[1:-1] * density[1:],
+        )
+
+    def scores(self) -> Matrix:
+        in_scale = self.z.times_rows(-(self.slopes * self.cuts).sum(axis=0))
+        return Matrix.side_by_side([*(self.design.times_rows(-s) for s in self.slopes), in_scale])
+
+    def add_to(self, gradient: Floats, information: Floats, weights: Floats) -> None:
+        """Add the weighted sums, to the upper triangle of the information."""
+        width, count = self.design.width, len(self.cuts)
+        at, scale = [slice(j * width, (j + 1) * width) for j in range(count)], count * width
+        gradient[:scale] -= self.design.transpose_dot((self.slopes * weights).T).T.ravel()
+        for j in range(count):
+            information[at[j], at[j]] += self.design.gram(self.diagonal[j] * weights)
+            if j:
+                information[at[j - 1], at[j]] -= self.design.gram(-self.beside[j - 1] * weights)
+        if not self.z.width:
+            return
+        pull = self.diagonal * self.cuts
+        pull[:-1] += self.beside * self.cuts[1:]
+        pull[1:] += self.beside * self.cuts[:-1]
+        gradient[scale:] -= self.z.transpose_dot((self.slopes * self.cuts).sum(axis=0) * weights)
+        information[scale:, scale:] += self.z.gram((pull * self.cuts).sum(axis=0) * weights)
+        for j in range(count):
+            with_z = self.z.times_rows(pull[j] * weights).toarray()
+            information[at[j], scale:] += self.design.transpose_dot(with_z)

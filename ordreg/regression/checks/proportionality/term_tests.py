@@ -1,0 +1,65 @@
+"""For each term: does it need a slope at each cutpoint, or a place in the scale?"""
+
+from collections.abc import Callable
+
+import pandas as pd
+
+from ordreg.data.formulas.formula import Term
+from ordreg.data.formulas.terms import Design
+from ordreg.errors import DataError, OrdregError
+from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.extensions import Extension, with_free_slopes, with_scale
+from ordreg.regression.checks.verdicts import (
+    at_maximum,
+    check_proportionality_applies,
+    no_test,
+    tests_frame,
+)
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.inference.anova import name_of_test
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.report.progress import progress
+
+
+def nonparallel_tests(estimate: Estimate) -> pd.DataFrame:
+    fit = at_maximum(estimate, "nonparallel_tests()")
+    check_proportionality_applies(fit, "nonparallel_tests()")
+    parallel = fit.description.predictors.x.term_columns
+
+    def extend(term: Term) -> Extension:
+        if term not in parallel:
+            raise DataError("The term is already non-parallel.")
+        return with_free_slopes(fit, parallel[term])
+
+    return _test_each(fit, extend)
+
+
+def scale_tests(estimate: Estimate) -> pd.DataFrame:
+    fit = at_maximum(estimate, "scale_tests()")
+    if not fit.description.predictors.terms:
+        raise OrdregError("scale_tests() tests the formula's terms, and this fit has none.")
+    return _test_each(fit, lambda term: with_term_in_scale(fit, term))
+
+
+def with_term_in_scale(fit: CumulativeEstimate, term: Term) -> Extension:
+    """The model that adding the term to `scale=` would fit, whose coding is the scale's own."""
+    sample, present = fit.sample, fit.description.specification.scale
+    if any(term.key == other.key for other in present):
+        raise DataError("The term is already in the scale.")
+    _, columns = Design.fit(
+        [term], sample.columns, len(sample.y), sample.weighting.frequency, in_scale=True
+    )
+    return with_scale(fit, columns)
+
+
+@serial_blas
+def _test_each(fit: CumulativeEstimate, extend: Callable[[Term], Extension]) -> pd.DataFrame:
+    tests = {}
+    for term in progress(fit.description.predictors.terms, "Testing terms"):
+        try:
+            tests[term.label] = extend(term).test("", "")
+        except DataError as error:
+            tests[term.label] = no_test("", "", str(error))
+    table, reason = tests_frame(tests, "term"), fit.no_likelihood_ratio
+    table.insert(3, "test", name_of_test(bool(reason), reason))
+    return table

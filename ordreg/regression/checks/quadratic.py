@@ -1,0 +1,37 @@
+"""Chi-square statistics of contrasts whose covariance may be singular or badly scaled."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.covariance import Covariance
+
+NEGLIGIBLE = 1e-9  # a variance, beside one of about 1
+
+
+class Form(NamedTuple):
+    statistic: float
+    df: int  # the contrasts that have a variance
+    wanted: int  # the contrasts asked for
+
+
+def standard_form(values: Floats, covariance: Floats) -> Form:
+    """values' pinv(covariance) values, for values already scaled to variances near 1."""
+    variances, axes = np.linalg.eigh(covariance)
+    free = variances > NEGLIGIBLE * max(1.0, variances.max(initial=0))
+    statistic = (values @ axes[:, free]) ** 2 @ (1 / variances[free])
+    return Form(float(statistic), int(free.sum()), len(values))
+
+
+def wald_form(contrasts: Floats, params: Floats, bread: Floats, covariance: Covariance) -> Form:
+    """Test independent contrasts. `bread` is the root of a covariance that is not singular.
+
+    Whitening by the bread first tells a contrast without variance from one in small units.
+    """
+    if not len(contrasts):
+        return Form(0.0, 0, 0)
+    triangle = np.linalg.qr((contrasts @ bread).T, mode="r")
+    white = solve_triangular(triangle, contrasts, trans="T")
+    return standard_form(white @ params, covariance.of(white))

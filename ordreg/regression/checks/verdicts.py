@@ -1,0 +1,87 @@
+"""What the checks share: their size limits, and p-values that respect the sampling design."""
+
+import math
+from collections.abc import Mapping
+
+import pandas as pd
+
+from ordreg.core.wald import TOO_FEW_CLUSTERS, hotelling_pvalue
+from ordreg.errors import OrdregError
+from ordreg.regression.checks.quadratic import Form
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.maximum_likelihood import MAX_NONPARALLEL, CumulativeEstimate, as_cumulative
+from ordreg.regression.sample import Description
+from ordreg.report.hypothesis import HypothesisTest
+from ordreg.report.whole_table import WholeTable
+
+MAX_LEVELS = 30
+
+
+def no_test(name: str, null: str, why: str, df: int = 0) -> HypothesisTest:
+    return HypothesisTest(name, null, math.nan, df, math.nan, why)
+
+
+def design_test(
+    name: str, null: str, form: Form, description: Description, note: str = "", share: float = 1.0
+) -> HypothesisTest:
+    """Chi-square, or Hotelling's T-square where the covariance is itself estimated from units.
+
+    `share` is the part of the design's degrees of freedom that counts.
+    """
+    statistic, df, wanted = form
+    sandwich, units = description.options.sandwich_reason, share * description.design_df
+    if sandwich and wanted > units:
+        return no_test(name, null, TOO_FEW_CLUSTERS, wanted)
+    if df == 0:
+        return no_test(name, null, note or "The data leave nothing to test.")
+    if not sandwich:
+        return HypothesisTest.chi_square(name, null, statistic, df, note)
+    return HypothesisTest(name, null, statistic, df, hotelling_pvalue(statistic, df, units), note)
+
+
+def sentences(*parts: str) -> str:
+    return " ".join(part for part in parts if part)
+
+
+def tests_frame(tests: Mapping[str, HypothesisTest], index_name: str) -> pd.DataFrame:
+    rows = [(test.statistic, test.df, test.pvalue, test.note) for test in tests.values()]
+    index = pd.Index(list(tests), name=index_name)
+    return WholeTable(rows, index=index, columns=["statistic", "df", "p_value", "note"])
+
+
+def at_maximum(estimate: Estimate, call: str) -> CumulativeEstimate:
+    """The estimate, for a call whose theory holds only at the maximum of the likelihood."""
+    fit = as_cumulative(estimate, call)
+    if fit.method != "ml":
+        raise OrdregError(
+            f"{call} needs maximum-likelihood estimates, and this fit has method={fit.method!r}."
+        )
+    return fit
+
+
+def check_proportionality_applies(fit: CumulativeEstimate, call: str) -> None:
+    """Refuse fits that have no proportionality to test, or too many cutpoints to test it at."""
+    model = fit.family
+    if model.n_levels == 2:
+        raise OrdregError(
+            f"{call} needs at least three levels: with two there is one cutpoint, and so no "
+            "assumption to test."
+        )
+    if not model.n_x:
+        raise OrdregError(f"{call} tests the parallel terms, and this fit has none.")
+    if model.n_levels > MAX_LEVELS:
+        raise OrdregError(
+            f"{call} takes at most {MAX_LEVELS} levels, and the response has {model.n_levels:,}. "
+            "Group the response into a few levels for this check, or use scale_tests()."
+        )
+
+
+def check_free_size(fit: CumulativeEstimate, call: str, extra: int = 0) -> None:
+    """Refuse where a slope for every column at every cutpoint makes too many."""
+    model = fit.family
+    size = (model.n_x + model.n_w + extra + 1) * (model.n_levels - 1)
+    if size > MAX_NONPARALLEL:
+        raise OrdregError(
+            f"{call} would need {size:,} slopes and thresholds; the limit is {MAX_NONPARALLEL:,}. "
+            "Merge levels with levels=, or test one term at a time with nonparallel_tests()."
+        )

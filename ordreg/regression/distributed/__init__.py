@@ -1,0 +1,1 @@
+"""Fits to Dask frames, and predictions for them."""

@@ -1,0 +1,232 @@
+"""From a formula, a Dask frame and options to checked rows that stay in their partitions.
+
+These are the steps of `read_sample`. Those that look at rows run in each partition, and those
+that look at a whole column run on the client, on its `Tally`.
+"""
+
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from operator import add
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ordreg.data.columns import Column
+from ordreg.data.distributed.factors import learn_factors, with_anchors
+from ordreg.data.distributed.partitions import Partitions, add_each, dask_names
+from ordreg.data.distributed.tallies import LabelCounts, Tally
+from ordreg.data.formulas.factors import Factor
+from ordreg.data.formulas.predictors import (
+    Predictors,
+    Split,
+    checked_moments,
+    checked_variables,
+    coded_like,
+    refuse_identifiers,
+)
+from ordreg.data.formulas.terms import Design
+from ordreg.data.frames import Frame
+from ordreg.data.response import ordered_response
+from ordreg.errors import DataError, OrdregError
+from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.conditioning import Moments
+from ordreg.regression.distributed.census import Census, Raw
+from ordreg.regression.families.base import Rows
+from ordreg.regression.options import Options, Specification
+from ordreg.regression.sample import Description, check_levels, screen
+from ordreg.sampling.sandwich import Weighting
+
+
+class Part(NamedTuple):
+    """The rows of one partition that a fit uses."""
+
+    y: Ints
+    rows: Rows
+    weighting: Weighting  # the weights alone
+    roles: Mapping[str, Column]  # clusters and strata, by the partition's own labels
+
+
+@dataclass(frozen=True, eq=False)
+class PartitionedSample:
+    description: Description
+    frames: Partitions
+    reader: "Reader"
+    moments: tuple[Moments, Moments, Moments]  # of x, w and z
+    level_weights: Floats
+    mean_offset: float | None
+    groups: pd.MultiIndex | None  # the strata and clusters
+    design: Weighting  # with one row for each of `groups`
+
+
+@dataclass(frozen=True, eq=False)
+class Reader:
+    """What a partition must know of all the others."""
+
+    spec: Specification
+    variables: Mapping[str, Column]  # each one's kind and labels, without rows
+    level_of: Mapping[Hashable, int]
+    mean_sampling_weight: float
+
+    def columns(self, frame: Frame) -> tuple[dict[str, Column], Floats | None] | None:
+        """The usable rows, coded as in every partition, with any frequency weights; or None."""
+        raw = Raw.of(self.spec, frame).only_usable()
+        return (self.coded(raw), raw.weights()[0]) if len(raw.response) else None
+
+    def part(self, predictors: Predictors, frame: Frame) -> Part | None:
+        raw = Raw.of(self.spec, frame).only_usable()
+        if not (n_rows := len(raw.response)):
+            return None
+        response = raw.response.labelled()
+        y = np.array([self.level_of.get(label, -1) for label in response.labels])[response.values]
+        if y.min() < 0:
+            raise DataError("The frame gave other rows when it was read again. Persist it first.")
+        frequency, sampling = raw.weights()
+        scaled = None if sampling is None else sampling / self.mean_sampling_weight
+        rows = predictors.rows(self.coded(raw), n_rows)
+        return Part(y, rows, Weighting(n_rows, frequency, scaled), raw.roles)
+
+    def coded(self, raw: Raw) -> dict[str, Column]:
+        return {name: coded_like(raw.columns[name], like) for name, like in self.variables.items()}
+
+
+def read_partitioned(formula: str, data: Any, options: Options) -> PartitionedSample:
+    spec = Specification.of(formula, dask_names(data), options)
+    if spec.formula.group is not None:
+        raise OrdregError(
+            "A random intercept needs each group's rows together, and is not fitted to a Dask "
+            "frame. Use cluster= for standard errors that allow for the groups, or fit in memory."
+        )
+    roles = (options.freq_weights, options.sampling_weights, options.cluster, options.strata)
+    frames = Partitions.of(data, [*spec.variables, *(name for name in roles if name is not None)])
+    census = _checked_census(spec, frames)
+    declared = _declared_levels(census.response, options)
+    levels, level_of, (counts, weights), level_notes = _levels(census.response, declared)
+    design = census.weighting(spec, counts.sum())
+    variables, variable_notes = _variables(spec, census)
+    bare = {name: column.without_rows() for name, column in variables.items()}
+    mean_weight = float(weights.sum() / counts.sum())
+    reader = Reader(spec, bare | _response_variables(spec, census), level_of, mean_weight)
+    location, spread = _designs(reader, frames, variables, census.n_usable)
+    of_xw, of_z = frames.total(partial(_moments, reader, location, spread), add_each)
+    split = Split.of(location, of_xw, spread, of_z, spec.nonparallel)
+    description = Description(
+        spec,
+        split.predictors(variables, options.offset, spec.missing),
+        levels,
+        declared.labels,
+        counts,
+        census.n_usable,
+        design.n_clusters,
+        None if design.strata is None else int(design.strata.max()) + 1,
+        (*census.notes(), *level_notes, *variable_notes, *split.report()),
+    )
+    return PartitionedSample(
+        description,
+        frames,
+        reader,
+        split.moments,
+        weights / mean_weight,
+        None if options.offset is None else census.offset_sum / census.n_usable,
+        None if census.groups is None else census.groups.index,
+        design,
+    )
+
+
+def _checked_census(spec: Specification, frames: Partitions) -> Census:
+    census: Census | None = frames.total(partial(Census.of, spec), add)
+    if census is None:
+        raise DataError("The data have no rows.")
+    for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
+        factor.refuse_outside_rows(census.n_rows)
+    tallies = {name: counts.tally() for name, counts in census.variables.items()}
+    screen(spec, {spec.response.label: census.response.tally(), **tallies}, None, ordered=True)
+    if census.n_usable == 0:
+        raise DataError(f"No rows are left to fit. {' '.join(census.notes())}")
+    return census
+
+
+def _declared_levels(found: LabelCounts, options: Options) -> Column:
+    """The level of each of the response's labels."""
+    if found.lumped:
+        raise found.too_many()
+    return ordered_response(found.tally(), options.levels)
+
+
+def _levels(
+    found: LabelCounts, response: Column
+) -> tuple[tuple[Hashable, ...], dict[Hashable, int], Floats, list[str]]:
+    """The levels, each label's level, the levels' observations and weights (2, K), and notes."""
+    assert found.sums is not None
+    _, usable, *sums = np.array(list(found.sums.values())).T
+    kept = np.flatnonzero(usable)
+    response = Tally(
+        response.name,
+        "ordered",
+        response.values[kept],
+        response.labels,
+        repeats=usable[kept].astype(np.int64),
+    )
+    notes = check_levels(response.name, response.labels, response.counts())
+    response, labels = response.without_unused(), list(found.sums)
+    level_of = {labels[i]: int(level) for i, level in zip(kept, response.values, strict=True)}
+    totals = np.array([sum_at(response.values, s[kept], len(response.labels)) for s in sums])
+    return response.labels, level_of, totals, notes
+
+
+def _variables(spec: Specification, census: Census) -> tuple[dict[str, Column], list[str]]:
+    """The predictors' variables, checked, with one row for each label that is in use."""
+    tallies = {name: counts.usable_tally() for name, counts in census.variables.items()}
+    checked, notes = checked_variables(tallies, spec.terms + spec.scale, spec.options.offset)
+    for name, column in checked.items():
+        if census.variables[name].lumped and not column.is_numeric:
+            raise census.variables[name].too_many()
+    return checked, notes
+
+
+def _response_variables(spec: Specification, census: Census) -> dict[str, Column]:
+    """The columns of a response that is code, which is checked as the predictors' code is."""
+    found = [census.variables[name] for name in spec.response.variables if spec.response.code]
+    for counts in found:
+        if counts.lumped:
+            raise counts.too_many()
+        if counts.varies:
+            raise DataError(
+                f"The partitions have different categories for {counts.name!r}, so "
+                f"{spec.response.label} could differ between them. Call .categorize() first."
+            )
+    return {c.name: c.usable_tally().without_rows() for c in found}
+
+
+def _designs(
+    reader: Reader, frames: Partitions, variables: Mapping[str, Column], n_rows: int
+) -> list[Design]:
+    """The designs of the location and of the scale, whose columns may still be collinear."""
+    spec = reader.spec
+    pieces = frames.then(reader.columns)
+    every = list({f: None for term in spec.terms + spec.scale for f in term.factors})
+    labels = {k: c.plain() if isinstance(c, Tally) else c for k, c in variables.items()}
+    factors = {f: Factor.fit(f, labels)[0] for f in every if f.code is None}
+    factors |= learn_factors(pieces, every, spec.response)
+    of_location, of_scale = (
+        {f.label: factors[f] for term in terms for f in term.factors}
+        for terms in (spec.terms, spec.scale)
+    )
+    designs = [
+        Design.of(spec.terms, of_location, spec.nonparallel),
+        Design.of(spec.scale, with_anchors(pieces, of_scale)),
+    ]
+    for design in designs:
+        refuse_identifiers(design, n_rows)
+    return designs
+
+
+def _moments(
+    reader: Reader, location: Design, spread: Design, frame: Frame
+) -> list[Moments] | None:
+    raw = Raw.of(reader.spec, frame).only_usable()
+    if not (n_rows := len(raw.response)):
+        return None
+    columns = reader.coded(raw)
+    return [checked_moments(d.matrix(columns, n_rows)) for d in (location, spread)]

@@ -1,0 +1,1 @@
+"""Predictions for rows, their averages, and the effects of variables on them."""

@@ -1,0 +1,93 @@
+"""Average predictions and average marginal effects, with delta-method errors."""
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from ordreg.errors import check_choice, check_fraction
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.regression.effects.averages import averages, labelled
+from ordreg.regression.effects.predict import (
+    BY_LEVEL,
+    bounded_limits,
+    cutpoint_weights,
+    level_series,
+    possible_range,
+    quantity_name,
+    require_order,
+)
+from ordreg.regression.effects.scenarios import read_scenarios, read_variables
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.totals import Totals
+from ordreg.report.estimates import critical_value, estimate_table
+
+
+class _Quantities(NamedTuple):
+    """What to report, each as a constant plus a weighted sum of P(Y <= j)."""
+
+    labels: pd.Series
+    constant: Floats
+    cuts: Ints
+    weights: Floats
+
+    @classmethod
+    def of(cls, estimate: Estimate, which: str) -> "_Quantities":
+        check_choice("kind of prediction", which, (*BY_LEVEL, "mean"))
+        if which != "prob":
+            require_order(estimate.description, f"which={which!r}")
+        description, top = estimate.description, estimate.family.n_levels - 1
+        if which == "mean":
+            terms = cutpoint_weights(description, which, np.zeros(1, dtype=int))
+            name = pd.Series([quantity_name(description, which)])
+            return cls(name, description.require_scores()[-1:], *terms)
+        # P(Y >= lowest) and P(Y <= highest) are 1 whatever the model, and are left out.
+        levels = np.arange(int(which == "exceedance"), top + (which != "cumprob"))
+        constant = 1.0 * ((levels == top) | (which == "exceedance"))
+        labels = level_series(description, levels, pd.RangeIndex(len(levels)))
+        return cls(labels, constant, *cutpoint_weights(description, which, levels))
+
+    def measure(self, estimate: Estimate, totals: Iterable[Totals]) -> tuple[Floats, Floats]:
+        """Values without the constant, and standard errors: both (totals, quantities)."""
+        combined = (total.combined(self.cuts, self.weights) for total in totals)
+        found = [(value, estimate.covariance.variances(gradient)) for value, gradient in combined]
+        value, variance = np.swapaxes(found, 0, 1)
+        return value, np.sqrt(variance.clip(0))
+
+
+def average_predictions(
+    estimate: Estimate, at: Any = None, by: Any = None, which: str = "prob", alpha: float = 0.05
+) -> pd.DataFrame:
+    """Intervals are symmetric on the logit scale of the quantity's range, as for single rows."""
+    z, quantities = critical_value(alpha), _Quantities.of(estimate, which)
+    scenarios = read_scenarios(estimate.sample, at, by)
+    value, error = quantities.measure(estimate, (one for [[one]] in averages(estimate, scenarios)))
+    span = possible_range(estimate.description, which)
+    value, error = (value + quantities.constant).ravel().clip(*span), error.ravel()
+    limits = bounded_limits(value, z * error, *span)
+    table = estimate_table(value, error, alpha=alpha, limits=limits)
+    return labelled(table, scenarios, [], quantities.labels)
+
+
+def marginal_effects(
+    estimate: Estimate,
+    terms: Any = None,
+    at: Any = None,
+    by: Any = None,
+    which: str = "prob",
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    check_fraction("alpha", alpha)
+    quantities, variables = _Quantities.of(estimate, which), read_variables(estimate.sample, terms)
+    scenarios = read_scenarios(estimate.sample, at, by)
+    effects = (
+        effect
+        for scenario in averages(estimate, scenarios, variables)
+        for first, *others in scenario
+        for effect in [other - first for other in others] or [first]
+    )
+    value, error = quantities.measure(estimate, effects)
+    contrasts = [(variable.name, label) for variable in variables for label in variable.contrasts]
+    table = estimate_table(value.ravel(), error.ravel(), alpha=alpha)
+    return labelled(table, scenarios, contrasts, quantities.labels)

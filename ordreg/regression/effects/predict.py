@@ -1,0 +1,218 @@
+"""Predictions for each row, and their delta-method intervals."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ordreg.data.formulas.predictors import NewRows
+from ordreg.errors import DataError, OrdregError, check_choice, warn
+from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.threads import serial_blas
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.base import Rows
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.multinomial import Multinomial
+from ordreg.regression.maximum_likelihood import crossing_note
+from ordreg.regression.sample import Description
+from ordreg.report.estimates import critical_value, estimate_table
+
+BY_LEVEL = ("prob", "cumprob", "exceedance")
+KINDS = (*BY_LEVEL, "class", "median", "mean", "linpred")
+MAX_CELLS = 10**9  # rows x levels of one table
+MAX_INTERVALS = 10**8
+
+
+def new_rows(estimate: Estimate, newdata: Any) -> NewRows:
+    """The rows of `newdata`, or the fitted rows for None."""
+    if newdata is None:
+        return estimate.sample.as_new_rows()
+    new = estimate.description.predictors.read(newdata)
+    if estimate.description.predictors.w.names:
+        parts = row_chunks(estimate, new.rows)
+        if crossed := sum(estimate.family.crossed(estimate.params, rows) for _, rows in parts):
+            warn(crossing_note(crossed))
+    return new
+
+
+def row_chunks(estimate: Estimate, rows: Rows) -> Iterator[tuple[slice, Rows]]:
+    """Stretches of rows whose predictions at every level fit in cache."""
+    for part in chunks(len(rows), rows.stored_width + 4 * estimate.family.n_levels):
+        yield part, rows.take(part)
+
+
+def require_order(description: Description, what: str) -> None:
+    if not description.ordered:
+        raise OrdregError(
+            f"{what} needs ordered levels, and those of {description.response!r} have no known "
+            "order. If they have one, fit with levels=."
+        )
+
+
+def predicted(estimate: Estimate, params: Floats, rows: Rows, which: str) -> np.ndarray:
+    """One of `KINDS` at any parameters: (n, K) for `BY_LEVEL`, and levels as codes."""
+    family = estimate.family
+    if which not in ("prob", "class", "linpred"):
+        require_order(estimate.description, f"which={which!r}")
+    match which:
+        case "prob":
+            return family.probabilities(params, rows)
+        case "cumprob":
+            return np.column_stack([family.cumulative(params, rows), np.ones(len(rows))])
+        case "exceedance":
+            return np.column_stack([np.ones(len(rows)), family.exceedance(params, rows)])
+        case "class":
+            return family.probabilities(params, rows).argmax(axis=1)
+        case "median":
+            return family.quantile(params, rows, np.full(len(rows), 0.5))
+        case "mean":
+            scores = estimate.description.require_scores()
+            return scores[0] + family.exceedance(params, rows) @ np.diff(scores)
+    return family.linear_predictor(params, rows)
+
+
+@serial_blas
+def predict(estimate: Estimate, newdata: Any, which: str) -> pd.DataFrame | pd.Series:
+    check_choice("kind of prediction", which, KINDS)
+    new, description = new_rows(estimate, newdata), estimate.description
+    if which in BY_LEVEL:
+        _check_size(new, len(description.levels), MAX_CELLS)
+    values = _by_chunks(
+        estimate, new, lambda rows: predicted(estimate, estimate.params, rows, which)
+    )
+    if which in ("class", "median"):
+        return level_series(description, values, new.index)
+    if values.ndim == 1:
+        return pd.Series(
+            values, index=new.index, name=quantity_name(description, which), copy=False
+        )
+    columns = level_index(description) if which in BY_LEVEL else pd.Index(estimate.predictor_names)
+    return pd.DataFrame(values, index=new.index, columns=columns, copy=False)
+
+
+@serial_blas
+def predict_interval(estimate: Estimate, newdata: Any, which: str, alpha: float) -> pd.DataFrame:
+    """Intervals are symmetric on the logit scale of the quantity's range, and so stay inside it."""
+    check_choice("kind of prediction with an interval", which, (*BY_LEVEL, "mean", "linpred"))
+    z, new, description = critical_value(alpha), new_rows(estimate, newdata), estimate.description
+    labels = pd.Index([quantity_name(description, which)])
+    if which in BY_LEVEL:
+        labels = level_index(description)
+    if which == "linpred" and (description.predictors.w.names or not estimate.is_ordered):
+        labels = pd.Index(estimate.predictor_names)
+    _check_size(new, len(labels), MAX_INTERVALS)
+
+    def with_errors(rows: Rows) -> Floats:
+        value = predicted(estimate, estimate.params, rows, which).reshape(len(rows), len(labels))
+        variance = _variances(estimate, rows, which, len(labels))
+        return np.stack([value, np.sqrt(variance).reshape(value.shape)], axis=2)
+
+    value, error = _by_chunks(estimate, new, with_errors).reshape(-1, 2).T
+    span = possible_range(description, which)
+    limits = None if which == "linpred" else bounded_limits(value, z * error, *span)
+    table = estimate_table(value, error, alpha=alpha, limits=limits)
+    table.insert(0, "row", new.index.to_flat_index().repeat(len(labels)))
+    codes = np.tile(np.arange(len(labels)), len(new.index))
+    table.insert(
+        1,
+        "level",
+        level_series(description, codes, table.index) if which in BY_LEVEL else labels.take(codes),
+    )
+    return table
+
+
+def possible_range(description: Description, which: str) -> tuple[float, float]:
+    if which != "mean":
+        return 0.0, 1.0
+    scores = description.require_scores()
+    return scores.min(), scores.max()
+
+
+def quantity_name(description: Description, which: str) -> str:
+    """What output calls a prediction: a mean of levels that are not numbers is a mean rank."""
+    return description.scores.mean_name if which == "mean" else which
+
+
+def bounded_limits(
+    value: Floats, margin: Floats, low: float = 0.0, high: float = 1.0
+) -> tuple[Floats, Floats]:
+    """value +- margin, carried to the logit scale of (low, high) and back."""
+    share = (value - low) / (high - low)
+    inside = (share > 0) & (share < 1)
+    with np.errstate(all="ignore"):
+        center, half = special.logit(share), margin / (high - low) / (share * (1 - share))
+        lower, upper = (low + (high - low) * special.expit(center + s * half) for s in (-1, 1))
+    return np.where(inside, lower, value), np.where(inside, upper, value)
+
+
+def cutpoint_weights(description: Description, which: str, levels: Ints) -> tuple[Ints, Floats]:
+    """A quantity at each of `levels`, as a constant plus a weighted sum of P(Y <= j)."""
+    last = len(description.levels) - 2
+    if which == "mean":
+        each = (len(levels), 1)
+        return np.tile(np.arange(last + 1), each), np.tile(
+            -np.diff(description.require_scores()), each
+        )
+    sides = {"prob": [0, 1], "cumprob": [1], "exceedance": [0]}[which]
+    cuts = np.array([np.maximum(levels - 1, 0), np.minimum(levels, last)])
+    weights = np.array([-1.0 * (levels > 0), 1.0 * (levels <= last)])
+    return cuts[sides].T, weights[sides].T
+
+
+def level_index(description: Description) -> pd.Index:
+    return pd.Index(description.levels, name=description.response, tupleize_cols=False)
+
+
+def level_series(description: Description, codes: Ints, index: pd.Index) -> pd.Series:
+    """Codes (-1 for missing) as numbers where the levels are numbers, else as a Categorical."""
+    levels = level_index(description).rename(None)
+    if description.numeric_levels:
+        values = pd.api.extensions.take(levels.to_numpy(), codes, allow_fill=True)
+    else:
+        values = pd.Categorical.from_codes(codes, levels, ordered=description.ordered)
+    return pd.Series(values, index=index, name=description.response, copy=False)
+
+
+def _variances(estimate: Estimate, rows: Rows, which: str, each: int) -> Floats:
+    """The variance of `each` quantities for every row, row by row."""
+    family, params = estimate.family, estimate.params
+    wide = which == "mean" or len(params) < 200 or estimate.description.predictors.w.names
+    parts = []
+    for part in chunks(
+        len(rows) * each, len(params) if wide else 2 * estimate.covariance.root.shape[1]
+    ):
+        row, level = np.divmod(np.arange(part.start, part.stop), each)
+        if which != "linpred":
+            weights = cutpoint_weights(estimate.description, which, level)
+            gradient = family.gradient(params, rows.take(row), *weights)
+        elif isinstance(family, Cumulative | Multinomial):
+            gradient = family.predictor_gradient(rows.take(row), level)
+        else:
+            raise OrdregError("Intervals for which='linpred' need a cumulative-link fit.")
+        parts.append(estimate.covariance.variances(gradient))
+    return np.concatenate(parts)
+
+
+def _by_chunks(
+    estimate: Estimate, new: NewRows, function: Callable[[Rows], np.ndarray]
+) -> np.ndarray:
+    """The function's values, with NaN (or the code -1) in the place of each incomplete row."""
+    values = np.empty(0)
+    for part, rows in row_chunks(estimate, new.rows):
+        value = function(rows)
+        if part.start == 0:
+            values = np.empty((len(new.index), *value.shape[1:]), dtype=value.dtype)
+            if new.complete is not None:
+                values.fill(np.nan if value.dtype.kind == "f" else -1)
+        values[part if new.complete is None else new.complete[part]] = value
+    return values
+
+
+def _check_size(new: NewRows, columns: int, limit: int) -> None:
+    if len(new.index) * columns > limit:
+        raise DataError(
+            f"{len(new.index):,} rows at {columns:,} levels are past the limit, {limit:,} values. "
+            "Pass fewer rows at a time, or ask for which='mean' or 'median'."
+        )

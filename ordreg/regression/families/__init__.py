@@ -1,0 +1,1 @@
+"""The kinds of regression model. Each owns its likelihood, parameters and predictions."""

@@ -1,0 +1,1 @@
+"""The cumulative-link family, whose likelihood is written for speed with any number of levels."""

@@ -1,0 +1,40 @@
+"""Whether the rows identify a model with scale terms, wherever its maximum may lie.
+
+The likelihood depends on the parameters only through the two cuts around each row's level. If the
+Jacobian of those cuts lacks full rank at an arbitrary point, then every point lies on a curve of
+equal likelihood. The information where a climb ended cannot tell that from an infinite estimate.
+"""
+
+from functools import partial
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.cumulative.kernel import RowDerivatives, distances, sum_rows
+from ordreg.regression.solving.blocks import Block, Sums
+from ordreg.regression.solving.likelihood import Problem
+
+_DEPENDENT = 1e-10  # the share of a column's sum of squares that the others leave unexplained
+
+
+def is_identified(problem: Problem) -> bool:
+    coordinates = problem.coordinates
+    params = coordinates.expand(np.random.default_rng(0).normal(size=coordinates.size))
+    sums = problem.blocks.total(partial(_jacobian_products, problem.model, params))
+    products = problem.in_coordinates(sums).information
+    cholesky = products.cholesky()
+    return cholesky is not None and bool(
+        (np.diag(cholesky.schur) ** 2 > _DEPENDENT * np.diag(products.corner)).all()
+    )
+
+
+def _jacobian_products(model: Cumulative, params: Floats, block: Block) -> Sums:
+    """J'J in the place of the information. Precisions only scale rows of J, so are left out."""
+    lower, upper = distances(block, model.layout, params, 0.0)
+    finite = np.ones((2, len(lower)))
+    finite[0, block.edges[-2] :] = finite[1, : block.edges[1]] = 0
+    offset = 0.0 if block.rows.offset is None else block.rows.offset
+    cuts, zero = finite * (np.array([upper, lower]) - offset), np.zeros(len(lower))
+    scale = np.vstack([-cuts, (cuts**2).sum(axis=0), zero])
+    return sum_rows(model, block, RowDerivatives(0.0, 0 * finite, finite, zero, scale))

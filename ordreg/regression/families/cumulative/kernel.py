@@ -1,0 +1,169 @@
+"""The cumulative log-likelihood of a block of rows, with its gradient and information.
+
+A row's log-likelihood depends on U and L, the distances from its location up to the threshold
+above its level and up to the one below, and on its log scale s. Derivatives are taken in those
+three and then summed into the parameters.
+"""
+
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.information import Information
+from ordreg.numerics.interval import interval
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.newton import Evaluation
+from ordreg.regression.families.cumulative.family import Cumulative, Layout
+from ordreg.regression.solving.blocks import Block, Sums
+
+
+class RowDerivatives(NamedTuple):
+    """Weighted derivatives of each row. "Curvature" is minus a second derivative."""
+
+    value: float
+    gradient: Floats  # (2, rows): in U and L
+    shift: Floats  # (2, rows): curvature in U, and in L, with a shift of both
+    mixed: Floats  # (rows,): curvature in U with L
+    scale: Floats  # (4, rows): curvature of s with U, L and itself, and the gradient in s
+
+
+def distances(block: Block, layout: Layout, params: Floats, end: float) -> tuple[Floats, Floats]:
+    """L and U without the offset. Beyond the outer thresholds they are about -end and +end."""
+    beta, gamma, _, tau = layout.split(params)
+    location = block.rows.x.dot(beta)
+    padded = np.concatenate([[-end], tau, [end]])
+    lower, upper = block.spread(padded[:-1]), block.spread(padded[1:])
+    lower -= location
+    upper -= location
+    if len(gamma):
+        w, edges = block.rows.w.toarray(), block.edges
+        for j, slopes in enumerate(gamma.T):
+            shift = w[edges[j] : edges[j + 2]] @ slopes
+            upper[edges[j] : edges[j + 1]] -= shift[: block.counts[j]]
+            lower[edges[j + 1] : edges[j + 2]] -= shift[block.counts[j] :]
+    return lower, upper
+
+
+def row_derivatives(model: Cumulative, params: Floats, block: Block) -> RowDerivatives:
+    lower, upper = distances(block, model.layout, params, np.inf)
+    if block.rows.offset is not None:
+        lower -= block.rows.offset
+        upper -= block.rows.offset
+    return derivatives_at(model, params, block, lower, upper)[1]
+
+
+def derivatives_at(
+    model: Cumulative, params: Floats, block: Block, lower: Floats, upper: Floats
+) -> tuple[Floats, RowDerivatives]:
+    """Each row's weighted log p and derivatives, given L and U, which may be overwritten.
+
+    L and U can be (nodes, rows), for the nodes of a random intercept.
+    """
+    if model.n_z:
+        precision = model.precision(params, block.rows)
+        lower *= precision
+        upper *= precision
+    log_p, a, b, a_slope, b_slope = interval(model.link, lower, upper)
+    gradient, shift = np.empty((2, 2, *a.shape))
+    gradient[0] = a
+    np.negative(b, out=gradient[1])
+    mixed = a * gradient[1]
+    # With many levels a and b are large and nearly equal: subtract before multiplying.
+    np.multiply(gradient, a - b, out=shift)
+    shift[0] -= a_slope
+    shift[1] += b_slope
+    scale = np.empty((4 if model.n_z else 0, *a.shape))
+    if model.n_z:
+        lower[..., : block.edges[1]] = upper[..., block.edges[-2] :] = 0
+        cuts, gap = np.array([upper, lower]), mixed * (upper - lower)
+        scale[:2] = gradient - shift * cuts + [gap, -gap]
+        scale[2:] = -(scale[:2] * cuts).sum(axis=0), -(gradient * cuts).sum(axis=0)
+        for part in (gradient, shift, shift, mixed, mixed, scale[:2]):
+            part *= precision
+    if block.weights is not None:
+        for part in (log_p, gradient, shift, mixed, scale):
+            part *= block.weights
+    return log_p, RowDerivatives(log_p.sum(), gradient, shift, mixed, scale)
+
+
+def block_sums(model: Cumulative, params: Floats, block: Block) -> Sums:
+    """One block's value, gradient, and the four parts of its information."""
+    with np.errstate(all="ignore"):
+        return sum_rows(model, block, row_derivatives(model, params, block))
+
+
+def evaluation(sums: Sums) -> Evaluation:
+    """The total of `block_sums` as the solver wants it."""
+    value, gradient, *information = sums
+    return Evaluation(float(value), gradient, Information(*information))
+
+
+def to_cutpoints(by_level: Floats) -> Floats:
+    """From sums (2, ..., K) in U and in L to (..., K - 1): j is U for level j and L for j + 1."""
+    return by_level[0, ..., :-1] + by_level[1, ..., 1:]
+
+
+def sum_rows(model: Cumulative, block: Block, row: RowDerivatives) -> Sums:
+    """From the rows' derivatives to those in the parameters."""
+    x, z, at = block.rows.x, block.rows.z, model.layout
+    m, k = at.tau.start, model.n_levels - 1
+    gradient = np.empty(m + k)
+    upper = np.zeros((m, m + k))  # the corner and the border
+    gradient[at.beta] = -x.transpose_dot(row.gradient[0] + row.gradient[1])
+    gradient[at.tau] = to_cutpoints(block.sum_by_level(row.gradient))
+    upper[at.beta, at.beta] = x.gram(row.shift[0] + row.shift[1])
+    upper[at.beta, at.tau] = -to_cutpoints(block.dot_by_level(row.shift, x))
+    off_diagonal = block.sum_by_level(row.mixed)
+    diagonal = to_cutpoints(block.sum_by_level(row.shift) - off_diagonal)
+    if model.n_z:
+        gradient[at.zeta] = z.transpose_dot(row.scale[3])
+        upper[at.zeta, at.zeta] = z.gram(row.scale[2])
+        upper[at.zeta, at.tau] = to_cutpoints(block.dot_by_level(row.scale[:2], z))
+        with_location = z.times_rows(row.scale[0] + row.scale[1])
+        upper[at.beta, at.zeta] = -x.transpose_dot(with_location.toarray())
+        upper[at.zeta, at.beta] = upper[at.beta, at.zeta].T
+    if model.n_w:
+        _sum_nonparallel(model, block, row, gradient, upper)
+    return np.asarray(row.value), gradient, upper[:, :m], upper[:, m:], diagonal, off_diagonal[1:-1]
+
+
+def _sum_nonparallel(
+    model: Cumulative, block: Block, row: RowDerivatives, gradient: Floats, upper: Floats
+) -> None:
+    """Fill in gamma's part. Each column of w acts as thresholds do, with rows scaled by -w."""
+    at, q, k = model.layout, model.n_w, model.n_levels - 1
+    gradient[at.gamma] = -to_cutpoints(block.dot_by_level(row.gradient, block.rows.w)).ravel()
+    # Curvature of (U, U), (L, L) and (U, L), between each column of w and each of [w, -1].
+    sums = _products_by_level(block, np.vstack([row.shift - row.mixed, row.mixed]))
+    with_x = np.empty((q, model.n_x, k))
+    with_z = np.empty((q, model.n_z, k))
+    bands = np.zeros((q, k, q + 1, k))
+    j = np.arange(k)
+    bands[:, j, :, j] = to_cutpoints(sums[:2]).transpose(2, 0, 1)
+    bands[:, j[1:], :, j[:-1]] = bands[:, j[:-1], :, j[1:]] = sums[2, ..., 1:-1].transpose(2, 0, 1)
+    for c, column in enumerate(block.rows.w.toarray().T if model.n_x + model.n_z else ()):
+        if model.n_x:
+            with_x[c] = to_cutpoints(block.dot_by_level(row.shift * column, block.rows.x))
+        if model.n_z:
+            with_z[c] = -to_cutpoints(block.dot_by_level(row.scale[:2] * column, block.rows.z))
+    upper[at.gamma, at.gamma] = bands[:, :, :q].reshape(q * k, q * k)
+    upper[at.gamma, at.tau] = bands[:, :, q].reshape(q * k, k)
+    for part, sums in ((at.beta, with_x), (at.zeta, with_z)):
+        upper[part, at.gamma] = sums.transpose(1, 0, 2).reshape(sums.shape[1], q * k)
+        upper[at.gamma, part] = upper[part, at.gamma].T
+
+
+def _products_by_level(block: Block, weights: Floats) -> Floats:
+    """w' diag(weights) [w, -1] within each level, for each of the weights: (3, q, q + 1, K)."""
+    w, n_levels = block.rows.w, len(block.counts)
+    both = Matrix.side_by_side([w, Matrix.from_array(-np.ones((w.n_rows, 1)))]).take(slice(None))
+    if w.width <= n_levels:
+        return np.stack([block.dot_by_level(weights * c, both) for c in w.toarray().T], axis=1)
+    # With more columns than levels, a product for each level is quicker, and can be sparse.
+    sums = np.empty((3, w.width, w.width + 1, n_levels))
+    for level, (a, b) in enumerate(pairwise(block.edges.tolist())):
+        rows = both.take(slice(a, b))
+        sums[..., level] = [rows.gram(weight[a:b])[:-1] for weight in weights]
+    return sums

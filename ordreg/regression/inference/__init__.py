@@ -1,0 +1,1 @@
+"""Tests, intervals and the summary of a fit's parameters."""

@@ -1,0 +1,78 @@
+"""Profile-likelihood limits for a model with a random intercept."""
+
+import math
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.profile import Evaluated, Parameter, profile_limit
+from ordreg.regression.mixed.likelihood import MAX_SIGMA, MixedProblem
+from ordreg.regression.mixed.solve import MixedSolution, with_safe_step
+
+_MOST_EVALUATIONS = 200  # for one limit; a regular one takes about ten
+
+
+@dataclass(eq=False)
+class _Search:
+    """The likelihood by one rule, as the search for one limit sees it."""
+
+    problem: MixedProblem
+    nodes: int
+    of_sigma: bool
+    floor: float  # the log-likelihood at a limit
+    evaluations: int = 0
+    reach: float = 0.0  # the largest sigma seen above the floor
+
+    @property
+    def ordered(self) -> list[slice]:
+        return self.problem.ordered
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        at = self.problem.at
+        # The likelihood is even in sigma, and its mirror image has limits too.
+        if self.evaluations > _MOST_EVALUATIONS or (self.of_sigma and point[at] < 0):
+            return OUTSIDE
+        here = self.problem.evaluate(self.nodes, point)
+        self.evaluations += 1
+        if here.value > self.floor:
+            self.reach = max(self.reach, point[at])
+        return here if self.of_sigma else with_safe_step(here, point[at], at, alone=True)
+
+
+def mixed_limits(
+    problem: MixedProblem,
+    solution: MixedSolution,
+    nodes: int,
+    llf_at_zero: float,
+    indices: Iterable[int],
+    z: float,
+) -> Iterator[tuple[float, float]]:
+    """Where twice the fall from the maximum is z^2, for each natural parameter."""
+    point, origin, floor = solution.point, np.zeros(len(solution.point)), solution.llf - z**2 / 2
+    layout, top = problem.coordinates.model.layout, Evaluated(point, problem.evaluate(nodes, point))
+    jacobian, constants = problem.directions(origin, np.eye(len(point))), problem.natural(origin)
+
+    def limit(g: Parameter, error: float, of_sigma: bool) -> float:
+        search = _Search(problem, nodes, of_sigma, floor)
+        found = profile_limit(search, g, top, error, z)
+        # The profile was still above its floor where the integrals get too hard.
+        endless = of_sigma and error > 0 and search.reach > MAX_SIGMA * problem.unit / 2
+        return math.inf if endless and math.isnan(found) else found
+
+    for index in indices:
+        in_scale = layout.zeta.start <= index < layout.zeta.stop
+        stretch = origin if in_scale else problem.log_stretch
+        g = Parameter(jacobian[index], constants[index], stretch)
+        value, gradient = g.at(point)
+        error = float(np.linalg.norm(gradient @ solution.root))
+        if index != layout.tau.start:
+            yield limit(g, -error, False), limit(g, error, False)
+            continue
+        # Near zero the curvature in sigma says little, and the first steps must stay in range.
+        spread = problem.unit * gradient[problem.at] / np.sqrt(z * problem.nobs**0.5)
+        high = limit(g, min(error, value + spread) if value else spread, True)
+        low = 0.0 if llf_at_zero >= floor else limit(g, -min(error, value / (2 * z)), True)
+        yield low, high

@@ -1,0 +1,171 @@
+"""What the caller asked for, checked against the data's column names alone."""
+
+import copy
+import inspect
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordreg.data.formulas.expressions import Expression
+from ordreg.data.formulas.formula import (
+    Formula,
+    Term,
+    parse_formula,
+    parse_terms,
+    refuse_response_in,
+    variables_of,
+)
+from ordreg.data.frames import require_column
+from ordreg.data.missing import Missing
+from ordreg.errors import DataError, OrdregError, check_choice, check_flag, listing
+
+_COLUMN_OPTIONS = ("offset", "freq_weights", "sampling_weights", "cluster", "strata")
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """The options of `ordreg.fit` that concern the data."""
+
+    levels: Sequence[Any] | None = None
+    nonparallel: str | Sequence[str] | bool | None = None
+    scale: str | Sequence[str] | None = None
+    offset: str | None = None
+    freq_weights: str | None = None
+    sampling_weights: str | None = None
+    cluster: str | None = None
+    strata: str | None = None
+    robust: bool = False
+    missing: Any = None
+    scores: Any = None
+
+    def __post_init__(self) -> None:
+        # The caller may go on to edit a list or a dict, and the fit must not follow.
+        for name in ("levels", "nonparallel", "scale", "missing", "scores"):
+            if isinstance(value := getattr(self, name), Iterator):
+                value = list(value)
+            object.__setattr__(self, name, copy.deepcopy(value))
+
+    @property
+    def not_a_likelihood(self) -> str:
+        """Why the objective is only a pseudo-likelihood, without AIC or BIC; or an empty string."""
+        if self.sampling_weights is not None:
+            return "sampling weights"
+        return "" if self.cluster is None else "clusters"
+
+    @property
+    def sandwich_reason(self) -> str:
+        """Why the covariance is a sandwich and likelihood ratios fail; or an empty string."""
+        if self.not_a_likelihood:
+            return self.not_a_likelihood
+        return "strata" if self.strata is not None else "robust errors" if self.robust else ""
+
+
+@dataclass(frozen=True, eq=False)
+class Specification:
+    """A parsed formula with its options."""
+
+    formula: Formula
+    nonparallel: tuple[Term, ...]  # some of the formula's terms
+    scale: tuple[Term, ...]
+    options: Options
+    missing: Missing
+
+    @classmethod
+    def of(cls, text: str, names: Sequence[str], options: Options) -> "Specification":
+        reserved = [getattr(options, option) for option in _COLUMN_OPTIONS]
+        for option, name in zip(_COLUMN_OPTIONS, reserved, strict=True):
+            if name is not None and not isinstance(name, str):
+                raise DataError(
+                    f"{option}= takes the name of a column, not a {type(name).__name__}."
+                )
+            if name is not None:
+                require_column(name, names)
+        check_flag("robust", options.robust)
+        formula = parse_formula(text, names, reserved)
+        if len(formula.responses) > 1:
+            raise DataError("A regression has one response; the left of the formula has several.")
+        reserved += formula.responses[0].variables
+        scale = _option_terms("scale", options.scale, names, reserved)
+        refuse_response_in(scale, formula.responses[0].variables)
+        if options.offset in formula.responses[0].variables:
+            raise DataError(f"The response {options.offset!r} cannot be its own offset.")
+        if options.nonparallel is True or options.nonparallel is np.True_:
+            nonparallel = formula.terms
+        else:
+            asked = _option_terms("nonparallel", options.nonparallel, names, reserved)
+            formula, nonparallel = _with_nonparallel(formula, asked)
+        return cls(formula, nonparallel, scale, options, Missing.of(options.missing, names))
+
+    @property
+    def response(self) -> Expression:
+        return self.formula.responses[0]
+
+    @property
+    def terms(self) -> tuple[Term, ...]:
+        return self.formula.terms
+
+    @property
+    def variables(self) -> tuple[str, ...]:
+        """The columns of the response, the terms and the offset."""
+        offset = () if self.options.offset is None else (self.options.offset,)
+        return tuple(
+            dict.fromkeys(variables_of([self.response, *self.terms, *self.scale]) + offset)
+        )
+
+
+def _with_nonparallel(formula: Formula, asked: Sequence[Term]) -> tuple[Formula, tuple[Term, ...]]:
+    """The formula's terms that `nonparallel=` means.
+
+    A column's name stands for the one factor made of it, such as `C(country, Sum)`. Such a
+    factor then takes the column's name as its label.
+    """
+    factors = {factor.label: factor for term in formula.terms for factor in term.factors}
+    meant: dict[str, Expression] = {}
+    for name in {factor.label for term in asked for factor in term.factors} - factors.keys():
+        made_of_it = [factor for factor in factors.values() if factor.variables == (name,)]
+        if len(made_of_it) == 1:
+            meant[name] = factors[made_of_it[0].label] = made_of_it[0].named_plainly()
+    terms = formula.terms
+    if meant:
+        terms = tuple(Term(tuple(factors[f.label] for f in term.factors)) for term in terms)
+    by_key = {term.key: term for term in terms}
+    keys = [
+        frozenset((meant.get(f.label) or factors.get(f.label, f)).label for f in term.factors)
+        for term in asked
+    ]
+    if strays := [term.label for term, key in zip(asked, keys, strict=True) if key not in by_key]:
+        raise DataError(
+            f"nonparallel= names {listing(strays)}, which the formula lacks. Its terms are "
+            f"{listing((term.label for term in formula.terms), 20)}."
+        )
+    return replace(formula, terms=terms), tuple(by_key[key] for key in dict.fromkeys(keys))
+
+
+def _option_terms(
+    option: str, value: Any, names: Sequence[str], reserved: list[Any]
+) -> tuple[Term, ...]:
+    if value is None or value is False or value is np.False_:
+        return ()
+    if isinstance(value, list | tuple | pd.Index | pd.Series | np.ndarray) and all(
+        isinstance(term, str) for term in value
+    ):
+        value = " + ".join(f"`{term}`" if term in names else term for term in value)
+    if not isinstance(value, str):
+        raise OrdregError(f"{option}= takes terms as text, such as 'male + age', not {value!r}.")
+    value = value.strip().removeprefix("~")
+    return parse_terms(value, names, reserved) if value else ()
+
+
+def refuse_keywords(function: Callable[..., Any], unknown: Iterable[str]) -> None:
+    """Refuse what an entry point's `**unknown` caught."""
+    for name in unknown:
+        if name == "weights":
+            raise OrdregError(
+                "There is no weights=, because the two kinds give different standard errors. Use "
+                "freq_weights= for counts of identical rows, or sampling_weights= for surveys."
+            )
+        parameters = inspect.signature(function).parameters.values()
+        check_choice("option", name, [p.name for p in parameters if p.kind is not p.VAR_KEYWORD])

@@ -1,0 +1,1 @@
+"""The objects that a regression returns. Their methods only delegate."""

@@ -1,0 +1,90 @@
+"""Methods that check a fit against its data."""
+
+import pandas as pd
+
+from ordreg.regression.checks import goodness, influence
+from ordreg.regression.checks.diagnosis import diagnose
+from ordreg.regression.checks.diagnosis.diagnose import Diagnosis
+from ordreg.regression.checks.goodness import GoodnessOfFit
+from ordreg.regression.checks.proportionality import brant, score_test, term_tests
+from ordreg.regression.checks.proportionality.brant import BrantTest, TermwiseTest
+from ordreg.regression.results.base import Fit
+
+
+class Checks(Fit):
+    def brant(self, alpha: float = 0.05) -> BrantTest:
+        """Test proportional odds, or its like for another link, by Brant's method.
+
+        It fits a binary regression at each cutpoint, with the fit's weights, offset and clusters,
+        and tests that their slopes agree. The result has the overall test, a `table` by term,
+        each binary fit's slopes in `cutpoints`, and `plot()`. Terms that are already non-parallel
+        are shown but not tested, and so are slopes that a binary fit cannot estimate.
+
+        Args:
+            alpha: The intervals in `cutpoints` and the plot have coverage 1 - alpha.
+
+        Examples:
+            >>> import ordreg
+            >>> housing = ordreg.datasets.load("housing")
+            >>> m = ordreg.fit("Sat ~ Infl + Type + Cont", housing, freq_weights="Freq")
+            >>> m.brant().table["df"].to_dict()
+            {'Infl': 2, 'Type': 3, 'Cont': 1}
+        """
+        return brant.brant(self._estimate, alpha)
+
+    def score_test(self) -> TermwiseTest:
+        """Test the same hypothesis as `brant()` from the fit alone, without any refit.
+
+        It therefore works where binary fits are separated, and with scale terms. Its `table`
+        tests each term while the others stay parallel.
+        """
+        return score_test.score_test(self._estimate)
+
+    def nonparallel_tests(self) -> pd.DataFrame:
+        """Test each term against the fit that gives it a slope at each cutpoint.
+
+        The column `test` says whether by likelihood ratio or, with sampling weights, clusters or
+        robust errors, by Wald. The column `note` says why a row has no test, or what limits it.
+        """
+        return term_tests.nonparallel_tests(self._estimate)
+
+    def scale_tests(self) -> pd.DataFrame:
+        """Test each term against the fit that also has it in `scale=`.
+
+        The table is like that of `nonparallel_tests()`.
+        """
+        return term_tests.scale_tests(self._estimate)
+
+    def goodness_of_fit(self, groups: int | None = None) -> GoodnessOfFit:
+        """The Lipsitz, ordinal Hosmer-Lemeshow, Pearson and deviance tests.
+
+        Args:
+            groups: The number of groups of fitted scores in the first two tests. By default 10,
+                or as few as 6 in a small sample.
+        """
+        return goodness.goodness_of_fit(self._estimate, groups)
+
+    def influence(self, standardized: bool = False) -> pd.DataFrame:
+        """Each estimate less what it would be without each row, by one Newton step (DFBETA).
+
+        For a row with a frequency weight, it is the change from one of its observations. A row
+        that alone identifies a parameter has NaN. Past 101 levels, thresholds are left out.
+
+        Args:
+            standardized: Whether to give the changes in standard errors (DFBETAS).
+        """
+        return influence.influence(self._estimate, standardized)
+
+    def diagnose(self) -> Diagnosis:
+        """Run all the checks, and report what they find in words, the most important first.
+
+        Each finding comes with a call to try next. A check that does not apply is named and
+        skipped. The tests share one 5% level, so a true model seldom gets a finding from them.
+
+        Examples:
+            >>> import ordreg
+            >>> m = ordreg.fit("rating ~ temp + contact", ordreg.datasets.load("wine"))
+            >>> m.diagnose().findings
+            ()
+        """
+        return diagnose.diagnose(self._estimate)

@@ -1,0 +1,310 @@
+"""From a formula, a frame and options to the checked rows of a regression."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import compress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordreg.data import screening
+from ordreg.data.columns import Column
+from ordreg.data.formulas.expressions import Expression
+from ordreg.data.formulas.formula import variables_of
+from ordreg.data.formulas.predictors import (
+    NewRows,
+    Predictors,
+    complete_rows,
+    learn_predictors,
+    plain_variables,
+    refuse_lost_none,
+)
+from ordreg.data.frames import Frame, read_frame
+from ordreg.data.response import nominal_response, ordered_response
+from ordreg.data.scores import Scores
+from ordreg.errors import DataError, OrdregError, listing, plural, warn
+from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.conditioning import Moments
+from ordreg.regression.families.base import Rows
+from ordreg.regression.options import Options, Specification
+from ordreg.sampling.reading import build_weighting, read_groups, read_weights
+from ordreg.sampling.sandwich import Weighting
+
+
+@dataclass(frozen=True, eq=False)
+class Description:
+    """What is known of the fitted data without their rows."""
+
+    specification: Specification
+    predictors: Predictors
+    levels: tuple[Hashable, ...]
+    declared_levels: tuple[Hashable, ...]  # with those that have no rows
+    counts: Floats  # observations at each level, frequency weights included
+    n_rows: int
+    n_clusters: int | None
+    n_strata: int | None
+    notes: tuple[str, ...]  # on rows, levels and columns that were dropped
+    ordered: bool = True  # False where the order of the levels means nothing
+
+    def __post_init__(self) -> None:
+        if self.options.scores is not None:
+            self.require_scores()
+
+    @property
+    def options(self) -> Options:
+        return self.specification.options
+
+    @property
+    def response(self) -> str:
+        return self.specification.response.label
+
+    @property
+    def nobs(self) -> int:
+        return round(self.counts.sum())
+
+    @property
+    def design_df(self) -> int:
+        """Units less strata: the highest rank that a sandwich covariance can have."""
+        return (self.n_clusters or self.nobs) - (self.n_strata or 1)
+
+    @cached_property
+    def numeric_levels(self) -> bool:
+        return all(type(level) in (int, float) for level in self.levels)
+
+    @cached_property
+    def scores(self) -> Scores:
+        return Scores.of(self.levels, self.declared_levels, self.options.scores)
+
+    def require_scores(self) -> Floats:
+        """The number that each level counts as in a mean."""
+        if self.scores.undetermined:
+            raise OrdregError(
+                f"The levels of {self.response!r} are partly numbers ({listing(self.levels)}), so "
+                "their mean is not known. Fit again with scores=, a list of the "
+                f"{len(self.levels):,} numbers that they count as, or a dict by level."
+            )
+        return self.scores.values
+
+    @cached_property
+    def level_names(self) -> tuple[str, ...]:
+        """The levels as text; fractions to six digits where that tells them apart."""
+        short = tuple(f"{x:g}" if type(x) is float else str(x) for x in self.levels)
+        return short if len(set(short)) == len(short) else tuple(map(str, self.levels))
+
+    @cached_property
+    def cutpoint_names(self) -> tuple[str, ...]:
+        return tuple(map("|".join, zip(self.level_names, self.level_names[1:], strict=False)))
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The rows that a fit uses, in the caller's order."""
+
+    description: Description
+    y: Ints  # levels, from 0
+    rows: Rows
+    weighting: Weighting
+    columns: Mapping[str, Column]  # the predictors' variables, and the offset
+    group: Column | None  # of the random intercept
+    moments: tuple[Moments, Moments, Moments]  # of x, w and z
+    index: pd.Index
+    positions: Ints | None  # in the caller's frame; None if every row is used
+    source: Frame | None  # the caller's frame, for its other columns; not kept in a pickle
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "source": None}
+
+    @property
+    def marginal_llf(self) -> float:
+        """The log-likelihood of giving every row the levels' proportions."""
+        totals = np.bincount(self.y, self.weighting.weights)
+        return float(totals @ np.log(totals / totals.sum()))
+
+    def as_new_rows(self) -> NewRows:
+        return NewRows(self.rows, self.index, None)
+
+    def column(self, name: str) -> Column:
+        """Any column of the data, on the fitted rows."""
+        if isinstance(name, str) and name in self.columns:
+            return self.columns[name]
+        if self.source is None:
+            raise DataError(
+                f"A pickled fit keeps only the model's variables, {listing(self.columns)}, "
+                f"and not {name!r}."
+            )
+        column = self.source.column(name)
+        return column if self.positions is None else column.take(self.positions)
+
+
+def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = True) -> Sample:
+    """Rows with a missing value or no weight are dropped first, before any transform."""
+    frame = read_frame(data)
+    spec = Specification.of(formula, frame.names, options)
+    if len(frame) == 0:
+        raise DataError("The data have no rows.")
+    for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
+        factor.refuse_outside_rows(len(frame))
+    frame = frame.with_missing(spec.missing)
+    columns = frame.columns(spec.variables)
+    screening.refuse_header_rows(columns)
+    roles = read_roles(spec, frame)
+    frequency = roles["freq_weights"].values if "freq_weights" in roles else None
+    screen(spec, columns, frequency, ordered)
+    response = read_response(spec.response, columns)
+    response = (ordered_response if ordered else nominal_response)(response, options.levels)
+    positions, notes = usable_rows([*columns.values(), response], roles)
+    index = frame.index
+    if positions is not None:
+        if len(positions) == 0:
+            raise DataError(f"No rows are left to fit. {' '.join(notes)}")
+        index, response = index[positions], response.take(positions)
+        columns, roles = (
+            {k: c.take(positions) for k, c in part.items()} for part in (columns, roles)
+        )
+    notes += check_levels(response.name, response.labels, response.counts())
+    declared, response = response.labels, response.without_unused()
+    weighting = build_weighting(len(index), roles, options.robust)
+    learned = learn_predictors(
+        columns,
+        len(index),
+        spec.terms,
+        spec.missing,
+        spec.nonparallel,
+        spec.scale,
+        options.offset,
+        weighting.frequency,
+    )
+    description = Description(
+        spec,
+        learned.predictors,
+        response.labels,
+        declared,
+        sum_at(response.values, weighting.frequency),
+        len(index),
+        weighting.n_clusters,
+        None if weighting.strata is None else int(weighting.strata.max()) + 1,
+        (*notes, *learned.notes),
+        ordered or response.kind == "ordered",
+    )
+    group = roles["group"].without_unused() if "group" in roles else None
+    return Sample(
+        description,
+        response.values,
+        learned.rows,
+        weighting,
+        learned.columns,
+        group,
+        learned.moments,
+        index,
+        positions,
+        frame,
+    )
+
+
+def screen(
+    spec: Specification, columns: Mapping[str, Column], frequency: Floats | None, ordered: bool
+) -> None:
+    """Refuse the values of a model's variables that may stand for missing ones."""
+    terms = spec.terms + spec.scale
+    suspects = suspects_in(spec.response, columns, frequency, spec.options.levels, ordered)
+    suspects += [screening.in_predictor(columns[k], frequency) for k in plain_variables(terms)]
+    screening.refuse_suspects(suspects, spec.missing, columns)
+    for name in variables_of(terms):
+        refuse_lost_none(columns[name], spec.missing)
+
+
+def suspects_in(
+    response: Expression,
+    columns: Mapping[str, Column],
+    frequency: Floats | None,
+    levels: Sequence[Any] | None,
+    ordered: bool = True,
+) -> list[screening.Suspects]:
+    """Those of a response's column; or of the columns that it is computed from."""
+    if response.code is None:
+        return [screening.in_response(columns[response.label], frequency, levels, ordered)]
+    return [screening.in_predictor(columns[name], frequency) for name in response.variables]
+
+
+def read_response(response: Expression, columns: Mapping[str, Column]) -> Column:
+    """The response's value on every row, not yet ordered; missing where its columns are."""
+    inputs = {name: columns[name] for name in response.variables}
+    complete = None if response.code is None else complete_rows(inputs.values())
+    present = inputs if complete is None else {k: c.take(complete) for k, c in inputs.items()}
+    value = response.evaluate(present, {})
+    if value.levels is not None:
+        raise DataError(
+            f"Give the response's order by the option levels=, not in {response.label}."
+        )
+    column, *others = value.columns
+    if others:
+        raise DataError(f"The response {response.label} must be one column.")
+    if complete is not None:
+        n_rows = len(inputs[response.variables[0]])
+        values = np.full(n_rows, np.nan if column.is_numeric else -1)
+        values[complete] = column.values
+        column = replace(column, values=values)
+    return column.named(response.label)
+
+
+def read_roles(spec: Specification, frame: Frame) -> dict[str, Column]:
+    """The weights and grouping columns that are in use, by their option's name or `group`."""
+    options, roles, frame = spec.options, {}, frame.as_design_columns()
+    for role in ("freq_weights", "sampling_weights"):
+        if (name := getattr(options, role)) is not None:
+            values = read_weights(frame.column(name), counts=role == "freq_weights")
+            roles[role] = Column(name, "number", values)
+    groups = {"cluster": options.cluster, "strata": options.strata, "group": spec.formula.group}
+    return roles | {
+        role: read_groups(frame, name) for role, name in groups.items() if name is not None
+    }
+
+
+def usable_rows(
+    columns: Sequence[Column], roles: Mapping[str, Column]
+) -> tuple[Ints | None, list[str]]:
+    """The positions of complete rows with weight (None for all), and notes on the others."""
+    columns = [*columns, *roles.values()]
+    n_rows, notes = len(columns[0]), []
+    positions = complete_rows(columns)
+    if positions is not None:
+        counts = {c.name: np.count_nonzero(c.missing()) for c in columns if not c.is_complete}
+        notes.append(missing_note(n_rows - len(positions), counts))
+    zero = np.logical_or.reduce([c.values == 0 for k, c in roles.items() if k.endswith("weights")])
+    if zero.any():
+        before = np.arange(n_rows) if positions is None else positions
+        positions = before[~zero[before]]
+        notes.append(zero_weight_note(len(before) - len(positions)))
+    return positions, notes
+
+
+def zero_weight_note(n_dropped: int) -> str:
+    return f"Dropped {plural(n_dropped, 'row')} with zero weight."
+
+
+def missing_note(n_dropped: int, by_column: Mapping[str, Any]) -> str:
+    worst = sorted(
+        (name for name in by_column if by_column[name]), key=by_column.__getitem__, reverse=True
+    )
+    detail = ", ".join(
+        [f"{name}: {by_column[name]:,}" for name in worst[:6]] + ["..."] * (len(worst) > 6)
+    )
+    return f"Dropped {plural(n_dropped, 'row')} with missing values ({detail})."
+
+
+def check_levels(name: str, labels: Sequence[Hashable], counts: Ints | Floats) -> list[str]:
+    """Refuse a response with one level; warn of levels without rows, and return the warning."""
+    if np.count_nonzero(counts) < 2:
+        raise DataError(
+            f"The response {name!r} has only one level, "
+            f"{listing([labels[int(counts.argmax())]])}, in "
+            "the rows that can be used. A model needs at least two."
+        )
+    if counts.all():
+        return []
+    empty = listing(compress(labels, counts == 0))
+    note = f"Fitted without the levels of {name!r} that have no rows: {empty}."
+    warn(note)
+    return [note]

@@ -1,0 +1,1 @@
+"""Tests of many candidate columns against one null model."""

@@ -1,0 +1,124 @@
+"""The entry point for testing many candidate columns."""
+
+from collections.abc import Sequence
+from numbers import Real
+from typing import Any
+
+from ordreg.core.multiplicity import ADJUSTMENTS
+from ordreg.data.frames import is_dask, read_frame
+from ordreg.errors import DataError, OrdregError, check_choice, check_fraction
+from ordreg.numerics.links import get_link
+from ordreg.regression.maximum_likelihood import fit_cumulative
+from ordreg.regression.options import Options, refuse_keywords
+from ordreg.regression.results.ordinal import OrdinalFit
+from ordreg.regression.sample import Description, read_sample
+from ordreg.regression.scan.candidates import data_missing, read_candidates
+from ordreg.regression.scan.result import ScanTable, scan_table
+from ordreg.regression.scan.testing import scan_candidates
+
+MAX_LEVELS = 200
+MAX_CELLS = 5 * 10**7  # rows x parameters of the null model
+
+_DEPENDENT_ROWS = ("sampling_weights", "cluster", "strata", "robust")
+_OTHER_MODELS = ("nonparallel", "scale", "thresholds", "method")
+
+
+def scan(
+    formula: str,
+    data: Any,
+    candidates: Any,
+    *,
+    link: str = "logit",
+    levels: Sequence[Any] | None = None,
+    offset: str | None = None,
+    freq_weights: str | None = None,
+    names: Sequence[Any] | None = None,
+    missing: Any = None,
+    refit: float = 1e-3,
+    adjust: str = "fdr_bh",
+    alpha: float = 0.05,
+    **unknown: Any,
+) -> ScanTable:
+    """Test each candidate column for an effect on an ordinal response, given the covariates.
+
+    The null model is fitted once, and each candidate gets a score test. Past two standard
+    deviations, its p-value is a saddlepoint approximation, which holds for rare variants and
+    uneven levels. Promising candidates are then fitted in full.
+
+    Args:
+        formula: The null model, such as `"severity ~ age + sex"`.
+        data: The response and the covariates, in memory.
+        candidates: Rows by candidates: a frame, a list of the data's columns, or a NumPy,
+            memory-mapped, sparse or Dask array. It is read a block of columns at a time. Two
+            pandas frames are matched by index, and anything else by position.
+        link: As in `fit`.
+        levels: As in `fit`.
+        offset: As in `fit`.
+        freq_weights: As in `fit`.
+        names: The candidates' names, if not their column labels or positions.
+        missing: Values to treat as missing, as NaN always is. One number concerns the candidates
+            alone, and a list the data too. In a dict by column, the key `"candidates"` stands
+            for all of them. A missing value takes its candidate's mean over the fitted rows.
+        refit: Candidates with a p-value of at most this are fitted in full; 0 for none, 1 for
+            all. They get the likelihood-ratio p-value, unless too few rows inform them.
+        adjust: The method of `p_adjusted`: `"fdr_bh"`, `"fdr_by"`, `"holm"` or `"bonferroni"`.
+        alpha: One minus the coverage of the Wald intervals.
+        **unknown: Refused, with the nearest valid name.
+
+    Examples:
+        >>> import numpy as np, ordreg
+        >>> rng = np.random.default_rng(0)
+        >>> genotypes = rng.binomial(2, 0.3, (2000, 500)).astype(np.int8)
+        >>> y = np.digitize(0.5 * genotypes[:, 7] + rng.logistic(size=2000), [0, 1, 2])
+        >>> table = ordreg.scan("y ~ 1", {"y": y}, genotypes)
+        >>> table.loc[table["p_adjusted"] < 0.001, "test"].to_dict()
+        {7: 'likelihood ratio'}
+    """
+    _refuse_options(unknown)
+    distribution = get_link(link)
+    check_choice("adjustment", adjust, ADJUSTMENTS)
+    check_fraction("alpha", alpha)
+    if not isinstance(refit, Real) or not 0 <= float(refit) <= 1:
+        raise OrdregError(f"refit= takes a p-value from 0 (none) to 1 (all), not {refit!r}.")
+    if is_dask(data):
+        raise DataError(
+            "A scan needs the response and the covariates in memory: pass data.compute(). The "
+            "candidates may be a Dask array."
+        )
+    frame = read_frame(data)
+    in_data = data_missing(missing, frame.names)
+    options = Options(levels, offset=offset, freq_weights=freq_weights, missing=in_data)
+    sample = read_sample(formula, frame, options)
+    _refuse_model(sample.description)
+    columns = read_candidates(candidates, sample, names, missing)
+    estimate = fit_cumulative(sample, distribution)
+    found = scan_candidates(estimate, columns, missing, float(refit))
+    return scan_table(found, columns.names, OrdinalFit(estimate), adjust, alpha)
+
+
+def _refuse_options(unknown: dict[str, Any]) -> None:
+    for name in unknown:
+        if name in _DEPENDENT_ROWS + _OTHER_MODELS:
+            needs = "independent rows" if name in _DEPENDENT_ROWS else "the plain cumulative model"
+            raise OrdregError(
+                f"scan has no {name}=: its p-values rest on {needs}. Scan without it, and give "
+                f"the promising candidates to ordreg.fit with {name}=."
+            )
+    refuse_keywords(scan, unknown)
+
+
+def _refuse_model(description: Description) -> None:
+    if description.specification.formula.group is not None:
+        raise OrdregError("scan takes no random intercept: its p-values rest on independent rows.")
+    n_levels = len(description.levels)
+    if n_levels > MAX_LEVELS:
+        raise DataError(
+            f"A scan takes at most {MAX_LEVELS} levels, and the response has {n_levels:,}. Merge "
+            "levels with levels=, or round the response."
+        )
+    n_params = len(description.predictors.x.names) + n_levels - 1
+    if description.n_rows * n_params > MAX_CELLS:
+        raise DataError(
+            f"{description.n_rows:,} rows with {n_params:,} parameters are past the limit of a "
+            f"scan, {MAX_CELLS:,} for their product. Use fewer covariates or levels."
+        )

@@ -1,0 +1,101 @@
+"""Score tests of many further columns against one fitted model, as matrix products.
+
+A candidate g has the score U = g'r, where r_i is the derivative of row i's log-likelihood in its
+location. U's variance is g'Wg, less what the fitted parameters explain: |B'g|^2.
+"""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.interval import interval
+from ordreg.regression.families.base import Rows
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.scan.saddlepoint import RowScores
+
+_COLLINEAR = 1e-9  # share of g'Wg that is left; below it, rounding error would show
+
+
+@dataclass(frozen=True, eq=False)
+class NullModel:
+    """All that the tests need of the fit. Rows are in order of level."""
+
+    scores: RowScores
+    products: Floats  # (1 + P, n): r, and the columns of B
+    basis: Floats  # (1 + p, n): the constant and the covariates, orthonormal under W
+    edges: Ints  # level j has the rows edges[j]:edges[j + 1]
+
+    @classmethod
+    def of(
+        cls, model: Cumulative, params: Floats, rows: Rows, y: Ints, repeats: Floats
+    ) -> "NullModel":
+        """For parallel slopes and free thresholds. The columns should be conditioned."""
+        cuts = np.pad(model.cuts(params, rows).T, ((1, 1), (0, 0)), constant_values=np.inf)
+        cuts[0] = -np.inf
+        log_p, upper, lower, *_ = interval(model.link, cuts[:-1], cuts[1:])
+        p = np.exp(log_p)
+        observed = (lower - upper)[y, np.arange(len(y))]
+        upper, lower = np.where(p > 0, upper, 0), np.where(p > 0, lower, 0)
+        scores = RowScores(lower - upper, p, repeats)
+        weights, x = scores.cumulants[0], rows.x.toarray().T
+        # Each row's covariance of r with the score of each threshold, and of each slope.
+        weighted = repeats * p * scores.values
+        with_cuts = weighted[:-1] * upper[:-1] - weighted[1:] * lower[1:]
+        cross = np.vstack([x * weights, with_cuts])
+        information = _expected_information(x, cross, repeats * p, upper, lower)
+        explained = solve_triangular(np.linalg.cholesky(information), cross, lower=True)
+        design = np.vstack([np.ones(len(y)), x])
+        basis = solve_triangular(
+            np.linalg.cholesky((design * weights) @ design.T), design, lower=True
+        )
+        edges = y.searchsorted(np.arange(model.n_levels + 1))
+        products = np.vstack([repeats * observed, explained])
+        return cls(scores, products, np.ascontiguousarray(basis), edges)
+
+    def test(self, g: Floats) -> tuple[Floats, Floats]:
+        """U and its variance for each row of g (m, n), which is overwritten.
+
+        The variance is NaN where the covariates explain the candidate.
+        """
+        sums = g @ self.products.T
+        raw = np.square(g, out=g) @ self.scores.cumulants[0]
+        variance = raw - np.square(sums[:, 1:]).sum(axis=1)
+        return sums[:, 0], np.where(variance > _COLLINEAR * raw, variance, np.nan)
+
+    def adjusted(self, g: Floats) -> Floats:
+        """What the covariates leave of each row of g. It has the same score."""
+        return g - ((g * self.scores.cumulants[0]) @ self.basis.T) @ self.basis
+
+    def effective_rows(self, adjusted: Floats) -> Floats:
+        """How many rows inform a score: the number of fair coin tosses with terms as heavy."""
+        variance, _, fourth = self.scores.cumulants
+        squares = np.square(adjusted)
+        heavy = np.square(squares) @ (fourth + 3 * variance**2 / self.scores.repeats)
+        return (squares @ variance) ** 2 / heavy
+
+    def order_of_levels(self, g: np.ndarray) -> tuple[Bools, Bools]:
+        """Which rows of g are constant, and which separate the levels on their own.
+
+        A candidate separates them if no level reaches past the next one, upward or downward.
+        """
+        parts = [g[:, a:b] for a, b in pairwise(self.edges)]
+        low, high = (np.array([f(part, axis=1) for part in parts]) for f in (np.min, np.max))
+        rising, falling = (high[:-1] <= low[1:]).all(axis=0), (low[:-1] >= high[1:]).all(axis=0)
+        return np.asarray(rising & falling), np.asarray(rising ^ falling)
+
+
+def _expected_information(
+    x: Floats, cross: Floats, p: Floats, upper: Floats, lower: Floats
+) -> Floats:
+    """Slopes first. Unlike the observed information, it leaves every candidate a variance."""
+    n_x = len(x)
+    information = np.zeros((len(cross), len(cross)))
+    information[:, :n_x] = cross @ x.T
+    information[:n_x, n_x:] = information[n_x:, :n_x].T
+    diagonal = (p[:-1] * upper[:-1] ** 2 + p[1:] * lower[1:] ** 2).sum(axis=1)
+    beside = -(p[1:-1] * upper[1:-1] * lower[1:-1]).sum(axis=1)
+    information[n_x:, n_x:] = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+    return information

@@ -1,0 +1,154 @@
+"""Rows in cache-sized blocks, each conditioned and sorted by level. Sums over blocks add up."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import TypeVar
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.conditioning import spread_sample
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.threads import ordered_map
+from ordreg.regression.families.base import Rows
+from ordreg.regression.solving.coordinates import Coordinates
+
+Value = TypeVar("Value")
+Sums = tuple[Floats, ...]
+
+_FEW_LEVELS = 40
+_BLOCK_ROWS = 2**15
+_THREADED_BLOCKS = 16  # with fewer, handing the interpreter back and forth costs more than it saves
+
+
+@dataclass(frozen=True, eq=False)
+class Block:
+    """Conditioned rows in order of level. Level j has the rows edges[j]:edges[j + 1]."""
+
+    rows: Rows
+    weights: Floats | None
+    counts: Ints
+    edges: Ints
+
+    @classmethod
+    def joined(cls, blocks: Sequence["Block"]) -> "Block":
+        """One block with the rows of all."""
+        order = np.concatenate([block.levels() for block in blocks]).argsort(kind="stable")
+        weights = [block.weights for block in blocks if block.weights is not None]
+        counts = np.sum([block.counts for block in blocks], axis=0)
+        return cls(
+            Rows.stacked([block.rows for block in blocks]).take(order),
+            np.concatenate(weights)[order] if weights else None,
+            counts,
+            np.append(0, counts.cumsum()),
+        )
+
+    def thinned(self, stride: int) -> "Block":
+        """One row from each run of about `stride`."""
+        rows = spread_sample(len(self.rows), max(1, round(len(self.rows) / stride)))
+        edges = rows.searchsorted(self.edges)
+        weights = None if self.weights is None else self.weights[rows]
+        return Block(self.rows.take(rows), weights, np.diff(edges), edges)
+
+    def level_weights(self) -> Floats:
+        return (
+            self.counts.astype(float) if self.weights is None else self.sum_by_level(self.weights)
+        )
+
+    def spread(self, by_level: Floats) -> Floats:
+        """One value a level (last axis), as one a row."""
+        return by_level.repeat(self.counts, axis=-1)
+
+    def levels(self) -> Ints:
+        """Each row's level."""
+        return np.arange(len(self.counts)).repeat(self.counts)
+
+    def sum_by_level(self, values: Floats) -> Floats:
+        """Sum (..., rows) within levels: (..., K)."""
+        if self.counts.all():
+            return np.add.reduceat(values, self.edges[:-1], axis=-1)
+        sums = np.zeros((*values.shape[:-1], len(self.counts)))
+        present = np.flatnonzero(self.counts)
+        sums[..., present] = np.add.reduceat(values, self.edges[present], axis=-1)
+        return sums
+
+    def dot_by_level(self, vectors: Floats, matrix: Matrix) -> Floats:
+        """vectors (v, rows) @ matrix within each level: (v, width, K)."""
+        dense, n_levels = matrix.packed(), len(self.counts)
+        if n_levels <= _FEW_LEVELS:
+            sums = np.empty((n_levels, len(vectors), len(dense), 1))
+            for out, (a, b) in zip(sums, pairwise(self.edges.tolist()), strict=True):
+                # A product for each vector is quicker than one product with so few columns.
+                np.matmul(dense[:, a:b], vectors[:, a:b, None], out=out)
+            sums = sums[..., 0].transpose(1, 2, 0)
+        else:
+            sums = np.array([self.sum_by_level(dense * vector) for vector in vectors])
+        if (entries := matrix.sparse) is None:
+            return sums
+        row = np.arange(matrix.n_rows).repeat(np.diff(entries.indptr))
+        place = entries.indices.astype(np.intp) * n_levels + self.levels()[row]
+        size = entries.shape[1] * n_levels
+        wide = [sum_at(place, entries.data * vector[row], size) for vector in vectors]
+        return np.array(
+            [matrix.merge(a, b.reshape(-1, n_levels)) for a, b in zip(sums, wide, strict=True)]
+        )
+
+
+class Blocks(ABC):
+    """All the rows of a fit, wherever they are kept."""
+
+    n_rows: int
+
+    @abstractmethod
+    def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
+        """The function's value on each block, in a fixed order."""
+
+    def total(self, function: Callable[[Block], Sums]) -> Sums:
+        """The sum over blocks of each array that the function returns."""
+        return add_up(self.map(function))
+
+
+def add_up(parts: Iterable[Sums]) -> Sums:
+    """Add tuples of arrays, entry by entry."""
+    parts = iter(parts)
+    total = next(parts)
+    for part in parts:
+        total = tuple(a + b for a, b in zip(total, part, strict=True))
+    return total
+
+
+@dataclass(frozen=True, eq=False)
+class MemoryBlocks(Blocks):
+    blocks: tuple[Block, ...]
+    n_rows: int
+
+    @classmethod
+    def of(
+        cls, coordinates: Coordinates, rows: Rows, y: Ints, weights: Floats | None
+    ) -> "MemoryBlocks":
+        """Sort within blocks, not across them, so that the data are read once and in order."""
+        n_levels = coordinates.model.n_levels
+        width = rows.x.width + rows.w.width + rows.z.width
+        # A block's sums cost levels x width and width x width, which its rows must outweigh.
+        size = max(_BLOCK_ROWS, 4 * n_levels, min(width**2 // 2, 2**27 // (rows.stored_width + 16)))
+        count = -(-len(y) // size)
+        narrow = np.min_scalar_type(n_levels)  # NumPy's stable sort is a radix sort up to 16 bits
+        # One large allocation gets huge pages, which are several times quicker to touch first.
+        n_dense = len(rows.x.dense)
+        storage = np.empty(n_dense * len(y))
+
+        def build(index: int) -> Block:
+            start, stop = len(y) * index // count, len(y) * (index + 1) // count
+            order = start + y[start:stop].astype(narrow).argsort(kind="stable")
+            counts = np.bincount(y[start:stop], minlength=n_levels)
+            edges = np.concatenate([[0], counts.cumsum()])
+            block_weights = None if weights is None else weights[order]
+            out = storage[n_dense * start : n_dense * stop].reshape(n_dense, stop - start)
+            return Block(coordinates.condition(rows, order, out), block_weights, counts, edges)
+
+        return cls(tuple(ordered_map(build, range(count), _THREADED_BLOCKS)), len(y))
+
+    def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
+        return ordered_map(function, self.blocks, _THREADED_BLOCKS)

@@ -1,1 +1,0 @@
-"""The objects that a fit returns. Their methods only delegate."""

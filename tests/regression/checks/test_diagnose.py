@@ -1,0 +1,176 @@
+import runpy
+import warnings
+
+import numpy as np
+import pandas as pd
+import pytest
+from checks_support import FORMULA, draw, fitted, frozen_data, wine
+from scipy import special, stats
+from support import LINKS, ROOT
+
+import ordreg
+
+SIZES = runpy.run_path(str(ROOT / "validation" / "check_sizes.py"))
+
+
+def run(finding, m, data):
+    return eval(finding.call, {"ordreg": ordreg, "m": m, "data": data})
+
+
+def not_parallel(n, slopes):
+    """x has these slopes at the three cutpoints, and z a common one."""
+    rng = np.random.default_rng(0)
+    x, z = rng.integers(2, size=n), rng.normal(size=n)
+    below = special.expit([-1.5, 0, 1.5] - np.outer(x, slopes) - 0.5 * z[:, None])
+    return pd.DataFrame({"x": x, "z": z, "y": (rng.random((n, 1)) > below).sum(axis=1)})
+
+
+def test_survey(survey):
+    m = ordreg.fit("warm ~ male + white + age + ed", survey)
+    first = m.diagnose().findings[0]
+    freed = run(first, m, survey)
+    moves = 100 * (freed.predict() - m.predict()).abs().max(axis=1)
+    assert f"{freed.params['male[T.Women] @ SD|D']:.3f} at SD|D" in first.text
+    assert f"by {moves.mean():.1f} percentage points" in first.text
+    assert f"by {moves.max():.1f} at most" in first.text
+
+
+def test_a_true_model_gets_a_short_report():
+    report = wine().diagnose()
+    assert report.findings == ()
+    assert set(report.table["status"]) == {"ok"}
+    assert len(str(report).splitlines()) < 20
+
+
+def test_a_strong_violation_comes_first_and_its_call_keeps_the_options():
+    data = not_parallel(3000, [0, 1.2, 0]).rename(columns={"x": "my <x>"}).assign(f=2)
+    m = ordreg.fit("y ~ `my <x>` + z", data, link="probit", freq_weights="f")
+    report = m.diagnose()
+    assert "does not describe my <x>" in report.findings[0].text
+    assert "predicts held-out rows better" in report.findings[1].text
+    assert "my &lt;x&gt;" in report.as_html()
+    assert "<x>" not in report.as_html()
+    expected = ordreg.fit(
+        m.model.formula, data, link="probit", freq_weights="f", nonparallel="`my <x>`"
+    )
+    assert run(report.findings[0], m, data).llf == pytest.approx(expected.llf)
+
+
+def test_a_violation_too_small_to_matter_says_so():
+    counts = not_parallel(400_000, [0.46, 0.5, 0.54]).round().value_counts().reset_index()
+    report = ordreg.fit("y ~ x", counts, freq_weights="count").diagnose()
+    assert any("too little to matter" in finding.text for finding in report.findings)
+
+
+def test_unequal_spread_and_a_missing_curve_are_found():
+    data = draw(2000, np.linspace(-4, 4, 60), spread=0.5)
+    m = ordreg.fit("y ~ x + b", data)
+    (finding,) = m.diagnose().findings
+    assert "scale: b" in run(finding, m, data).params
+    table = ordreg.fit("y ~ x + b", draw(2000, curve=0.5)).diagnose().table
+    assert table.loc["goodness of fit", "status"] == "finding"
+
+
+@pytest.mark.parametrize("index", [None, [f"r{i}" for i in range(400)], [0] * 400])
+def test_a_dominant_row_comes_first(index):
+    data = draw(400)
+    data.loc[0, "b"] = np.nan
+    data.loc[9, ["x", "y"]] = 60, 0
+    expected = ordreg.fit("y ~ x + b", data.drop(index=9))
+    data = data if index is None else data.set_axis(index)
+    m = ordreg.fit("y ~ x + b", data)
+    first = m.diagnose().findings[0]
+    assert "dominates x" in first.text
+    assert f"to {expected.params['x']:.3f}" in first.text
+    assert run(first, m, data).llf == pytest.approx(expected.llf)
+
+
+def test_sparse_levels_get_a_merge_that_runs():
+    data = draw(400, [-1, -0.5, 0, 1])
+    data.loc[[0, 1], "y"] = 5
+    m = ordreg.fit("y ~ x + b", data, levels=[(0, 1), 2, 3, np.int64(4), 5])
+    (finding,) = [f for f in m.diagnose().findings if "sparse" in f.text]
+    assert run(finding, m, data).levels == ["0+1", 2, 3, "4+5"]
+
+
+def test_crossed_curves_are_a_finding():
+    data = draw(150, [-0.2, 0, 0.2], seed=1)
+    with pytest.warns(ordreg.OrdregWarning, match="cross"):
+        m = ordreg.fit("y ~ x + b", data, nonparallel="x")
+    assert "curves cross" in m.diagnose().findings[0].text
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "skipped"),
+    [
+        *((FORMULA, {"link": link, "offset": "o"}, []) for link in LINKS),
+        (FORMULA, {"cluster": "id", "strata": "s", "sampling_weights": "w"}, []),
+        (FORMULA, {"scale": "b", "thresholds": "symmetric"}, []),
+        (FORMULA, {"nonparallel": True}, ["proportionality"]),
+        ("b ~ x + y", {}, ["proportionality", "freer models"]),
+        ("x ~ b + y", {}, ["proportionality", "freer models", "sparse levels"]),
+        (
+            FORMULA,
+            {"method": "firth"},
+            ["equal spread", "goodness of fit", "freer models", "influence"],
+        ),
+    ],
+)
+def test_checks_that_do_not_apply_are_named(formula, options, skipped):
+    report = fitted(formula, **options).diagnose()
+    assert list(report.table.query("status == 'skipped'").index) == skipped
+    assert ("Skipped" in str(report)) == bool(skipped)
+
+
+def test_a_random_intercept_fit_gets_the_checks_that_need_no_rows():
+    data = frozen_data()
+    data.loc[[0, 1], "y"] = 6
+    m = fitted(FORMULA + " + (1 | id)", data, link="probit")
+    report = m.diagnose()
+    assert list(report.table.query("status != 'skipped'").index) == ["sparse levels", "convergence"]
+    assert "link='probit'" in report.findings[0].call
+
+
+@pytest.mark.parametrize(
+    ("checks", "design"),
+    [
+        (["proportionality", "terms", "goodness"], "patterns"),
+        (["proportionality", "goodness"], "clusters"),
+        (["proportionality"], "weights"),
+    ],
+)
+def test_pvalues_are_uniform_under_the_null(checks, design):
+    for name, pvalues in SIZES["pvalues"](checks, 60, design).items():
+        assert stats.kstest(pvalues, "uniform").pvalue > 0.001, name
+
+
+def test_false_alarms_are_rare():
+    assert SIZES["pvalues"](["diagnose"], 30, "logit")["diagnose"].mean() >= 0.85
+
+
+def test_a_fit_to_a_dask_frame_names_what_it_skips():
+    frames = pytest.importorskip("dask.dataframe")
+    m = ordreg.fit("y ~ x + b", frames.from_pandas(draw(400), npartitions=2))
+    assert "rows in memory" in m.diagnose().table.loc["influence", "result"]
+    for call in (m.brant, m.score_test, m.scale_tests, m.goodness_of_fit, m.influence):
+        with pytest.raises(ordreg.OrdregError, match="Dask"):
+            call()
+
+
+@pytest.mark.parametrize("as_dict", [False, True])
+def test_every_suggested_fit_runs_when_a_term_cannot_be_freed(as_dict):
+    rng = np.random.default_rng(1)
+    x, b = rng.normal(size=1500), rng.integers(2, size=1500)
+    y = np.digitize(x + 0.5 * b + np.exp(b + x / 4) * rng.logistic(size=1500), [-1, 0, 1.2])
+    y[:2], b[:2], x[5], y[5] = 4, 1, 60, 0
+    data = {"x": x, "b": b, "y": y}
+    data = data if as_dict else pd.DataFrame(data)
+    m = ordreg.fit("y ~ x + b", data)
+    report = m.diagnose()
+    assert "does not describe b" in str(report) and "dominates x" in str(report)
+    assert any("nonparallel='x'" in finding.call for finding in report.findings)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", ordreg.OrdregWarning)  # the wild row's curves may cross
+        for finding in report.findings:
+            if "plot" not in finding.call:
+                assert run(finding, m, data) is not None
