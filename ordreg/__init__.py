@@ -3,6 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ordreg.core.compare import compare
 from ordreg.errors import (
     ConvergenceError,
     DataError,
@@ -10,8 +11,17 @@ from ordreg.errors import (
     OrdregWarning,
     SeparationError,
 )
-from ordreg.regression.calls import compare, fit
+from ordreg.regression.calls import fit, multinomial
+from ordreg.regression.checks.diagnosis.diagnose import Diagnosis
+from ordreg.regression.checks.goodness import GoodnessOfFit
+from ordreg.regression.checks.prediction.comparison import MultinomialComparison
+from ordreg.regression.checks.proportionality.brant import BrantTest
+from ordreg.regression.inference.bootstrap import Bootstrap
+from ordreg.regression.inference.identify import Identified
+from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
+from ordreg.regression.results.plots import OrdinalPlots, Plots
+from ordreg.report.hypothesis import HypothesisTest
 
 if TYPE_CHECKING:
     from ordreg import datasets, liability
@@ -19,23 +29,31 @@ if TYPE_CHECKING:
     from ordreg.latent.correlations.polychoric_call import polychoric, polychoric_table
     from ordreg.latent.correlations.polyserial_call import polyserial
     from ordreg.latent.twins.calls import twin, twin_table
-    from ordreg.regression.inference.power import power
+    from ordreg.regression.inference.power import Power, power
     from ordreg.regression.mixed.result import MixedFit
-    from ordreg.regression.multinomial_call import multinomial
-    from ordreg.regression.results.multinomial import MultinomialFit
     from ordreg.regression.scan.call import scan
     from ordreg.regression.scan.result import ScanTable
 
 __version__ = "0.2.0"
 
 __all__ = [
+    "Bootstrap",
+    "BrantTest",
     "ConvergenceError",
     "DataError",
+    "Diagnosis",
+    "GoodnessOfFit",
+    "HypothesisTest",
+    "Identified",
     "MixedFit",
+    "MultinomialComparison",
     "MultinomialFit",
     "OrdinalFit",
+    "OrdinalPlots",
     "OrdregError",
     "OrdregWarning",
+    "Plots",
+    "Power",
     "ScanTable",
     "SeparationError",
     "compare",
@@ -56,10 +74,9 @@ __all__ = [
 # What a first fit does not need loads on first use: each name with its module.
 _ON_FIRST_USE = {
     "MixedFit": "regression.mixed.result",
-    "MultinomialFit": "regression.results.multinomial",
+    "Power": "regression.inference.power",
     "ScanTable": "regression.scan.result",
     "correlations": "latent.correlations.matrix_call",
-    "multinomial": "regression.multinomial_call",
     "polychoric": "latent.correlations.polychoric_call",
     "polychoric_table": "latent.correlations.polychoric_call",
     "polyserial": "latent.correlations.polyserial_call",

@@ -1,6 +1,6 @@
 """Liability-threshold models, and what treating ordinal data as continuous would give."""
 
-from ordreg.latent.arithmetic.bias import bias_study
+from ordreg.latent.arithmetic.bias import BiasStudy, bias_study
 from ordreg.latent.arithmetic.cells import (
     cell_probabilities,
     falconer,
@@ -8,8 +8,16 @@ from ordreg.latent.arithmetic.cells import (
     pearson,
     thresholds_for,
 )
+from ordreg.latent.correlations.matrix_result import CorrelationMatrix
+from ordreg.latent.correlations.pair_results import Polychoric, Polyserial
+from ordreg.latent.twins.result import TwinResult
 
 __all__ = [
+    "BiasStudy",
+    "CorrelationMatrix",
+    "Polychoric",
+    "Polyserial",
+    "TwinResult",
     "bias_study",
     "cell_probabilities",
     "falconer",

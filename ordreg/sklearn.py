@@ -17,8 +17,8 @@ from ordreg.data.response import ordered_response, positions_among_levels
 from ordreg.errors import DataError, OrdregError, plural, warn
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.links import Link, get_link
+from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.prediction.scores import ranked_probability_scores
-from ordreg.regression.families.base import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.matrix_fit import as_matrix, fit_arrays
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+ROOT = Path(__file__).parents[1]
 LINKS = ["logit", "probit", "cloglog", "loglog", "cauchit"]
 
 

@@ -236,6 +236,9 @@ CALLS = {
     "predict_interval": predict_interval,
     "simulate": lambda m: holds(m.simulate().isin(m.levels)),
     "wald_test": lambda m: a_test(m.wald_test("g")),
+    "contrast": lambda m: assert_allclose(
+        m.contrast(f"2 * `{m.params.index[0]}`").iloc[0, :2], 2 * m.tidy().iloc[0, :2]
+    ),
     "anova": lambda m: holds(m.anova()["p_value"].between(0, 1)),
     "compare": compare,
     "profile": profile,
@@ -357,10 +360,4 @@ def test_every_public_name_is_crossed(monkeypatch):
         CALLS[call](m)
     public = {owners[type(part)] + name for part in (m, m.plot) for name in dir(part)}
     public = {name for name in public if not name.rpartition(".")[2].startswith("_")}
-    assert public - used == {
-        "icc",
-        "random_effects",
-        "random_intercept",
-        "random_sd",
-        "random_test",
-    }
+    assert public - used == set()

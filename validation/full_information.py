@@ -12,7 +12,7 @@ from scipy.special import log_ndtr, logsumexp
 
 import ordreg
 from ordreg.latent.correlations.full_information import joint_patterns, starting_point
-from ordreg.latent.correlations.joint_fit import JointModel
+from ordreg.latent.correlations.joint_fit import JointSearch
 from ordreg.latent.correlations.pairwise import fit_pairwise
 from ordreg.latent.items import read_items
 from ordreg.numerics.normal.rectangle import log_rectangles
@@ -83,8 +83,8 @@ def lattice():
     for d, cuts, n in cases:
         items = read_items(questionnaire(rng, n, d, cuts, len(cuts) > 1)[0], True, None, None)
         data, order, _ = joint_patterns(items)
-        usual = JointModel(data).fit(starting_point(data, fit_pairwise(items), order))
-        fine = JointModel(data, effort=8).fit(usual.point)
+        usual = JointSearch(data).fit(starting_point(data, fit_pairwise(items), order))
+        fine = JointSearch(data, effort=8).fit(usual.point)
         se = np.sqrt(fine.covariance.diagonal())
         print(
             f"{d:9}  {len(cuts) + 1:6}  {n:6}"

@@ -1,107 +1,161 @@
-"""Several fits to the same rows, side by side."""
+"""Fits by maximum likelihood to the same data, side by side."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
 
-import numpy as np
 import pandas as pd
-from scipy.linalg import null_space
 
-from ordreg.core.wald import wald_pvalue, wald_statistic
-from ordreg.errors import DataError
-from ordreg.numerics.chi_bar import mixture_pvalue
+from ordreg.core.result import Result
+from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.inference.anova import name_of_test
 from ordreg.report.whole_table import WholeTable
 
-_NO_TEST = (math.nan, math.nan, math.nan)
+
+class NestedTest(NamedTuple):
+    """One fit's test against a larger one. `name` says which test it is, or why there is none."""
+
+    statistic: float
+    df: float
+    pvalue: float
+    name: str
+
+    @classmethod
+    def none(cls, why: str) -> "NestedTest":
+        return cls(math.nan, math.nan, math.nan, f"none: {why}" if why else "")
+
+
+class Maximum(ABC):
+    """A maximised likelihood, which can be compared with others of its kind."""
+
+    llf: float
+    n_params: int  # free parameters
+    kind: ClassVar[str]  # such as "regression"
+
+    @property
+    @abstractmethod
+    def nobs(self) -> float:
+        """The sample size that BIC counts."""
+
+    @property
+    @abstractmethod
+    def label(self) -> str:
+        """The model in short, such as its formula."""
+
+    @property
+    @abstractmethod
+    def variant(self) -> str:
+        """A few words on all that the label does not say, to tell fits apart."""
+
+    @abstractmethod
+    def difference_in_data(self, other: Any) -> str:
+        """How the data of a fit of the same kind differ, as "use different rows"; or nothing."""
+
+    @abstractmethod
+    def test_of(self, smaller: Any) -> NestedTest:
+        """The test of a fit of the same kind, to the same data, that has fewer parameters."""
+
+    @property
+    def no_aic(self) -> str:
+        """What makes AIC and BIC invalid, such as "clusters"; or an empty string."""
+        return ""
+
+    def criteria(self, llf: Any, n_params: Any) -> tuple[Any, Any]:
+        """AIC and BIC of any models of these data."""
+        deviance = -2 * llf * (math.nan if self.no_aic else 1)
+        return deviance + 2 * n_params, deviance + math.log(self.nobs) * n_params
+
+    @property
+    def aic(self) -> float:
+        return self.criteria(self.llf, self.n_params)[0]
+
+    @property
+    def bic(self) -> float:
+        return self.criteria(self.llf, self.n_params)[1]
+
+
+class LikelihoodResult(Result):
+    """A result that has a likelihood, and so can be passed to `compare`."""
+
+    @property
+    @abstractmethod
+    def _maximum(self) -> Maximum: ...
+
+    @property
+    def llf(self) -> float:
+        """The log-likelihood. Sampling weights are scaled to sum to `nobs`."""
+        return float(self._maximum.llf)
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion. NaN with sampling weights or clusters; the summary says why."""
+        return self._maximum.aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion, with `nobs` as the sample size. NaN where `aic` is."""
+        return self._maximum.bic
 
 
 @serial_blas
-def compare(estimates: Sequence[Estimate]) -> pd.DataFrame:
-    """Each fit's figures, and its test against the fit before it where one contains the other."""
-    for number, other in enumerate(estimates[1:], start=2):
-        if difference := _difference(estimates[0], other):
-            raise DataError(
-                f"Fits 1 and {number} {difference}, so their likelihoods cannot be compared. Fit "
-                "all to the same rows, dropping first those that any model's columns lack."
-            )
-    tests = [(*_NO_TEST, ""), *(nested_test(*pair) for pair in pairwise(estimates))]
-    rows = [
-        (e.n_params, e.llf, e.aic, e.bic, *test) for e, test in zip(estimates, tests, strict=True)
-    ]
+def compare(*fits: LikelihoodResult) -> pd.DataFrame:
+    """Compare regressions fitted to the same rows, or twin models fitted to the same pairs.
+
+    Each row has a fit's log-likelihood, AIC and BIC, and its test against the fit before it if
+    one of the two contains the other. The test is a likelihood ratio, or a Wald test where
+    sampling weights, clusters or robust errors call for one; the column `test` says which.
+
+    Examples:
+        >>> import ordreg
+        >>> wine = ordreg.datasets.load("wine")
+        >>> small = ordreg.fit("rating ~ temp", wine)
+        >>> big = ordreg.fit("rating ~ temp + contact", wine)
+        >>> ordreg.compare(small, big)["statistic"].round(3).tolist()
+        [nan, 11.043]
+    """
+    if len(fits) < 2 or not all(isinstance(one, LikelihoodResult) for one in fits):
+        raise OrdregError(
+            "compare takes two or more fitted regressions or twin models, as in compare(m1, m2)."
+        )
+    maxima = [one._maximum for one in fits]
+    for number, other in enumerate(maxima[1:], start=2):
+        _refuse_other_data(maxima[0], other, number)
+    tests = [NestedTest.none(""), *(_test_between(*pair) for pair in pairwise(maxima))]
+    rows = [(m.n_params, m.llf, m.aic, m.bic, *test) for m, test in zip(maxima, tests, strict=True)]
     columns = ["n_params", "llf", "aic", "bic", "statistic", "df", "p_value", "test"]
-    table = WholeTable(rows, index=pd.Index(_labels(estimates), name="model"), columns=columns)
-    if any(e.no_aic for e in estimates):
-        table["note"] = [f"no AIC or BIC with {e.no_aic}" if e.no_aic else "" for e in estimates]
+    table = WholeTable(rows, index=pd.Index(_labels(maxima), name="model"), columns=columns)
+    if any(m.no_aic for m in maxima):
+        table["note"] = [f"no AIC or BIC with {m.no_aic}" if m.no_aic else "" for m in maxima]
     return table
 
 
-def nested_test(first: Estimate, second: Estimate) -> tuple[float, float, float, str]:
-    """The statistic, its degrees of freedom, the p-value and the name of the test."""
-    small, big = sorted((first, second), key=lambda estimate: estimate.n_params)
-    df = big.n_params - small.n_params
-    obstacle = _obstacle(small, big) if df else "as many parameters"
-    subspace = None if obstacle else big.subspace(small)
-    if subspace is None:
-        return *_NO_TEST, f"none: {obstacle or 'not nested'}"
-    reason = big.no_likelihood_ratio
-    sigma = big.boundary(small)
-    if reason:
-        # In units of standard errors, the null space is accurate whatever the columns' units.
-        errors = np.sqrt(big.covariance.diagonal(slice(len(subspace))))
-        errors[errors == 0] = 1
-        spanning = subspace / errors[:, None]
-        spanning /= np.linalg.norm(spanning, axis=0)
-        # SciPy before 1.14 cannot factor an empty matrix.
-        outside = (null_space(spanning.T).T if spanning.size else np.eye(len(errors))) / errors
-        padding = ((0, 0), (0, len(big.params) - len(subspace)))
-        # It is the variance that is normal near zero, and its z is half the standard deviation's.
-        values = 0.0 if sigma is None else outside[:, sigma] * big.params[sigma] / 2
-        statistic = wald_statistic(big, np.pad(outside, padding), values)[0]
-    else:
-        statistic = max(2 * (big.llf - small.llf), 0.0)
-    name = name_of_test(bool(reason), reason)
-    if sigma is not None:
-        return statistic, df, mixture_pvalue(statistic, df, None), f"{name}, boundary-corrected"
-    return statistic, df, wald_pvalue(big.description, statistic, df), name
+def _refuse_other_data(first: Maximum, other: Maximum, number: int) -> None:
+    if first.kind != other.kind:
+        raise OrdregError(
+            f"Fit 1 is a {first.kind} and fit {number} a {other.kind}, so their likelihoods cannot "
+            "be compared."
+        )
+    if difference := first.difference_in_data(other):
+        raise DataError(
+            f"Fits 1 and {number} {difference}, so their likelihoods cannot be compared. Fit "
+            "all to the same rows, dropping first those that any model's columns lack."
+        )
 
 
-def _obstacle(small: Estimate, big: Estimate) -> str:
-    """What rules out a test whatever the two fits' columns are; or an empty string."""
-    if small.is_ordered and big.is_ordered and not np.array_equal(small.sample.y, big.sample.y):
-        return "levels in another order"
-    if (small.method == "firth") != (big.method == "firth"):
-        return "different methods"
-    # A Wald test uses the larger fit's covariance, which would not allow for it.
-    if small.no_likelihood_ratio and not big.no_likelihood_ratio:
-        return f"only the smaller fit has {small.no_likelihood_ratio}"
-    return ""
+def _test_between(first: Maximum, second: Maximum) -> NestedTest:
+    if first.n_params == second.n_params:
+        return NestedTest.none("as many parameters")
+    small, big = sorted((first, second), key=lambda maximum: maximum.n_params)
+    return big.test_of(small)
 
 
-def _difference(first: Estimate, second: Estimate) -> str:
-    a, b = first.sample, second.sample
-    if len(a.y) != len(b.y):
-        return f"use different rows ({len(a.y):,} and {len(b.y):,})"
-    if not a.index.equals(b.index):
-        return "use different rows"
-    # The same partition of the rows is the same response, whatever the levels' order or names.
-    n_levels = len(a.description.levels)
-    pairing = np.zeros(n_levels, dtype=np.intp)
-    pairing[a.y] = b.y
-    if n_levels != len(b.description.levels) or not np.array_equal(pairing[a.y], b.y):
-        return "have different responses or levels"
-    u, v = (np.ones(1) if s.weighting.weights is None else s.weighting.weights for s in (a, b))
-    return "" if np.allclose(u, v, rtol=1e-10, atol=0) else "have different weights"
-
-
-def _labels(estimates: Sequence[Estimate]) -> list[str]:
-    """Each formula, with whatever else tells the fits apart."""
-    labels = [estimate.description.specification.formula.text for estimate in estimates]
-    if len({estimate.variant for estimate in estimates}) > 1:
-        labels = [f"{x} [{e.variant}]" for x, e in zip(labels, estimates, strict=True)]
+def _labels(maxima: Sequence[Maximum]) -> list[str]:
+    """Each label, with whatever else tells the fits apart."""
+    labels = [maximum.label for maximum in maxima]
+    if len({maximum.variant for maximum in maxima}) > 1:
+        labels = [f"{m.label} [{m.variant}]" if m.variant else m.label for m in maxima]
     if len(set(labels)) < len(labels):
         labels = [f"{number}. {label}" for number, label in enumerate(labels, start=1)]
     return labels

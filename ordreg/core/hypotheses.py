@@ -46,6 +46,8 @@ def parse_equation(
             )
         if re.fullmatch(_NUMBER, match[0]):
             return repr(float(match[0]))
+        if match[1] not in names and len(terms[match[1]]) == 1:  # `male` for `male[T.Women]`
+            return f"b{terms[match[1]][0]}"
         return f"b{known.index(match[1])}"
 
     equation = pattern.sub(placeholder, text).replace("==", "=")

@@ -1,108 +1,166 @@
-"""Wald tests of linear hypotheses."""
+"""Wald tests and contrasts of the parameters of any model."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import compress
 from typing import Any
 
 import numpy as np
-from pandas import DataFrame
+import pandas as pd
 from pandas.api.types import is_list_like
-from scipy import special
+from scipy.linalg import null_space
 
 from ordreg.core.hypotheses import parse_equation, split_equations
-from ordreg.errors import OrdregError
+from ordreg.core.parameters import ParameterTable
+from ordreg.errors import OrdregError, listing, suggestion
 from ordreg.numerics.arrays import Floats, Ints
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.sample import Description
+from ordreg.numerics.covariance import check_covariance_size
+from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest, chi_square_pvalue
+from ordreg.sampling.design import VarianceMethod
 
 TOO_FEW_CLUSTERS = "There are too few clusters to test so many parameters at once."
 
 
-def wald_test(estimate: Estimate, hypothesis: str | Sequence[str]) -> HypothesisTest:
+def wald_test(table: ParameterTable, hypothesis: str | Sequence[str]) -> HypothesisTest:
     """Test equations in the parameters' labels, or a term with the interactions that contain it."""
-    several = is_list_like(hypothesis) and not isinstance(hypothesis, Mapping | DataFrame)
-    parts: list[Any] = list(hypothesis) if several else [hypothesis]
-    if not parts or not all(isinstance(p, str) and p.strip() for p in parts):
-        raise OrdregError("Write the hypothesis as text, such as 'age = ed' or 'age = 0, ed = 0'.")
     rows, values, words = [], [], []
-    terms = {name: term.indices for name, term in estimate.terms_by_name.items()}
-    for equation in (e for part in parts for e in split_equations(part, [*estimate.names, *terms])):
-        if equation in terms:
-            term = estimate.terms_by_name[equation]
-            above = estimate.interactions_of(term)
+    for equation in _equations(table, hypothesis, "hypothesis", "'age = ed' or 'age = 0, ed = 0'"):
+        if term := table.terms_by_name.get(equation):
+            above = table.interactions_of(term)
             indices = np.concatenate([one.indices for one in (term, *above)])
-            matrix, value = picks(estimate, indices), np.zeros(len(indices))
+            matrix, value = table.picks(indices), np.zeros(len(indices))
             named = ", ".join(other.label for other in above)
             words.append(
                 f"{equation} = 0" + (f", with its interactions ({named})" if above else "")
             )
         else:
-            matrix, value = parse_equation(equation, estimate.names, terms)
+            matrix, value = _parsed(table, equation)
             words.append(equation if "=" in equation else f"{equation} = 0")
         rows.append(matrix)
         values.append(value)
-    statistic, df = wald_statistic(estimate, np.vstack(rows), np.concatenate(values))
+    restrictions = np.vstack(rows)
+    _refuse_untestable(table, restrictions)
+    statistic, df = wald_statistic(table, restrictions, np.concatenate(values))
     if df == 0:
         raise OrdregError("The hypothesis restricts nothing that the model leaves free.")
-    note = design_note(estimate.description) if df > 1 else ""
+    note = table.variance.note if df > 1 else ""
     note = TOO_FEW_CLUSTERS if math.isnan(statistic) else note
-    pvalue = wald_pvalue(estimate.description, statistic, df)
+    pvalue = wald_pvalue(table.variance, statistic, df)
     return HypothesisTest("Wald test", ", ".join(words), statistic, df, pvalue, note)
 
 
-def wald_pvalue(description: Description, statistic: float, df: int) -> float:
+def contrast(table: ParameterTable, combinations: Any, alpha: float) -> pd.DataFrame:
+    """A table of estimates for linear combinations as text, or for a function of the estimates."""
+    if callable(combinations):
+        labels, values, gradients = _linearized(table, combinations)
+    else:
+        labels = _equations(table, combinations, "contrast", "'age + ed' or ['a - b', 'a - c']")
+        parsed = [_parsed(table, text) for text in labels]
+        for text, (matrix, _) in zip(labels, parsed, strict=True):
+            if "=" in text or len(matrix) != 1:
+                raise OrdregError(
+                    f"A contrast is one sum of parameters, such as 'a - b', and {text!r} is not. "
+                    "wald_test() takes equations and whole terms."
+                )
+        gradients = np.vstack([matrix for matrix, _ in parsed])
+        values = gradients @ table.values - np.concatenate([value for _, value in parsed])
+    errors = np.sqrt(table.covariance.variances(gradients).clip(0))
+    return estimate_table(values, errors, pd.Index(labels, name="contrast"), alpha)
+
+
+def _linearized(
+    table: ParameterTable, function: Callable[[pd.Series], Any]
+) -> tuple[list[Any], Floats, Floats]:
+    """A function's labels, values and Jacobian, for the delta method."""
+    check_covariance_size(len(table))
+
+    def at(values: Floats) -> pd.Series:
+        try:
+            return pd.Series(function(table.series(values)), dtype=float)
+        except KeyError as error:
+            raise OrdregError(
+                f"The function asks for the parameter {error}.{suggestion(error, table.names)} "
+                f"The parameters are {listing(table.names, 20)}."
+            ) from error
+
+    center = at(table.values)
+    # Each step is small beside the estimate's error, and large beside its rounding.
+    steps = np.fmax(1e-4 * table.std_errors, 1e-9 * np.abs(table.values)).clip(1e-300)
+    jacobian = np.empty((len(center), len(table)))
+    for i, step in enumerate(steps):
+        move = step * (np.arange(len(table)) == i)
+        jacobian[:, i] = (at(table.values + move) - at(table.values - move)) / (2 * step)
+    return list(center.index), center.to_numpy(), jacobian
+
+
+def _equations(table: ParameterTable, given: Any, what: str, example: str) -> list[str]:
+    several = is_list_like(given) and not isinstance(given, Mapping | pd.DataFrame)
+    parts: list[Any] = list(given) if several else [given]
+    if not parts or not all(isinstance(part, str) and part.strip() for part in parts):
+        raise OrdregError(f"Write the {what} as text, such as {example}.")
+    labels = [*table.names, *table.terms_by_name]
+    return [equation for part in parts for equation in split_equations(part, labels)]
+
+
+def _parsed(table: ParameterTable, text: str) -> tuple[Floats, Floats]:
+    terms = {name: term.indices for name, term in table.terms_by_name.items()}
+    return parse_equation(text, table.names, terms)
+
+
+def _refuse_untestable(table: ParameterTable, restrictions: Floats) -> None:
+    used = np.count_nonzero(restrictions, axis=0) > 0
+    for role, span in table.spans.items():
+        if role.no_wald_test and used[span].any():
+            raise OrdregError(role.no_wald_test)
+    if np.isnan(table.covariance.variances(restrictions)).any():
+        raise OrdregError(
+            f"There is no Wald test of {listing(compress(table.names, used))}: an estimate on a "
+            "boundary has no standard error. Read its interval instead."
+        )
+
+
+def wald_pvalue(variance: VarianceMethod, statistic: float, df: int) -> float:
     """One restriction keeps the normal p-value that the table of estimates shows."""
-    if df > 1 and description.options.sandwich_reason:
-        return hotelling_pvalue(statistic, df, description.design_df)
-    return chi_square_pvalue(statistic, df)
+    return variance.joint_pvalue(statistic, df) if df > 1 else chi_square_pvalue(statistic, df)
 
 
-def hotelling_pvalue(statistic: float, df: int, units: float) -> float:
-    """For a covariance that is itself estimated, with `units` degrees of freedom.
-
-    With a few dozen clusters and a dozen contrasts, chi-square rejects several times too often.
-    """
-    rest = units - df + 1
-    return float(special.fdtrc(df, rest, statistic * rest / (units * df)))
+def name_of_test(wald: bool, reason: str) -> str:
+    if not wald:
+        return "likelihood ratio"
+    return f"Wald ({reason})" if reason else "Wald"
 
 
-def design_note(description: Description) -> str:
-    reason = description.options.sandwich_reason
-    return reason and (
-        f"Because of the {reason}, the covariance is design-based, and p-values come from the F "
-        f"distribution that allows for its {description.design_df:,} degrees of freedom."
-    )
-
-
-def picks(estimate: Estimate, indices: Ints) -> Floats:
-    """The rows of the identity that pick out some parameters."""
-    return (indices[:, None] == np.arange(len(estimate.params))).astype(float)
+def restrictions_to(table: ParameterTable, positions: Ints, directions: Floats) -> Floats:
+    """Rows R for which R @ params is zero if those at `positions` lie in the directions' span."""
+    picks = table.picks(positions)
+    if not directions.size:
+        return picks
+    # In units of standard errors, the null space is accurate whatever the columns' units.
+    errors = np.sqrt(table.covariance.variances(picks))
+    errors[errors == 0] = 1
+    spanning = directions / errors[:, None]
+    return null_space((spanning / np.linalg.norm(spanning, axis=0)).T).T / errors @ picks
 
 
 def wald_statistic(
-    estimate: Estimate, matrix: Floats, values: Floats | float = 0.0
+    table: ParameterTable, matrix: Floats, values: Floats | float = 0.0
 ) -> tuple[float, int]:
     """The statistic for matrix @ params = values, and the number of independent restrictions.
 
     The statistic is NaN where there are too few clusters to estimate their covariance.
     """
-    used = matrix.any(axis=0)
-    size = np.abs(matrix[:, used]) @ np.sqrt(
-        estimate.covariance.variances(picks(estimate, np.flatnonzero(used)))
-    )
+    used = np.flatnonzero(matrix.any(axis=0))
+    size = np.abs(matrix[:, used]) @ np.sqrt(table.covariance.variances(table.picks(used)))
     size[size == 0] = 1
     standard = matrix / size[:, None]
-    gap = standard @ estimate.params - values / size
-    variances, axes = estimate.covariance.principal_axes(standard)
+    gap = standard @ table.values - values / size
+    variances, axes = table.covariance.principal_axes(standard)
     free = variances > 1e-22
     along = gap @ axes[:, free]
-    if (
-        estimate.description.options.sandwich_reason
-        and free.sum() >= estimate.description.design_df
-    ):
+    if not table.variance.can_test(free.sum() + 1):
         wanted = int(np.linalg.matrix_rank(standard / np.abs(standard).max(axis=0).clip(1e-300)))
-        if wanted > estimate.description.design_df:
+        if not table.variance.can_test(wanted):
             return math.nan, wanted
     if np.abs(gap - axes[:, free] @ along).max(initial=0) > 1e-6 * (1 + np.abs(gap).max(initial=0)):
         raise OrdregError("The equations contradict each other, or the structure of the model.")

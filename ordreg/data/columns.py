@@ -169,7 +169,7 @@ class Column:
         shown = [
             f"{listing([self.labels[i]])} ({plural(counts[i], 'row')})" for i in positions[:most]
         ]
-        return ", ".join(shown + ["..."] * (len(positions) > most))
+        return ", ".join([*shown, "..."] if len(positions) > most else shown)
 
 
 def _sorted_codes(values: np.ndarray) -> tuple[Ints, np.ndarray]:

@@ -113,8 +113,8 @@ def _as_frame(data: Any) -> Frame:
         return data
     if is_dask(data):
         raise DataError(
-            "Only ordreg.fit and a fit's predict take a Dask frame. This call needs the rows in "
-            "memory: pass data.compute(), or a sample of it."
+            "Only fit, multinomial and a fit's predict take a Dask frame. This call needs the rows "
+            "in memory: pass data.compute(), or a sample of it."
         )
     from_pandas = isinstance(data, pd.DataFrame)
     if isinstance(data, pd.Series):

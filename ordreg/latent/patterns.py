@@ -1,8 +1,8 @@
-"""The likelihood of ordinal and continuous variables that are jointly normal, with gaps.
+"""Rows of many ordinal variables, or of ordinal and continuous ones, with gaps.
 
 A row contributes the density of its observed continuous values, times the probability of its
-ordinal answers' rectangle given those values. The parameters are the thresholds of each ordinal
-variable, the continuous means, the covariances above the diagonal, and the continuous variances.
+ordinal answers' rectangle given those values. Derivatives are taken in the moments: the thresholds
+of each ordinal variable, the continuous means, and the `free_entries` of the covariance.
 Ordinal variables come first, with mean 0 and variance 1.
 
 With K the inverse covariance of a row's observed continuous variables (zero elsewhere), x their
@@ -11,13 +11,17 @@ A Sigma A'. All derivatives follow from dK = -K dSigma K and dA = -A dSigma K.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
+from ordreg.latent.likelihood import Observations
+from ordreg.latent.moment_model import MomentModel, free_entries
+from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.numerics.normal.rectangle import Rectangles, log_rectangles, plan_rectangles
 from ordreg.numerics.normal.rectangle_lattice import Plan
@@ -68,9 +72,7 @@ class Patterns:
     @cached_property
     def entries(self) -> tuple[Ints, Ints]:
         """The row and column of each free entry of the covariance."""
-        first, second = np.triu_indices(self.size, 1)
-        own = np.arange(len(self.levels), self.size)
-        return np.concatenate([first, own]), np.concatenate([second, own])
+        return free_entries(len(self.levels), self.size)
 
     @cached_property
     def cuts(self) -> Ints:
@@ -86,10 +88,6 @@ class Patterns:
         matrix[first, second] = matrix[second, first] = point[self.means.stop :]
         return matrix
 
-    def with_covariance(self, point: Floats, matrix: Floats) -> Floats:
-        """The same thresholds and means with another matrix."""
-        return np.concatenate([point[: self.means.stop], matrix[self.entries]])
-
     def by_entry(self, slope: Floats) -> Floats:
         """Slopes in the free entries, from those in every cell (..., p, p) of the matrix."""
         first, second = self.entries
@@ -100,6 +98,31 @@ class Patterns:
         p = self.size
         cells = (left.reshape(-1, p * p).T @ right.reshape(-1, p * p)).reshape(p, p, p, p)
         return self.by_entry(self.by_entry(cells.transpose(0, 2, 1, 3)).transpose(2, 0, 1))
+
+
+@dataclass(frozen=True, eq=False)
+class PatternRows(Observations):
+    """The patterns of one group, with the settings of the lattice rule."""
+
+    data: Patterns
+    moments: Floats  # the model's `group_moments`
+    plan: Plan | None = None
+    points: Ints | None = None  # for each pattern
+    tick: Callable[[float], object] = float  # hears of each share of the patterns that is done
+
+    def planned(self, point: Floats) -> "PatternRows":
+        """With the lattice rule's choices held as they are at this point."""
+        return replace(self, plan=plan_patterns(self.data, affine_at(self.moments, point)))
+
+    def sums(self, model: MomentModel, point: Floats, order: int) -> list[Floats]:
+        moments, jacobian = affine_at(self.moments, point), self.moments[:, 1:]
+        sums = log_likelihood(self.data, moments, order, self.plan, self.points, self.tick)
+        if order:
+            sums[1] = sums[1] @ jacobian
+        if order == 2:
+            jacobian = sparse.csr_array(jacobian) if len(point) > 150 else jacobian
+            sums[2] = jacobian.T @ sums[2] @ jacobian
+        return sums
 
 
 class _Given(NamedTuple):

@@ -21,3 +21,10 @@ def chunks(n_rows: int, width: int, cells: int = 2**19) -> Iterator[slice]:
     step = max(1, cells // max(width, 1))
     for start in range(0, max(n_rows, 1), step):
         yield slice(start, min(start + step, n_rows))
+
+
+def same_partition(first: Ints, second: Ints) -> bool:
+    """Whether two sets of codes, each from 0 without gaps, put the rows in the same groups."""
+    pairing = np.zeros(first.max() + 1, dtype=np.intp)
+    pairing[first] = second
+    return bool(first.max() == second.max() and np.array_equal(pairing[first], second))

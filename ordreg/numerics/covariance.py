@@ -4,8 +4,10 @@ With a predictor near 1e9, a threshold's variance is 1e18 times a prediction's, 
 g' V g would lose every digit. The square of g' root loses half as many.
 """
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import sparse
@@ -26,14 +28,69 @@ def check_covariance_size(n_params: int) -> None:
         )
 
 
+class CovarianceOperator(ABC):
+    """A covariance matrix V of P estimates, which need not be formed in order to be used."""
+
+    @abstractmethod
+    def of(self, gradients: Floats) -> Floats:
+        """G V G', the covariance of the quantities with gradients G (k, P)."""
+
+    @abstractmethod
+    def diagonal(self, which: slice = slice(None)) -> Floats:
+        """The variances of the estimates."""
+
+    @abstractmethod
+    def toarray(self) -> Floats:
+        """The whole matrix."""
+
+    def variances(self, gradients: Matrix | Floats) -> Floats:
+        """The diagonal of G V G'."""
+        return self.of(_as_matrix(gradients).toarray()).diagonal()
+
+    def principal_axes(self, gradients: Floats) -> tuple[Floats, Floats]:
+        """Eigenvalues and eigenvectors of G V G', with rounding error set to zero."""
+        variances, axes = np.linalg.eigh(self.of(gradients))
+        return np.where(variances > 1e-13 * variances.max(initial=0), variances, 0), axes
+
+
 @dataclass(frozen=True, eq=False)
-class Covariance:
+class DenseCovariance(CovarianceOperator):
+    """A plain matrix, which is built on first use. NaN marks an estimate without a variance."""
+
+    build_diagonal: Callable[[], Floats]
+    build: Callable[[], Floats]
+
+    @classmethod
+    def from_matrix(cls, matrix: Floats) -> "DenseCovariance":
+        return cls(matrix.diagonal, matrix.copy)
+
+    @cached_property
+    def _matrix(self) -> Floats:
+        return self.build()
+
+    @cached_property
+    def _diagonal(self) -> Floats:
+        return self.build_diagonal()
+
+    def of(self, gradients: Floats) -> Floats:
+        unknown, used = ~np.isfinite(self._matrix), gradients != 0
+        known = gradients @ np.where(unknown, 0, self._matrix) @ gradients.T
+        return np.where(used @ unknown @ used.T, np.nan, known) if unknown.any() else known
+
+    def diagonal(self, which: slice = slice(None)) -> Floats:
+        return self._diagonal[which]
+
+    def toarray(self) -> Floats:
+        return self._matrix.copy()
+
+
+@dataclass(frozen=True, eq=False)
+class Covariance(CovarianceOperator):
     """V = root @ root.T."""
 
     root: Floats  # (P, r)
 
     def of(self, gradients: Floats) -> Floats:
-        """G V G', the covariance of the quantities with gradients G (k, P)."""
         half = gradients @ self.root
         return half @ half.T
 
@@ -43,12 +100,10 @@ class Covariance:
         return spreads**2, axes
 
     def variances(self, gradients: Matrix | Floats) -> Floats:
-        """The diagonal of G V G'."""
         half = _as_matrix(gradients).dot(self.root)
         return np.einsum("ir,ir->i", half, half)
 
     def diagonal(self, which: slice = slice(None)) -> Floats:
-        """The variances of the parameters."""
         return np.einsum("ir,ir->i", self.root[which], self.root[which])
 
     def toarray(self) -> Floats:
@@ -71,8 +126,7 @@ class BandedCovariance(Covariance):
         return left.T @ right
 
     def principal_axes(self, gradients: Floats) -> tuple[Floats, Floats]:
-        variances, axes = np.linalg.eigh(self.of(gradients))
-        return np.where(variances > 1e-13 * variances.max(initial=0), variances, 0), axes
+        return CovarianceOperator.principal_axes(self, gradients)
 
     def variances(self, gradients: Matrix | Floats) -> Floats:
         gradients = _as_matrix(gradients)

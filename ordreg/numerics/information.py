@@ -9,12 +9,12 @@ and a solve by the Schur complement of T costs time linear in the number of thre
 A model without that structure has a corner only.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.linalg import lapack
 
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,21 @@ class Information:
         lower[1:] += self.off_diagonal[:, None] * tail[:-1]
         lower[:-1] += self.off_diagonal[:, None] * tail[1:]
         return np.concatenate([self.corner @ head + self.border @ tail, lower])
+
+    def holding(self, positions: Ints) -> "Information":
+        """The matrix with the identity's rows and columns at some positions of its corner."""
+        corner, border = self.corner.copy(), self.border.copy()
+        corner[positions] = corner[:, positions] = border[positions] = 0
+        corner[positions, positions] = 1
+        return replace(self, corner=corner, border=border)
+
+    def __sub__(self, other: "Information") -> "Information":
+        return Information(
+            self.corner - other.corner,
+            self.border - other.border,
+            self.diagonal - other.diagonal,
+            self.off_diagonal - other.off_diagonal,
+        )
 
     def toarray(self) -> Floats:
         """The whole matrix."""

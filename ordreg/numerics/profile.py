@@ -10,7 +10,7 @@ and their order free of constraints, which holding g fixed would not.
 """
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple, Protocol
@@ -20,15 +20,15 @@ import numpy as np
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Cholesky, Information
 from ordreg.numerics.newton import Evaluation, Optimum, maximize
-from ordreg.regression.solving.likelihood import Problem
 
 _STIFFNESS = 100.0  # relative to the curvature of the profile
 _MOST_STEPS = 120
+_NEAR_END = 1e-5
 _LEVEL = 1e-4  # a profile has levelled off if doubling the distance would lower it by less
 
 
-class Likelihood(Protocol):
-    """What following a profile needs of a `Problem`."""
+class Differentiable(Protocol):
+    """What following a profile needs of a log-likelihood."""
 
     @property
     def ordered(self) -> list[slice]: ...
@@ -37,18 +37,18 @@ class Likelihood(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
-    """A natural parameter at a point: (linear @ point + constant) * exp(stretch @ point)."""
+class ProfiledParameter:
+    """A natural parameter at a point: (linear @ point + constant) * exp(log_slopes @ point)."""
 
     linear: Floats
     constant: float
-    stretch: Floats
+    log_slopes: Floats
 
     def at(self, point: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
-        factor = np.exp(self.stretch @ point)
+        factor = np.exp(self.log_slopes @ point)
         value = (self.linear @ point + self.constant) * factor
-        return float(value), self.linear * factor + value * self.stretch
+        return float(value), self.linear * factor + value * self.log_slopes
 
     def variance(self, point: Floats, cholesky: Cholesky) -> float:
         half = cholesky.forward(self.at(point)[1])
@@ -64,25 +64,30 @@ class _Spring:
     """The objective. It remembers its last likelihood, where the next climb can start for free."""
 
     def __init__(
-        self, problem: Likelihood, g: Parameter, anchor: float, stiffness: float, start: Evaluated
+        self,
+        objective: Differentiable,
+        g: ProfiledParameter,
+        anchor: float,
+        stiffness: float,
+        start: Evaluated,
     ):
-        self.problem, self.g, self.anchor, self.stiffness = problem, g, anchor, stiffness
+        self.objective, self.g, self.anchor, self.stiffness = objective, g, anchor, stiffness
         self.last = start
 
     def settle(self) -> Optimum:
-        climb = partial(maximize, self, ordered=self.problem.ordered, tolerance=1e-7)
+        climb = partial(maximize, self, ordered=self.objective.ordered, tolerance=1e-7)
         optimum = climb(self.last.point, max_iterations=15)
         if optimum.converged:
             return optimum
         # Symmetric data can hold the climb on a saddle, as where a cauchit profile forks.
         nudge = 0.01 * np.cos(np.arange(len(optimum.point)))
-        for thresholds in self.problem.ordered:
+        for thresholds in self.objective.ordered:
             nudge[thresholds] = 0.01
         return climb(optimum.point + nudge, max_iterations=30)
 
     def __call__(self, point: Floats) -> Evaluation:
         if not np.array_equal(point, self.last.point):
-            self.last = Evaluated(point, self.problem.evaluate(point))
+            self.last = Evaluated(point, self.objective.evaluate(point))
         free = self.last.likelihood
         if not np.isfinite(free.value):
             return free
@@ -90,8 +95,8 @@ class _Spring:
             value, slope = self.g.at(point)
             pull = self.stiffness * (value - self.anchor)
             information = _plus(free.information, self.stiffness / 2 * slope, slope)
-            if (stretch := self.g.stretch).any():
-                information = _plus(information, pull * stretch, slope - value / 2 * stretch)
+            if (log_slopes := self.g.log_slopes).any():
+                information = _plus(information, pull * log_slopes, slope - value / 2 * log_slopes)
             energy = pull * (value - self.anchor) / 2
             return Evaluation(free.value - energy, free.gradient - pull * slope, information)
 
@@ -108,32 +113,8 @@ def _plus(information: Information, a: Floats, b: Floats) -> Information:
     )
 
 
-def profile_limits(
-    problem: Problem, point: Floats, indices: Iterable[int], z: float
-) -> Iterator[tuple[float, float]]:
-    """Where twice the fall from the maximum at `point` is z^2, for each natural parameter.
-
-    A limit is infinite if the profile never falls so far, and NaN if it cannot be followed.
-    """
-    coordinates, layout = problem.coordinates, problem.model.layout
-    top = Evaluated(point, problem.evaluate(point))
-    cholesky = top.likelihood.information.cholesky()
-    assert cholesky is not None
-    # A cutpoint in the tail moves only itself, so the Jacobian is needed for the corner alone.
-    origin, m = np.zeros(len(point)), len(cholesky.schur)
-    jacobian = coordinates.directions(origin, np.eye(len(point), m))
-    constants, stretch = coordinates.natural(origin), origin.copy()
-    stretch[:m] = coordinates.z.center @ jacobian[layout.zeta]
-    for index in indices:
-        linear = np.append(jacobian[index], np.arange(m, len(point)) == index)
-        in_scale = layout.zeta.start <= index < layout.zeta.stop
-        g = Parameter(linear, constants[index], origin if in_scale else stretch)
-        error = math.sqrt(g.variance(point, cholesky))
-        yield profile_limit(problem, g, top, -error, z), profile_limit(problem, g, top, error, z)
-
-
 def profile_limit(
-    problem: Likelihood, g: Parameter, top: Evaluated, error: float, z: float
+    objective: Differentiable, g: ProfiledParameter, top: Evaluated, error: float, z: float
 ) -> float:
     """Newton's method on the root of twice the fall, which is nearly linear in g."""
     center, start = g.at(top.point)[0], top
@@ -142,7 +123,7 @@ def profile_limit(
     for _ in range(_MOST_STEPS):
         # The anchor lies beyond the target by as much as the likelihood is expected to pull back.
         stiffness, expected = _STIFFNESS / variance, root + rate * (target - value)
-        spring = _Spring(problem, g, target + expected * rate / stiffness, stiffness, start)
+        spring = _Spring(objective, g, target + expected * rate / stiffness, stiffness, start)
         optimum = spring.settle()
         reached = g.at(optimum.point)[0]
         pull = stiffness * (spring.anchor - reached)
@@ -170,3 +151,28 @@ def profile_limit(
             farthest = value + 2 * (value - center)
             target = onward if (farthest - onward) * error > 0 else farthest
     return math.nan
+
+
+def find_crossing(
+    excess: Callable[[float], float],
+    start: float,
+    end: float,
+    step: float,
+    *,
+    longest: float = math.inf,
+    tolerance: float = 1e-6,
+) -> float | None:
+    """The first root of `excess` on the way from `start`, where it is negative, toward `end`.
+
+    This is the search for a profile that may run into a boundary, where the spring's derivatives
+    fail. `excess` is never called at `end`. Returns None if it stays negative until there.
+    """
+    from scipy.optimize import brentq
+
+    inner = start
+    while (room := abs(end - inner)) > _NEAR_END:
+        outer = inner + math.copysign(min(step, 0.8 * room), end - inner)
+        if excess(outer) >= 0:
+            return float(brentq(excess, inner, outer, xtol=tolerance))
+        inner, step = outer, min(2 * step, longest)
+    return None

@@ -1,22 +1,30 @@
-"""The entry points for ordinal regression."""
+"""The entry points for regression."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
 
-import pandas as pd
-
-from ordreg.core import compare as comparison
 from ordreg.data.frames import is_dask
 from ordreg.errors import OrdregError, check_choice, warn
 from ordreg.numerics.links import get_link
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.families.cumulative.thresholds import STRUCTURES
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, fit_cumulative
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.base import Shape
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.multinomial import Multinomial
+from ordreg.regression.families.thresholds import STRUCTURES
+from ordreg.regression.maximum_likelihood import FamilyEstimate, fit_sample
 from ordreg.regression.options import Options, refuse_keywords
-from ordreg.regression.reduced_bias import fit_firth
-from ordreg.regression.results.base import Fit
+from ordreg.regression.reduced_bias import firth_obstacle, fit_firth
+from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
 from ordreg.regression.sample import read_sample
+from ordreg.regression.solving.coordinates import F
+
+if TYPE_CHECKING:
+    from ordreg.regression.mixed.result import MixedFit
+
+E = TypeVar("E", bound=Estimate)
 
 
 @serial_blas
@@ -40,7 +48,7 @@ def fit(
     method: str = "ml",
     quadrature: int | None = None,
     **unknown: Any,
-) -> OrdinalFit:
+) -> "OrdinalFit | MixedFit":
     """Fit a cumulative-link model.
 
         P(Y <= j | x) = F((tau_j - x'beta - w'gamma_j - offset) / exp(z'zeta))
@@ -101,51 +109,109 @@ def fit(
         strata=strata,
         robust=robust,
     )
+    family = partial(Cumulative.shaped, distribution, thresholds)
     sample = None if is_dask(data) else read_sample(formula, data, options)
-    # The two larger kinds of fit are imported here to keep `import ordreg` quick.
     if sample is not None and sample.group is not None:
+        # The larger kinds of fit are imported when needed, to keep `import ordreg` quick.
         from ordreg.regression.mixed.estimate import fit_mixed
         from ordreg.regression.mixed.result import MixedFit
 
-        return MixedFit(fit_mixed(sample, distribution, thresholds, method, quadrature))
+        return MixedFit(_warned(fit_mixed(sample, family, method, quadrature)))
     if quadrature is not None:
         raise OrdregError(
             "quadrature= applies only to a random intercept, + (1 | group), fitted to a frame in "
             "memory. Add that to the formula, or leave the option out."
         )
     if sample is None:
-        from ordreg.regression.distributed.fit import fit_partitioned
-        from ordreg.regression.distributed.sample import read_partitioned
-
         if method != "ml":
             raise OrdregError(f"method={method!r} needs the rows in memory, not a Dask frame.")
-        rows = read_partitioned(formula, data, options)
-        return _checked(fit_partitioned(rows, distribution, thresholds))
-    estimator = fit_cumulative if method == "ml" else fit_firth
-    return _checked(estimator(sample, distribution, thresholds))
+        return OrdinalFit(_warned(_fit_dask(formula, data, options, family, ordered=True)))
+    if method == "firth":
+        return OrdinalFit(_warned(fit_firth(sample, family)))
+    firth = "Fit with method='firth', which stays finite."
+    remedy = "" if firth_obstacle(sample.description) else firth
+    return OrdinalFit(_warned(fit_sample(sample, family, remedy)))
 
 
-def _checked(estimate: CumulativeEstimate) -> OrdinalFit:
-    for caution in estimate.cautions:
-        warn(caution)
-    return OrdinalFit(estimate)
+@serial_blas
+def multinomial(
+    formula: str,
+    data: Any,
+    *,
+    levels: Sequence[Any] | None = None,
+    missing: Any = None,
+    scores: Sequence[float] | Mapping[Any, float] | None = None,
+    freq_weights: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    robust: bool = False,
+    **unknown: Any,
+) -> MultinomialFit:
+    """Fit a baseline-category logit model, whose levels need no order.
 
+        log(P(Y = j | x) / P(Y = baseline | x)) = alpha_j + x'beta_j
 
-def compare(*fits: Fit) -> pd.DataFrame:
-    """Compare fits to the same rows.
+    Args:
+        formula: Such as `"warm ~ male + age"`. It is code: never build it from untrusted text.
+        data: A pandas, polars or pyarrow frame, or a dict of columns. A Dask DataFrame is
+            fitted where it lies.
+        levels: The levels, with the baseline first. A tuple merges levels. By default they keep
+            their known order, or else that of their categories or of the alphabet.
+        missing: Values to treat as missing: one list for all of the model's variables, or a dict
+            of lists by column. An empty list says that all of a column's values are real.
+        scores: The number that each level counts as in a mean, as a list or a dict by level.
+        freq_weights: A column of counts of identical rows.
+        sampling_weights: A column of survey weights. Standard errors become design-based.
+        cluster: A column whose groups of rows may be correlated.
+        strata: A column of sampling strata. Clusters are taken as nested in them.
+        robust: Whether to use sandwich standard errors even without the options above.
+        **unknown: Refused, with the nearest valid name.
 
-    Each row has a fit's log-likelihood, AIC and BIC, and its test against the fit before it if
-    one of the two contains the other. The test is a likelihood ratio, or a Wald test where
-    sampling weights, clusters or robust errors call for one; the column `test` says which.
+    Raises:
+        DataError: The data or the formula cannot be used as they are.
+        SeparationError: The estimates would be infinite.
 
     Examples:
         >>> import ordreg
-        >>> wine = ordreg.datasets.load("wine")
-        >>> small = ordreg.fit("rating ~ temp", wine)
-        >>> big = ordreg.fit("rating ~ temp + contact", wine)
-        >>> ordreg.compare(small, big)["statistic"].round(3).tolist()
-        [nan, 11.043]
+        >>> housing = ordreg.datasets.load("housing")
+        >>> m = ordreg.multinomial("Sat ~ Infl + Type + Cont", housing, freq_weights="Freq")
+        >>> round(m.llf, 2)
+        -1735.04
     """
-    if len(fits) < 2 or not all(isinstance(one, Fit) for one in fits):
-        raise OrdregError("compare takes two or more fitted regressions, as in compare(m1, m2).")
-    return comparison.compare([one._estimate for one in fits])
+    refuse_keywords(multinomial, unknown)
+    options = Options(
+        levels=levels,
+        missing=missing,
+        scores=scores,
+        freq_weights=freq_weights,
+        sampling_weights=sampling_weights,
+        cluster=cluster,
+        strata=strata,
+        robust=robust,
+    )
+    if is_dask(data):
+        return MultinomialFit(_fit_dask(formula, data, options, Multinomial.shaped, ordered=False))
+    sample = read_sample(formula, data, options, ordered=False)
+    if sample.group is not None:
+        raise OrdregError(
+            "A multinomial model takes no random intercept. Remove it from the formula, and pass "
+            f"cluster={sample.group.name!r} for standard errors that allow for the groups."
+        )
+    remedy = "Fit an ordinal model, if the levels have an order."
+    return MultinomialFit(fit_sample(sample, Multinomial.shaped, remedy))
+
+
+def _fit_dask(
+    formula: str, data: Any, options: Options, family: Callable[[Shape], F], *, ordered: bool
+) -> FamilyEstimate[F]:
+    from ordreg.regression.distributed.fit import fit_partitioned
+    from ordreg.regression.distributed.sample import read_partitioned
+
+    return fit_partitioned(read_partitioned(formula, data, options, ordered=ordered), family)
+
+
+def _warned(estimate: E) -> E:
+    for caution in estimate.cautions:
+        warn(caution)
+    return estimate

@@ -1,44 +1,40 @@
-"""A fitted regression of any kind: all that inference, diagnostics and reports start from."""
+"""A fitted regression of any kind: all that inference, checks and reports start from."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from abc import abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar, NamedTuple
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from ordreg.data.formulas.formula import Term
+from ordreg.core.compare import Maximum, NestedTest
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.wald import name_of_test, restrictions_to, wald_pvalue, wald_statistic
 from ordreg.errors import OrdregError
-from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.chi_bar import mixture_pvalue
+from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
-from ordreg.regression.families.base import Family
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.base import Wording
+from ordreg.regression.families.response_model import ResponseModel
 from ordreg.regression.sample import Description, Sample
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
 
-
-class TermParameters(NamedTuple):
-    """The parameters that are all zero when a term is absent."""
-
-    label: str  # `age`, or `scale: age`
-    term: Term
-    in_scale: bool
-    indices: Ints
-    df: int  # fewer than the indices where a threshold structure ties them
+if TYPE_CHECKING:
+    from ordreg.regression.maximum_likelihood import FamilyEstimate
 
 
 @dataclass(frozen=True, eq=False)
-class Estimate(ABC):
+class FittedModel:
+    """A model with values for its parameters, which is all that predictions and effects need."""
+
     description: Description
     in_memory: Sample | None  # None where the rows stayed on a cluster
-    family: Family
+    family: ResponseModel
     params: Floats
-    names: tuple[str, ...]
     covariance: Covariance
-    llf: float
-    n_params: int  # free parameters
-    iterations: int
-    method: ClassVar[str] = "ml"
 
     @property
     def sample(self) -> Sample:
@@ -50,132 +46,174 @@ class Estimate(ABC):
             )
         return self.in_memory
 
-    @cached_property
-    def std_errors(self) -> Floats:
-        return np.sqrt(self.covariance.diagonal())
-
-    @property
-    def no_likelihood_ratio(self) -> str:
-        """What makes likelihood-ratio tests invalid, such as "clusters"; or an empty string."""
-        return self.description.options.sandwich_reason
-
-    @property
-    def no_aic(self) -> str:
-        """What makes AIC and BIC invalid; or an empty string."""
-        return self.description.options.not_a_likelihood
-
-    @property
-    def aic(self) -> float:
-        return np.nan if self.no_aic else 2 * self.n_params - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        penalty = float(np.log(self.description.nobs)) * self.n_params
-        return np.nan if self.no_aic else penalty - 2 * self.llf
-
-    @property
-    def df_model(self) -> int:
-        return sum(term.df for term in self.terms)
-
-    @property
-    @abstractmethod
-    def title(self) -> str:
-        """The kind of model, as the summary's first line."""
-
-    @property
-    @abstractmethod
-    def variant(self) -> str:
-        """A few words on all that the formula does not say, to tell fits apart."""
-
-    @property
-    @abstractmethod
-    def log_odds_ratios(self) -> slice | str:
-        """The parameters that are log odds ratios, or why none is: "with the probit link"."""
-
-    @property
-    def is_ordered(self) -> bool:
-        return True
-
     @property
     def predictor_names(self) -> tuple[str, ...]:
-        """The columns of a linear predictor that has several."""
-        return self.description.cutpoint_names
-
-    @property
-    @abstractmethod
-    def reading(self) -> str:
-        """A sentence or two on what the signs of the coefficients mean."""
-
-    @property
-    @abstractmethod
-    def sections(self) -> dict[str, slice]:
-        """The parameters under each heading of the summary, in order."""
-
-    @property
-    @abstractmethod
-    def terms(self) -> tuple[TermParameters, ...]: ...
+        """The columns of the linear predictor, if it has one for each cutpoint or level."""
+        return self.family.predictor_names(self.description.labels)
 
     @cached_property
-    def terms_by_name(self) -> dict[str, TermParameters]:
-        """Each term by its label and, if that is free, with `country` for `C(country, Sum)`."""
-        plain = {t.label.replace(t.term.label, t.term.plain_name): t for t in self.terms}
-        return plain | {term.label: term for term in self.terms}
+    def n_crossed(self) -> int:
+        """The fitted rows for which non-parallel curves cross."""
+        return count_crossed(self.family, self.params, self.sample.rows)
 
-    def interactions_of(self, term: TermParameters) -> list[TermParameters]:
-        """The terms that contain a term, on the same side of the model."""
-        return [t for t in self.terms if t.in_scale == term.in_scale and t.term.key > term.term.key]
+
+@dataclass(frozen=True, eq=False)
+class Estimate(FittedModel, Maximum):
+    """A model as a method of estimation has fitted it."""
+
+    llf: float
+    n_params: int
+    iterations: int
+    kind: ClassVar[str] = "regression"
+    method: ClassVar[str] = "ml"
 
     @property
     @abstractmethod
-    def llnull(self) -> float:
-        """The log-likelihood without predictors."""
+    def parameters(self) -> ParameterTable: ...
 
     @property
-    def facts(self) -> tuple[tuple[str, str], ...]:
-        """Further lines for the head of the summary."""
-        return ()
+    @abstractmethod
+    def wording(self) -> Wording: ...
 
     @property
-    def notes(self) -> tuple[str, ...]:
-        return self.description.notes
+    @abstractmethod
+    def independent(self) -> "FamilyEstimate":
+        """The fit that takes the rows as independent: itself, unless it has random effects."""
 
+    @abstractmethod
+    def llf_with(self, rows: Rows, moments: Sequence[Moments]) -> float:
+        """The maximum of the same kind of model with other columns for the same rows."""
+
+    @abstractmethod
     def profile(self, indices: Iterable[int], z: float) -> Iterator[tuple[float, float]]:
         """Some parameters' limits, where twice the fall of the profile log-likelihood is z^2."""
-        kind = self.no_likelihood_ratio or f"this kind of fit ({self.title})"
-        raise OrdregError(
-            f"Profile intervals do not apply to {kind}. Use method='wald', or bootstrap()."
-        )
-
-    @property
-    def resampling(self) -> Weighting:
-        """The design whose independent units a bootstrap draws."""
-        return self.sample.weighting
-
-    @property
-    def refits_without_levels(self) -> bool:
-        """Whether `refit` also takes weights that leave some levels without rows."""
-        return False
-
-    def refit(self, weights: Floats) -> Floats:
-        """`params` by this estimate's own method, with new weights for the fitted rows.
-
-        The weights replace the sample's own. They are zero for rows that a resample leaves out,
-        and every level keeps some unless `refits_without_levels`. Raises SeparationError or
-        ConvergenceError as a fit would.
-        """
-        raise OrdregError(f"bootstrap() does not apply to this kind of fit: {self.title}.")
 
     @abstractmethod
-    def llf_without(self, dropped: Bools) -> float:
-        """The maximum with the parameters of some whole terms held at zero."""
+    def refitter(self) -> Callable[[Floats], Floats]:
+        """A function from new weights for the fitted rows to `params`, by this estimate's method.
+
+        The weights replace the sample's own. They are zero for rows that a resample leaves out,
+        and every level keeps some unless `can_lose_levels`. It raises SeparationError or
+        ConvergenceError as a fit would.
+        """
+
+    @abstractmethod
+    def subspace(self, smaller: "Estimate") -> Floats | None:
+        """As `Family.subspace`, for a model of the same rows."""
+
+    @property
+    def can_lose_levels(self) -> bool:
+        return False
+
+    @property
+    def resampling(self) -> SamplingDesign:
+        """The design whose independent units a bootstrap draws."""
+        return self.sample.design
+
+    @property
+    def groups(self) -> Ints | None:
+        """Each row's group, if there is a random intercept."""
+        return None
 
     def boundary(self, smaller: "Estimate") -> int | None:
         """The place of a standard deviation that a nested model holds at zero, if there is one."""
         return None
 
-    @abstractmethod
-    def subspace(self, smaller: "Estimate") -> Floats | None:
-        """Directions (m, d) in the first m parameters that make up a model nested in this one.
+    @property
+    def names(self) -> Sequence[str]:
+        return self.parameters.names
 
-        Parameters past the first m are free in both. Returns None if `smaller` is not nested.
-        """
+    @property
+    def std_errors(self) -> Floats:
+        return self.parameters.std_errors
+
+    @property
+    def nobs(self) -> int:
+        return self.description.nobs
+
+    @property
+    def label(self) -> str:
+        return self.description.specification.formula.text
+
+    @property
+    def variant(self) -> str:
+        return self.wording.variant
+
+    @property
+    def no_likelihood_ratio(self) -> str:
+        """What makes likelihood-ratio tests invalid, such as "clusters"; or an empty string."""
+        return self.description.variance.reason
+
+    @property
+    def no_aic(self) -> str:
+        variance = self.description.variance
+        return "" if variance.has_likelihood else variance.reason
+
+    @property
+    def df_model(self) -> int:
+        return sum(term.df for term in self.parameters.terms)
+
+    @cached_property
+    def llnull(self) -> float:
+        """The log-likelihood without predictors."""
+        return self.llf_with(*self.sample.without_columns()) if self.df_model else self.llf
+
+    @cached_property
+    def cautions(self) -> tuple[str, ...]:
+        """What the fit warns of."""
+        return (crossing_note(self.n_crossed),) if self.n_crossed else ()
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.description.notes, *self.cautions)
+
+    def difference_in_data(self, other: "Estimate") -> str:
+        return self.sample.difference_from(other.sample)
+
+    def test_of(self, smaller: "Estimate") -> NestedTest:
+        obstacle = self._obstacle(smaller)
+        subspace = None if obstacle else self.subspace(smaller)
+        if subspace is None:
+            return NestedTest.none(obstacle or "not nested")
+        df, reason = self.n_params - smaller.n_params, self.no_likelihood_ratio
+        sigma, name = self.boundary(smaller), name_of_test(bool(reason), reason)
+        statistic = max(2 * (self.llf - smaller.llf), 0.0)
+        if reason:
+            restrictions = restrictions_to(self.parameters, np.arange(len(subspace)), subspace)
+            # Near zero it is the variance that is normal, and its z is half the deviation's.
+            values = 0.0 if sigma is None else restrictions[:, sigma] * self.params[sigma] / 2
+            statistic = wald_statistic(self.parameters, restrictions, values)[0]
+        if sigma is not None:
+            pvalue = mixture_pvalue(statistic, df, None)
+            return NestedTest(statistic, df, pvalue, f"{name}, boundary-corrected")
+        return NestedTest(
+            statistic, df, wald_pvalue(self.description.variance, statistic, df), name
+        )
+
+    def _obstacle(self, smaller: "Estimate") -> str:
+        """What rules out a test whatever the two fits' columns are; or an empty string."""
+        both_ordered = smaller.family.is_ordered and self.family.is_ordered
+        if both_ordered and not np.array_equal(smaller.sample.y, self.sample.y):
+            return "levels in another order"
+        if smaller.method != self.method:
+            return "different methods"
+        # A Wald test uses the larger fit's covariance, which would not allow for it.
+        if smaller.no_likelihood_ratio and not self.no_likelihood_ratio:
+            return f"only the smaller fit has {smaller.no_likelihood_ratio}"
+        return ""
+
+
+def count_crossed(model: ResponseModel, params: Floats, rows: Rows) -> int:
+    """The rows for which non-parallel curves cross."""
+    if not rows.w.width:
+        return 0
+    parts = chunks(len(rows), rows.stored_width + model.n_levels)
+    return sum(model.crossed(params, rows.take(part)) for part in parts)
+
+
+def crossing_note(count: int) -> str:
+    rows = "1 row, whose" if count == 1 else f"{count:,} rows, whose"
+    return (
+        f"The non-parallel curves cross for {rows} cumulative probabilities are sorted so that no "
+        "probability is negative."
+    )

@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ordreg.core.objective import Penalized
 from ordreg.data.formulas.transforms import MAX_COLUMNS
 from ordreg.errors import ConvergenceError, DataError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Conditioner, Moments
 from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Problem
-from ordreg.regression.solving.ridge import maximize_with_ridge
+from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import fit_rows
 
 
@@ -25,10 +25,6 @@ class ArrayFit(NamedTuple):
     slopes: Floats
     thresholds: Floats
     iterations: int
-
-
-class _Unpenalized(Problem):
-    remedy = "Set alpha above 0, which keeps it finite; or merge"
 
 
 def as_matrix(x: Any) -> Matrix:
@@ -58,7 +54,8 @@ def fit_arrays(
     rows = Rows.parallel(x.select(keep))
     coordinates = _coordinates(rows, y, link, moments.select(keep).conditioner())
     kept_names = [name for name, kept in zip(names, keep, strict=True) if kept]
-    solution = fit_rows(coordinates, rows, y, weights, names=kept_names, kind=_Unpenalized)
+    remedy = "Set alpha above 0, which keeps it finite."
+    solution = fit_rows(coordinates, rows, y, weights, names=kept_names, remedy=remedy)
     slopes = np.zeros(x.width)
     slopes[keep], thresholds = np.split(solution.params, [rows.x.width])
     return ArrayFit(slopes, thresholds, solution.iterations)
@@ -73,8 +70,9 @@ def _with_ridge(rows: Rows, y: Ints, weights: Floats | None, link: Link, alpha: 
         scale[x.is_sparse] = np.sqrt(x.sparse.power(2).mean(axis=0))
     scale = np.hypot(scale, np.sqrt(alpha / len(y)))
     coordinates = _coordinates(rows, y, link, Conditioner(center, scale, None, x.is_sparse))
-    problem = Problem.of(coordinates, rows, y, weights)
-    optimum = maximize_with_ridge(problem, np.diag(alpha / scale**2))
+    likelihood = Likelihood.of(coordinates, rows, y, weights)
+    penalized = Penalized(likelihood, alpha / scale**2)
+    optimum = penalized.maximize(likelihood.marginal_start(), likelihood.tolerance, 200)
     if not optimum.converged:
         raise ConvergenceError("The fit did not converge. Raise alpha, or scale the columns.")
     slopes, thresholds = np.split(coordinates.natural(optimum.point), [x.width])

@@ -48,20 +48,6 @@ class Options:
                 value = list(value)
             object.__setattr__(self, name, copy.deepcopy(value))
 
-    @property
-    def not_a_likelihood(self) -> str:
-        """Why the objective is only a pseudo-likelihood, without AIC or BIC; or an empty string."""
-        if self.sampling_weights is not None:
-            return "sampling weights"
-        return "" if self.cluster is None else "clusters"
-
-    @property
-    def sandwich_reason(self) -> str:
-        """Why the covariance is a sandwich and likelihood ratios fail; or an empty string."""
-        if self.not_a_likelihood:
-            return self.not_a_likelihood
-        return "strata" if self.strata is not None else "robust errors" if self.robust else ""
-
 
 @dataclass(frozen=True, eq=False)
 class Specification:

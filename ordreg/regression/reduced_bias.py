@@ -1,70 +1,74 @@
 """Fit a cumulative-link model to a sample with reduced bias."""
 
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import ClassVar
-
-import numpy as np
 
 from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.links import Link
-from ordreg.regression.maximum_likelihood import (
-    CumulativeEstimate,
-    cumulative_model,
-    sample_coordinates,
-)
-from ordreg.regression.sample import Sample
-from ordreg.regression.solving.firth import solve_reduced_bias
-from ordreg.regression.solving.likelihood import Problem
+from ordreg.regression.families.base import Shape, Wording
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.cumulative.firth import solve_reduced_bias
+from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family, sample_likelihood
+from ordreg.regression.sample import Description, Sample
 
 MAX_LEVELS = 100
 
 
 @dataclass(frozen=True, eq=False)
-class FirthEstimate(CumulativeEstimate):
+class FirthEstimate(FamilyEstimate[Cumulative]):
     """`llf` is the ordinary log-likelihood at these estimates, a little below its maximum."""
 
     method: ClassVar[str] = "firth"
 
-    @property
-    def title(self) -> str:
-        return f"{super().title} with reduced bias"
-
-    @property
-    def facts(self) -> tuple[tuple[str, str], ...]:
-        return (("Method", "Firth's adjustment, with errors from the expected information"),)
-
-    @property
-    def variant(self) -> str:
-        return f"{super().variant}, firth"
+    @cached_property
+    def wording(self) -> Wording:
+        plain = self.family.wording(self.description.labels)
+        return plain._replace(
+            title=f"{plain.title} with reduced bias",
+            variant=f"{plain.variant}, firth",
+            facts=(("Method", "Firth's adjustment, with errors from the expected information"),),
+        )
 
     @property
     def no_likelihood_ratio(self) -> str:
         return "reduced-bias estimates"
 
-    def refit(self, weights: Floats) -> Floats:
-        kept, sample = np.flatnonzero(weights), self.sample
-        problem = Problem.of(
-            self.solution.coordinates, sample.rows.take(kept), sample.y[kept], weights[kept]
-        )
-        return solve_reduced_bias(problem, self.solution.point).params
+    @property
+    def can_lose_levels(self) -> bool:
+        return False
 
-
-def fit_firth(sample: Sample, link: Link, thresholds: str) -> FirthEstimate:
-    description = sample.description
-    model = cumulative_model(description, link, thresholds)
-    if reason := description.options.sandwich_reason:
+    def profile(self, indices: Iterable[int], z: float) -> Iterator[tuple[float, float]]:
         raise OrdregError(
+            "Profile intervals do not apply to reduced-bias estimates. Use method='wald', or "
+            "bootstrap()."
+        )
+
+    def refitter(self) -> Callable[[Floats], Floats]:
+        likelihood, start = self.likelihood(), self.solution.point
+        return lambda weights: solve_reduced_bias(likelihood.reweighted(weights), start).params
+
+
+def firth_obstacle(description: Description) -> OrdregError | None:
+    """The error that says why reduced bias does not apply to these data, if it does not."""
+    if reason := description.variance.reason:
+        return OrdregError(
             f"method='firth' does not combine with {reason}: its adjustment assumes independent "
             "rows from the model, and under separation a sandwich shrinks toward zero."
         )
-    if model.n_z:
-        raise OrdregError("method='firth' does not combine with scale=; it would not stay finite.")
-    if model.n_levels > MAX_LEVELS:
-        raise DataError(
+    if description.shape.z:
+        return OrdregError("method='firth' does not combine with scale=; it would not stay finite.")
+    if len(description.levels) > MAX_LEVELS:
+        return DataError(
             f"method='firth' takes at most {MAX_LEVELS} levels, and the response has "
-            f"{model.n_levels:,}. Merge levels with levels=, or round the response."
+            f"{len(description.levels):,}. Merge levels with levels=, or round the response."
         )
-    coordinates = sample_coordinates(sample, model)
-    problem = Problem.of(coordinates, sample.rows, sample.y, sample.weighting.weights)
-    return FirthEstimate.of(sample, solve_reduced_bias(problem))
+    return None
+
+
+def fit_firth(sample: Sample, make_family: Callable[[Shape], Cumulative]) -> FirthEstimate:
+    family = checked_family(make_family, sample.description)
+    if obstacle := firth_obstacle(sample.description):
+        raise obstacle
+    return FirthEstimate.of(sample, solve_reduced_bias(sample_likelihood(sample, family)))

@@ -25,12 +25,14 @@ from ordreg.data.frames import Frame, read_frame
 from ordreg.data.response import nominal_response, ordered_response
 from ordreg.data.scores import Scores
 from ordreg.errors import DataError, OrdregError, listing, plural, warn
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.arrays import Floats, Ints, same_partition, sum_at
 from ordreg.numerics.conditioning import Moments
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.base import Shape
+from ordreg.regression.families.response_model import Labels
 from ordreg.regression.options import Options, Specification
-from ordreg.sampling.reading import build_weighting, read_groups, read_weights
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign, VarianceMethod
+from ordreg.sampling.reading import read_design, read_groups, read_weights
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +45,7 @@ class Description:
     declared_levels: tuple[Hashable, ...]  # with those that have no rows
     counts: Floats  # observations at each level, frequency weights included
     n_rows: int
-    n_clusters: int | None
-    n_strata: int | None
+    variance: VarianceMethod
     notes: tuple[str, ...]  # on rows, levels and columns that were dropped
     ordered: bool = True  # False where the order of the levels means nothing
 
@@ -63,11 +64,6 @@ class Description:
     @property
     def nobs(self) -> int:
         return round(self.counts.sum())
-
-    @property
-    def design_df(self) -> int:
-        """Units less strata: the highest rank that a sandwich covariance can have."""
-        return (self.n_clusters or self.nobs) - (self.n_strata or 1)
 
     @cached_property
     def numeric_levels(self) -> bool:
@@ -97,6 +93,26 @@ class Description:
     def cutpoint_names(self) -> tuple[str, ...]:
         return tuple(map("|".join, zip(self.level_names, self.level_names[1:], strict=False)))
 
+    @property
+    def shape(self) -> Shape:
+        x, w, z = self.predictors.x, self.predictors.w, self.predictors.z
+        return Shape(len(self.levels), len(x.names), len(w.names), len(z.names))
+
+    @cached_property
+    def labels(self) -> Labels:
+        """The names from which a family words its parameters and its summary."""
+        spec, predictors = self.specification, self.predictors
+        return Labels(
+            self.response,
+            self.level_names,
+            self.cutpoint_names,
+            predictors.x.names,
+            predictors.w.names,
+            predictors.z.names,
+            " + ".join(term.label for term in spec.nonparallel),
+            " + ".join(term.label for term in spec.scale),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Sample:
@@ -105,7 +121,7 @@ class Sample:
     description: Description
     y: Ints  # levels, from 0
     rows: Rows
-    weighting: Weighting
+    design: SamplingDesign
     columns: Mapping[str, Column]  # the predictors' variables, and the offset
     group: Column | None  # of the random intercept
     moments: tuple[Moments, Moments, Moments]  # of x, w and z
@@ -119,8 +135,24 @@ class Sample:
     @property
     def marginal_llf(self) -> float:
         """The log-likelihood of giving every row the levels' proportions."""
-        totals = np.bincount(self.y, self.weighting.weights)
+        totals = np.bincount(self.y, self.design.weights)
         return float(totals @ np.log(totals / totals.sum()))
+
+    def without_columns(self) -> tuple[Rows, list[Moments]]:
+        """The rows and moments of the model without predictors, which keeps the offset."""
+        rows = Rows.without_columns(len(self.y), self.rows.offset)
+        return rows, list(map(Moments.of, rows.matrices))
+
+    def difference_from(self, other: "Sample") -> str:
+        """How two samples' rows, responses or weights differ; or an empty string."""
+        if len(self.y) != len(other.y):
+            return f"use different rows ({len(self.y):,} and {len(other.y):,})"
+        if not self.index.equals(other.index):
+            return "use different rows"
+        if not same_partition(self.y, other.y):  # whatever the levels' order or names
+            return "have different responses or levels"
+        a, b = (np.ones(1) if s.design.weights is None else s.design.weights for s in (self, other))
+        return "" if np.allclose(a, b, rtol=1e-10, atol=0) else "have different weights"
 
     def as_new_rows(self) -> NewRows:
         return NewRows(self.rows, self.index, None)
@@ -165,7 +197,7 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         )
     notes += check_levels(response.name, response.labels, response.counts())
     declared, response = response.labels, response.without_unused()
-    weighting = build_weighting(len(index), roles, options.robust)
+    design = read_design(len(index), roles, options.robust)
     learned = learn_predictors(
         columns,
         len(index),
@@ -174,17 +206,16 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         spec.nonparallel,
         spec.scale,
         options.offset,
-        weighting.frequency,
+        design.frequency,
     )
     description = Description(
         spec,
         learned.predictors,
         response.labels,
         declared,
-        sum_at(response.values, weighting.frequency),
+        sum_at(response.values, design.frequency),
         len(index),
-        weighting.n_clusters,
-        None if weighting.strata is None else int(weighting.strata.max()) + 1,
+        design.variance,
         (*notes, *learned.notes),
         ordered or response.kind == "ordered",
     )
@@ -193,7 +224,7 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         description,
         response.values,
         learned.rows,
-        weighting,
+        design,
         learned.columns,
         group,
         learned.moments,
@@ -288,9 +319,8 @@ def missing_note(n_dropped: int, by_column: Mapping[str, Any]) -> str:
     worst = sorted(
         (name for name in by_column if by_column[name]), key=by_column.__getitem__, reverse=True
     )
-    detail = ", ".join(
-        [f"{name}: {by_column[name]:,}" for name in worst[:6]] + ["..."] * (len(worst) > 6)
-    )
+    shown = [f"{name}: {by_column[name]:,}" for name in worst[:6]]
+    detail = ", ".join([*shown, "..."] if len(worst) > 6 else shown)
     return f"Dropped {plural(n_dropped, 'row')} with missing values ({detail})."
 
 

@@ -127,7 +127,7 @@ class Html(Renderer):
             if len(row) < len(table.header):
                 span = f'colspan="{len(table.header)}" style="text-align:left"'
                 return f"<tr><td {span}><em>{self.escape(row[0])}</em></td></tr>"
-            rule = ";border-bottom:1px solid" * (tag == "th")
+            rule = ";border-bottom:1px solid" if tag == "th" else ""
             cells = (
                 f'<{tag} style="padding:.15em .6em;vertical-align:top;text-align:'
                 f'{"left" if i < table.labels else "right"}{rule}">{self.escape(text)}</{tag}>'

@@ -10,7 +10,7 @@ from ordreg.data.frames import Frame
 from ordreg.data.text import finite_numbers, refuse_case_twins, refuse_missing_marks
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics.arrays import Floats
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
 
 
 def read_weights(column: Column, *, counts: bool) -> Floats:
@@ -54,7 +54,7 @@ def read_groups(frame: Frame, name: str) -> Column:
     return column.labelled()
 
 
-def build_weighting(n_rows: int, roles: Mapping[str, Column], robust: bool) -> Weighting:
+def read_design(n_rows: int, roles: Mapping[str, Column], robust: bool) -> SamplingDesign:
     """From the complete rows of the columns given as `freq_weights`, `cluster` and so on."""
     frequency = roles["freq_weights"].values if "freq_weights" in roles else None
     sampling = roles["sampling_weights"].values if "sampling_weights" in roles else None
@@ -67,11 +67,11 @@ def build_weighting(n_rows: int, roles: Mapping[str, Column], robust: bool) -> W
     if codes is not None and strata is not None:
         # Surveys number their clusters afresh in each stratum.
         codes = pd.factorize(codes * len(strata.labels) + strata.values)[0]
-    weighting = Weighting(
+    design = SamplingDesign(
         n_rows, frequency, sampling, codes, None if strata is None else strata.values, robust
     )
     if strata is not None:
-        lonely = np.flatnonzero(np.bincount(*weighting.units()) < 2)
+        lonely = np.flatnonzero(np.bincount(*design.units()) < 2)
         if lonely.size:
             raise DataError(
                 f"In {strata.name!r}, the strata {listing(strata.labels[i] for i in lonely)} have "
@@ -80,4 +80,4 @@ def build_weighting(n_rows: int, roles: Mapping[str, Column], robust: bool) -> W
             )
     elif cluster is not None and len(cluster.labels) < 2:
         raise DataError(f"{cluster.name!r} has only one cluster; standard errors need several.")
-    return weighting
+    return design

@@ -1,18 +1,13 @@
 """Bootstrap resamples that follow the sampling design, as weights for the rows."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints
-from ordreg.regression.families.base import Rows
-from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Problem
-from ordreg.regression.solving.solve import solve
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
 
 
 def random_generator(seed: Any) -> np.random.Generator:
@@ -25,21 +20,21 @@ def random_generator(seed: Any) -> np.random.Generator:
         ) from error
 
 
-def resampled_weights(weighting: Weighting, rng: np.random.Generator) -> Iterator[Floats]:
+def resampled_weights(design: SamplingDesign, rng: np.random.Generator) -> Iterator[Floats]:
     """Endless resamples of the independent units, drawn within strata.
 
     A plain resample of G units understates the variance by (G - 1) / G, which is a half for the
     two clusters a stratum of many surveys. So with strata, G - 1 are drawn and weighted up.
     """
-    strata, repeats = weighting.units()
+    strata, repeats = design.units()
     sizes = np.bincount(strata, repeats).astype(np.int64)
-    draws = sizes - (weighting.strata is not None)
-    each = weighting.sampling if weighting.cluster is None else weighting.weights
+    draws = sizes - (design.strata is not None)
+    each = design.sampling_weights if design.cluster is None else design.weights
     factor = (sizes / draws)[strata]
     for counts in _counts(strata, repeats, draws, rng):
         weights = counts * factor
-        if weighting.cluster is not None:
-            weights = weights[weighting.cluster]
+        if design.cluster is not None:
+            weights = weights[design.cluster]
         yield weights if each is None else weights * each
 
 
@@ -57,28 +52,3 @@ def _counts(strata: Ints, repeats: Floats, draws: Ints, rng: np.random.Generator
         counts = np.empty(len(strata), dtype=np.int64)
         counts[order] = np.concatenate(list(map(rng.multinomial, draws, shares)))
         yield counts
-
-
-def refit_rows(
-    coordinates: Coordinates,
-    start: Floats,
-    rows: Rows,
-    y: Ints,
-    weights: Floats,
-    kind: type[Problem] = Problem,
-) -> Floats:
-    """The natural parameters at the maximum under new weights, climbing from the point `start`.
-
-    With flexible thresholds and no non-parallel terms, a level may be left without rows. At the
-    maximum its two thresholds then meet, or its one is infinite.
-    """
-    kept = np.flatnonzero(weights > 0)
-    rows, y, weights = rows.take(kept), y[kept], weights[kept]
-    present = np.bincount(y, minlength=coordinates.model.n_levels) > 0
-    if present.all():
-        return solve(kind.of(coordinates, rows, y, weights), start).params
-    m, rank = coordinates.layout.tau.start, present.cumsum()
-    smaller = replace(coordinates, model=replace(coordinates.model, n_levels=int(rank[-1])))
-    start = np.append(start[:m], start[m + np.flatnonzero(present)[:-1]])
-    params = solve(kind.of(smaller, rows, rank[y] - 1, weights), start).params
-    return np.append(params[:m], np.concatenate([[-np.inf], params[m:], [np.inf]])[rank[:-1]])

@@ -1,83 +1,45 @@
-"""Weights, clusters and strata, and the sandwich covariance that they call for."""
+"""The sandwich covariance that weights, clusters and strata call for."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
+from ordreg.numerics.arrays import Floats, chunks, sum_at
 from ordreg.numerics.covariance import BandedCovariance, Covariance
 from ordreg.numerics.matrix import Matrix
+from ordreg.sampling.design import SamplingDesign
 
 Scores = Callable[[slice], Matrix]
 """The unweighted gradient of each row's log-likelihood, for a stretch of rows."""
 
 
-@dataclass(frozen=True, eq=False)
-class Weighting:
-    """How the rows were sampled. Clusters are numbered across strata, both from 0 without gaps."""
-
-    n_rows: int
-    frequency: Floats | None = None
-    sampling: Floats | None = None  # scaled so that the mean over observations is 1
-    cluster: Ints | None = None
-    strata: Ints | None = None
-    robust: bool = False
-
-    @cached_property
-    def weights(self) -> Floats | None:
-        """Each row's weight in the likelihood. They sum to `nobs`."""
-        if self.frequency is None or self.sampling is None:
-            return self.sampling if self.frequency is None else self.frequency
-        return self.frequency * self.sampling
-
-    @property
-    def nobs(self) -> int:
-        return self.n_rows if self.frequency is None else round(self.frequency.sum())
-
-    @property
-    def n_clusters(self) -> int | None:
-        return None if self.cluster is None else int(self.cluster.max()) + 1
-
-    @property
-    def uses_sandwich(self) -> bool:
-        """If so, likelihood-ratio tests do not hold either."""
-        return self.robust or any(x is not None for x in (self.sampling, self.cluster, self.strata))
-
-    def units(self) -> tuple[Ints, Floats]:
-        """The stratum of each independent unit (a cluster, or else a row), and its repeats."""
-        strata = np.zeros(self.n_rows, dtype=np.intp) if self.strata is None else self.strata
-        if self.cluster is None:
-            return strata, np.ones(self.n_rows) if self.frequency is None else self.frequency
-        of_cluster = np.zeros(self.n_clusters or 0, dtype=np.intp)
-        of_cluster[self.cluster] = strata
-        return of_cluster, np.ones(len(of_cluster))
-
-
-def sandwich(bread: Covariance, scores: Scores, weighting: Weighting) -> Covariance:
+def sandwich(bread: Covariance, scores: Scores, design: SamplingDesign) -> Covariance:
     """V M V, where V is `bread` and M the covariance of the total score under the design.
 
     M sums G / (G - 1) times the centred cross-products of the G units' scores in each stratum.
+    Without a design to allow for, it is V itself.
     """
+    if not design.variance.is_design_based:
+        return bread
     if isinstance(bread, BandedCovariance):
-        return replace(bread, meat=_BandedMeat.of(bread, scores, weighting))
-    sizes = sum_at(*weighting.units())
-    return from_unit_sums(bread, *unit_sums(bread, scores, weighting, sizes), sizes)
+        return replace(bread, meat=_BandedMeat.of(bread, scores, design))
+    sizes = sum_at(*design.units())
+    return from_unit_sums(bread, *unit_sums(bread, scores, design, sizes), sizes)
 
 
 def unit_sums(
-    bread: Covariance, scores: Scores, weighting: Weighting, sizes: Floats
+    bread: Covariance, scores: Scores, design: SamplingDesign, sizes: Floats
 ) -> tuple[Floats, Floats]:
     """Cross-products of the units' whitened scores, and their totals by stratum.
 
     `sizes` counts each stratum's units in all the data. The sums of different units add up.
     """
-    strata, repeats = weighting.units()
+    strata, repeats = design.units()
     factor = sizes / (sizes - 1)
     rank = bread.root.shape[1]
     meat, totals = np.zeros((rank, rank)), np.zeros((len(sizes), rank))
-    for units, part in _unit_scores(scores, weighting, len(bread.root)):
+    for units, part in _unit_scores(scores, design, len(bread.root)):
         # Whitening first keeps the cross-products accurate whatever the columns' units.
         white = Matrix.from_array(part.dot(bread.root))
         meat += white.gram(repeats[units] * factor[strata[units]])
@@ -103,19 +65,17 @@ def with_meat(bread: Covariance, meat: Floats) -> Covariance:
 
 
 def _unit_scores(
-    scores: Scores, weighting: Weighting, width: int
+    scores: Scores, design: SamplingDesign, width: int
 ) -> Iterator[tuple[slice, Matrix]]:
     """Weighted scores of one copy of each unit, a stretch of units at a time."""
-    cluster, count = weighting.cluster, weighting.n_clusters or 0
+    cluster, count = design.cluster, design.n_clusters or 0
     if cluster is None:
-        for rows in chunks(weighting.n_rows, width):
-            yield rows, _weighted(scores, rows, weighting.sampling)
+        for rows in chunks(design.n_rows, width):
+            yield rows, _weighted(scores, rows, design.sampling_weights)
         return
     totals = np.zeros((count, width))
-    for rows in chunks(weighting.n_rows, width, max(2**19, count * width // 4)):
-        totals += (
-            _weighted(scores, rows, weighting.weights).group_sums(cluster[rows], count).toarray()
-        )
+    for rows in chunks(design.n_rows, width, max(2**19, count * width // 4)):
+        totals += _weighted(scores, rows, design.weights).group_sums(cluster[rows], count).toarray()
     for units in chunks(count, width):
         yield units, Matrix.from_array(totals[units])
 
@@ -134,14 +94,14 @@ class _BandedMeat:
     totals: Matrix  # (strata, m + k): each stratum's total over the root of G - 1
 
     @classmethod
-    def of(cls, bread: BandedCovariance, scores: Scores, weighting: Weighting) -> "_BandedMeat":
+    def of(cls, bread: BandedCovariance, scores: Scores, design: SamplingDesign) -> "_BandedMeat":
         size, m = bread.root.shape
-        strata, repeats = weighting.units()
+        strata, repeats = design.units()
         sizes = sum_at(strata, repeats)
-        weights = weighting.sampling if weighting.cluster is None else weighting.weights
+        weights = design.sampling_weights if design.cluster is None else design.weights
         units = _weighted(scores, slice(None), weights)
-        if weighting.cluster is not None:
-            units = units.group_sums(weighting.cluster, len(strata))
+        if design.cluster is not None:
+            units = units.group_sums(design.cluster, len(strata))
         white, cuts = units.dot(bread.root), units.select(np.arange(size) >= m)
         both = Matrix.side_by_side([Matrix.from_array(white), cuts])
         factor = repeats * (sizes / (sizes - 1))[strata]
@@ -149,7 +109,7 @@ class _BandedMeat:
             strata, len(sizes)
         )
         dense = both.transpose_dot(white * factor[:, None]).T
-        if weighting.cluster is not None:
+        if design.cluster is not None:
             return cls(dense, cuts.times_rows(factor), cuts, totals)
         # A row touches two thresholds, so this product is tridiagonal and smaller than its factors.
         product = (cuts.times_rows(factor).tosparse().T @ cuts.tosparse()).tocsr()

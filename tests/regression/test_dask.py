@@ -17,7 +17,7 @@ from ordreg import DataError, OrdregError, OrdregWarning, SeparationError
 from ordreg.data.distributed import tallies
 from ordreg.numerics.sketch import Sketch
 from ordreg.regression.distributed import census
-from ordreg.regression.distributed import fit as partitioned
+from ordreg.regression.distributed.fit import PartitionedBlocks
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -84,7 +84,8 @@ def check(formula, frame=DATA, lazy=None, **options):
     assert our_warnings == their_warnings
     assert type(ours) is type(theirs), (ours, theirs)
     if isinstance(theirs, OrdregError):
-        assert str(ours) == str(theirs)
+        firth = "Fit with method='firth', which stays finite. Or merge"  # not for Dask frames
+        assert str(ours) == str(theirs).replace(firth, "Merge")
     else:
         assert_same(ours, theirs)
     return ours
@@ -247,7 +248,7 @@ def test_start_from_a_sample_saves_passes(monkeypatch):
     frame = simulate(20_000)
     lazy = split(frame, [0, 3, 9000, 20_000])
     cold = ordreg.fit("y ~ x + g", lazy, freq_weights="f")
-    monkeypatch.setattr(partitioned, "_START_ROWS", 2000)
+    monkeypatch.setattr(PartitionedBlocks, "least_subsample", 2000)
     warm = fits("y ~ x + g", frame, lazy, freq_weights="f")
     assert warm._estimate.iterations < cold._estimate.iterations
 
@@ -274,7 +275,7 @@ def test_refusals():
     with pytest.raises(DataError, match="Dask DataFrame"):
         ordreg.fit("y ~ x", lazy["x"])
     with pytest.raises(DataError, match="needs the rows in memory"):
-        ordreg.multinomial("y ~ x", lazy)
+        ordreg.correlations(lazy)
     with pytest.raises(DataError, match="to_dask_array"):
         ordreg.scan("y ~ x", DATA, lazy)
     with pytest.raises(DataError, match="covariates in memory"):
@@ -342,3 +343,12 @@ def test_metrics_on_new_rows_have_the_same_null_model(options):
     lazy = ordreg.fit("y ~ u + g", dd.from_pandas(DATA, npartitions=2), **options)
     expected = ordreg.fit("y ~ u + g", DATA, **options).metrics()
     assert_allclose(lazy.metrics(DATA), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("options", [{}, {"sampling_weights": "w", "cluster": "site"}])
+def test_the_multinomial_family(options):
+    ours, theirs = (
+        ordreg.multinomial("g ~ x + u", data, **options) for data in (split(DATA), DATA)
+    )
+    pd.testing.assert_frame_equal(ours.tidy(), theirs.tidy(), rtol=1e-7)
+    assert (ours.llf, ours.llnull) == pytest.approx((theirs.llf, theirs.llnull), rel=1e-10)

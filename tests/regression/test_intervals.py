@@ -172,7 +172,7 @@ def test_clusters_are_drawn_whole_and_within_strata(data):
 def test_levels_that_a_resample_lacks_get_tied_or_infinite_thresholds():
     m = ordreg.fit("response ~ temp", WINE)
     present = ~WINE["response"].isin([m.levels[0], m.levels[5]])
-    params = m._estimate.refit(1.0 * present.to_numpy())
+    params = m._estimate.refitter()(1.0 * present.to_numpy())
     smaller = ordreg.fit("response ~ temp", WINE[present]).params.to_numpy()
     np.testing.assert_allclose(params, np.insert(smaller, [1, 5], [-np.inf, smaller[4]]), 1e-6)
     boot = m.bootstrap(50)
@@ -259,7 +259,10 @@ def test_standardized_latent_variable_has_unit_variance():
         (lambda m: m.identify("delta"), "Choose from 'intercept', 'unit', 'standardized'"),
         (lambda _: ordreg.fit(TASTE, WINE, link="cauchit").identify("standardized"), "no variance"),
         (lambda _: ordreg.fit("contact ~ rating", WINE).identify("unit"), "two levels"),
-        (lambda _: ordreg.multinomial("Sat ~ Cont", HOUSING).identify("unit"), "does not apply"),
+        (
+            lambda _: ordreg.multinomial("Sat ~ Cont", HOUSING).identify("unit"),
+            "There is no .* here: it",
+        ),
     ],
 )
 def test_bad_calls_are_refused_in_words(call, message):

@@ -9,8 +9,7 @@ from scipy.optimize import linprog
 from support import finite_differences, reference
 
 import ordreg
-from ordreg.numerics.conditioning import Moments
-from ordreg.regression.families.multinomial_problem import MultinomialProblem, by_level
+from ordreg.regression.solving.likelihood import Likelihood
 
 HOUSING = "Sat ~ Infl + Type + Cont"
 PARTY = "PID ~ age + educ + income"
@@ -106,12 +105,12 @@ def test_derivatives(trips, formula):
     estimate = ordreg.multinomial(formula, trips[:400])._estimate
     sample, family, rng = estimate.sample, estimate.family, np.random.default_rng(0)
     assert (sample.rows.x.sparse is not None) == ("town" in formula)
-    coordinates, rows = by_level(sample.rows.x, Moments.of(sample.rows.x), 3)
-    problem = MultinomialProblem.of(coordinates, rows, sample.y, trips["w"].to_numpy()[:400])
+    coordinates = estimate.solution.coordinates
+    likelihood = Likelihood.of(coordinates, sample.rows, sample.y, trips["w"].to_numpy()[:400])
     point = rng.normal(0, 0.2, coordinates.size)
-    here = problem.evaluate(point)
-    slope = finite_differences(lambda p: problem.evaluate(p).value, point)
-    curvature = finite_differences(lambda p: problem.evaluate(p).gradient, point)
+    here = likelihood.evaluate(point)
+    slope = finite_differences(lambda p: likelihood.evaluate(p).value, point)
+    curvature = finite_differences(lambda p: likelihood.evaluate(p).gradient, point)
     assert_allclose(here.gradient, slope, atol=1e-6)
     assert_allclose(here.information.toarray(), -curvature, atol=1e-6)
     some, y = sample.rows.take(slice(30)), sample.y[:30]

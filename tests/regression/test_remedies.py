@@ -159,7 +159,7 @@ def test_score_test_follows_the_threshold_structure():
 def test_other_kinds_of_fit_are_refused(call):
     with pytest.raises(ordreg.OrdregError, match="maximum-likelihood"):
         getattr(fitted(method="firth"), call)()
-    with pytest.raises(ordreg.OrdregError, match="does not apply"):
+    with pytest.raises(ordreg.OrdregError, match=r"There is no .* here: it"):
         getattr(fitted(FORMULA + " + (1 | id)"), call)()
     with pytest.raises(ordreg.OrdregError, match="has none"):
         getattr(fitted("y ~ 1"), call)()

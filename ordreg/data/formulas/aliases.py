@@ -23,6 +23,7 @@ class Aliases:
     design: Design  # with all of its columns
     moments: Moments  # of those columns in the fitted rows
     kept: Bools
+    in_scale: bool = False
 
     @cached_property
     def relations(self) -> Floats:

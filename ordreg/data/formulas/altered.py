@@ -12,28 +12,27 @@ from ordreg.data.formulas.predictors import Predictors
 from ordreg.data.formulas.terms import Design
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Rows
-from ordreg.regression.families.totals import Motion, Patch
+from ordreg.numerics.rows import Direction, Patch, Rows
 
 Setting = Mapping[str, Column]
 """One value for each of some variables, coded as at the fit."""
 
 
-class Stretch(NamedTuple):
+class RowsWithVariables(NamedTuple):
     """Some rows, with the variables that they were built from."""
 
     rows: Rows
     columns: Mapping[str, Column]
 
 
-class _Part(NamedTuple):
+class _DesignColumns(NamedTuple):
     """Some of a design's columns."""
 
     columns: Ints
     design: Design
 
     @classmethod
-    def of(cls, design: Design, labels: Iterable[str]) -> "_Part":
+    def of(cls, design: Design, labels: Iterable[str]) -> "_DesignColumns":
         """The columns that any of these factors enters."""
         used = design.columns_with(labels)
         return cls(np.flatnonzero(used), design.select(used))
@@ -50,18 +49,18 @@ def factors_using(design: Design, names: Iterable[str]) -> list[Factor]:
 class Setter:
     """Holds some variables at given values, and rebuilds just the columns that they enter."""
 
-    parts: tuple[_Part, ...]  # of x, w and z
+    parts: tuple[_DesignColumns, ...]  # of x, w and z
     offset: str | None
 
     @classmethod
     def of(cls, predictors: Predictors, names: Sequence[str]) -> "Setter":
         parts = (
-            _Part.of(design, [factor.label for factor in factors_using(design, names)])
+            _DesignColumns.of(design, [factor.label for factor in factors_using(design, names)])
             for design in (predictors.x, predictors.w, predictors.z)
         )
         return cls(tuple(parts), predictors.offset)
 
-    def __call__(self, stretch: Stretch, setting: Setting) -> Stretch:
+    def __call__(self, stretch: RowsWithVariables, setting: Setting) -> RowsWithVariables:
         rows, n = stretch.rows, len(stretch.rows)
         held = {name: replace(one, values=one.values.repeat(n)) for name, one in setting.items()}
         columns = {**stretch.columns, **held}
@@ -70,7 +69,7 @@ class Setter:
             for (at, design), matrix in zip(self.parts, (rows.x, rows.w, rows.z), strict=True)
         )
         offset = None if self.offset is None else columns[self.offset].values
-        return Stretch(Rows(x, w, z, offset), columns)
+        return RowsWithVariables(Rows(x, w, z, offset), columns)
 
 
 class Span(NamedTuple):
@@ -95,14 +94,14 @@ class Mover:
 
     name: str
     span: Span
-    parts: tuple[tuple[tuple[Factor, _Part], ...], ...]  # of x, w and z
+    parts: tuple[tuple[tuple[Factor, _DesignColumns], ...], ...]  # of x, w and z
     is_offset: bool
 
     @classmethod
     def of(cls, predictors: Predictors, column: Column) -> "Mover":
         parts = (
             tuple(
-                (factor, _Part.of(design, [factor.label]))
+                (factor, _DesignColumns.of(design, [factor.label]))
                 for factor in factors_using(design, [column.name])
                 if factor.levels is None and not factor.is_boolean
             )
@@ -111,17 +110,19 @@ class Mover:
         is_offset = column.name == predictors.offset
         return cls(column.name, Span.of(column.values), tuple(parts), is_offset)
 
-    def __call__(self, stretch: Stretch) -> Motion:
+    def __call__(self, stretch: RowsWithVariables) -> Direction:
         x, w, z = (self._patch(part, stretch) for part in self.parts)
         step = 1e-4 * self.span.unit(stretch.columns[self.name].values)
-        return Motion(x, w, z, float(self.is_offset), step)
+        return Direction(x, w, z, float(self.is_offset), step)
 
     def nudged(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """The rows with the variable a little nearer to the middle of its range."""
         column, middle = columns[self.name], (self.span.low + self.span.high) / 2
         return {**columns, self.name: replace(column, values=0.99 * column.values + 0.01 * middle)}
 
-    def _patch(self, parts: Sequence[tuple[Factor, _Part]], stretch: Stretch) -> Patch:
+    def _patch(
+        self, parts: Sequence[tuple[Factor, _DesignColumns]], stretch: RowsWithVariables
+    ) -> Patch:
         n, columns = len(stretch.rows), stretch.columns
         at, values = [np.empty(0, dtype=int)], [Matrix.empty(n)]
         for factor, part in parts:

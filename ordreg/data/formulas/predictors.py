@@ -28,7 +28,7 @@ from ordreg.errors import DataError, in_formula, listing, plural, warn
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 
 
 class NewRows(NamedTuple):
@@ -224,7 +224,7 @@ class Split:
     ) -> Predictors:
         both = (
             Aliases(self.location, self.of_location, self.in_x | self.in_w),
-            Aliases(self.scale, self.of_scale, self.in_z),
+            Aliases(self.scale, self.of_scale, self.in_z, in_scale=True),
         )
         factors = (*self.location.factors.values(), *self.scale.factors.values())
         plain = {name for factor in factors for name in factor.expression.series.values()}

@@ -6,14 +6,14 @@ Every function gives NaN for a sample in which a variable is constant.
 import numpy as np
 
 from ordreg.latent.correlations.product_moments import table_pearson
-from ordreg.latent.correlations.table_likelihood import marginal_thresholds
 from ordreg.latent.correlations.two_step import TablePairs, solve_each
 from ordreg.latent.correlations.two_step_serial import SerialPairs
+from ordreg.latent.margins import marginal_thresholds
 from ordreg.numerics.arrays import Floats, chunks
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.normal.bivariate import log_cells
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.solve import fit_rows

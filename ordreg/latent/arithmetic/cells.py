@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from ordreg.errors import ConvergenceError, OrdregError, check_fraction
-from ordreg.latent.correlations.table_likelihood import marginal_thresholds
+from ordreg.latent.margins import marginal_thresholds
 from ordreg.latent.tables import FARTHEST_THRESHOLD, MAX_LEVELS, check_increasing
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Information

@@ -6,14 +6,14 @@ from functools import partial
 
 import numpy as np
 
+from ordreg.core.parameters import at_boundary
 from ordreg.errors import ConvergenceError, DataError, OrdregError, listing, warn
-from ordreg.latent.correlations.joint_fit import FLAT, JointFit, JointModel, edge_distances
+from ordreg.latent.correlations.joint_fit import FLAT, JointFit, JointSearch
 from ordreg.latent.correlations.matrix_result import MatrixEstimate
 from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
 from ordreg.latent.correlations.product_moments import standardized
 from ordreg.latent.items import ItemData
 from ordreg.latent.patterns import Patterns
-from ordreg.latent.rho_intervals import at_boundary
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.report.progress import progress
 
@@ -30,15 +30,16 @@ def full_information(items: ItemData) -> MatrixEstimate:
     data, order, log_jacobian = joint_patterns(items)
     names, back = [items.names[j] for j in order], np.argsort(order)
     with _passes(len(data.weights)) as tick:
-        fit = JointModel(data, tick).fit(starting_point(data, pairwise, order))
+        search = JointSearch(data, tick)
+        fit = search.fit(starting_point(data, pairwise, order))
     if not fit.converged:
-        raise _failure(data, fit, names)
+        raise _failure(search, fit, names)
 
-    matrix, covariance = _as_correlations(data, fit, back)
+    matrix, covariance = _as_correlations(search, fit, back)
     upper, cuts = np.triu_indices(data.size, 1), data.means.start
     notes: tuple[str, ...] = ()
     if fit.barrier:
-        tied = _dependent(data, fit)[back]
+        tied = _dependent(search, fit)[back]
         lost = (tied[upper[0]] & tied[upper[1]]) | (covariance.diagonal()[cuts:] > FLAT**2)
         covariance[cuts:][lost] = covariance[:, cuts:][:, lost] = np.nan
         involved = [items.names[j] for j in np.flatnonzero(tied)]
@@ -51,7 +52,7 @@ def full_information(items: ItemData) -> MatrixEstimate:
         matrix,
         se,
         pairwise.nobs,
-        {j: fit.point[part] for j, part in zip(pairwise.cuts, data.ordered, strict=True)},
+        {j: fit.point[part] for j, part in zip(pairwise.cuts, search.model.ordered, strict=True)},
         partial(np.copy, covariance),
         partial(_inner_limits, data, fit, back, at_boundary(matrix, se)),
         fit.llf + log_jacobian,
@@ -73,7 +74,7 @@ def _check_size(items: ItemData) -> None:
 
 
 def joint_patterns(items: ItemData) -> tuple[Patterns, Ints, float]:
-    """The engine's rows; the column of each variable; what standardising takes from the llf."""
+    """The distinct rows; the column of each variable; what standardising takes from the llf."""
     weights, n = items.weights, len(items.weights)
     order = np.argsort([column.is_numeric for column in items.columns], kind="stable")
     ordinal = [column for column in items.columns if not column.is_numeric]
@@ -91,7 +92,7 @@ def starting_point(data: Patterns, pairwise: PairwiseFit, order: Ints) -> Floats
     if least < 1e-3:
         matrix = np.eye(data.size) + (matrix - np.eye(data.size)) * 0.95 / (1 - least)
     means = np.zeros(data.values.shape[1])
-    return np.concatenate([*pairwise.cuts.values(), means, matrix[data.entries]])
+    return np.concatenate([matrix[data.entries], means, *pairwise.cuts.values()])
 
 
 @contextmanager
@@ -107,19 +108,20 @@ def _passes(patterns: int) -> Iterator[Callable[[float], None]]:
         yield tick
 
 
-def _as_correlations(data: Patterns, fit: JointFit, back: Ints) -> tuple[Floats, Floats]:
+def _as_correlations(search: JointSearch, fit: JointFit, back: Ints) -> tuple[Floats, Floats]:
     """The matrix in the user's order; the covariance of the thresholds and its upper triangle."""
-    sigma, (first, second) = data.covariance(fit.point), data.entries
+    data, sigma = search.data, search.matrix(fit.point)
+    first, second = data.entries
     scale = np.sqrt(sigma.diagonal())
     matrix = sigma / np.outer(scale, scale)
     np.fill_diagonal(matrix, 1.0)
     i, j = (back[side] for side in np.triu_indices(data.size, 1))
     # A last column takes the slopes in the ordinal variances, which are fixed.
     place = np.full_like(sigma, len(fit.point), dtype=np.intp)
-    place[first, second] = place[second, first] = data.means.stop + np.arange(len(first))
+    place[first, second] = place[second, first] = np.arange(len(first))
     cuts = data.means.start
     jacobian, pairs = np.zeros((cuts + len(i), len(fit.point) + 1)), cuts + np.arange(len(i))
-    jacobian[range(cuts), range(cuts)] = 1
+    jacobian[:cuts, search.model.threshold_span] = np.eye(cuts)
     jacobian[pairs, place[i, j]] = 1 / (scale[i] * scale[j])
     for k in (i, j):
         jacobian[pairs, place[k, k]] = -matrix[i, j] / (2 * sigma[k, k])
@@ -127,12 +129,12 @@ def _as_correlations(data: Patterns, fit: JointFit, back: Ints) -> tuple[Floats,
     return matrix[np.ix_(back, back)], (covariance + covariance.T) / 2
 
 
-def _dependent(data: Patterns, fit: JointFit) -> Bools:
+def _dependent(search: JointSearch, fit: JointFit) -> Bools:
     """The variables in a combination whose variance has gone to zero, or is on its way there."""
-    vectors = np.linalg.eigh(data.covariance(fit.point))[1]
-    vanishing = np.arange(data.size) == 0
+    vectors = np.linalg.eigh(search.matrix(fit.point))[1]
+    vanishing = np.arange(len(vectors)) == 0
     if fit.converged:
-        vanishing |= edge_distances(data, fit.point, fit.covariance) < 0.5
+        vanishing |= search.edge_distances(fit.point, fit.covariance) < 0.5
     shares = vectors[:, vanishing] ** 2
     tied = shares.sum(axis=1) > 1e-3
     tied[np.argsort(shares[:, 0])[-2:]] = True
@@ -149,11 +151,11 @@ def _boundary_note(names: list[str], gap: float) -> str:
     )
 
 
-def _failure(data: Patterns, fit: JointFit, names: list[str]) -> OrdregError:
-    tied = _dependent(data, fit)
+def _failure(search: JointSearch, fit: JointFit, names: list[str]) -> OrdregError:
+    tied = _dependent(search, fit)
     which = listing((names[j] for j in np.flatnonzero(tied)), 12)
     # Only a density can grow without bound.
-    if not tied[: len(data.levels)].any():
+    if not tied[: search.model.n_ordinal].any():
         return DataError(
             f"One of {which} is a linear function of the rest on the rows that have them all, "
             f"so the joint likelihood has no maximum. Leave one of them out, {_PAIRWISE}."
@@ -170,6 +172,6 @@ def _inner_limits(
     limits = np.full(boundary.shape, np.nan)
     with _passes(len(data.weights)) as tick:
         for i, j in zip(*np.nonzero(np.triu(boundary)), strict=True):
-            limit = JointModel(data, tick).profile_limit(fit, back[i], back[j], drop)
+            limit = JointSearch(data, tick).profile_limit(fit, back[i], back[j], drop)
             limits[i, j] = limits[j, i] = limit
     return limits

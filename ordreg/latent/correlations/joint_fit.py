@@ -7,15 +7,20 @@ instead of jamming against the edge.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
-from ordreg.latent.patterns import Patterns, log_likelihood, plan_patterns
+from ordreg.core.objective import Held, Objective, Secant, WithBarrier
+from ordreg.latent.likelihood import FullInformation
+from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
+from ordreg.latent.patterns import PatternRows, Patterns
+from ordreg.numerics.affine import lowest_eigenvalue
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
-from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, maximize
+from ordreg.numerics.newton import Optimum
 from ordreg.numerics.normal.rectangle import LARGEST_EXACT
+from ordreg.numerics.profile import find_crossing
 
 _PRIMES = np.array([7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093, 8191, 16381, 32749, 65521])
 # Lattice points for a pattern seen once. The errors of different patterns cancel, so these leave
@@ -39,7 +44,7 @@ class JointFit:
 
 
 @dataclass(frozen=True)
-class JointModel:
+class JointSearch:
     """The search, for data whose continuous variables are on unit scales."""
 
     data: Patterns
@@ -48,9 +53,25 @@ class JointModel:
     held: tuple[int, ...] = ()  # parameters that stay at their start
 
     @cached_property
+    def model(self) -> MomentModel:
+        return free_model(self.data)
+
+    @cached_property
     def exact(self) -> bool:
         """Whether no row needs the lattice rule."""
         return bool((self.data.codes >= 0).sum(axis=1).max() <= LARGEST_EXACT)
+
+    @cached_property
+    def _rows(self) -> PatternRows:
+        moments = self.model.group_moments(0, self.data.levels)
+        return PatternRows(self.data, moments, tick=self.tick)
+
+    def matrix(self, point: Floats) -> Floats:
+        return self.model.structure.at(point)[0]
+
+    def _with_matrix(self, point: Floats, matrix: Floats) -> Floats:
+        """The same means and thresholds with another covariance matrix."""
+        return np.concatenate([matrix[self.data.entries], point[self.model.structure.size :]])
 
     def fit(self, start: Floats) -> JointFit:
         """Climb from a positive definite `start`."""
@@ -72,11 +93,12 @@ class JointModel:
 
     def value(self, point: Floats) -> float:
         """The log-likelihood, by the finest lattice."""
-        points = self.points(_FOR_VALUE)
-        return float(log_likelihood(self.data, point, 0, None, points, self.tick)[0])
+        rows = replace(self._rows, points=self.points(_FOR_VALUE))
+        return float(rows.sums(self.model, point, 0)[0])
 
-    def hessian(self, point: Floats) -> Floats:
-        return log_likelihood(self.data, point, 2, None, self.points(_FOR_HESSIAN), self.tick)[2]
+    def information(self, point: Floats) -> Floats:
+        """The observed information, by the coarsest lattice."""
+        return -replace(self._rows, points=self.points(_FOR_HESSIAN)).sums(self.model, point, 2)[2]
 
     def points(self, single: int) -> Ints:
         """A pattern's error counts once for each of its rows, so common ones get more points."""
@@ -90,41 +112,48 @@ class JointModel:
 
         The variances of the two variables stay as they were estimated.
         """
-        from scipy.optimize import brentq
-
-        data, (first, second) = self.data, self.data.entries
+        first, second = self.data.entries
         own = np.flatnonzero(np.isin(first, (i, j)) & np.isin(second, (i, j)))
-        model = replace(self, held=tuple(data.means.stop + own))
-        sigma = data.covariance(fit.point)
+        search, sigma = replace(self, held=tuple(own)), self.matrix(fit.point)
         scale, sign = np.sqrt(sigma[i, i] * sigma[j, j]), np.sign(sigma[i, j])
         # Every matrix between this one and the estimate is positive definite.
         far = np.diag(sigma.diagonal())
         far[i, j] = far[j, i] = -0.99 * sign * scale
 
         def excess(share: float) -> float:
-            start = data.with_covariance(fit.point, sigma + share * (far - sigma))
-            return model.fit(start).llf - (fit.llf - drop) if share else drop
+            start = self._with_matrix(fit.point, sigma + share * (far - sigma))
+            return fit.llf - drop - search.fit(start).llf if share else -drop
 
-        share = 1.0 if excess(1.0) > 0 else brentq(excess, 0, 1, xtol=1e-6)
-        return float((sigma + share * (far - sigma))[i, j] / scale if share < 1 else -sign)
+        share = find_crossing(excess, 0.0, 1.0, step=0.8)
+        return float(-sign if share is None else (sigma + share * (far - sigma))[i, j] / scale)
+
+    def edge_distances(self, point: Floats, covariance: Floats) -> Floats:
+        """Each eigenvalue of the matrix, from the least, in units of its standard error."""
+        values, vectors = np.linalg.eigh(self.matrix(point))
+        k = self.model.structure.size
+        slopes = self.data.by_entry(np.einsum("ik,jk->kij", vectors, vectors))
+        variances = (slopes @ covariance[:k, :k] * slopes).sum(axis=1)
+        return values / np.sqrt(np.maximum(variances, 1e-300))
 
     def _least(self, point: Floats) -> float:
-        return float(np.linalg.eigvalsh(self.data.covariance(point))[0])
+        return lowest_eigenvalue(self.matrix(point))
 
     def _interior(self, start: Floats) -> JointFit | None:
         """An ordinary maximum, if there is one not much nearer to singular than `start`."""
         top = self._climb(start, 0.0, max(self._least(start) / 30, _LEAST_EIGENVALUE))
         factor = top.cholesky
         if factor and not self.exact:
-            factor = self._information(self.hessian(top.point)).cholesky()
+            factor = (
+                Information.dense(self.information(top.point))
+                .holding(np.array(self.held, dtype=int))
+                .cholesky()
+            )
         if factor is None:
             return None
         covariance = factor.inverse()
         # On a plateau the solver stops for want of slope, a tiny part of an error from the edge.
-        near = edge_distances(self.data, top.point, covariance).min() < (
-            1e-3 if self.exact else 0.03
-        )
-        if near or covariance.diagonal()[self.data.means.stop :].max() > FLAT**2:
+        near = self.edge_distances(top.point, covariance).min() < (1e-3 if self.exact else 0.03)
+        if near or covariance.diagonal()[: self.model.structure.size].max() > FLAT**2:
             return None
         llf = top.value if self.exact else self.value(top.point)
         return JointFit(top.point, llf, covariance, 0.0)
@@ -133,77 +162,44 @@ class JointModel:
         """Go on to the edge if the likelihood is level up to it, as empty cells make it."""
         if self.held or not self.exact:
             return fit
-        sigma = self.data.covariance(fit.point)
+        sigma = self.matrix(fit.point)
         values, vectors = np.linalg.eigh(sigma)
         edge = sigma - (values[0] - _LEAST_EIGENVALUE) * np.outer(vectors[:, 0], vectors[:, 0])
         scale = np.sqrt(sigma.diagonal() / edge.diagonal())
-        point = self.data.with_covariance(fit.point, edge * np.outer(scale, scale))
+        point = self._with_matrix(fit.point, edge * np.outer(scale, scale))
         llf = self.value(point)
         return replace(fit, point=point, llf=llf) if llf > fit.llf - 1e-6 else fit
 
     def _climb(self, point: Floats, barrier: float, floor: float) -> Optimum:
         """Maximise among matrices whose eigenvalues are above `floor`."""
-        solve = partial(maximize, ordered=self.data.ordered)
+
+        def fenced(likelihood: Objective) -> Objective:
+            cones = [self.model.structure.matrices]
+            return Held(WithBarrier(likelihood, cones, barrier, floor), self.held)
+
         if self.exact:
-            likelihood = partial(log_likelihood, self.data, order=2, tick=self.tick)
-            objective = partial(self._evaluate, likelihood, barrier, floor)
-            return solve(objective, point, tolerance=1e-12, max_iterations=60 if barrier else 15)
+            likelihood = FullInformation(self.model, (self._rows,))
+            return fenced(likelihood).maximize(point, 1e-12, 60 if barrier else 15)
         for _ in range(4 if barrier else 2):
-            objective = partial(self._evaluate, _Secant(self, point), barrier, floor)
-            top = solve(objective, point, tolerance=1e-6, max_iterations=15)
+            top = fenced(self._on_one_lattice(point)).maximize(point, 1e-6, 15)
             point = top.point
             if top.converged:
                 break
         return top
 
-    def _evaluate(
-        self, likelihood: Callable[[Floats], list[Floats]], barrier: float, floor: float, at: Floats
-    ) -> Evaluation:
-        data, sigma = self.data, self.data.covariance(at)
-        values = np.linalg.eigvalsh(sigma)
-        if not values[0] > floor:
-            return OUTSIDE
-        value, gradient, hessian = (part.copy() for part in likelihood(at))
-        if barrier:
-            inverse, entries = np.linalg.inv(sigma).astype(float), slice(data.means.stop, None)
-            value += barrier * np.log(values).sum()
-            gradient[entries] += barrier * data.by_entry(inverse)
-            hessian[entries, entries] -= barrier * data.by_entries(inverse, inverse)
-        gradient[list(self.held)] = 0
-        return Evaluation(float(value), gradient, self._information(hessian))
+    def _on_one_lattice(self, start: Floats) -> Objective:
+        """The likelihood under one plan. Its costly information is found once, then updated."""
+        rows = replace(self._rows.planned(start), points=self.points(_FOR_GRADIENT))
 
-    def _information(self, hessian: Floats) -> Information:
-        matrix, held = -hessian, list(self.held)
-        matrix[held] = matrix[:, held] = 0
-        matrix[held, held] = 1
-        return Information.dense(matrix)
+        def value_and_gradient(point: Floats) -> tuple[float, Floats]:
+            value, gradient = rows.sums(self.model, point, 1)
+            return float(value), gradient
+
+        return Secant(value_and_gradient, self.information(start), self.model.ordered)
 
 
-def edge_distances(data: Patterns, point: Floats, covariance: Floats) -> Floats:
-    """Each eigenvalue of the matrix, from the least, in units of its standard error."""
-    values, vectors = np.linalg.eigh(data.covariance(point))
-    entries = slice(data.means.stop, None)
-    slopes = data.by_entry(np.einsum("ik,jk->kij", vectors, vectors))
-    variances = (slopes @ covariance[entries, entries] * slopes).sum(axis=1)
-    return values / np.sqrt(np.maximum(variances, 1e-300))
-
-
-class _Secant:
-    """The lattice likelihood under one plan. Its costly Hessian is found once, then updated."""
-
-    def __init__(self, model: JointModel, start: Floats) -> None:
-        self.model, self.plan = model, plan_patterns(model.data, start)
-        self.points, self.hessian = model.points(_FOR_GRADIENT), model.hessian(start)
-        self.last: tuple[Floats, Floats] | None = None
-
-    def __call__(self, point: Floats) -> list[Floats]:
-        data, tick = self.model.data, self.model.tick
-        value, gradient = log_likelihood(data, point, 1, self.plan, self.points, tick)
-        if self.last:
-            # The symmetric rank-one update, which allows a Hessian that is not definite.
-            step = point - self.last[0]
-            miss = gradient - self.last[1] - self.hessian @ step
-            if abs(miss @ step) > 1e-2 * np.linalg.norm(miss) * np.linalg.norm(step):
-                self.hessian = self.hessian + np.outer(miss, miss) / (miss @ step)
-        self.last = point, gradient
-        return [value, gradient, self.hessian]
+def free_model(data: Patterns) -> MomentModel:
+    """One group, whose every covariance, mean and threshold is a parameter."""
+    structure = CovarianceStructure(unstructured(len(data.levels), data.values.shape[1]))
+    own_sets = np.arange(len(data.levels))[None]
+    return MomentModel(structure, Thresholds.of([count - 1 for count in data.levels], own_sets))

@@ -2,23 +2,26 @@
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.result import Result
+from ordreg.core.roles import CORRELATIONS
 from ordreg.data.scores import Scores
 from ordreg.errors import check_choice, check_fraction, listing, plural
+from ordreg.latent.boundary import boundary_drop, one_sided
 from ordreg.latent.correlations.nearest import nearest_correlation
-from ordreg.latent.correlations.product_moments import Moments, standardized
+from ordreg.latent.correlations.product_moments import ProductMoments, standardized
 from ordreg.latent.items import ItemData
-from ordreg.latent.rho_intervals import rho_table
 from ordreg.latent.tables import threshold_labels
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.report.plots import correlations as correlation_plots
-from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -41,14 +44,16 @@ class MatrixEstimate:
     nobs: Floats  # (p, p): weighted rows that have both values
     cuts: dict[int, Floats]  # thresholds by position of column, in order
     covariance: Callable[[], Floats]  # of all thresholds, then the upper triangle row by row
-    boundary_limits: Callable[[float], Floats] | None = None  # (p, p); see `rho_table`
+    boundary_limits: Callable[[float], Floats]  # (p, p), by the fall in llf
     llf: float = np.nan
     notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class CorrelationMatrix(Printable):
+class CorrelationMatrix(Result):
     """Polychoric, polyserial and Pearson correlations of a frame's columns.
+
+    `params` has the pairs along the upper triangle, row by row, with labels such as `a ~~ b`.
 
     Attributes:
         method: How they were estimated.
@@ -138,25 +143,38 @@ class CorrelationMatrix(Printable):
     def cov_params(self, thresholds: bool = False) -> pd.DataFrame:
         """The joint covariance of the correlations, whose inverse weights least squares.
 
-        Pairs run along the upper triangle, row by row, with labels such as `a ~~ b`. This is the
-        covariance of the estimates; times the number of rows, it is the matrix called Gamma.
+        Times the number of rows, it is the matrix called Gamma.
 
         Args:
             thresholds: Put every threshold first, with labels such as `a: 1|2`.
         """
+        if not thresholds:
+            return super().cov_params()
         cuts = [f"{name}: {cut}" for name, v in self.levels.items() for cut in threshold_labels(v)]
-        start = 0 if thresholds else len(cuts)
-        covariance = self._estimate.covariance()[start:, start:]
-        labels = [*cuts, *self._pair_labels()][start:]
-        return pd.DataFrame(covariance, labels, labels, copy=True)
+        labels = [*cuts, *self._pair_labels()]
+        return pd.DataFrame(self._estimate.covariance(), labels, labels, copy=True)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """A table of estimates with one row for each pair, its `kind` and its `nobs`."""
-        estimate, upper = self._estimate, self._upper
-        limits = estimate.boundary_limits or (lambda _: np.full_like(estimate.matrix, np.nan))
-        rho, se = estimate.matrix[upper], estimate.se[upper]
-        table = rho_table(rho, se, self._pair_labels(), alpha, lambda drop: limits(drop)[upper])
-        return table.assign(kind=self.kinds.to_numpy()[upper], nobs=self.nobs.to_numpy()[upper])
+        kinds, nobs = (frame.to_numpy()[self._upper] for frame in (self.kinds, self.nobs))
+        return super().tidy(alpha).assign(kind=kinds, nobs=nobs)
+
+    @cached_property
+    def _parameters(self) -> ParameterTable:
+        rho, se = self._estimate.matrix[self._upper], self._estimate.se[self._upper]
+        covariance = DenseCovariance(partial(np.square, se), self._pair_covariance)
+        roles = {CORRELATIONS: len(rho)}
+        return ParameterTable(
+            self._pair_labels(), rho, covariance, roles, own_limits=self._boundary_limits
+        )
+
+    def _pair_covariance(self) -> Floats:
+        n_pairs = len(self._upper[0])
+        return self._estimate.covariance()[-n_pairs:, -n_pairs:]
+
+    def _boundary_limits(self, positions: Ints, alpha: float) -> Floats:
+        inner = self._estimate.boundary_limits(boundary_drop(alpha))[self._upper]
+        return one_sided(self._parameters.values[positions], inner[positions])
 
     def compare_pearson(self) -> pd.DataFrame:
         """For each pair: its `kind`, the `estimate`, `pearson`, and the first minus the second."""
@@ -239,7 +257,7 @@ def pearson_matrix(items: ItemData) -> Floats:
         if not column.is_numeric:
             values = np.append(level_scores(column.labels), np.nan).take(values)
         row[:] = standardized(values, weights)[0]
-    return Moments.of(scores, weights, order=2).correlation()
+    return ProductMoments.of(scores, weights, order=2).correlation()
 
 
 def level_scores(levels: tuple) -> Floats:

@@ -5,8 +5,11 @@ import math
 import numpy as np
 
 from ordreg.latent.correlations.one_correlation import PairFit
-from ordreg.latent.correlations.polychoric import TableModel, saturated_with_lone_values
-from ordreg.latent.correlations.table_likelihood import saturated_llf
+from ordreg.latent.correlations.polychoric import (
+    TableModel,
+    saturated_llf,
+    saturated_with_lone_values,
+)
 from ordreg.numerics.arrays import Floats
 from ordreg.report.hypothesis import HypothesisTest
 

@@ -4,17 +4,17 @@ A point holds z = atanh(rho) first, and the other parameters after it.
 """
 
 import math
-from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from ordreg.core.objective import Held, Objective
 from ordreg.errors import ConvergenceError
 from ordreg.latent.correlations.two_step import FARTHEST_Z, LONGEST_STEP
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, maximize
+from ordreg.numerics.profile import find_crossing
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,16 +29,8 @@ class PairFit:
     limit: Callable[[int, float], float]  # see `PairModel.limit`, with its first two arguments set
 
 
-class PairModel(ABC):
+class PairModel(Objective):
     """A log-likelihood with dense information."""
-
-    @abstractmethod
-    def evaluate(self, point: Floats) -> Evaluation: ...
-
-    @property
-    @abstractmethod
-    def ordered(self) -> list[slice]:
-        """Where a point holds increasing thresholds."""
 
     def climb(self, start: Floats) -> Optimum:
         """Maximise over everything, in short steps of z."""
@@ -52,37 +44,26 @@ class PairModel(ABC):
 
         return maximize(restrained, start, ordered=self.ordered)
 
-    def profile(self, z: float, start: Floats) -> Optimum:
-        """Maximise over everything but z."""
-
-        def at_z(rest: Floats) -> Evaluation:
-            here = self.evaluate(np.concatenate([[z], rest]))
-            information = Information.dense(here.information.corner[1:, 1:])
-            return Evaluation(here.value, here.gradient[1:], information)
-
-        ordered = [slice(part.start - 1, part.stop - 1) for part in self.ordered]
-        return maximize(at_z, start, ordered=ordered, tolerance=1e-10)
-
     def limit(self, top: Floats, llf: float, side: int, drop: float) -> float:
         """The rho below (-1) or above (+1) the maximum `top` where the profile is `drop` lower."""
-        from scipy.optimize import brentq
 
-        def excess(z: float) -> float:
-            found = self.profile(z, top[1:])
+        def height(z: float) -> float:
+            """Of the profile, above its value at a limit."""
+            found = Held(self, [0]).maximize(np.append(z, top[1:]), tolerance=1e-10)
             # Even a search that stalls proves that z is inside, if it got high enough.
             if not found.converged and found.value < llf - drop:
                 raise ConvergenceError("The profile likelihood of rho did not converge.")
             return found.value - (llf - drop)
 
         # A boundary is approached from rho = 0, since the likelihood near it is stiff.
-        z = float(top[0]) if np.isfinite(top[0]) else 0.0
-        inside = bool(np.isfinite(top[0])) or excess(z) > 0
-        step = side * (0.05 if inside else -0.25)
-        while abs(z + step) < FARTHEST_Z:
-            if (excess(z + step) > 0) != inside:
-                return math.tanh(brentq(excess, z, z + step, xtol=1e-10))
-            z, step = z + step, math.copysign(min(2 * abs(step), LONGEST_STEP), step)
-        return math.copysign(1.0, step)
+        start = float(top[0]) if np.isfinite(top[0]) else 0.0
+        # From inside the interval the search goes outward, and from outside it goes inward.
+        way, step = (1, 0.05) if np.isfinite(top[0]) or height(start) > 0 else (-1, 0.25)
+        end = way * side * FARTHEST_Z
+        z = find_crossing(
+            lambda z: -way * height(z), start, end, step, longest=LONGEST_STEP, tolerance=1e-10
+        )
+        return math.copysign(1.0, end) if z is None else math.tanh(z)
 
 
 def covariance_of_rho(top: Optimum) -> Floats:

@@ -9,22 +9,24 @@ from typing import TYPE_CHECKING, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.result import Result
+from ordreg.core.roles import CORRELATIONS, THRESHOLDS
 from ordreg.errors import OrdregError, check_choice, check_fraction
+from ordreg.latent.boundary import boundary_drop, one_sided
 from ordreg.latent.correlations.matrix_result import level_order, level_scores, pearson_matrix
 from ordreg.latent.correlations.normality import normality_test
 from ordreg.latent.correlations.one_correlation import PairFit
-from ordreg.latent.correlations.polychoric import TableModel
+from ordreg.latent.correlations.polychoric import TableModel, sampled_probabilities
 from ordreg.latent.correlations.product_moments import table_pearson
-from ordreg.latent.correlations.table_likelihood import sampled_probabilities
 from ordreg.latent.items import ItemData
-from ordreg.latent.rho_intervals import rho_table
 from ordreg.latent.tables import CountTable, threshold_labels
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items
-from ordreg.report.estimates import critical_value, estimate_rows, estimate_table
+from ordreg.report.estimates import critical_value
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots.correlations import LatentAxis, cut_density
-from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -40,8 +42,10 @@ class Limits(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class LatentCorrelation(Printable):
+class LatentCorrelation(Result):
     """What the polychoric and the polyserial correlation share.
+
+    `params` has `rho`, and then the thresholds that were estimated.
 
     Attributes:
         method: `"ml"` or `"two-step"`.
@@ -75,24 +79,21 @@ class LatentCorrelation(Printable):
         """The log-likelihood at the estimates."""
         return self._fit.llf
 
-    @property
-    def params(self) -> pd.Series:
-        """`rho`, then the thresholds that were estimated."""
+    @cached_property
+    def _parameters(self) -> ParameterTable:
         fit, labels = self._fit, self._labels()
-        values = np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])
-        return pd.Series(values[: len(labels)], labels)
+        size = len(labels)
+        return ParameterTable(
+            labels,
+            np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])[:size],
+            DenseCovariance.from_matrix(fit.covariance[:size, :size]),
+            {CORRELATIONS: 1, THRESHOLDS: size - 1},
+            own_limits=self._boundary_limits,
+        )
 
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors of `params`."""
-        labels = self._labels()
-        return pd.Series(np.sqrt(self._fit.covariance.diagonal()[: len(labels)]), labels)
-
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance of `params`."""
-        labels = self._labels()
-        covariance = self._fit.covariance[: len(labels), : len(labels)]
-        return pd.DataFrame(covariance, labels, labels, copy=True)
+    def _boundary_limits(self, positions: Ints, alpha: float) -> Floats:
+        inner = self._fit.limit(-int(np.sign(self.rho)), boundary_drop(alpha))
+        return one_sided(np.array([self.rho]), np.array([inner]))
 
     def conf_int(self, alpha: float = 0.05, method: str = "wald") -> Limits:
         """An interval for rho inside (-1, 1); at a boundary, a one-sided one that reaches it.
@@ -103,18 +104,12 @@ class LatentCorrelation(Printable):
         """
         check_choice("method", method, ("wald", "profile"))
         if method == "wald" or self.boundary:
-            return Limits(*map(float, self._rho_row(alpha)[list(Limits._fields)].iloc[0]))
+            row = self._parameters.rows(CORRELATIONS, alpha).iloc[0]
+            return Limits(float(row["conf_low"]), float(row["conf_high"]))
         if self.method != "ml":
             raise OrdregError('A profile interval needs a fit with method="ml".')
         drop = critical_value(alpha) ** 2 / 2
         return Limits(self._fit.limit(-1, drop), self._fit.limit(1, drop))
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """`params` as a table of estimates."""
-        params = self.params
-        table = estimate_table(params.to_numpy(), self.bse.to_numpy(), params.index, alpha)
-        table.iloc[0] = self._rho_row(alpha).iloc[0]
-        return table
 
     def summary(self, alpha: float = 0.05) -> Self:
         """The printed page, with intervals of coverage 1 - alpha."""
@@ -139,20 +134,13 @@ class LatentCorrelation(Printable):
         cuts = [f"{s.name}: {cut}" for s in self._sides() for cut in threshold_labels(s.levels)]
         return ["rho", *cuts]
 
-    def _rho_row(self, alpha: float) -> pd.DataFrame:
-        def inner(drop: float) -> Floats:
-            return np.array([self._fit.limit(-int(self.rho), drop)])
-
-        return rho_table(np.array([self.rho]), np.array([self.se]), ["rho"], alpha, inner)
-
     def _document(self) -> Document:
-        (kind, own), (x, y), table = self._description(), self._sides(), self.tidy(self._alpha)
+        (kind, own), (x, y) = self._description(), self._sides()
         facts = [("Method", METHODS[self.method]), ("Pairs", f"{self.nobs:,.10g}")]
         facts += [(s.name, level_order(tuple(s.levels)) or "continuous") for s in (x, y)]
         facts += [("Log-likelihood", f"{self.llf:.3f}"), *own]
-        cuts = table[1:].assign(statistic=np.nan)  # nobody asks whether a threshold is zero
-        rows = estimate_rows({"": table[:1], "Thresholds": cuts}, self._alpha)
-        notes = self.notes
+        rows, shortened = self._parameters.printed(self._alpha)
+        notes = (*self.notes, *shortened)
         if self.boundary:
             notes += (
                 f"The estimate is at the boundary of {self.rho:+.0f}, where the likelihood is "

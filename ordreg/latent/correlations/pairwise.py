@@ -9,8 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ordreg.latent.correlations.cross_tables import cross_tables
-from ordreg.latent.correlations.product_moments import Moments, standardized
-from ordreg.latent.correlations.table_likelihood import marginal_thresholds
+from ordreg.latent.correlations.product_moments import ProductMoments, standardized
 from ordreg.latent.correlations.two_step import (
     TablePairs,
     boundary_limits,
@@ -19,6 +18,7 @@ from ordreg.latent.correlations.two_step import (
 )
 from ordreg.latent.correlations.two_step_serial import SerialPairs
 from ordreg.latent.items import ItemData, refuse_uninformative
+from ordreg.latent.margins import marginal_thresholds
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.report.progress import progress
 
@@ -102,7 +102,7 @@ class PairwiseFit:
     nobs: Floats
     z: Floats  # atanh(matrix), with the digits that rho loses near +-1
     prepared: FirstStep
-    moments: Moments
+    moments: ProductMoments
 
     @property
     def cuts(self) -> dict[int, Floats]:
@@ -122,7 +122,7 @@ def fit_pairwise(items: ItemData) -> PairwiseFit:
     prepared = _prepare(items)
     size, weights = len(items.columns), items.weights
     z, variance, nobs = np.zeros((3, size, size))
-    moments = Moments.of(prepared.scores, weights, order=4)
+    moments = ProductMoments.of(prepared.scores, weights, order=4)
     among = np.ix_(prepared.continuous, prepared.continuous)
     _refuse(items, ~(moments.central(2, 0) > 1e-12), *np.broadcast_arrays(*among))
     with progress(None, "Correlations", size * (size - 1) // 2) as bar:

@@ -5,13 +5,8 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ordreg.latent.boxes import Boxes
 from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
-from ordreg.latent.correlations.table_likelihood import (
-    TableLikelihood,
-    marginal_thresholds,
-    sampled_scores,
-    saturated_llf,
-)
 from ordreg.latent.correlations.two_step import (
     FARTHEST_Z,
     TablePairs,
@@ -19,10 +14,15 @@ from ordreg.latent.correlations.two_step import (
     solve_each,
     through_thresholds,
 )
+from ordreg.latent.likelihood import FullInformation
+from ordreg.latent.margins import marginal_thresholds
+from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Information
-from ordreg.numerics.newton import Evaluation, Optimum
-from ordreg.numerics.normal.bivariate import log_cells, padded, rectangle
+from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum
+from ordreg.numerics.normal.bivariate import log_cells
+
+_ONE_CORRELATION = CovarianceStructure(unstructured(2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,15 +35,41 @@ class TableModel(PairModel):
     equal: bool = False
     fixed: tuple[Floats, Floats] | None = None
 
+    @property
+    def ascertained(self) -> bool:
+        return bool(np.isnan(self.counts).any())
+
     @cached_property
-    def likelihood(self) -> TableLikelihood:
-        return TableLikelihood.of(self.counts, self.only_x, self.only_y)
+    def moments(self) -> MomentModel:
+        """Its first parameter is rho, where a point has z."""
+        rows, columns = self.counts.shape
+        sets: list[int | Floats] = list(self.fixed or (rows - 1, columns - 1))
+        if self.equal:
+            return MomentModel(_ONE_CORRELATION, Thresholds.of(sets[:1], np.array([[0, 0]])))
+        return MomentModel(_ONE_CORRELATION, Thresholds.of(sets, np.array([[0, 1]])))
+
+    @cached_property
+    def observed(self) -> Boxes:
+        """The cells that have pairs, and the levels of values that were seen alone."""
+        totals = np.zeros(np.add(self.counts.shape, 1))
+        totals[1:, 1:], totals[1:, 0], totals[0, 1:] = self.counts, self.only_x, self.only_y
+        codes = np.argwhere(totals > 0) - 1
+        return Boxes.of_answers(codes, self.counts.shape, totals[totals > 0])
+
+    @cached_property
+    def regions(self) -> tuple[Boxes, ...]:
+        """Each pair's probability is divided by that of the cells that could be sampled."""
+        if not self.ascertained:
+            return ()
+        return (Boxes.sampled_region(self.counts >= 0, np.nansum(self.counts)),)
+
+    @cached_property
+    def likelihood(self) -> FullInformation:
+        return FullInformation(self.moments, (self.observed, *self.regions))
 
     @property
     def ordered(self) -> list[slice]:
-        rows, columns = self.counts.shape
-        sets = 0 if self.fixed else 1 if self.equal else 2
-        return [slice(1, rows), slice(rows, rows + columns - 1)][:sets]
+        return self.moments.ordered
 
     @cached_property
     def ties(self) -> Floats:
@@ -58,15 +84,17 @@ class TableModel(PairModel):
 
     def evaluate(self, point: Floats) -> Evaluation:
         rho = float(np.tanh(point[0]))
-        full = self.likelihood(rho, *self.cuts(point))
-        if not np.isfinite(full.value):
-            return full
-        jacobian = self.ties.copy()
-        jacobian[0, 0] = (1 - rho) * (1 + rho)
-        gradient = full.gradient @ jacobian
-        information = jacobian.T @ full.information.corner @ jacobian
-        information[0, 0] += 2 * rho * gradient[0]
-        return Evaluation(full.value, gradient, Information.dense(information))
+        if not abs(rho) < 1:
+            return OUTSIDE
+        value, gradient, hessian = self.likelihood.sums(np.append(rho, point[1:]), 2)
+        if not np.isfinite(value + hessian.sum()):
+            return OUTSIDE
+        rate = (1 - rho) * (1 + rho)  # of rho in z
+        gradient[0] *= rate
+        hessian[0] *= rate
+        hessian[:, 0] *= rate
+        hessian[0, 0] -= 2 * rho * gradient[0]
+        return Evaluation(float(value), gradient, Information.dense(-hessian))
 
     def start(self, unseen: float = 1.0) -> Floats:
         """Marginal thresholds, as if NaN cells held `unseen` times the sample, and a rough z."""
@@ -88,18 +116,24 @@ class TableModel(PairModel):
         """Whether the sampled cells tell every parameter apart, at a point of no special kind."""
         point = self.start()
         point[1:] = 0.9 * point[1:] + np.linspace(0.05, 0.15, len(point) - 1)
-        scores = sampled_scores(self.counts, 0.4, *self.cuts(point)) @ self.ties
-        sizes = np.linalg.svd(scores, compute_uv=False)
+        point[0], cells = 0.4, np.argwhere(self.counts >= 0)
+        log_p, scores = Boxes.of_answers(cells, self.counts.shape, np.ones(len(cells))).scores(
+            self.moments, point
+        )
+        # This is a square root of one sampled pair's expected information.
+        p = np.exp(log_p - np.logaddexp.reduce(log_p))
+        sizes = np.linalg.svd(np.sqrt(p)[:, None] * (scores - p @ scores), compute_uv=False)
         return len(sizes) == len(point) and bool(sizes[-1] > 1e-9 * max(sizes[0], 1.0))
 
     def value_on_line(self, sign: int, point: Floats) -> float:
         """The log-likelihood at rho = +-1."""
-        table, (x, y) = self.likelihood, map(padded, self.cuts(point))
-        a, b, c, d = table.limits.T
-        p, seen = rectangle(x[a], x[b], y[c], y[d], sign), table.counts > 0
-        if not p[seen].all():
-            return -np.inf
-        return float(table.counts[seen] @ np.log(p[seen] / (p.sum() if table.sampled else 1.0)))
+        value = 0.0
+        for boxes in (self.observed, *self.regions):
+            p = boxes.pair_probabilities(self.moments, point, sign)
+            if not p.all():
+                return -np.inf
+            value += float(boxes.weight @ np.log(p))
+        return value
 
     def possible_boundaries(self) -> list[int]:
         """The signs that no two pairs contradict: only there can rho be +-1."""
@@ -120,7 +154,7 @@ def fit_table(model: TableModel) -> PairFit | None:
     if model.fixed:
         # Thresholds that are far from the margins can leave a maximum on each side of zero.
         starts += [np.array([-1.0]), np.array([1.0])]
-    elif model.likelihood.sampled:
+    elif model.ascertained:
         starts += [model.start(unseen) for unseen in (0.1, 30.0)]
     top = max(map(model.climb, starts), key=lambda found: found.value + 1e-6 * found.converged)
     edges = [(model.value_on_line(s, p), s, p) for s in signs for p in (start, top.point)]
@@ -194,3 +228,16 @@ def saturated_with_lone_values(model: TableModel, fitted: Floats) -> float:
         p *= slope / n
     parts = ((counts, p), (only_x, p.sum(1)), (only_y, p.sum(0)))
     return float(sum(count[count > 0] @ np.log(share[count > 0]) for count, share in parts))
+
+
+def saturated_llf(counts: Floats) -> float:
+    """The log-likelihood with a free probability for each sampled cell."""
+    seen = counts[counts > 0]
+    return float(seen @ np.log(seen / seen.sum()))
+
+
+def sampled_probabilities(counts: Floats, rho: float, cuts_x: Floats, cuts_y: Floats) -> Floats:
+    """Each cell's probability given that a pair is sampled; NaN where `counts` is NaN."""
+    log_p = np.where(np.isnan(counts), np.nan, log_cells(cuts_x, cuts_y, rho))
+    with np.errstate(invalid="ignore"):
+        return np.exp(log_p - np.logaddexp.reduce(log_p[~np.isnan(counts)]))

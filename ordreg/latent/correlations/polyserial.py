@@ -12,18 +12,19 @@ from functools import partial
 import numpy as np
 
 from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
-from ordreg.latent.correlations.table_likelihood import marginal_thresholds
 from ordreg.latent.correlations.two_step import FARTHEST_Z
 from ordreg.latent.correlations.two_step_serial import SerialPairs
+from ordreg.latent.margins import marginal_thresholds
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
 from ordreg.numerics.information import Information
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import OUTSIDE, Evaluation
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.families.cumulative.kernel import block_sums, evaluation
+from ordreg.regression.families.cumulative.kernel import block_sums
 from ordreg.regression.solving.blocks import Block, add_up
+from ordreg.regression.solving.likelihood import evaluation
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,14 +20,14 @@ def standardized(values: Floats, weights: Floats) -> tuple[Floats, float, float]
 
 
 @dataclass(frozen=True)
-class Moments:
+class ProductMoments:
     """For each pair (a, b), the means of a^j b^k over the rows that have both."""
 
     count: Floats  # (p, p)
     raw: dict[tuple[int, int], Floats]
 
     @classmethod
-    def of(cls, columns: Floats, weights: Floats, order: int) -> "Moments":
+    def of(cls, columns: Floats, weights: Floats, order: int) -> "ProductMoments":
         """From standardised columns (p, n) with NaN for missing, for j + k up to `order`."""
         size = len(columns)
         keys = [(j, k) for j in range(order + 1) for k in range(min(j, order - j) + 1)]

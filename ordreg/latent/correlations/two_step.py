@@ -12,6 +12,7 @@ import numpy as np
 from scipy import special
 
 from ordreg.errors import ConvergenceError
+from ordreg.latent.margins import level_means
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.links import LINKS
@@ -81,15 +82,6 @@ def through_thresholds(cross: Floats, cuts: Floats, n: Floats) -> Floats:
     effect[..., 1:-1] = np.cumsum(pull[..., ::-1], axis=-1)[..., ::-1]
     effect[..., 1:] -= (pull * special.ndtr(cuts)).sum(axis=-1, keepdims=True)
     return effect
-
-
-def level_means(cuts: Floats) -> tuple[Floats, Floats]:
-    """The latent mean in each level (..., K), and the variance of those means (...)."""
-    limits = padded(cuts)
-    density, below = LINKS["probit"].pdf(limits), special.ndtr(limits)
-    share = np.maximum(below[..., 1:] - below[..., :-1], 1e-16)
-    means = (density[..., :-1] - density[..., 1:]) / share
-    return means, (share * means**2).sum(axis=-1)
 
 
 class TableScores(NamedTuple):

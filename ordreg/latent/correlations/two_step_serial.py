@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.latent.correlations.two_step import level_means, through_thresholds
+from ordreg.latent.correlations.two_step import through_thresholds
+from ordreg.latent.margins import level_means
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.interval import Interval, interval
 from ordreg.numerics.links import LINKS

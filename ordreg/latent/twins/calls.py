@@ -4,8 +4,8 @@ from typing import Any
 
 from ordreg.data.frames import read_frame
 from ordreg.errors import OrdregError, check_choice, check_flag
-from ordreg.latent.twins.estimates import TwinEstimates
-from ordreg.latent.twins.models import MODELS, TwinFits
+from ordreg.latent.twins.estimate import TwinEstimate
+from ordreg.latent.twins.models import MODELS, TwinModels
 from ordreg.latent.twins.result import TwinResult
 from ordreg.latent.twins.rows import TwinOptions, sample_of_rows
 from ordreg.latent.twins.sample import TwinSample, sample_of_tables
@@ -109,7 +109,5 @@ def _checked_model(model: str, bounded: bool) -> str:
 
 
 def _fit(sample: TwinSample, letters: str, bounded: bool) -> TwinResult:
-    fits = TwinFits(sample)
-    structure = fits.structure(letters, bool(bounded))
-    fits.require(structure)
-    return TwinResult(TwinEstimates(fits, structure))
+    models = TwinModels(sample)
+    return TwinResult(TwinEstimate.of(models, models.structure(letters, bool(bounded))))

@@ -14,15 +14,10 @@ from ordreg.latent.twins.sample import MAX_COLUMNS, Covariates
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.links import LINKS
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Problem
 from ordreg.regression.solving.solve import fit_rows
-
-
-class _Unpaired(Problem):
-    remedy = "Merge"
 
 
 def read_covariates(
@@ -78,7 +73,7 @@ def _refuse_far_from_zero(x: Floats, names: Sequence[str]) -> None:
 def _obstacle(
     rows: Rows, trait: Column, weights: Floats, names: Sequence[str]
 ) -> OrdregError | None:
-    """What would stop a fit with free thresholds. Fixed ones may get past it, so it waits."""
+    """Return the error of a fit instead of raising it: fixed thresholds may still give one."""
     trait = trait.without_unused()
     try:
         if len(trait.labels) > 1:
@@ -101,6 +96,6 @@ def _probit(rows: Rows, trait: Column, weights: Floats, names: Sequence[str]) ->
     coordinates = Coordinates.of(Cumulative.of(LINKS["probit"], len(trait.labels), rows), rows)
     try:
         y = trait.values[seen].astype(np.intp)
-        return fit_rows(coordinates, rows, y, weights[seen], names=names, kind=_Unpaired).params
+        return fit_rows(coordinates, rows, y, weights[seen], names=names).params
     except SeparationError as error:
         raise SeparationError(f"Trait {trait.name!r}: {error}") from None

@@ -5,15 +5,15 @@ bounded by cones of semidefinite matrices, and a vanishing log barrier leads to 
 """
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
-from ordreg.latent.likelihood import TwinModel
-from ordreg.latent.twins.structure import Structure, lowest_eigenvalue, variance_structure
+from ordreg.core.objective import WithBarrier
+from ordreg.latent.boxes import Boxes
+from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
+from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.information import Information
-from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, maximize
+from ordreg.numerics.newton import Optimum
 
 # Toward an empty cell the likelihood flattens so fast that Newton's method stops short of the
 # boundary. It leaves a correlation with a variance far above this.
@@ -24,10 +24,10 @@ _ZERO = 1e-5  # a component's eigenvalue that the last barrier leaves below this
 
 
 @dataclass(frozen=True, eq=False)
-class TwinFit:
-    """A maximum. On an edge of the polygon, `model` has that edge's structure."""
+class TwinMaximum:
+    """A maximum. On an edge of the polygon, `likelihood` has that edge's structure."""
 
-    model: TwinModel
+    likelihood: TwinLikelihood
     point: Floats
     value: float
     covariance: Floats
@@ -35,17 +35,19 @@ class TwinFit:
     on_bound: bool = False  # `bounded` holds a component back
 
     @property
+    def structure(self) -> TwinStructure:
+        return self.likelihood.structure
+
+    @property
     def matrices(self) -> Floats:
-        structure = self.model.structure
-        return np.where(
-            np.abs(r := structure.at(structure.matrices, self.point)) > 1 - 1e-9, r.round(), r
-        )
+        r = self.structure.at(self.point)
+        return np.where(np.abs(r) > 1 - 1e-9, r.round(), r)
 
     @property
     def components(self) -> Floats:
         """The matrices (letters, T, T), with those that have reached a bound put exactly on it."""
-        structure = self.model.structure
-        values = structure.at(structure.components, self.point)
+        structure = self.structure
+        values = affine_at(structure.components, self.point)
         if self.on_bound:
             sizes, axes = np.linalg.eigh(values[:-1])
             excess = (axes * np.where(sizes < _ZERO, sizes, 0)[:, None]) @ axes.swapaxes(1, 2)
@@ -55,35 +57,37 @@ class TwinFit:
     @property
     def rest(self) -> Floats:
         """The slopes and the free thresholds."""
-        return self.point[self.model.structure.size :]
+        return self.point[self.structure.size :]
 
     def errors(self, affine: Floats) -> Floats:
         """Standard errors of an affine array of the structure; NaN where it cannot move."""
-        slopes, k = affine[..., 1:], self.model.structure.size
+        slopes, k = affine[..., 1:], self.structure.size
         variance = ((slopes @ self.covariance[:k, :k]) * slopes).sum(axis=-1)
         return np.sqrt(np.where(variance > 0, variance, np.nan))
 
 
 def fit_twins(
-    model: TwinModel, guess: Floats, rest: Floats, home: Floats | None = None
-) -> TwinFit | None:
+    likelihood: TwinLikelihood, guess: Floats, rest: Floats, home: Floats | None = None
+) -> TwinMaximum | None:
     """Maximise from correlation matrices near `guess`; None if no maximum is found.
 
     `rest` starts the slopes and thresholds. For two traits, `home` holds admissible matrices,
     if the default of unrelated traits with equal shares is not in the structure.
     """
-    start = np.concatenate([_admissible(model.structure, guess, home), rest])
-    top = maximize(model, start, ordered=model.ordered, max_iterations=50)
-    free = _regular(model, top)
-    if free and model.structure.within_bounds(free.point):
+    start = np.concatenate([_admissible(likelihood.structure, guess, home), rest])
+    top = likelihood.maximize(start, max_iterations=50)
+    free = _regular(likelihood, top)
+    if free and likelihood.structure.within_bounds(free.point):
         return free
-    if model.structure.traits == 1 and (fit := _on_polygon(model, top, free is not None, rest)):
+    if likelihood.structure.traits == 1 and (
+        fit := _on_polygon(likelihood, top, free is not None, rest)
+    ):
         return fit
     # For one trait too: covariates can put kinks in the likelihood at a correlation of exactly 1.
-    return _by_barrier(model, start)
+    return _by_barrier(likelihood, start)
 
 
-def _admissible(structure: Structure, guess: Floats, home: Floats | None) -> Floats:
+def _admissible(structure: TwinStructure, guess: Floats, home: Floats | None) -> Floats:
     """Parameters near the guess, drawn toward the centre until well clear of the boundary."""
     point = structure.nearest(guess)
     if _clearance(structure, point) > 0.01:
@@ -101,37 +105,43 @@ def _admissible(structure: Structure, guess: Floats, home: Floats | None) -> Flo
     return centre
 
 
-def _clearance(structure: Structure, point: Floats) -> float:
+def _clearance(structure: TwinStructure, point: Floats) -> float:
     stacks = structure.matrices, structure.bounds()
-    return min(lowest_eigenvalue(structure.at(stack, point)) for stack in stacks)
+    return min(lowest_eigenvalue(affine_at(stack, point)) for stack in stacks)
 
 
-def _regular(model: TwinModel, top: Optimum) -> TwinFit | None:
+def _regular(likelihood: TwinLikelihood, top: Optimum) -> TwinMaximum | None:
     if top.cholesky is None:
         return None
     covariance = top.cholesky.inverse()
-    if covariance.diagonal()[: model.structure.size].max(initial=0) > FLAT:
+    if covariance.diagonal()[: likelihood.structure.size].max(initial=0) > FLAT:
         return None
-    fit = TwinFit(model, top.point, top.value, covariance)
-    return fit if model.structure.traits == 1 or lowest_eigenvalue(fit.matrices) > _FLOOR else None
+    fit = TwinMaximum(likelihood, top.point, top.value, covariance)
+    return (
+        fit
+        if likelihood.structure.traits == 1 or lowest_eigenvalue(fit.matrices) > _FLOOR
+        else None
+    )
 
 
-def _on_polygon(model: TwinModel, top: Optimum, regular: bool, rest: Floats) -> TwinFit | None:
+def _on_polygon(
+    likelihood: TwinLikelihood, top: Optimum, regular: bool, rest: Floats
+) -> TwinMaximum | None:
     """The best fit on the walls that the free climb crossed or may have been heading for."""
-    structure, best = model.structure, None
-    walls, reached = structure.walls(), structure.at(structure.matrices, top.point)
-    room = structure.at(walls, top.point)
+    structure, best = likelihood.structure, None
+    walls, reached = structure.walls(), affine_at(structure.matrices, top.point)
+    room = affine_at(walls, top.point)
     for i, wall in enumerate(walls):
         edge = i < 4
         if np.abs(wall[1:]).max(initial=0) < 1e-9 or (regular and not edge and room[i] >= 0):
             continue
-        face = replace(model, structure=structure.fixing(wall, 0.0))
+        face = likelihood.with_structure(structure.fixing(wall, 0.0))
         if not len(face.structure.vertices()):
             continue
         if edge:
             centre = face.structure.nearest(face.structure.centre())
             tails = top.point[structure.size :], rest
-            if not any(face.allows(np.concatenate([centre, tail])) for tail in tails):
+            if not any(_allows(face, np.concatenate([centre, tail])) for tail in tails):
                 continue
         fit = fit_twins(face, reached, rest)
         if fit and (best is None or fit.value > best.value):
@@ -142,55 +152,36 @@ def _on_polygon(model: TwinModel, top: Optimum, regular: bool, rest: Floats) -> 
     return best
 
 
-def _by_barrier(model: TwinModel, point: Floats) -> TwinFit | None:
-    structure, fit = model.structure, None
+def _allows(likelihood: TwinLikelihood, point: Floats) -> bool:
+    """For one trait: whether all pairs remain possible with correlations near +-1 made so."""
+    data = likelihood.observations[0]
+    assert isinstance(data, Boxes)
+    rho = likelihood.structure.at(point)[data.group, 0, 1].round(9)
+    return bool((data.pair_probabilities(likelihood.model, point, rho) > 0).all())
+
+
+def _by_barrier(likelihood: TwinLikelihood, point: Floats) -> TwinMaximum | None:
+    structure, fit = likelihood.structure, None
     floored = structure.matrices.copy()
     floored[..., 0] -= _FLOOR * np.eye(floored.shape[1])
     cones = [floored, structure.bounds()]
     for weight, lighter in zip(_BARRIERS, (*_BARRIERS[1:], _BARRIERS[-1]), strict=True):
-        objective = partial(_with_barrier, model, cones, weight)
-        top = maximize(objective, point, ordered=model.ordered, tolerance=weight / 20)
-        wall = _barrier(structure, cones, top.point)
-        if top.cholesky is None or wall is OUTSIDE:
+        objective = WithBarrier(likelihood, cones, weight)
+        top = objective.maximize(point, tolerance=weight / 20)
+        if top.cholesky is None or not objective.allows(top.point):
             # Only rounding stops so light a barrier, and the one before is near enough.
             if weight > _BARRIERS[-1]:
                 return None
             break
-        fit = TwinFit(model, top.point, top.value - weight * wall.value, top.cholesky.inverse())
+        wall = objective.barrier(top.point)
+        fit = TwinMaximum(
+            likelihood, top.point, top.value - weight * wall.value, top.cholesky.inverse()
+        )
         # The tangent to the path of maxima; a fresh Newton step would overshoot the wall.
         step = top.cholesky.solve((lighter - weight) * wall.gradient)
         trials = (top.point + 0.5**halvings * step for halvings in range(30))
-        point = next((t for t in trials if _barrier(structure, cones, t) is not OUTSIDE), top.point)
+        point = next(filter(objective.allows, trials), top.point)
     assert fit is not None
-    on_bound = lowest_eigenvalue(structure.at(structure.bounds(), fit.point)) < _ZERO
+    on_bound = lowest_eigenvalue(affine_at(structure.bounds(), fit.point)) < _ZERO
     singular = lowest_eigenvalue(fit.matrices) < 2 * _FLOOR
     return replace(fit, singular=singular or not on_bound, on_bound=on_bound)
-
-
-def _barrier(structure: Structure, cones: list[Floats], point: Floats) -> Evaluation:
-    """The sum of the matrices' log determinants."""
-    k, size = structure.size, len(point)
-    value, gradient, information = 0.0, np.zeros(size), np.zeros((size, size))
-    for cone in cones:
-        matrices = structure.at(cone, point)
-        if not lowest_eigenvalue(matrices) > 0:
-            return OUTSIDE
-        slopes = np.einsum("mij,mjlk->milk", np.linalg.inv(matrices), cone[..., 1:])
-        value += np.linalg.slogdet(matrices)[1].sum()
-        gradient[:k] += np.einsum("miik->k", slopes)
-        information[:k, :k] += np.einsum("mijk,mjil->kl", slopes, slopes)
-    return Evaluation(value, gradient, Information.dense(information))
-
-
-def _with_barrier(
-    model: TwinModel, cones: list[Floats], weight: float, point: Floats
-) -> Evaluation:
-    wall = _barrier(model.structure, cones, point)
-    data = OUTSIDE if wall is OUTSIDE else model(point)
-    if data is OUTSIDE:
-        return OUTSIDE
-    return Evaluation(
-        data.value + weight * wall.value,
-        data.gradient + weight * wall.gradient,
-        Information.dense(data.information.corner + weight * wall.information.corner),
-    )

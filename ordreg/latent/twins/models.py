@@ -6,12 +6,13 @@ from functools import cached_property
 import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
-from ordreg.latent.correlations.two_step import level_means
-from ordreg.latent.likelihood import TwinModel
-from ordreg.latent.twins.maximum import FLAT, TwinFit, fit_twins
-from ordreg.latent.twins.pairs import SHARED, Sets, place_cuts
+from ordreg.latent.likelihood import FullInformation
+from ordreg.latent.margins import level_means
+from ordreg.latent.moment_model import MomentModel, Slopes, Thresholds
+from ordreg.latent.twins.maximum import FLAT, TwinMaximum, fit_twins
+from ordreg.latent.twins.pairs import SHARED, Sets, place_thresholds
 from ordreg.latent.twins.sample import TwinSample, unidentified
-from ordreg.latent.twins.structure import Structure, variance_structure
+from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
 from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
@@ -20,22 +21,31 @@ MODELS = ("ACE", "ADE", "AE", "CE", "E")
 
 
 @dataclass(frozen=True, eq=False)
-class TwinFits:
+class TwinModels:
     sample: TwinSample
-    _known: dict[tuple[str, bool, Sets | None], TwinFit | None] = field(default_factory=dict)
+    _known: dict[tuple[str, bool, Sets | None], TwinMaximum | None] = field(default_factory=dict)
+    _placed: dict[Sets | None, tuple[Thresholds, Floats]] = field(default_factory=dict)
 
-    def structure(self, letters: str, bounded: bool = False) -> Structure:
+    def structure(self, letters: str, bounded: bool = False) -> TwinStructure:
         return variance_structure(letters, len(self.sample.traits), bounded)
 
-    def model(self, structure: Structure, sets: Sets | None = None) -> TwinModel:
+    def likelihood(self, structure: TwinStructure, sets: Sets | None = None) -> TwinLikelihood:
         """With the thresholds as the user asked; or with `sets` of them, all free."""
-        sample = self.sample
-        fixed = sample.fixed if sets is None else [None] * len(sample.traits)
-        cuts = place_cuts(sample.pairs, fixed, sets or SHARED)
-        data = sample.pairs.boxes()
-        if not (keep := self._columns(sets)).all():
-            data = replace(data, x=data.x[..., keep])
-        return TwinModel((data, *sample.regions), cuts, structure)
+        sample, keep = self.sample, self._columns(sets)
+        data = replace(sample.pairs, x=sample.pairs.x[..., keep]).boxes()
+        traits = range(len(sample.traits))
+        slopes = Slopes(
+            int(keep.sum()), tuple(twin for twin in (0, 1) for _ in traits), 2 * tuple(traits)
+        )
+        model = MomentModel(structure, self._thresholds(sets)[0], slopes)
+        return FullInformation(model, (data, *sample.regions))
+
+    def _thresholds(self, sets: Sets | None) -> tuple[Thresholds, Floats]:
+        if sets not in self._placed:
+            sample = self.sample
+            fixed = sample.fixed if sets is None else [None] * len(sample.traits)
+            self._placed[sets] = place_thresholds(sample.pairs, fixed, sets or SHARED)
+        return self._placed[sets]
 
     def _columns(self, sets: Sets | None) -> Bools:
         """The covariates that keep a slope: separate thresholds absorb zygosity or birth order."""
@@ -46,7 +56,7 @@ class TwinFits:
         columns = np.concatenate([groups, pairs.x], axis=2)[pairs.present]
         return Moments.of(Matrix.from_array(columns)).independent()[4:]
 
-    def count_parameters(self, structure: Structure, sets: Sets | None = None) -> int:
+    def count_parameters(self, structure: TwinStructure, sets: Sets | None = None) -> int:
         """Thresholds that merge for want of a level are counted all the same."""
         sample = self.sample
         free = [sets is not None or given is None for given in sample.fixed]
@@ -54,29 +64,29 @@ class TwinFits:
         slopes = len(sample.traits) * int(self._columns(sets).sum())
         return structure.size + slopes + cuts * (1 + int(np.max(sets or SHARED)))
 
-    def find(self, structure: Structure, sets: Sets | None = None) -> TwinFit | None:
+    def find(self, structure: TwinStructure, sets: Sets | None = None) -> TwinMaximum | None:
         """The maximum, or None if there is none."""
         key = structure.letters, structure.bounded, sets  # by value, so that it survives pickling
         if key not in self._known:
-            model = self.model(structure, sets)
-            fit = fit_twins(model, *self._start(model, sets))
+            likelihood = self.likelihood(structure, sets)
+            fit = fit_twins(likelihood, *self._start(likelihood.model, sets))
             self._known[key] = fit if fit and self._determined(fit) else None
         return self._known[key]
 
-    def require(self, structure: Structure, sets: Sets | None = None) -> TwinFit:
+    def require(self, structure: TwinStructure, sets: Sets | None = None) -> TwinMaximum:
         if fit := self.find(structure, sets):
             return fit
         raise self._failure(structure.letters if sets is None else "saturated")
 
-    def _start(self, model: TwinModel, sets: Sets | None) -> tuple[Floats, Floats]:
-        slopes = model.first_cut - model.structure.size
+    def _start(self, model: MomentModel, sets: Sets | None) -> tuple[Floats, Floats]:
+        cuts = self._thresholds(sets)[1]
         near = next((fit for fit in self._known.values() if fit), None)
         rest = near.rest if near else self.sample.covariates.start
         if rest is None:
-            rest = np.concatenate([np.zeros(slopes), model.cuts.start])
+            rest = np.concatenate([np.zeros(model.slopes.size), cuts])
         elif sets is not None:
             kept = np.tile(self._columns(sets), len(self.sample.traits))
-            rest = np.concatenate([rest[: len(kept)][kept], model.cuts.start])
+            rest = np.concatenate([rest[: len(kept)][kept], cuts])
         return near.matrices if near else self._guess, rest
 
     @cached_property
@@ -85,8 +95,8 @@ class TwinFits:
         pairs, traits = self.sample.pairs, len(self.sample.traits)
         if self.sample.regions:
             return variance_structure("ACE", 1, True).centre(traits)
-        cuts = place_cuts(pairs, [None] * traits)
-        means, variances = zip(*(level_means(cuts.start[run]) for run in cuts.ordered), strict=True)
+        places, cuts = place_thresholds(pairs, [None] * traits)
+        means, variances = zip(*(level_means(cuts[run]) for run in places.ordered), strict=True)
         scores = [np.append(means[i % traits], 0)[codes] for i, codes in enumerate(pairs.codes.T)]
         weights = pairs.weight * (pairs.dz == np.arange(2)[:, None])
         products, counts = (
@@ -98,10 +108,13 @@ class TwinFits:
         guess = np.clip(first_order / (1 + size / 2), -0.9, 0.9)
         return np.where(np.eye(2 * traits, dtype=bool), 1.0, guess)
 
-    def _determined(self, fit: TwinFit) -> bool:
+    def _determined(self, fit: TwinMaximum) -> bool:
         variances = fit.covariance.diagonal() * min(1.0, self.sample.pairs.weight.sum())
         # An ascertained sample pins a threshold by the shape of the normal alone, if at all.
-        loose = self.sample.regions and variances[fit.model.first_cut :].max(initial=0) > 1
+        loose = (
+            self.sample.regions
+            and variances[fit.likelihood.model.threshold_span.start :].max(initial=0) > 1
+        )
         return not loose and variances.max(initial=0) < FLAT
 
     def _failure(self, name: str) -> OrdregError:

@@ -6,23 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordreg.latent.correlations.table_likelihood import marginal_thresholds
+from ordreg.latent.boxes import Boxes
+from ordreg.latent.margins import marginal_thresholds
+from ordreg.latent.moment_model import Thresholds
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
-
-
-@dataclass(frozen=True, eq=False)
-class Boxes:
-    """Weighted log probabilities, each of a sum over S boxes in the d liabilities of a pair.
-
-    A box spans the levels from `low` up to, but without, `high`.
-    """
-
-    dz: Ints  # (n,): 0 for MZ, 1 for DZ
-    x: Floats  # (n, 2, p)
-    low: Ints  # (n, S, d)
-    high: Ints  # (n, S, d)
-    weight: Floats  # (n,): negative for the region that pairs were sampled from
-    constant: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,9 +42,7 @@ class Pairs:
 
     def boxes(self) -> Boxes:
         """What was observed. A missing response spans all of its levels."""
-        high = np.where(self.codes < 0, 2 * self.sizes, self.codes + 1)
-        low = np.maximum(self.codes, 0)
-        return Boxes(self.dz, self.x, low[:, None], high[:, None], self.weight)
+        return Boxes.of_answers(self.codes, 2 * self.sizes, self.weight, self.dz, self.x)
 
     def counts(self, trait: int) -> Floats:
         """Twins (zygosity, twin, level) in each level of a trait."""
@@ -66,12 +51,6 @@ class Pairs:
         place = (2 * self.dz[:, None] + np.arange(2)) * size + codes
         totals = sum_at(place.ravel(), np.repeat(self.weight, 2), 4 * size)
         return totals.reshape(2, 2, size)[..., 1:]
-
-
-def table_region(sampled: Bools, dz: int, total: float) -> Boxes:
-    """The cells of one table that its `total` pairs could have come from."""
-    cells = np.argwhere(sampled)[None]
-    return Boxes(np.array([dz]), np.zeros((1, 2, 0)), cells, cells + 1, np.array([-total]))
 
 
 def affected_regions(pairs: Pairs, affected: int, complete: bool) -> list[Boxes]:
@@ -97,21 +76,8 @@ def affected_regions(pairs: Pairs, affected: int, complete: bool) -> list[Boxes]
             high[:, 1, 0] = affected
         weight = kinds.weight[rows]
         constant = 0.0 if complete else float(weight.sum()) * math.log(len(twins))
-        regions.append(Boxes(kinds.dz[rows], kinds.x[rows], low, high, -weight, constant))
+        regions.append(Boxes(kinds.dz[rows], low, high, -weight, kinds.x[rows], constant))
     return regions
-
-
-@dataclass(frozen=True, eq=False)
-class Cuts:
-    """Where each threshold is found in the free ones followed by the constants."""
-
-    place: Ints  # (2, 2T, most levels + 1): by zygosity and liability, from -inf to inf
-    constants: Floats
-    start: Floats  # a value for each free threshold
-    ordered: tuple[slice, ...]  # runs of free thresholds that increase
-
-    def values(self, free: Floats) -> Floats:
-        return np.concatenate([free, self.constants])
 
 
 Sets = tuple[tuple[int, int], ...]  # which set of thresholds each zygosity's twins use
@@ -121,8 +87,12 @@ BY_ZYGOSITY = ((0, 0), (1, 1))
 SEPARATE = ((0, 1), (2, 3))
 
 
-def place_cuts(pairs: Pairs, fixed: Sequence[Floats | None], sets: Sets = SHARED) -> Cuts:
-    """Lay out the thresholds. `fixed` has, for each trait, None or values (twin, levels - 1).
+def place_thresholds(
+    pairs: Pairs, fixed: Sequence[Floats | None], sets: Sets = SHARED
+) -> tuple[Thresholds, Floats]:
+    """The thresholds' places, and a start for the free ones.
+
+    `fixed` has, for each trait, None or values (twin, levels - 1).
 
     A level that one of several sets lacks has its two thresholds merged, which is their limit at
     the maximum.
@@ -147,4 +117,4 @@ def place_cuts(pairs: Pairs, fixed: Sequence[Floats | None], sets: Sets = SHARED
             ordered.append(slice(len(start), len(start) + len(cuts)))
             start.extend(cuts)
     place = place.reshape(2, 2 * traits, -1) % (len(start) + len(constants))
-    return Cuts(place, np.array(constants), np.array(start), tuple(ordered))
+    return Thresholds(place, np.array(constants), tuple(ordered)), np.array(start)

@@ -2,27 +2,25 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
 
 from ordreg.errors import ConvergenceError, warn
-from ordreg.latent.likelihood import TwinModel
-from ordreg.latent.twins.maximum import TwinFit, fit_twins
-from ordreg.latent.twins.structure import Structure, variance_structure
+from ordreg.latent.twins.maximum import TwinMaximum, fit_twins
+from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
+from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.profile import find_crossing
 
-Quantity = Callable[[Structure], Floats]
+Quantity = Callable[[TwinStructure], Floats]
 """Picks an affine row from a structure, whether of two traits or of one."""
-
-_NEAR_END = 1e-5
 
 
 def share(component: int, trait: int) -> Quantity:
     """A component's share of a trait's variance."""
 
-    def row(structure: Structure) -> Floats:
+    def row(structure: TwinStructure) -> Floats:
         at = min(trait, structure.traits - 1)
         return structure.components[component, at, at]
 
@@ -34,13 +32,15 @@ def twin_correlation(dz: int) -> Quantity:
     return lambda structure: structure.matrices[dz, 0, 1]
 
 
-def profile_limits(model: TwinModel, fit: TwinFit, quantity: Quantity, z: float) -> list[float]:
+def profile_limits(
+    likelihood: TwinLikelihood, fit: TwinMaximum, quantity: Quantity, z: float
+) -> list[float]:
     """Where the root of the likelihood ratio reaches z, or else the end of the quantity's range.
 
-    `model` is the one that was asked for; that of `fit` may have been narrowed to a boundary.
+    `likelihood` is the one that was asked for; that of `fit` may have been narrowed to a boundary.
     """
-    structure, own = model.structure, quantity(fit.model.structure)
-    estimate = float(fit.model.structure.at(own, fit.point))
+    structure, own = likelihood.structure, quantity(fit.structure)
+    estimate = float(affine_at(own, fit.point))
     if not quantity(structure)[1:].any():
         return [estimate, estimate]
     # One trait's polygon gives the range, and admissible starts, for two traits as well.
@@ -55,7 +55,7 @@ def profile_limits(model: TwinModel, fit: TwinFit, quantity: Quantity, z: float)
         if value == estimate:
             return -z
         home = single.fixing(quantity(single), value).centre(structure.traits)
-        held = replace(model, structure=structure.fixing(quantity(structure), value))
+        held = likelihood.with_structure(structure.fixing(quantity(structure), value))
         near = solved[min(solved, key=lambda known: abs(known - value))]
         there = fit_twins(held, near.matrices, near.rest, home)
         if there is None:
@@ -70,19 +70,9 @@ def profile_limits(model: TwinModel, fit: TwinFit, quantity: Quantity, z: float)
     limits = []
     for end in (reach.min(), reach.max()):
         try:
-            limits.append(_crossing(excess, estimate, step, end))
+            limit = find_crossing(excess, estimate, end, step)
+            limits.append(round(float(end), 9) + 0.0 if limit is None else limit)
         except ConvergenceError as error:
             warn(f"{error} That limit is NaN.")
             limits.append(math.nan)
     return limits
-
-
-def _crossing(excess: Callable[[float], float], inner: float, step: float, end: float) -> float:
-    from scipy.optimize import brentq
-
-    while (room := abs(end - inner)) > _NEAR_END:
-        outer = inner + math.copysign(min(step, 0.8 * room), end - inner)
-        if excess(outer) >= 0:
-            return float(brentq(excess, inner, outer, xtol=1e-6))
-        inner, step = outer, 1.5 * step
-    return round(float(end), 9) + 0.0

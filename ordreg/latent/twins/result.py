@@ -1,39 +1,42 @@
 """The result of a twin model. Its methods only delegate."""
 
-import math
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from ordreg.core.compare import LikelihoodResult, Maximum
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.roles import SLOPES, THRESHOLDS
 from ordreg.errors import UnavailableError, check_choice, check_fraction
-from ordreg.latent.twins.estimates import TwinEstimates
+from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.likelihood_ratios import compare_models, threshold_test
 from ordreg.latent.twins.summary import COMPONENT_NAMES, pair_counts, twin_document
 from ordreg.report.document import Document
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots.shares import plot_shares
-from ordreg.report.printable import Printable
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class TwinResult(Printable):
+class TwinResult(LikelihoodResult):
     """A fitted twin model, from `ordreg.twin` or `ordreg.twin_table`.
 
-    With two traits, tables that differ by trait have the trait as the first level of their index.
+    `params` has the shares, the slopes and the thresholds. With two traits, tables that differ by
+    trait have the trait as the first level of their index, and a hypothesis names a parameter as
+    `smoking: A`.
     """
 
-    _estimates: TwinEstimates
+    _estimate: TwinEstimate
     _alpha: float = 0.05
 
     @property
     def model(self) -> str:
         """The model's components, such as `"ACE"`."""
-        return self._estimates.structure.letters
+        return self._estimate.structure.letters
 
     @property
     def components(self) -> pd.DataFrame:
@@ -41,17 +44,17 @@ class TwinResult(Printable):
 
         Intervals are Wald's. For one trait on a boundary, they are by profile likelihood.
         """
-        return self._estimates.components(self._alpha, self._estimates.profiled)
+        return self._estimate.components(self._alpha, self._estimate.profiled)
 
     @property
     def correlations(self) -> pd.DataFrame:
         """MZ and DZ correlations of the liabilities, free of the variance model."""
-        return self._estimates.correlations(self._alpha)
+        return self._estimate.correlations(self._alpha)
 
     @property
     def implied_correlations(self) -> pd.Series:
         """The same correlations as the fitted components imply them."""
-        return self._estimates.implied_correlations()
+        return self._estimate.implied_correlations()
 
     @property
     def cross_trait(self) -> pd.DataFrame:
@@ -61,41 +64,33 @@ class TwinResult(Printable):
         error in `contribution_error`, and `share` is that part as a proportion. `note` says why a
         correlation is NaN, or is not inside (-1, 1).
         """
-        if len(self._estimates.traits) == 1:
+        if len(self._estimate.traits) == 1:
             raise UnavailableError("cross_trait needs two traits, as in twin('y1 + y2 ~ 1', ...).")
-        return self._estimates.cross_trait(self._alpha)
+        return self._estimate.cross_trait(self._alpha)
 
     @property
     def slopes(self) -> pd.Series:
         """The covariates' effects, in standard deviations of the liability that they leave."""
-        return self._estimates.regression(self._alpha)[0]["estimate"].rename("slope")
+        return self._estimate.rows(SLOPES, self._alpha, "term")["estimate"].rename("slope")
 
     @property
     def thresholds(self) -> pd.Series:
         """The thresholds, where all covariates are zero."""
-        return self._estimates.regression(self._alpha)[1]["estimate"].rename("threshold")
-
-    @property
-    def params(self) -> pd.Series:
-        """The shares, the slopes and the thresholds, as in `tidy`."""
-        return self._table(self._alpha, False)["estimate"].rename(None)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors of `params`; NaN for a fixed threshold."""
-        return self._table(self._alpha, False)["std_error"].rename(None)
+        return self._estimate.rows(THRESHOLDS, self._alpha, "threshold")["estimate"].rename(
+            "threshold"
+        )
 
     @property
     def levels(self) -> tuple[Hashable, ...] | dict[str, tuple[Hashable, ...]]:
         """The trait's levels from low to high; for two traits, a dict of them."""
-        sample = self._estimates.fits.sample
+        sample = self._estimate.models.sample
         by_trait = dict(zip(sample.traits, sample.levels, strict=True))
         return by_trait if len(by_trait) > 1 else sample.levels[0]
 
     @property
     def pairs(self) -> pd.DataFrame:
         """The numbers of complete and incomplete pairs, by zygosity."""
-        return pair_counts(self._estimates.fits.sample)
+        return pair_counts(self._estimate.models.sample)
 
     @property
     def nobs(self) -> float:
@@ -103,29 +98,14 @@ class TwinResult(Printable):
         return self.pairs.to_numpy().sum().item()
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood."""
-        return float(self._estimates.fit.value)
-
-    @property
     def n_params(self) -> int:
         """The number of free parameters."""
-        return self._estimates.fits.count_parameters(self._estimates.structure)
-
-    @property
-    def aic(self) -> float:
-        """Akaike's information criterion."""
-        return 2 * self.n_params - 2 * self.llf
-
-    @property
-    def bic(self) -> float:
-        """The Bayesian information criterion, with the number of pairs as the sample size."""
-        return math.log(self.nobs) * self.n_params - 2 * self.llf
+        return self._estimate.n_params
 
     @property
     def boundary(self) -> bool:
         """Whether a correlation has reached +1 or -1, or a bounded component its bound."""
-        return self._estimates.fit.singular or self._estimates.fit.on_bound
+        return self._estimate.fit.singular or self._estimate.fit.on_bound
 
     def conf_int(self, alpha: float = 0.05, method: str | None = None) -> pd.DataFrame:
         """Intervals for the variance shares.
@@ -136,18 +116,8 @@ class TwinResult(Printable):
         """
         if method is not None:
             check_choice("method", method, ("wald", "profile"))
-        profile = self._estimates.profiled if method is None else method == "profile"
-        return self._estimates.components(alpha, profile)[["conf_low", "conf_high"]]
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The shares, the slopes and the thresholds in one table of estimates."""
-        return self._table(alpha, self._estimates.profiled)
-
-    def _table(self, alpha: float, profile: bool) -> pd.DataFrame:
-        estimates = self._estimates
-        parts = [estimates.components(alpha, profile), *estimates.regression(alpha)]
-        names = ["trait", "term"][-len(estimates.traits) :]
-        return pd.concat([part for part in parts if len(part)]).rename_axis(names)
+        profile = self._estimate.profiled if method is None else method == "profile"
+        return self._estimate.components(alpha, profile)[["conf_low", "conf_high"]]
 
     def compare(self) -> pd.DataFrame:
         """The saturated model, the full model (ACE or ADE) and its submodels.
@@ -156,11 +126,11 @@ class TwinResult(Printable):
         `df`, `p_value`) against the model named in `against`. After `bounded=True`, the submodels'
         p-values come from the chi-square mixture. A model without a maximum has NaN.
         """
-        return compare_models(self._estimates.fits, self.model, self._estimates.structure.bounded)
+        return compare_models(self._estimate.models, self.model, self._estimate.structure.bounded)
 
     def threshold_test(self, across: str = "both") -> HypothesisTest:
         """Test that the thresholds are equal across `"twins"`, `"zygosity"` or `"both"`."""
-        return threshold_test(self._estimates.fits, across)
+        return threshold_test(self._estimate.models, across)
 
     def summary(self, alpha: float = 0.05) -> "TwinResult":
         """The printed page, with intervals of coverage 1 - alpha."""
@@ -170,10 +140,18 @@ class TwinResult(Printable):
     def plot(self, ax: "Axes | None" = None, method: str | None = None) -> "Axes":
         """Draw the variance shares with their intervals; `method` is as in `conf_int`."""
         table = self.conf_int(self._alpha, method)
-        table["estimate"] = self._estimates.components(self._alpha, False)["estimate"]
-        traits = self._estimates.traits
+        table["estimate"] = self._estimate.components(self._alpha, False)["estimate"]
+        traits = self._estimate.traits
         tables = {name: table.loc[name] if len(traits) > 1 else table for name in traits}
         return plot_shares(tables, COMPONENT_NAMES, self._alpha, ax)
 
+    @property
+    def _parameters(self) -> ParameterTable:
+        return self._estimate.parameters
+
+    @property
+    def _maximum(self) -> Maximum:
+        return self._estimate
+
     def _document(self) -> Document:
-        return twin_document(self._estimates, self._alpha)
+        return twin_document(self._estimate, self._alpha)

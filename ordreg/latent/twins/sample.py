@@ -5,11 +5,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordreg.errors import DataError, OrdregError, listing
+from ordreg.latent.boxes import Boxes
 from ordreg.latent.items import empty_level_note
 from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
-from ordreg.latent.twins.pairs import Boxes, Pairs, table_region
+from ordreg.latent.twins.pairs import Pairs
 from ordreg.numerics.arrays import Floats
 
 ZYGOSITIES = ("MZ", "DZ")
@@ -40,6 +42,42 @@ class TwinSample:
     covariates: Covariates = field(default_factory=Covariates)
     facts: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
+
+    def difference_from(self, other: "TwinSample") -> str:
+        """How two samples' pairs or their ascertainment differ; or an empty string."""
+        ours, theirs = (sample._totals_by_answers() for sample in (self, other))
+        if not ours.index.equals(theirs.index) or not np.allclose(
+            ours.iloc[:, 0], theirs.iloc[:, 0]
+        ):
+            return "use different pairs, traits or levels"
+        a, b = (sample._sampled_from() for sample in (self, other))
+        return "" if a == b else "allow for different ascertainment"
+
+    def contains_model_of(self, other: "TwinSample") -> bool:
+        """Whether another fit's covariates and thresholds, for these pairs, are a special case."""
+        for own, given in zip(self.fixed, other.fixed, strict=True):
+            # Free thresholds are the same for both twins.
+            allowed = own if own is not None or given is None else given[[0, 0]]
+            if allowed is not None and not (given is not None and np.array_equal(allowed, given)):
+                return False
+        ours, theirs = (sample._totals_by_answers().iloc[:, 1:] for sample in (self, other))
+        named = set(theirs.columns) <= set(ours.columns)
+        return named and np.allclose(ours[theirs.columns], theirs, rtol=1e-6, atol=1e-6)
+
+    def _totals_by_answers(self) -> pd.DataFrame:
+        """For each zygosity and set of answers: the pairs, and the total of each covariate."""
+        pairs, covariates = self.pairs, self.covariates
+        x = pairs.x @ np.linalg.inv(covariates.natural) + covariates.center
+        totals = np.column_stack([np.ones(len(x)), (x * pairs.present[..., None]).sum(axis=1)])
+        frame = pd.DataFrame(totals * pairs.weight[:, None], columns=[None, *covariates.names])
+        # Which twin comes first does not matter to the likelihood.
+        by_twin = pairs.codes.reshape(len(x), 2, -1) @ (MAX_LEVELS + 1) ** np.arange(
+            len(self.traits)
+        )
+        return frame.groupby([pairs.dz, *np.sort(by_twin, axis=1).T]).sum()
+
+    def _sampled_from(self) -> set[tuple[bytes, bytes]]:
+        return {(region.low[0].tobytes(), region.high[0].tobytes()) for region in self.regions}
 
 
 def sample_of_tables(mz: Any, dz: Any, thresholds: Any) -> TwinSample:
@@ -80,7 +118,7 @@ def sample_of_tables(mz: Any, dz: Any, thresholds: Any) -> TwinSample:
         ("",),
         (levels,),
         (None if cuts is None else np.array(cuts),),
-        tuple(table_region(counts[z] >= 0, z, np.nansum(counts[z])) for z in ascertained),
+        tuple(Boxes.sampled_region(counts[z] >= 0, np.nansum(counts[z]), z) for z in ascertained),
         facts=(("Ascertainment", "NaN cells could not be sampled"),) if ascertained else (),
         notes=tuple(notes),
     )

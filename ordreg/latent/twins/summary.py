@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from ordreg.core.roles import SLOPES, THRESHOLDS
 from ordreg.latent.correlations.matrix_result import level_order
-from ordreg.latent.twins.estimates import TwinEstimates
+from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.likelihood_ratios import full_model
 from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample
 from ordreg.report.document import Document, Facts, Items, frame_table
@@ -33,28 +34,28 @@ def pair_counts(sample: TwinSample) -> pd.DataFrame:
     return pd.DataFrame(whole, pd.Index(ZYGOSITIES, name="zygosity"), ["complete", "incomplete"])
 
 
-def twin_document(estimates: TwinEstimates, alpha: float) -> Document:
-    sample, structure = estimates.fits.sample, estimates.structure
+def twin_document(estimate: TwinEstimate, alpha: float) -> Document:
+    sample, structure = estimate.models.sample, estimate.structure
     two = len(sample.traits) > 1
-    components = estimates.components(alpha, estimates.profiled)
-    slopes, thresholds = estimates.regression(alpha)
+    components = estimate.components(alpha, estimate.profiled)
+    slopes, thresholds = (estimate.rows(role, alpha, "term") for role in (SLOPES, THRESHOLDS))
     thresholds["statistic"] = np.nan
-    free = estimates.fits.find(estimates.fits.structure(full_model(structure.letters)))
+    free = estimate.models.find(estimate.models.structure(full_model(structure.letters)))
     sections = {"Shares of the liability's variance": _named(components)}
-    cross = estimates.cross_trait(alpha) if two else None
+    cross = estimate.cross_trait(alpha) if two else None
     if cross is not None:
         sections["Correlations between the traits"] = _named(cross)
     if free:
-        sections["Twin correlations, free of the model"] = estimates.correlations(alpha)
+        sections["Twin correlations, free of the model"] = estimate.correlations(alpha)
     sections |= {"Slopes": slopes, "Thresholds": thresholds}
     table = estimate_rows({name: _flat(frame) for name, frame in sections.items()}, alpha)
-    blocks: list = [_facts(estimates), table]
+    blocks: list = [_facts(estimate), table]
     if cross is not None:
         parts = cross[["contribution", "contribution_error", "share"]].rename_axis(None)
         parts.columns = ["contribution", "std. error", "share"]
         title = f"Parts of the liabilities' correlation, {parts['contribution'].sum():.3f}"
         blocks.append(frame_table(parts, title))
-    notes = [*_notes(estimates, components, cross), *sample.notes]
+    notes = [*_notes(estimate, components, cross), *sample.notes]
     title = f"{structure.letters} twin model" + (", bounded" if structure.bounded else "")
     return Document(title, (*blocks, Items("Notes", tuple(notes))))
 
@@ -70,8 +71,8 @@ def _flat(frame: pd.DataFrame) -> pd.DataFrame:
     return frame.set_axis([": ".join(key) for key in frame.index])
 
 
-def _facts(estimates: TwinEstimates) -> Facts:
-    sample = estimates.fits.sample
+def _facts(estimate: TwinEstimate) -> Facts:
+    sample = estimate.models.sample
     facts = []
     for t, (name, levels) in enumerate(zip(sample.traits, sample.levels, strict=True)):
         counts = sample.pairs.counts(t).sum(axis=(0, 1))
@@ -80,28 +81,27 @@ def _facts(estimates: TwinEstimates) -> Facts:
     for name, complete, lone in pair_counts(sample).itertuples():
         rest = f", and {lone:,.0f} with one twin" if lone else ""
         facts.append((f"{name} pairs", f"{complete:,.0f}{rest}"))
-    size = estimates.fits.count_parameters(estimates.structure)
     return Facts(
         (
             *facts,
             *sample.facts,
-            ("Log-likelihood", f"{estimates.fit.value:.3f}"),
-            ("Parameters", str(size)),
+            ("Log-likelihood", f"{estimate.fit.value:.3f}"),
+            ("Parameters", str(estimate.n_params)),
         )
     )
 
 
 def _notes(
-    estimates: TwinEstimates, components: pd.DataFrame, cross: pd.DataFrame | None
+    estimate: TwinEstimate, components: pd.DataFrame, cross: pd.DataFrame | None
 ) -> list[str]:
-    sample, fit, notes = estimates.fits.sample, estimates.fit, []
+    sample, fit, notes = estimate.models.sample, estimate.fit, []
     for key, value, high in components[["estimate", "conf_high"]].itertuples():
         letter, of = (key[1], f" of {key[0]}") if cross is not None else (key, "")
         if value < -1e-9 and letter in _NEGATIVE:
             chance = " It may be chance; bounded=True keeps components at zero or above."
             if high < 0:
                 chance = " Its interval lies below zero, so this model does not suit the data."
-            at_floor = (estimates.implied_correlations() == -1).any()
+            at_floor = (estimate.implied_correlations() == -1).any()
             why = "an empty cell has put a correlation at -1" if at_floor else _NEGATIVE[letter]
             notes.append(f"{letter}{of} is negative: {why}.{chance}")
         elif fit.on_bound and value < 1e-9 and letter != "E":
@@ -109,16 +109,16 @@ def _notes(
     if cross is not None:
         notes += [f"The {k} correlation is {note}." for k, note in cross["note"].items() if note]
     if fit.singular:
-        notes.append(_boundary(estimates))
+        notes.append(_boundary(estimate))
     elif fit.on_bound:
         notes.append(
             "The shares' standard errors are those of the unbounded fit. Test by compare()."
         )
-    if fit.on_bound and not (fit.singular or estimates.profiled):
+    if fit.on_bound and not (fit.singular or estimate.profiled):
         notes.append("Wald intervals are too wide here; conf_int(method='profile') is sharper.")
-    if estimates.profiled:
+    if estimate.profiled:
         notes.append("At a boundary, the shares' intervals are by profile likelihood.")
-    if estimates.structure.bounded and not (fit.on_bound or fit.singular):
+    if estimate.structure.bounded and not (fit.on_bound or fit.singular):
         notes.append("The shares' p-values are one-sided.")
     if sample.covariates.names:
         notes.append(
@@ -135,8 +135,8 @@ def _notes(
     return notes
 
 
-def _boundary(estimates: TwinEstimates) -> str:
-    ends = estimates.implied_correlations()
+def _boundary(estimate: TwinEstimate) -> str:
+    ends = estimate.implied_correlations()
     if not (ends.abs() == 1).any():
         return (
             "The estimate is on the boundary: a correlation matrix of the liabilities is singular, "

@@ -9,7 +9,7 @@ import numpy as np
 
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.covariance import BandedCovariance, Covariance
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 
 

@@ -7,22 +7,19 @@ from typing import NamedTuple
 import numpy as np
 
 from ordreg.errors import ConvergenceError, DataError, SeparationError, plural
-from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
-from ordreg.numerics.newton import maximize
+from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.quadratic import wald_form
 from ordreg.regression.checks.verdicts import design_test, no_test
-from ordreg.regression.families.base import Rows
-from ordreg.regression.families.cumulative.family import Cumulative, Layout
-from ordreg.regression.maximum_likelihood import (
-    MAX_NONPARALLEL,
-    CumulativeEstimate,
-    sample_covariance,
-)
+from ordreg.regression.estimate import count_crossed
+from ordreg.regression.families.cumulative.family import MAX_NONPARALLEL, Cumulative
+from ordreg.regression.families.layout import Layout
+from ordreg.regression.maximum_likelihood import CumulativeEstimate, sample_covariance
 from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Problem
-from ordreg.regression.solving.solve import Solution, highest_peak, solve
+from ordreg.regression.solving.likelihood import Likelihood
+from ordreg.regression.solving.solve import Solution, solve_globally
 from ordreg.report.hypothesis import HypothesisTest
 
 
@@ -45,31 +42,27 @@ class Extension:
         return Cumulative.of(small.link, small.n_levels, self.rows, small.thresholds)
 
     @cached_property
-    def _problem(self) -> Problem:
+    def _likelihood(self) -> Likelihood:
         coordinates, sample = Coordinates.of(self.model, self.rows), self.fit.sample
-        return Problem.of(coordinates, self.rows, sample.y, sample.weighting.weights)
+        return Likelihood.of(coordinates, self.rows, sample.y, sample.design.weights)
 
     def solve(self) -> Solution:
-        problem = self._problem
-        return highest_peak(problem, solve(problem, problem.coordinates.point(self.start)))
+        likelihood = self._likelihood
+        return solve_globally(likelihood, likelihood.coordinates.point(self.start))
 
     def limit(self) -> Limit | None:
         """The parameters and likelihood at the maximum, or as near to an infinite one as matters.
 
         None where the climb does not settle, or gains only by crossing the curves.
         """
-        problem = self._problem
-        start = problem.coordinates.point(self.start)
-        best = maximize(problem.evaluate, start, ordered=problem.ordered, tolerance=1e-9)
-        params = problem.coordinates.natural(best.point)
+        likelihood = self._likelihood
+        start = likelihood.coordinates.point(self.start)
+        best = likelihood.maximize(start, tolerance=1e-9)
+        params = likelihood.coordinates.natural(best.point)
         runaway = np.abs(best.step).max() > 0.01
-        if not best.converged or (runaway and self.crossed(params)):
+        if not best.converged or (runaway and count_crossed(self.model, params, self.rows)):
             return None
         return Limit(params, best.value, not runaway)
-
-    def crossed(self, params: Floats) -> int:
-        parts = chunks(len(self.rows), self.rows.stored_width + self.model.n_levels)
-        return sum(self.model.crossed(params, self.rows.take(part)) for part in parts)
 
     def test(self, name: str, null: str) -> HypothesisTest:
         """By likelihood ratio, or by Wald where the sampling rules that out."""
@@ -83,8 +76,8 @@ class Extension:
         except (ConvergenceError, DataError):
             why = "The larger model has no single maximum: the data do not identify it."
             return no_test(name, null, why, df)
-        crossed = self.crossed(solution.params)
-        note = f"The larger model's curves cross for {plural(crossed, 'row')}." * bool(crossed)
+        crossed = count_crossed(self.model, solution.params, self.rows)
+        note = f"The larger model's curves cross for {plural(crossed, 'row')}." if crossed else ""
         if not self.fit.no_likelihood_ratio:
             return self._ratio(name, null, solution.llf, note)
         covariance = sample_covariance(replace(self.fit.sample, rows=self.rows), solution)
@@ -97,7 +90,7 @@ class Extension:
 
     def _separated(self, name: str, null: str) -> HypothesisTest:
         why = "The larger model is separated, so some of its estimates are infinite"
-        limit = None if self.fit.no_likelihood_ratio or self.model.n_z else self.limit()
+        limit = None if self.fit.no_likelihood_ratio or self.model.n_scale else self.limit()
         if limit is None:
             return no_test(name, null, f"{why}.", len(self.contrasts))
         return self._ratio(name, null, limit.llf, f"{why}; the test uses its likelihood's limit.")
@@ -107,12 +100,12 @@ def with_free_slopes(fit: CumulativeEstimate, columns: Ints) -> Extension:
     """Some parallel columns made non-parallel. Their slopes come after the others in gamma."""
     rows, model = fit.sample.rows, fit.family
     count = model.n_levels - 1
-    size = (model.n_w + len(columns) + 1) * count
+    size = (model.n_nonparallel + len(columns) + 1) * count
     if size > MAX_NONPARALLEL:
         raise DataError(
             f"This would take {size:,} slopes and thresholds; the limit is {MAX_NONPARALLEL:,}."
         )
-    moved = np.isin(np.arange(model.n_x), columns)
+    moved = np.isin(np.arange(model.n_parallel), columns)
     beta, gamma, zeta, tau = model.layout.split(fit.params)
     freed = np.tile(beta[moved, None], count)
     start = Layout.join(beta[~moved], np.vstack([gamma, freed]), zeta, tau)

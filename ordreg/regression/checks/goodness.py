@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ordreg.core.wald import design_note
 from ordreg.errors import OrdregError, check_count, plural
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
 from ordreg.numerics.matrix import Matrix
@@ -21,19 +20,18 @@ from ordreg.regression.checks.grouping import (
 from ordreg.regression.checks.proportionality.scores import FreeScore
 from ordreg.regression.checks.verdicts import (
     MAX_LEVELS,
-    at_maximum,
     check_free_size,
     design_test,
     no_test,
+    require_maximum,
     sentences,
     tests_frame,
 )
-from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.document import Document, Items, frame_table
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.printable import Printable
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
 
 MAX_GROUPS = 100
 SPARSE = "Many expected counts are small, so the p-value is rough."
@@ -103,8 +101,8 @@ class GoodnessOfFit(Printable):
 
 
 @serial_blas
-def goodness_of_fit(estimate: Estimate, groups: int | None = None) -> GoodnessOfFit:
-    fit = at_maximum(estimate, "goodness_of_fit()")
+def goodness_of_fit(fit: CumulativeEstimate, groups: int | None = None) -> GoodnessOfFit:
+    require_maximum(fit, "goodness_of_fit()")
     sample, description = fit.sample, fit.description
     if groups is None:
         # Five observations a cell where possible, but under six groups would hide a curve.
@@ -112,7 +110,7 @@ def goodness_of_fit(estimate: Estimate, groups: int | None = None) -> GoodnessOf
     check_count("groups", groups, 3)
     if groups > MAX_GROUPS:
         raise OrdregError(f"groups must be at most {MAX_GROUPS}, not {groups:,}.")
-    group = quantile_groups(_fitted_scores(fit), sample.weighting.weights, groups)
+    group = quantile_groups(_fitted_scores(fit), sample.design.weights, groups)
     count = int(group.max()) + 1
     indicators = Matrix.from_array((np.arange(1, count)[:, None] == group).astype(float).T)
     if fit.family.n_levels > MAX_LEVELS:
@@ -128,7 +126,7 @@ def goodness_of_fit(estimate: Estimate, groups: int | None = None) -> GoodnessOf
         hosmer = _hosmer_lemeshow(fit, indicators, *counts, pattern)
         pearson, deviance = _by_pattern(fit, pattern)
     lipsitz = with_location(fit, indicators).test(*_LIPSITZ)
-    note = design_note(description)
+    note = description.variance.note
     note = sentences(note, note and "The Lipsitz test is in its Wald form.")
     return GoodnessOfFit(lipsitz, hosmer, pearson, deviance, count, tables[0], tables[1], note)
 
@@ -136,7 +134,7 @@ def goodness_of_fit(estimate: Estimate, groups: int | None = None) -> GoodnessOf
 def _fitted_scores(fit: CumulativeEstimate) -> Floats:
     """Each row's expected level on the scores 1 to K, or anything in the same order."""
     model, rows = fit.family, fit.sample.rows
-    if not model.n_w and not model.n_z:
+    if not model.n_nonparallel and not model.n_scale:
         parts = chunks(len(rows), rows.stored_width)
         return np.concatenate([model.location(fit.params, rows.take(part)) for part in parts])
     parts = chunks(len(rows), rows.stored_width + model.n_levels)
@@ -146,7 +144,7 @@ def _fitted_scores(fit: CumulativeEstimate) -> Floats:
 def _counts(fit: CumulativeEstimate, groups: Ints) -> tuple[Floats, Floats]:
     sample = fit.sample
     return observed_and_expected(
-        fit.family, fit.params, sample.rows, sample.y, sample.weighting.weights, groups
+        fit.family, fit.params, sample.rows, sample.y, sample.design.weights, groups
     )
 
 
@@ -171,12 +169,12 @@ def _hosmer_lemeshow(
     if count == 1:
         return no_test(*_HOSMER, "All rows have the same fitted score.")
     note = _sparse_note(expected)
-    plain = not (model.n_w or model.n_z) and fit.solution.coordinates.basis is None
+    plain = not (model.n_nonparallel or model.n_scale) and fit.solution.coordinates.basis is None
     coarse = pattern is not None and pattern.max() < _FEW_PATTERNS * count
     if coarse or not plain or fit.no_likelihood_ratio:
         return _score_form(fit, indicators, note)
     df = (count - 2) * (n_levels - 1) + n_levels - 2
-    if not model.n_x:
+    if not model.n_parallel:
         df += 1  # an offset has no slope to estimate
     if df <= 0:
         return no_test(*_HOSMER, "The model is saturated in these groups.")
@@ -190,26 +188,26 @@ def _score_form(fit: CumulativeEstimate, indicators: Matrix, note: str) -> Hypot
         check_free_size(fit, "The test", indicators.width)
     except OrdregError:
         return no_test(*_HOSMER, "The model has too many columns and levels.")
-    score = FreeScore.of(fit.solution, sample.rows, sample.y, sample.weighting, indicators)
+    score = FreeScore.of(fit.solution, sample.rows, sample.y, sample.design, indicators)
     columns = np.eye(score.width)[:, -indicators.width - 1 :]
     form = score.test(columns, np.eye(fit.family.n_levels - 1))
     how = "In its score form, as the usual degrees of freedom would not hold here."
-    note = sentences(how * bool(form.df), note)
-    return design_test(*_HOSMER, form, fit.description, note, _effective_share(sample.weighting))
+    note = sentences(how, note) if form.df else note
+    return design_test(*_HOSMER, form, fit.description, note, _effective_share(sample.design))
 
 
-def _effective_share(weighting: Weighting) -> float:
+def _effective_share(design: SamplingDesign) -> float:
     """Satterthwaite's share of the units that count, when their variances go as squared weights.
 
     With dozens of contrasts the covariance rests on the heaviest units, and counting all alike
     would reject too often.
     """
-    if weighting.sampling is None:
+    if design.sampling_weights is None:
         return 1.0
-    variances, repeats = weighting.sampling**2, weighting.units()[1]
-    if weighting.cluster is not None:
-        counts = 1.0 if weighting.frequency is None else weighting.frequency
-        variances = sum_at(weighting.cluster, counts * variances, len(repeats))
+    variances, repeats = design.sampling_weights**2, design.units()[1]
+    if design.cluster is not None:
+        counts = 1.0 if design.frequency is None else design.frequency
+        variances = sum_at(design.cluster, counts * variances, len(repeats))
     return float((repeats @ variances) ** 2 / (repeats @ variances**2) / repeats.sum())
 
 

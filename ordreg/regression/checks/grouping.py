@@ -4,7 +4,8 @@ import numpy as np
 
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Family, Rows
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.response_model import ResponseModel
 
 
 def quantile_groups(values: Floats, weights: Floats | None, count: int) -> Ints:
@@ -47,7 +48,7 @@ def covariate_patterns(rows: Rows, most: float) -> Ints | None:
 
 
 def observed_and_expected(
-    family: Family, params: Floats, rows: Rows, y: Ints, weights: Floats | None, groups: Ints
+    family: ResponseModel, params: Floats, rows: Rows, y: Ints, weights: Floats | None, groups: Ints
 ) -> tuple[Floats, Floats]:
     """The weighted counts (groups, K) of each level, and the sums of its fitted probabilities."""
     count, n_levels = int(groups.max()) + 1, family.n_levels

@@ -10,19 +10,21 @@ from ordreg.numerics.arrays import Floats, chunks
 from ordreg.numerics.covariance import BandedCovariance
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.deletion import deletion_changes
-from ordreg.regression.checks.verdicts import at_maximum
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.checks.verdicts import require_maximum
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 
 MAX_CELLS = 250_000_000
 
 
 @serial_blas
-def influence(estimate: Estimate, standardized: bool = False) -> pd.DataFrame:
-    fit = at_maximum(estimate, "influence()")
+def influence(fit: CumulativeEstimate, standardized: bool = False) -> pd.DataFrame:
+    require_maximum(fit, "influence()")
     check_flag("standardized", standardized)
     banded = isinstance(fit.solution.covariance(), BandedCovariance)
-    n_rows, count = len(fit.sample.y), fit.family.layout.tau.start if banded else len(fit.params)
+    n_rows, count = (
+        len(fit.sample.y),
+        fit.family.layout.n_coefficients if banded else len(fit.params),
+    )
     if n_rows * count > MAX_CELLS:
         raise OrdregError(
             f"influence() would make a table of {n_rows:,} rows by {count:,} estimates; the limit "
@@ -37,7 +39,7 @@ def influence(estimate: Estimate, standardized: bool = False) -> pd.DataFrame:
 def changes(fit: CumulativeEstimate, count: int) -> Iterator[tuple[slice, Floats]]:
     """The changes in the first `count` estimates, a stretch of rows at a time."""
     sample, inverse = fit.sample, fit.solution.covariance()
-    sampling = sample.weighting.sampling
+    sampling = sample.design.sampling_weights
     alone = (fit.description.counts == 1) & (fit.solution.coordinates.basis is None)
     alone[[0, -1]] = False
     for part in chunks(len(sample.y), inverse.root.shape[1] + 8, 2**17):

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ordreg.core.wald import TOO_FEW_CLUSTERS, hotelling_pvalue
+from ordreg.core.wald import TOO_FEW_CLUSTERS
 from ordreg.errors import OrdregError
 from ordreg.regression.checks.quadratic import Form
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.maximum_likelihood import MAX_NONPARALLEL, CumulativeEstimate, as_cumulative
+from ordreg.regression.families.cumulative.family import MAX_NONPARALLEL
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.sample import Description
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.whole_table import WholeTable
@@ -29,14 +29,12 @@ def design_test(
     `share` is the part of the design's degrees of freedom that counts.
     """
     statistic, df, wanted = form
-    sandwich, units = description.options.sandwich_reason, share * description.design_df
-    if sandwich and wanted > units:
+    if not description.variance.can_test(wanted, share):
         return no_test(name, null, TOO_FEW_CLUSTERS, wanted)
     if df == 0:
         return no_test(name, null, note or "The data leave nothing to test.")
-    if not sandwich:
-        return HypothesisTest.chi_square(name, null, statistic, df, note)
-    return HypothesisTest(name, null, statistic, df, hotelling_pvalue(statistic, df, units), note)
+    pvalue = description.variance.joint_pvalue(statistic, df, share)
+    return HypothesisTest(name, null, float(statistic), int(df), pvalue, note)
 
 
 def sentences(*parts: str) -> str:
@@ -49,14 +47,12 @@ def tests_frame(tests: Mapping[str, HypothesisTest], index_name: str) -> pd.Data
     return WholeTable(rows, index=index, columns=["statistic", "df", "p_value", "note"])
 
 
-def at_maximum(estimate: Estimate, call: str) -> CumulativeEstimate:
-    """The estimate, for a call whose theory holds only at the maximum of the likelihood."""
-    fit = as_cumulative(estimate, call)
+def require_maximum(fit: CumulativeEstimate, call: str) -> None:
+    """Refuse other methods, for a call whose theory holds only at the maximum of the likelihood."""
     if fit.method != "ml":
         raise OrdregError(
             f"{call} needs maximum-likelihood estimates, and this fit has method={fit.method!r}."
         )
-    return fit
 
 
 def check_proportionality_applies(fit: CumulativeEstimate, call: str) -> None:
@@ -67,7 +63,7 @@ def check_proportionality_applies(fit: CumulativeEstimate, call: str) -> None:
             f"{call} needs at least three levels: with two there is one cutpoint, and so no "
             "assumption to test."
         )
-    if not model.n_x:
+    if not model.n_parallel:
         raise OrdregError(f"{call} tests the parallel terms, and this fit has none.")
     if model.n_levels > MAX_LEVELS:
         raise OrdregError(
@@ -79,7 +75,7 @@ def check_proportionality_applies(fit: CumulativeEstimate, call: str) -> None:
 def check_free_size(fit: CumulativeEstimate, call: str, extra: int = 0) -> None:
     """Refuse where a slope for every column at every cutpoint makes too many."""
     model = fit.family
-    size = (model.n_x + model.n_w + extra + 1) * (model.n_levels - 1)
+    size = (model.n_parallel + model.n_nonparallel + extra + 1) * (model.n_levels - 1)
     if size > MAX_NONPARALLEL:
         raise OrdregError(
             f"{call} would need {size:,} slopes and thresholds; the limit is {MAX_NONPARALLEL:,}. "

@@ -27,8 +27,8 @@ from ordreg.regression.sample import (
     usable_rows,
     zero_weight_note,
 )
-from ordreg.sampling.reading import build_weighting
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.reading import read_design
 
 MAX_CLUSTERS = 1_000_000
 GROUPINGS = ("strata", "cluster")
@@ -90,7 +90,7 @@ class Census:
         complete, used = complete_rows(every), raw.only_usable()
         n_usable, offset = len(used.response), spec.options.offset
         frequency, sampling = used.weights()
-        weights = Weighting(n_usable, frequency, sampling).weights
+        weights = SamplingDesign(n_usable, frequency, sampling).weights
         counts = np.ones(n_usable) if frequency is None else frequency
         if spec.response.code is not None and n_usable:
             refuse_unless_rowwise(Factor.fit(spec.response, used.columns)[0], {})
@@ -130,21 +130,23 @@ class Census:
     def notes(self) -> list[str]:
         incomplete, weightless = self.n_rows - self.n_complete, self.n_complete - self.n_usable
         notes = [missing_note(incomplete, self.missing)] if incomplete else []
-        return notes + [zero_weight_note(weightless)] * (weightless > 0)
+        return [*notes, zero_weight_note(weightless)] if weightless else notes
 
-    def weighting(self, spec: Specification, nobs: float) -> Weighting:
+    def design(self, spec: Specification, nobs: float) -> SamplingDesign:
         """The design, checked, with one row for each of `groups`."""
-        if self.groups is None:
-            return Weighting(1, np.array([nobs]), robust=spec.options.robust)
-        counts = self.groups.to_numpy()[:, 0]
+        counts = np.array([nobs]) if self.groups is None else self.groups.to_numpy()[:, 0]
         roles = {"freq_weights": Column("", "number", counts)}
+        if spec.options.sampling_weights is not None:  # the partitions have applied them
+            roles["sampling_weights"] = Column("", "number", np.ones(len(counts)))
+        if self.groups is None:
+            return read_design(1, roles, spec.options.robust)
         for role in (role for role in GROUPINGS if getattr(spec.options, role) is not None):
             codes, labels = self.groups.index.get_level_values(role).factorize()
             make = partial(Tally, getattr(spec.options, role), "text", codes, tuple(labels))
             roles[role] = make(repeats=counts.astype(np.int64))
             if role in self.text_groups:
                 refuse_case_twins(roles[role])
-        return build_weighting(len(counts), roles, spec.options.robust)
+        return read_design(len(counts), roles, spec.options.robust)
 
 
 def groups_of(roles: Mapping[str, Column]) -> tuple[Ints, pd.MultiIndex]:

@@ -8,10 +8,10 @@ import pandas as pd
 from ordreg.data.distributed.partitions import dask_columns, dask_names, partition_frame
 from ordreg.data.missing import Missing
 from ordreg.regression.effects.predict import predict
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 
 
-def lazy_predict(estimate: Estimate, newdata: Any, which: str, missing: Any) -> Any:
+def lazy_predict(estimate: FittedModel, newdata: Any, which: str, missing: Any) -> Any:
     """A row's prediction needs no other row. Names and dtypes are checked at once."""
     names, description = dask_names(newdata), estimate.description
     used = [*description.predictors.variables, description.specification.formula.group]
@@ -24,7 +24,7 @@ def lazy_predict(estimate: Estimate, newdata: Any, which: str, missing: Any) -> 
 class _Predictor:
     """It is no dataclass, since Dask would search one for collections."""
 
-    def __init__(self, estimate: Estimate, which: str, missing: Missing) -> None:
+    def __init__(self, estimate: FittedModel, which: str, missing: Missing) -> None:
         self.estimate, self.which, self.missing = estimate, which, missing
 
     def __call__(self, partition: pd.DataFrame) -> pd.DataFrame | pd.Series:

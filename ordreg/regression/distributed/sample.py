@@ -28,23 +28,23 @@ from ordreg.data.formulas.predictors import (
 )
 from ordreg.data.formulas.terms import Design
 from ordreg.data.frames import Frame
-from ordreg.data.response import ordered_response
+from ordreg.data.response import nominal_response, ordered_response
 from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.numerics.conditioning import Moments
+from ordreg.numerics.rows import Rows
 from ordreg.regression.distributed.census import Census, Raw
-from ordreg.regression.families.base import Rows
 from ordreg.regression.options import Options, Specification
 from ordreg.regression.sample import Description, check_levels, screen
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
 
 
-class Part(NamedTuple):
+class PartitionRows(NamedTuple):
     """The rows of one partition that a fit uses."""
 
     y: Ints
     rows: Rows
-    weighting: Weighting  # the weights alone
+    design: SamplingDesign  # the weights alone
     roles: Mapping[str, Column]  # clusters and strata, by the partition's own labels
 
 
@@ -57,7 +57,7 @@ class PartitionedSample:
     level_weights: Floats
     mean_offset: float | None
     groups: pd.MultiIndex | None  # the strata and clusters
-    design: Weighting  # with one row for each of `groups`
+    design: SamplingDesign  # with one row for each of `groups`
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +74,7 @@ class Reader:
         raw = Raw.of(self.spec, frame).only_usable()
         return (self.coded(raw), raw.weights()[0]) if len(raw.response) else None
 
-    def part(self, predictors: Predictors, frame: Frame) -> Part | None:
+    def part(self, predictors: Predictors, frame: Frame) -> PartitionRows | None:
         raw = Raw.of(self.spec, frame).only_usable()
         if not (n_rows := len(raw.response)):
             return None
@@ -85,13 +85,15 @@ class Reader:
         frequency, sampling = raw.weights()
         scaled = None if sampling is None else sampling / self.mean_sampling_weight
         rows = predictors.rows(self.coded(raw), n_rows)
-        return Part(y, rows, Weighting(n_rows, frequency, scaled), raw.roles)
+        return PartitionRows(y, rows, SamplingDesign(n_rows, frequency, scaled), raw.roles)
 
     def coded(self, raw: Raw) -> dict[str, Column]:
         return {name: coded_like(raw.columns[name], like) for name, like in self.variables.items()}
 
 
-def read_partitioned(formula: str, data: Any, options: Options) -> PartitionedSample:
+def read_partitioned(
+    formula: str, data: Any, options: Options, *, ordered: bool = True
+) -> PartitionedSample:
     spec = Specification.of(formula, dask_names(data), options)
     if spec.formula.group is not None:
         raise OrdregError(
@@ -100,10 +102,10 @@ def read_partitioned(formula: str, data: Any, options: Options) -> PartitionedSa
         )
     roles = (options.freq_weights, options.sampling_weights, options.cluster, options.strata)
     frames = Partitions.of(data, [*spec.variables, *(name for name in roles if name is not None)])
-    census = _checked_census(spec, frames)
-    declared = _declared_levels(census.response, options)
+    census = _checked_census(spec, frames, ordered)
+    declared = _declared_levels(census.response, options, ordered)
     levels, level_of, (counts, weights), level_notes = _levels(census.response, declared)
-    design = census.weighting(spec, counts.sum())
+    design = census.design(spec, counts.sum())
     variables, variable_notes = _variables(spec, census)
     bare = {name: column.without_rows() for name, column in variables.items()}
     mean_weight = float(weights.sum() / counts.sum())
@@ -118,9 +120,9 @@ def read_partitioned(formula: str, data: Any, options: Options) -> PartitionedSa
         declared.labels,
         counts,
         census.n_usable,
-        design.n_clusters,
-        None if design.strata is None else int(design.strata.max()) + 1,
+        design.variance,
         (*census.notes(), *level_notes, *variable_notes, *split.report()),
+        ordered or declared.kind == "ordered",
     )
     return PartitionedSample(
         description,
@@ -134,24 +136,24 @@ def read_partitioned(formula: str, data: Any, options: Options) -> PartitionedSa
     )
 
 
-def _checked_census(spec: Specification, frames: Partitions) -> Census:
+def _checked_census(spec: Specification, frames: Partitions, ordered: bool) -> Census:
     census: Census | None = frames.total(partial(Census.of, spec), add)
     if census is None:
         raise DataError("The data have no rows.")
     for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
         factor.refuse_outside_rows(census.n_rows)
     tallies = {name: counts.tally() for name, counts in census.variables.items()}
-    screen(spec, {spec.response.label: census.response.tally(), **tallies}, None, ordered=True)
+    screen(spec, {spec.response.label: census.response.tally(), **tallies}, None, ordered)
     if census.n_usable == 0:
         raise DataError(f"No rows are left to fit. {' '.join(census.notes())}")
     return census
 
 
-def _declared_levels(found: LabelCounts, options: Options) -> Column:
+def _declared_levels(found: LabelCounts, options: Options, ordered: bool) -> Column:
     """The level of each of the response's labels."""
     if found.lumped:
         raise found.too_many()
-    return ordered_response(found.tally(), options.levels)
+    return (ordered_response if ordered else nominal_response)(found.tally(), options.levels)
 
 
 def _levels(

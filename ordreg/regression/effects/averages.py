@@ -7,24 +7,24 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.columns import Column
-from ordreg.data.formulas.altered import Mover, Setter, Setting, Stretch
+from ordreg.data.formulas.altered import Mover, RowsWithVariables, Setter, Setting
 from ordreg.data.formulas.predictors import Predictors
 from ordreg.errors import OrdregError, warn
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.threads import ordered_map
 from ordreg.regression.effects.scenarios import Scenarios, Variable
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 from ordreg.regression.families.totals import Totals
 
 MAX_WORK = 10**11  # rows x cutpoints x averages
 MAX_TABLE = 10**6  # cutpoints x averages
 
-Summand = Callable[[Stretch, Floats], list[Totals]]
+Summand = Callable[[RowsWithVariables, Floats], list[Totals]]
 """Some totals of a stretch of rows with given weights."""
 
 
 def averages(
-    estimate: Estimate, scenarios: Scenarios, variables: Sequence[Variable] | None = None
+    estimate: FittedModel, scenarios: Scenarios, variables: Sequence[Variable] | None = None
 ) -> Iterator[list[list[Totals]]]:
     """For each setting within each group, a list of averages of P(Y <= j) for each variable.
 
@@ -86,15 +86,15 @@ def _at(values: Sequence[Hashable], codes: Ints) -> pd.Index:
 
 
 def _held(
-    hold: Setter, setting: Setting, summand: Summand, stretch: Stretch, weights: Floats
+    hold: Setter, setting: Setting, summand: Summand, stretch: RowsWithVariables, weights: Floats
 ) -> list[Totals]:
     return summand(hold(stretch, setting), weights)
 
 
-def _summand(estimate: Estimate, variables: Sequence[Variable] | None) -> Summand:
+def _summand(estimate: FittedModel, variables: Sequence[Variable] | None) -> Summand:
     family, params, predictors = estimate.family, estimate.params, estimate.description.predictors
 
-    def totals(stretch: Stretch, weights: Floats) -> Totals:
+    def totals(stretch: RowsWithVariables, weights: Floats) -> Totals:
         weights = weights * _nan_if_undetermined(predictors, stretch.columns, len(weights))
         return family.totals(params, stretch.rows, weights)
 
@@ -104,9 +104,11 @@ def _summand(estimate: Estimate, variables: Sequence[Variable] | None) -> Summan
     movers = {v.name: Mover.of(predictors, columns[v.name]) for v in variables if v.values is None}
     setters = {v.name: Setter.of(predictors, [v.name]) for v in variables if v.values is not None}
 
-    def summand(stretch: Stretch, weights: Floats) -> list[Totals]:
-        motions = [mover(stretch) for mover in movers.values()]
-        slopes = iter(family.slope_totals(params, stretch.rows, weights, motions) if movers else ())
+    def summand(stretch: RowsWithVariables, weights: Floats) -> list[Totals]:
+        directions = [mover(stretch) for mover in movers.values()]
+        slopes = iter(
+            family.slope_totals(params, stretch.rows, weights, directions) if movers else ()
+        )
         found = []
         for variable in variables:
             if variable.values is None:
@@ -129,9 +131,9 @@ def _nan_if_undetermined(
     return np.nan if predictors.undetermined(columns, n_rows).any() else 1.0
 
 
-def _average(estimate: Estimate, group: Ints | None, summand: Summand) -> list[Totals]:
+def _average(estimate: FittedModel, group: Ints | None, summand: Summand) -> list[Totals]:
     sample, n_levels = estimate.sample, estimate.family.n_levels
-    weights = sample.weighting.weights
+    weights = sample.design.weights
     weights = np.ones(len(sample.y)) if weights is None else weights
     weights = weights if group is None else weights[group]
     total = weights.sum()
@@ -139,7 +141,7 @@ def _average(estimate: Estimate, group: Ints | None, summand: Summand) -> list[T
     def of_stretch(part: slice) -> list[Totals]:
         rows = part if group is None else group[part]
         columns = {name: column.take(rows) for name, column in sample.columns.items()}
-        return summand(Stretch(sample.rows.take(rows), columns), weights[part] / total)
+        return summand(RowsWithVariables(sample.rows.take(rows), columns), weights[part] / total)
 
     # With many levels a stretch outgrows the cache, or rebuilding its columns would dominate.
     cells = 2**19 if n_levels < 500 else 2**22
@@ -151,7 +153,7 @@ def _average(estimate: Estimate, group: Ints | None, summand: Summand) -> list[T
     return sums
 
 
-def _check_size(estimate: Estimate, scenarios: Scenarios, count: int) -> None:
+def _check_size(estimate: FittedModel, scenarios: Scenarios, count: int) -> None:
     each = count * len(scenarios.settings) * (estimate.family.n_levels - 1)
     work, table = each * len(estimate.sample.y), each * len(scenarios.groups)
     if work > MAX_WORK or table > MAX_TABLE:

@@ -11,11 +11,11 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.effects.margins import average_predictions
 from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.effects.scenarios import Scenarios, read_scenarios, read_variables
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 from ordreg.regression.sample import Sample
 from ordreg.report.plots.canvas import MOST_PANELS
 from ordreg.report.plots.curves import Curves
-from ordreg.sampling.sandwich import Weighting
+from ordreg.sampling.design import SamplingDesign
 
 _GRID = 41
 _ROWS = 4_000  # of each panel, and fewer past 100 levels
@@ -29,7 +29,7 @@ _QUANTITIES = {
 
 
 def curves(
-    estimate: Estimate, variable: str, by: Any, at: Any, which: str | None, alpha: float
+    estimate: FittedModel, variable: str, by: Any, at: Any, which: str | None, alpha: float
 ) -> Curves:
     sample, description = estimate.sample, estimate.description
     if not isinstance(variable, str):
@@ -103,13 +103,13 @@ def group_titles(columns: Mapping[str, list[Hashable]]) -> list[str]:
     ]
 
 
-def _thinned(estimate: Estimate, variable: str, scenarios: Scenarios) -> Sample:
+def _thinned(estimate: FittedModel, variable: str, scenarios: Scenarios) -> Sample:
     """For a large sample, rows at even quantiles of each group's linear predictor.
 
     They average almost as all rows do, and far more closely than a random draw would.
     """
     sample = estimate.sample
-    n_rows, weights = len(sample.y), sample.weighting.weights
+    n_rows, weights = len(sample.y), sample.design.weights
     most = int(np.clip(100 * _ROWS / estimate.family.n_levels, 200, _ROWS))
     if n_rows <= most:
         return sample
@@ -128,7 +128,7 @@ def _thinned(estimate: Estimate, variable: str, scenarios: Scenarios) -> Sample:
         sample,
         y=sample.y[kept],
         rows=sample.rows.take(kept),
-        weighting=Weighting(len(kept), sampling=np.concatenate(shares)),
+        design=SamplingDesign(len(kept), sampling_weights=np.concatenate(shares)),
         columns={name: column.take(kept) for name, column in columns.items()},
         index=sample.index[kept],
         source=None,

@@ -7,24 +7,22 @@ import numpy as np
 from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import chunks
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.curves import group_titles
 from ordreg.regression.effects.predict import new_rows
 from ordreg.regression.effects.scenarios import read_scenarios
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, as_cumulative
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.plots.canvas import MOST_PANELS
 from ordreg.report.plots.curves import Latent
 
 
-def latent(estimate: Estimate, newdata: Any, by: Any) -> Latent:
-    estimate = as_cumulative(estimate, "plot.latent()")
+def latent(estimate: CumulativeEstimate, newdata: Any, by: Any) -> Latent:
     if newdata is not None and by is not None:
         raise OrdregError("Give either new rows or by=, not both.")
     rows, titles = _average_rows(estimate, by) if newdata is None else _given(estimate, newdata)
     model, params = estimate.family, estimate.params
     location, scale = model.location(params, rows), 1 / model.precision(params, rows)
-    if model.n_w:
+    if model.n_nonparallel:
         # The mean of a term's slopes moves the density, and the rest moves the thresholds.
         shift = rows.w.dot(model.layout.split(params)[1]).mean(axis=1)
         location = location + shift
@@ -58,7 +56,7 @@ def _average_rows(estimate: CumulativeEstimate, by: Any) -> tuple[Rows, list[str
     sample = estimate.sample
     scenarios, n_rows = read_scenarios(sample, None, by), len(sample.y)
     _check_count(len(scenarios.groups))
-    weights = np.ones(n_rows) if sample.weighting.weights is None else sample.weighting.weights
+    weights = np.ones(n_rows) if sample.design.weights is None else sample.design.weights
     group = np.full(n_rows, -1)
     for number, members in enumerate(scenarios.groups):
         group[slice(None) if members is None else members] = number

@@ -19,7 +19,7 @@ from ordreg.regression.effects.predict import (
     require_order,
 )
 from ordreg.regression.effects.scenarios import read_scenarios, read_variables
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 from ordreg.regression.families.totals import Totals
 from ordreg.report.estimates import critical_value, estimate_table
 
@@ -33,7 +33,7 @@ class _Quantities(NamedTuple):
     weights: Floats
 
     @classmethod
-    def of(cls, estimate: Estimate, which: str) -> "_Quantities":
+    def of(cls, estimate: FittedModel, which: str) -> "_Quantities":
         check_choice("kind of prediction", which, (*BY_LEVEL, "mean"))
         if which != "prob":
             require_order(estimate.description, f"which={which!r}")
@@ -48,7 +48,7 @@ class _Quantities(NamedTuple):
         labels = level_series(description, levels, pd.RangeIndex(len(levels)))
         return cls(labels, constant, *cutpoint_weights(description, which, levels))
 
-    def measure(self, estimate: Estimate, totals: Iterable[Totals]) -> tuple[Floats, Floats]:
+    def measure(self, estimate: FittedModel, totals: Iterable[Totals]) -> tuple[Floats, Floats]:
         """Values without the constant, and standard errors: both (totals, quantities)."""
         combined = (total.combined(self.cuts, self.weights) for total in totals)
         found = [(value, estimate.covariance.variances(gradient)) for value, gradient in combined]
@@ -57,7 +57,7 @@ class _Quantities(NamedTuple):
 
 
 def average_predictions(
-    estimate: Estimate, at: Any = None, by: Any = None, which: str = "prob", alpha: float = 0.05
+    estimate: FittedModel, at: Any = None, by: Any = None, which: str = "prob", alpha: float = 0.05
 ) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, as for single rows."""
     z, quantities = critical_value(alpha), _Quantities.of(estimate, which)
@@ -71,7 +71,7 @@ def average_predictions(
 
 
 def marginal_effects(
-    estimate: Estimate,
+    estimate: FittedModel,
     terms: Any = None,
     at: Any = None,
     by: Any = None,

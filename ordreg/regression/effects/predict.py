@@ -10,12 +10,9 @@ from scipy import special
 from ordreg.data.formulas.predictors import NewRows
 from ordreg.errors import DataError, OrdregError, check_choice, warn
 from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.families.multinomial import Multinomial
-from ordreg.regression.maximum_likelihood import crossing_note
+from ordreg.regression.estimate import FittedModel, count_crossed, crossing_note
 from ordreg.regression.sample import Description
 from ordreg.report.estimates import critical_value, estimate_table
 
@@ -25,19 +22,17 @@ MAX_CELLS = 10**9  # rows x levels of one table
 MAX_INTERVALS = 10**8
 
 
-def new_rows(estimate: Estimate, newdata: Any) -> NewRows:
+def new_rows(estimate: FittedModel, newdata: Any) -> NewRows:
     """The rows of `newdata`, or the fitted rows for None."""
     if newdata is None:
         return estimate.sample.as_new_rows()
     new = estimate.description.predictors.read(newdata)
-    if estimate.description.predictors.w.names:
-        parts = row_chunks(estimate, new.rows)
-        if crossed := sum(estimate.family.crossed(estimate.params, rows) for _, rows in parts):
-            warn(crossing_note(crossed))
+    if crossed := count_crossed(estimate.family, estimate.params, new.rows):
+        warn(crossing_note(crossed))
     return new
 
 
-def row_chunks(estimate: Estimate, rows: Rows) -> Iterator[tuple[slice, Rows]]:
+def row_chunks(estimate: FittedModel, rows: Rows) -> Iterator[tuple[slice, Rows]]:
     """Stretches of rows whose predictions at every level fit in cache."""
     for part in chunks(len(rows), rows.stored_width + 4 * estimate.family.n_levels):
         yield part, rows.take(part)
@@ -51,7 +46,7 @@ def require_order(description: Description, what: str) -> None:
         )
 
 
-def predicted(estimate: Estimate, params: Floats, rows: Rows, which: str) -> np.ndarray:
+def predicted(estimate: FittedModel, params: Floats, rows: Rows, which: str) -> np.ndarray:
     """One of `KINDS` at any parameters: (n, K) for `BY_LEVEL`, and levels as codes."""
     family = estimate.family
     if which not in ("prob", "class", "linpred"):
@@ -74,7 +69,7 @@ def predicted(estimate: Estimate, params: Floats, rows: Rows, which: str) -> np.
 
 
 @serial_blas
-def predict(estimate: Estimate, newdata: Any, which: str) -> pd.DataFrame | pd.Series:
+def predict(estimate: FittedModel, newdata: Any, which: str) -> pd.DataFrame | pd.Series:
     check_choice("kind of prediction", which, KINDS)
     new, description = new_rows(estimate, newdata), estimate.description
     if which in BY_LEVEL:
@@ -93,14 +88,14 @@ def predict(estimate: Estimate, newdata: Any, which: str) -> pd.DataFrame | pd.S
 
 
 @serial_blas
-def predict_interval(estimate: Estimate, newdata: Any, which: str, alpha: float) -> pd.DataFrame:
+def predict_interval(estimate: FittedModel, newdata: Any, which: str, alpha: float) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, and so stay inside it."""
     check_choice("kind of prediction with an interval", which, (*BY_LEVEL, "mean", "linpred"))
     z, new, description = critical_value(alpha), new_rows(estimate, newdata), estimate.description
     labels = pd.Index([quantity_name(description, which)])
     if which in BY_LEVEL:
         labels = level_index(description)
-    if which == "linpred" and (description.predictors.w.names or not estimate.is_ordered):
+    if which == "linpred" and estimate.predictor_names:
         labels = pd.Index(estimate.predictor_names)
     _check_size(new, len(labels), MAX_INTERVALS)
 
@@ -175,7 +170,7 @@ def level_series(description: Description, codes: Ints, index: pd.Index) -> pd.S
     return pd.Series(values, index=index, name=description.response, copy=False)
 
 
-def _variances(estimate: Estimate, rows: Rows, which: str, each: int) -> Floats:
+def _variances(estimate: FittedModel, rows: Rows, which: str, each: int) -> Floats:
     """The variance of `each` quantities for every row, row by row."""
     family, params = estimate.family, estimate.params
     wide = which == "mean" or len(params) < 200 or estimate.description.predictors.w.names
@@ -187,16 +182,14 @@ def _variances(estimate: Estimate, rows: Rows, which: str, each: int) -> Floats:
         if which != "linpred":
             weights = cutpoint_weights(estimate.description, which, level)
             gradient = family.gradient(params, rows.take(row), *weights)
-        elif isinstance(family, Cumulative | Multinomial):
-            gradient = family.predictor_gradient(rows.take(row), level)
         else:
-            raise OrdregError("Intervals for which='linpred' need a cumulative-link fit.")
+            gradient = family.predictor_gradient(rows.take(row), level)
         parts.append(estimate.covariance.variances(gradient))
     return np.concatenate(parts)
 
 
 def _by_chunks(
-    estimate: Estimate, new: NewRows, function: Callable[[Rows], np.ndarray]
+    estimate: FittedModel, new: NewRows, function: Callable[[Rows], np.ndarray]
 ) -> np.ndarray:
     """The function's values, with NaN (or the code -1) in the place of each incomplete row."""
     values = np.empty(0)

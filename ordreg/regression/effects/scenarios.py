@@ -150,7 +150,7 @@ def _quartiles(sample: Sample, column: Column, factors: Sequence[Factor]) -> Var
     """For a number that enters only as in I(a > b), whose derivative is zero: its quartiles."""
     if not all(factor.levels or factor.is_boolean for factor in factors):
         return None
-    order, weights = column.values.argsort(), sample.weighting.weights
+    order, weights = column.values.argsort(), sample.design.weights
     running = np.arange(1.0, len(order) + 1) if weights is None else weights[order].cumsum()
     ends = column.take(order[running.searchsorted([0.25 * running[-1], 0.75 * running[-1]])])
     if ends.values[0] == ends.values[1]:
@@ -195,7 +195,7 @@ def _number(sample: Sample, fitted: Column, value: Any) -> Any:
         return value
     if value != "mean":
         raise DataError(f"{fitted.name!r} takes numbers or 'mean', not {value!r}.")
-    return np.average(fitted.values, weights=sample.weighting.weights)
+    return np.average(fitted.values, weights=sample.design.weights)
 
 
 def _read_by(sample: Sample, by: Any) -> tuple[dict[str, list[Hashable]], Sequence[Ints | None]]:

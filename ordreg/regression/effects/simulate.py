@@ -8,18 +8,18 @@ import pandas as pd
 from ordreg.errors import DataError
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.effects.predict import level_series, new_rows, row_chunks
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 from ordreg.sampling.resampling import random_generator
 
 MAX_DRAWS = 10**8
 
 
 @serial_blas
-def simulate(estimate: Estimate, newdata: Any, seed: Any) -> pd.Series:
+def simulate(estimate: FittedModel, newdata: Any, seed: Any) -> pd.Series:
     """One draw for each row; a fitted row with a frequency weight is drawn that many times."""
     new, rng = new_rows(estimate, newdata), random_generator(seed)
     rows, index = new.rows, new.index
-    frequency = estimate.sample.weighting.frequency if newdata is None else None
+    frequency = estimate.sample.design.frequency if newdata is None else None
     if frequency is not None:
         if frequency.sum() > MAX_DRAWS:
             raise DataError(f"The weights sum to over {MAX_DRAWS:,} draws. Pass the rows to draw.")

@@ -10,12 +10,14 @@ from ordreg.errors import OrdregError
 from ordreg.regression.effects.averages import averages, labelled
 from ordreg.regression.effects.predict import bounded_limits, require_order
 from ordreg.regression.effects.scenarios import read_scenarios, read_variables
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 from ordreg.regression.families.totals import Totals
 from ordreg.report.estimates import critical_value, estimate_table
 
 
-def win_probability(estimate: Estimate, term: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
+def win_probability(
+    estimate: FittedModel, term: Any, at: Any, by: Any, alpha: float
+) -> pd.DataFrame:
     """The interval, and the test against one half, are both on the log of the win odds."""
     z = critical_value(alpha)
     require_order(estimate.description, "win_probability()")
@@ -43,7 +45,7 @@ def win_probability(estimate: Estimate, term: Any, at: Any, by: Any, alpha: floa
     return labelled(table, scenarios, contrasts, None)
 
 
-def _win(estimate: Estimate, control: Totals, arm: Totals) -> tuple[float, float]:
+def _win(estimate: FittedModel, control: Totals, arm: Totals) -> tuple[float, float]:
     """P(Y1 > Y0) + P(Y1 = Y0) / 2 and its standard error, from the two distribution functions."""
     f0, f1 = (np.concatenate([[0], one.value, [1]]) for one in (control, arm))
     value = np.diff(f1) @ (f0[:-1] + f0[1:]) / 2

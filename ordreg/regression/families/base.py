@@ -1,114 +1,184 @@
-"""What every regression model offers: predictions as functions of a parameter vector."""
+"""What a kind of regression model must provide in order to be fitted.
 
-from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+A `Family` is a `ResponseModel` with a likelihood. From these few methods follow its fits in memory
+and on Dask, the check for separation, design-based errors, profile intervals and the bootstrap.
+"""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
+from scipy import sparse
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.core.roles import Role
+from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.information import Information
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.totals import Motion, Totals
+from ordreg.numerics.nesting import express_in
+from ordreg.numerics.newton import Optimum
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.response_model import Labels, ResponseModel
+from ordreg.regression.families.thresholds import ThresholdStructure
+from ordreg.regression.solving.blocks import Block, Sums
+
+if TYPE_CHECKING:
+    from ordreg.regression.solving.likelihood import Likelihood
 
 
-@dataclass(frozen=True, eq=False)
-class Rows:
-    """The predictors of some rows, on the user's scale."""
-
-    x: Matrix  # parallel terms
-    w: Matrix  # non-parallel terms
-    z: Matrix  # terms of the latent log standard deviation
-    offset: Floats | None = None
-
-    @classmethod
-    def parallel(cls, x: Matrix, offset: Floats | None = None) -> "Rows":
-        return cls(x, Matrix.empty(x.n_rows), Matrix.empty(x.n_rows), offset)
-
-    @classmethod
-    def stacked(cls, parts: Sequence["Rows"]) -> "Rows":
-        x, w, z = (Matrix.stacked([getattr(part, name) for part in parts]) for name in "xwz")
-        offsets = [part.offset for part in parts if part.offset is not None]
-        return cls(x, w, z, np.concatenate(offsets) if offsets else None)
-
-    def __len__(self) -> int:
-        return self.x.n_rows
-
-    @property
-    def stored_width(self) -> int:
-        return self.x.stored_width + self.w.stored_width + self.z.stored_width
-
-    def take(self, rows: Ints | slice) -> "Rows":
-        offset = None if self.offset is None else self.offset[rows]
-        return Rows(self.x.take(rows), self.w.take(rows), self.z.take(rows), offset)
-
-    def shifted(self, shift: Floats | float) -> "Rows":
-        """The same rows with `shift` added to their offset."""
-        return replace(
-            self, offset=shift + (np.zeros(len(self)) if self.offset is None else self.offset)
-        )
-
-    def moved(self, motion: Motion, by: Floats) -> "Rows":
-        """The rows after each has gone its own distance along the motion."""
-        pairs = ((motion.x, self.x), (motion.w, self.w), (motion.z, self.z))
-        x, w, z = (patch.times_rows(by).applied(matrix, add=True) for patch, matrix in pairs)
-        rows = Rows(x, w, z, self.offset)
-        return rows.shifted(motion.offset * by) if motion.offset else rows
-
-
-class Family(ABC):
-    """A model for K levels, apart from its parameter values.
-
-    `params` is on the natural scale, in the order in which results show it. Methods take memory
-    in proportion to their output, so pass long data in chunks.
-    """
+class Shape(NamedTuple):
+    """The number of levels, and the numbers of columns of x, w and z."""
 
     n_levels: int
+    x: int = 0
+    w: int = 0
+    z: int = 0
+
+    @classmethod
+    def of(cls, n_levels: int, rows: Rows) -> "Shape":
+        return cls(n_levels, rows.x.width, rows.w.width, rows.z.width)
+
+
+class Wording(NamedTuple):
+    """What a summary says of a model."""
+
+    title: str
+    variant: str  # a few words on all that the formula does not say, to tell fits apart
+    reading: str  # what the signs of the coefficients mean
+    no_odds_ratios: str = ""  # why slopes are not log odds ratios: "with the probit link"
+    facts: tuple[tuple[str, str], ...] = ()
+
+
+class Family(ResponseModel):
+    """A model with its likelihood. A `Block` holds centred and scaled rows, sorted by level."""
+
+    constant_sign: ClassVar[int]  # in a linear predictor: 1 for intercepts, -1 for thresholds
+
+    # The parameters
+
+    @property
+    @abstractmethod
+    def layout(self) -> Layout: ...
 
     @abstractmethod
-    def probabilities(self, params: Floats, rows: Rows) -> Floats:
-        """P(Y = j): (n, K)."""
+    def reshaped(self, shape: Shape) -> Self:
+        """The same kind of model for other columns or levels."""
 
     @abstractmethod
-    def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
-        """(n,), or (n, K - 1) where it differs by cutpoint or level."""
+    def parameter_names(self, labels: Labels) -> tuple[str, ...]: ...
+
+    @property
+    @abstractmethod
+    def roles(self) -> dict[Role, int]:
+        """The parameters' roles in order, with the number that has each."""
 
     @abstractmethod
-    def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
-        """Each row's gradient (n, P) of the sum over s of weights[i, s] * P(Y <= cuts[i, s])."""
+    def wording(self, labels: Labels) -> Wording: ...
 
-    def cumulative(self, params: Floats, rows: Rows) -> Floats:
-        """P(Y <= j) at each cutpoint: (n, K - 1)."""
-        return np.minimum(self.probabilities(params, rows)[:, :-1].cumsum(axis=1), 1)
+    @abstractmethod
+    def check_size(self) -> None:
+        """Raise a DataError if the model is too large to fit."""
 
-    def exceedance(self, params: Floats, rows: Rows) -> Floats:
-        """P(Y > j) at each cutpoint, summed from the top so that small values stay accurate."""
-        return np.minimum(self.probabilities(params, rows)[:, :0:-1].cumsum(axis=1), 1)[:, ::-1]
+    @property
+    def structure(self) -> ThresholdStructure:
+        """Which constants are free, and how the others follow from them."""
+        return ThresholdStructure.named("flexible", self.n_levels - 1)
 
-    def quantile(self, params: Floats, rows: Rows, shares: Floats) -> Ints:
-        """Each row's lowest level at which P(Y <= j) reaches the row's share: (n,)."""
-        return (self.cumulative(params, rows) < shares[:, None]).sum(axis=1)
+    @property
+    def constants_increase(self) -> bool:
+        """Whether the solver must keep the constants in order."""
+        return False
 
-    def crossed(self, params: Floats, rows: Rows) -> int:
-        """The number of rows whose cumulative probabilities had to be sorted."""
-        return 0
+    def subspace(self, rows: Rows, smaller: "Family", smaller_rows: Rows) -> Floats | None:
+        """Directions (m, d) in the first m parameters that make up a model nested in this one.
 
-    def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
-        """The weighted sum over rows of P(Y <= j) at each cutpoint, with its gradient."""
-        ones = np.ones((len(rows), 1))
-        gradients = (
-            self.gradient(params, rows, np.full((len(rows), 1), cut), ones).transpose_dot(weights)
-            for cut in range(self.n_levels - 1)
-        )
-        value = weights @ self.cumulative(params, rows)
-        return Totals(value, np.array(list(gradients)), np.empty(0))
+        Parameters past the first m are free in both. Returns None if `smaller` is not nested.
+        """
+        if smaller.reshaped(Shape.of(self.n_levels, rows)) != self:
+            return None
+        columns = express_in(rows.x, smaller_rows.x)
+        each = self.layout.by_column()[0].shape[1]
+        return None if columns is None else np.kron(columns, np.eye(each)).astype(float)
 
-    def slope_totals(
-        self, params: Floats, rows: Rows, weights: Floats, motions: Sequence[Motion]
-    ) -> list[Totals]:
-        """The derivative of `totals` along each motion; here by central differences."""
-        found = []
-        for motion in motions:
-            scaled = weights / (2 * motion.step)
-            up, down = (rows.moved(motion, sign * motion.step) for sign in (1, -1))
-            found.append(self.totals(params, up, scaled) - self.totals(params, down, scaled))
-        return found
+    # The likelihood
+
+    @abstractmethod
+    def start(self, level_weights: Floats) -> Floats:
+        """The constants that reproduce the levels' proportions when all coefficients are zero."""
+
+    @abstractmethod
+    def block_sums(self, params: Floats, block: Block) -> Sums:
+        """A block's log-likelihood and gradient, and the four parts of its `Information`."""
+
+    @abstractmethod
+    def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
+        """Each row's gradient (n, P) of its unweighted log-likelihood."""
+
+    def log_likelihoods(self, params: Floats, rows: Rows, y: Ints) -> Floats:
+        """Each row's term of the likelihood. Predictions differ from it where curves cross."""
+        return self.log_probabilities(params, rows, y)
+
+    @property
+    def gradient_sums(self) -> Callable[[Floats, Block], Sums] | None:
+        """The first two of `block_sums`, from a family whose information costs far more."""
+        return None
+
+    def link_scale(self, params: Floats, rows: Rows) -> Floats:
+        """The values, such as cuts or logits, through which parameters reach probabilities."""
+        return self.linear_predictor(params, rows)
+
+    # Separation. A row has margins, linear in the parameters, with which its likelihood rises.
+
+    @abstractmethod
+    def margin_total(self, block: Block) -> Sums:
+        """The gradient of the sum of a block's margins, as a tuple of one."""
+
+    @abstractmethod
+    def violated_margins(self, direction: Floats, block: Block) -> list[sparse.csr_array]:
+        """The gradients of the margins that a direction narrows most; see `Block.worst_rows`."""
+
+    # A concave likelihood needs none of the following.
+
+    @property
+    def other_infinity(self) -> str:
+        """Why an estimate can be infinite although no direction separates the rows, if it can."""
+        return ""
+
+    def check_identified(self, likelihood: "Likelihood") -> None:
+        """After a slow climb: raise an error if no data could identify the parameters."""
+
+    def second_start(self, likelihood: "Likelihood", stalled: Optimum) -> Floats:
+        """Where to go on from after a slow climb."""
+        return stalled.point
+
+    def check_maximum(self, likelihood: "Likelihood", optimum: Optimum) -> None:
+        """Raise an error if the point where the solver converged is no usable maximum."""
+
+    def highest_peak(self, likelihood: "Likelihood", optimum: Optimum) -> Optimum:
+        """This maximum, or a higher one."""
+        return optimum
+
+    # A resample may lack a level.
+
+    @property
+    def can_lose_levels(self) -> bool:
+        """Whether a fit without some levels gives estimates for the model with all."""
+        return False
+
+    def with_lost_levels(self, params: Floats, present: Bools) -> Floats:
+        """This model's parameters, from those of the fit to the levels that are `present`."""
+        raise NotImplementedError
+
+
+def dense_sums(value: float, gradient: Floats, information: Floats) -> Sums:
+    """`Family.block_sums` for an information matrix without special structure."""
+    whole = Information.dense(information)
+    return (
+        np.asarray(value),
+        gradient,
+        whole.corner,
+        whole.border,
+        whole.diagonal,
+        whole.off_diagonal,
+    )

@@ -1,29 +1,29 @@
 """The non-parametric bootstrap of a fit's parameters."""
 
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ordreg.core.result import Parameters
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.result import Result
 from ordreg.errors import (
     ConvergenceError,
     OrdregError,
     SeparationError,
     check_count,
-    check_fraction,
     plural,
     warn,
 )
-from ordreg.numerics.arrays import Floats
-from ordreg.numerics.covariance import check_covariance_size
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.covariance import DenseCovariance, check_covariance_size
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.inference.summary import parameter_table
 from ordreg.report.document import Document, Facts, Items
-from ordreg.report.estimates import estimate_table
 from ordreg.report.progress import progress
 from ordreg.sampling.resampling import random_generator, resampled_weights
 
@@ -31,7 +31,7 @@ MAX_VALUES = 10**8  # replicates x parameters
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Bootstrap(Parameters):
+class Bootstrap(Result):
     """A fit's own estimates, with bootstrap standard errors and percentile intervals.
 
     Attributes:
@@ -58,50 +58,47 @@ class Bootstrap(Parameters):
         """The number of failed resamples for each cause."""
         return dict(self._failures.most_common())
 
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance of the replicates."""
-        names = list(self._estimate.names)
-        check_covariance_size(len(names))
-        with np.errstate(invalid="ignore"):
-            return pd.DataFrame(np.atleast_2d(np.cov(self._draws.T)), names, names)
+    @cached_property
+    def _parameters(self) -> ParameterTable:
+        """The fit's own estimates, with the replicates' covariance and percentiles."""
+        fitted = self._estimate.parameters
+        covariance = DenseCovariance(self._variances, self._covariance)
+        roles = {replace(role, interval="own"): count for role, count in fitted.roles.items()}
+        return replace(fitted, covariance=covariance, roles=roles, own_limits=self._percentiles)
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """The estimates, the replicates' standard deviation, its z test, and their percentiles."""
-        check_fraction("alpha", alpha)
-        estimate, draws, shares = self._estimate, self._draws, [alpha / 2, 1 - alpha / 2]
+    def _variances(self) -> Floats:
         with np.errstate(invalid="ignore"):
-            error = draws.std(axis=0, ddof=1)
+            return self._draws.var(axis=0, ddof=1)
+
+    def _covariance(self) -> Floats:
+        check_covariance_size(self._draws.shape[1])
+        with np.errstate(invalid="ignore"):
+            return np.atleast_2d(np.cov(self._draws.T))
+
+    def _percentiles(self, positions: Ints, alpha: float) -> Floats:
+        draws, shares = self._draws[:, positions], [alpha / 2, 1 - alpha / 2]
+        with np.errstate(invalid="ignore"):
             # Positions (n + 1) p leave exactly the share p beyond a limit, on average.
             limits = np.quantile(draws, shares, axis=0, method="weibull")
         # Interpolation fails next to an infinite threshold.
         plain = np.quantile(draws, shares, axis=0, method="inverted_cdf")
-        low, high = np.where(np.isfinite(limits), limits, plain)
-        table = estimate_table(estimate.params, error, list(estimate.names), alpha, (low, high))
-        # A standard deviation cannot be negative, so a z test of zero does not hold.
-        table.iloc[estimate.sections.get("Random intercept", slice(0)), 2:4] = np.nan
-        return table
+        return np.where(np.isfinite(limits), limits, plain)
 
     def _document(self) -> Document:
-        estimate, frame = self._estimate, self.tidy()
+        estimate, failed = self._estimate, f"{self.n_failed:,}"
         facts = (
-            ("Formula", estimate.description.specification.formula.text),
+            ("Formula", estimate.label),
             ("Resamples", f"{self.n:,}, of {_units(estimate)}"),
-            (
-                "Failed",
-                f"{self.n_failed:,}" + f" ({_causes(self._failures)})" * bool(self.n_failed),
-            ),
+            ("Failed", f"{failed} ({_causes(self._failures)})" if self.n_failed else failed),
             ("Intervals", "percentile"),
         )
-        table, shortened = parameter_table(
-            estimate.sections, estimate.terms, frame.iloc.__getitem__
-        )
-        notes = ["tidy() lists every parameter."] * shortened
+        table, notes = self._parameters.printed()
         if endless := np.count_nonzero(np.isinf(self._draws).any(axis=1)):
             notes.append(
                 f"In {plural(endless, 'resample')} an outermost level has no rows, so that its "
                 "threshold is infinite and has no standard error."
             )
-        title = f"Bootstrap: {estimate.title}"
+        title = f"Bootstrap: {estimate.wording.title}"
         return Document(title, (Facts(facts), table, Items("Notes", tuple(notes))))
 
 
@@ -114,7 +111,10 @@ def bootstrap(estimate: Estimate, n: int, seed: Any) -> Bootstrap:
             f"{MAX_VALUES:,} values. Draw fewer."
         )
     resamples = resampled_weights(estimate.resampling, random_generator(seed))
-    outcomes = [_replicate(estimate, next(resamples)) for _ in progress(range(n), "Bootstrap")]
+    refit = estimate.refitter()
+    outcomes = [
+        _replicate(estimate, refit, next(resamples)) for _ in progress(range(n), "Bootstrap")
+    ]
     draws = [one for one in outcomes if not isinstance(one, str)]
     failures = Counter(one for one in outcomes if isinstance(one, str))
     failed = f"{failures.total():,} of {n:,} resamples could not be fitted ({_causes(failures)})"
@@ -127,13 +127,15 @@ def bootstrap(estimate: Estimate, n: int, seed: Any) -> Bootstrap:
     return Bootstrap(int(n), estimate, np.array(draws), failures)
 
 
-def _replicate(estimate: Estimate, weights: Floats) -> Floats | str:
+def _replicate(
+    estimate: Estimate, refit: Callable[[Floats], Floats], weights: Floats
+) -> Floats | str:
     """The estimates under a resample's weights, or why there are none."""
     present = np.count_nonzero(np.bincount(estimate.sample.y, weights))
-    if present < (2 if estimate.refits_without_levels else estimate.family.n_levels):
+    if present < (2 if estimate.can_lose_levels else estimate.family.n_levels):
         return "a level without rows"
     try:
-        return estimate.refit(weights)
+        return refit(weights)
     except SeparationError:
         return "separation"
     except ConvergenceError:
@@ -145,8 +147,8 @@ def _causes(failures: Counter[str]) -> str:
 
 
 def _units(estimate: Estimate) -> str:
-    weighting, n_strata = estimate.resampling, estimate.description.n_strata
-    units = plural(weighting.nobs, "observation")
-    if weighting.n_clusters:
-        units = plural(weighting.n_clusters, "cluster")
+    design, n_strata = estimate.resampling, estimate.description.variance.n_strata
+    units = plural(design.nobs, "observation")
+    if design.n_clusters:
+        units = plural(design.n_clusters, "cluster")
     return f"{units} within {n_strata:,} strata" if n_strata else units

@@ -1,40 +1,42 @@
 """The same fit with another origin and unit for the latent variable."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from ordreg.core.result import Parameters
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.result import Result
+from ordreg.core.roles import Role
 from ordreg.errors import OrdregError, check_choice
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.covariance import check_covariance_size
+from ordreg.numerics.covariance import DenseCovariance, check_covariance_size
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import row_chunks
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
-from ordreg.regression.inference.summary import parameter_table
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, as_cumulative
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.document import Document, Facts, Items, number
-from ordreg.report.estimates import critical_value, estimate_table
 
 _FIXED = {
     "intercept": "the first threshold at 0, and sigma at 1",
     "unit": "the first two thresholds at 0 and 1",
     "standardized": "the intercept at 0, and the variance of the latent variable at 1",
 }
+_ROLES = {"Intercept": Role(""), "sigma": Role("", interval="log", test="none")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Identified(Parameters):
+class Identified(Result):
     """A fit under another identification, with delta-method errors.
 
         P(Y <= j) = F((tau_j - Intercept - x'beta - w'gamma_j - sigma offset) / (sigma exp(z'zeta)))
 
     `params` has the slopes, then `Intercept` and `sigma` where they are free, then the thresholds.
+    The interval of `sigma` is symmetric in its logarithm.
 
     Attributes:
         kind: The identification.
@@ -70,57 +72,46 @@ class Identified(Parameters):
         """The log-likelihood, which no identification changes."""
         return self._estimate.llf
 
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix of `params`."""
-        check_covariance_size(len(self._values))
-        matrix = self._estimate.covariance.of(self._jacobian.toarray())
-        return pd.DataFrame(matrix, self._names, self._names)
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """A table of estimates. The interval of `sigma` is symmetric in its logarithm."""
-        table = estimate_table(self._values, self._errors, self._names, alpha)
-        if self.kind != "intercept":
-            at = -self._estimate.family.n_levels
-            factor = math.exp(critical_value(alpha) * self._errors[at] / self.sigma)
-            table.iloc[at, 2:] = math.nan, math.nan, self.sigma / factor, self.sigma * factor
-        return table
-
     @cached_property
-    def _errors(self) -> Floats:
-        return np.sqrt(self._estimate.covariance.variances(self._jacobian).clip(0))
+    def _parameters(self) -> ParameterTable:
+        fitted, m = self._estimate.parameters, self._estimate.family.layout.n_coefficients
+        extras = [f"({name})" if name in fitted.names else name for name in self._extras]
+        *coefficients, thresholds = fitted.roles.items()
+        own = [(_ROLES[name], 1) for name in self._extras]
+        own[0] = replace(own[0][0], heading="Latent variable"), 1
+        return replace(
+            fitted,
+            names=[*fitted.names[:m], *extras, *fitted.names[m:]],
+            values=self._values,
+            covariance=DenseCovariance(self._variances, self._covariance),
+            roles=dict([*coefficients, *own, thresholds]),
+        )
 
-    @property
-    def _names(self) -> list[str]:
-        names, m = self._estimate.names, self._estimate.family.layout.tau.start
-        extras = (f"({name})" if name in names else name for name in self._extras)
-        return [*names[:m], *extras, *names[m:]]
+    def _variances(self) -> Floats:
+        return self._estimate.covariance.variances(self._jacobian).clip(0)
+
+    def _covariance(self) -> Floats:
+        check_covariance_size(len(self._values))
+        return self._estimate.covariance.of(self._jacobian.toarray())
 
     def _document(self) -> Document:
-        estimate, frame = self._estimate, self.tidy()
-        *sections, (heading, cuts) = estimate.sections.items()
-        start = cuts.start + len(self._extras)
-        sections += [
-            ("Latent variable", slice(cuts.start, start)),
-            (heading, slice(start, len(frame))),
-        ]
-        table, shortened = parameter_table(dict(sections), estimate.terms, frame.iloc.__getitem__)
+        estimate, (table, notes) = self._estimate, self._parameters.printed()
         facts = [
             ("Formula", estimate.description.specification.formula.text),
             ("Fixed", _FIXED[self.kind]),
             ("Residual variance", number(self.residual_variance)),
             ("Log-likelihood", f"{self.llf:.2f}"),
         ]
-        notes = Items("Notes", ("tidy() lists every parameter.",) * shortened)
-        return Document(estimate.title, (Facts(tuple(facts)), table, notes))
+        blocks = (Facts(tuple(facts)), table, Items("Notes", tuple(notes)))
+        return Document(estimate.wording.title, blocks)
 
 
-def identify(estimate: Estimate, kind: str) -> Identified:
+def identify(estimate: CumulativeEstimate, kind: str) -> Identified:
     check_choice("identification", kind, _FIXED)
-    estimate = as_cumulative(estimate, "identify()")
     params, at = estimate.params, estimate.family.layout
     m, size = at.tau.start, len(params)
     shifts, rescales = kind != "standardized", kind != "intercept"
-    extras = ("Intercept",) * shifts + ("sigma",) * rescales
+    extras = tuple(compress(_ROLES, (shifts, rescales)))
     unit, slope = _UNITS[kind](estimate)
     # In the old unit, each value is a parameter or none, less perhaps the first threshold.
     rows = np.arange(size + len(extras))
@@ -145,7 +136,7 @@ def _first_gap(estimate: CumulativeEstimate) -> tuple[float, Floats]:
     """The distance between the first two thresholds, and its gradient."""
     if estimate.family.n_levels < 3:
         raise OrdregError("identify('unit') fixes two thresholds, and two levels have only one.")
-    slope, m = np.zeros(len(estimate.params)), estimate.family.layout.tau.start
+    slope, m = np.zeros(len(estimate.params)), estimate.family.layout.n_coefficients
     slope[m : m + 2] = -1, 1
     gap = float(estimate.params[m + 1] - estimate.params[m])
     if gap <= 0:
@@ -165,7 +156,7 @@ def _latent_deviation(estimate: CumulativeEstimate) -> tuple[float, Floats]:
     link, at, nobs = model.link, model.layout, estimate.description.nobs
     if math.isnan(link.variance):
         raise OrdregError(f"The {link.name} link has no variance. Use 'intercept' or 'unit'.")
-    weights = sample.weighting.weights
+    weights = sample.design.weights
     shares = (np.ones(len(sample.y)) if weights is None else weights) / nobs
 
     def latent(rows: Rows) -> tuple[Floats, Floats]:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from itertools import compress
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -18,20 +17,6 @@ MAX_PROFILES = 1_000
 LIMITS = ["conf_low", "conf_high"]
 
 
-def named_parameters(estimate: Estimate, terms: Any) -> Ints:
-    """The positions that labels of parameters or of whole terms stand for; all for None."""
-    if terms is None:
-        return np.arange(len(estimate.params))
-    known: dict[str, Sequence[int] | Ints] = {
-        name: term.indices for name, term in estimate.terms_by_name.items()
-    }
-    known |= {name: [i] for i, name in enumerate(estimate.names)}
-    labels = list(terms) if pd.api.types.is_list_like(terms) else [terms]
-    for label in labels:
-        check_choice("term", label, known)
-    return np.array(list(dict.fromkeys(i for label in labels for i in known[label])), dtype=int)
-
-
 def conf_int(
     estimate: Estimate, tidy: pd.DataFrame, indices: Ints, alpha: float, method: str
 ) -> pd.DataFrame:
@@ -40,7 +25,7 @@ def conf_int(
     wald = tidy.iloc[indices][LIMITS]
     if method == "wald":
         return wald
-    if reason := estimate.description.options.sandwich_reason:
+    if reason := estimate.description.variance.reason:
         warn(f"With {reason} there is no likelihood to profile, so these are Wald intervals.")
         return wald
     limits = _profiles(estimate, indices, critical_value(alpha), wald.index)
@@ -63,3 +48,17 @@ def _profiles(estimate: Estimate, indices: Ints, z: float, names: Sequence[str])
             "the model."
         )
     return limits
+
+
+def odds_ratios(estimate: Estimate, alpha: float, method: str) -> pd.DataFrame:
+    """The exponentials of the slopes and of their limits, with the slopes' own tests."""
+    if reason := estimate.wording.no_odds_ratios:
+        raise OrdregError(f"There are no odds ratios {reason}. Use marginal_effects().")
+    tidy = estimate.parameters.tidy(alpha)
+    slopes = np.arange(estimate.independent.family.layout.gamma.stop)
+    table = tidy.iloc[slopes].copy()
+    table[LIMITS] = conf_int(estimate, tidy, slopes, alpha, method).to_numpy()
+    with np.errstate(over="ignore"):
+        table[["estimate", *LIMITS]] = np.exp(table[["estimate", *LIMITS]])
+    table["std_error"] *= table["estimate"]
+    return table

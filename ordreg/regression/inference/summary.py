@@ -1,25 +1,20 @@
 """The summary of a fit."""
 
-import itertools
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
+from ordreg.core.roles import Role
 from ordreg.data.columns import number_in
 from ordreg.errors import check_fraction, in_formula, plural
-from ordreg.regression.estimate import Estimate, TermParameters
+from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
-from ordreg.report.document import Document, Facts, Items, Table
-from ordreg.report.estimates import estimate_rows, estimate_table
+from ordreg.report.document import Document, Facts, Items
 from ordreg.report.printable import Printable
 
 _MOST_LEVELS = 12
-_MOST_COLUMNS = 40  # of one term
-_ENDS = 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,38 +27,40 @@ class Summary(Printable):
         return self.document
 
 
-def summarize(estimate: Estimate, alpha: float) -> Summary:
+def summarize(
+    estimate: Estimate,
+    alpha: float,
+    more_rows: Mapping[Role, pd.DataFrame] | None = None,
+    remark: str = "",
+) -> Summary:
+    """`more_rows` are printed below those of a role, and `remark` below the table."""
     check_fraction("alpha", alpha)
-    description = estimate.description
+    description, wording = estimate.description, estimate.wording
     facts = (
         ("Formula", description.specification.formula.text),
-        ("Levels", _levels(description, estimate.is_ordered)),
+        ("Levels", _levels(description, estimate.family.is_ordered)),
         *_scores(description),
         ("Observations", _observations(description)),
         *_references(description),
         *_scale_anchors(description),
         *((("Offset", offset),) if (offset := description.options.offset) else ()),
-        *estimate.facts,
+        *wording.facts,
         *_errors(description),
         *_fit_statistics(estimate),
     )
-    shown = partial(_estimates, estimate, alpha)
-    table, shortened = parameter_table(estimate.sections, estimate.terms, shown, alpha)
-    notes = [*estimate.notes, *["tidy() lists every parameter."] * shortened]
-    notes += _design_notes(description)
-    if (description.n_clusters or math.inf) < 20:
+    table, shortened = estimate.parameters.printed(alpha, more_rows)
+    notes = [*estimate.notes, *shortened, *_design_notes(description)]
+    if (description.variance.n_clusters or math.inf) < 20:
         notes.append("With under 20 clusters, cluster-robust errors tend to be too small.")
-    return Summary(
-        Document(
-            estimate.title, (Facts(facts), table, estimate.reading, Items("Notes", tuple(notes)))
-        )
-    )
+    blocks = (Facts(facts), table, remark, wording.reading, Items("Notes", tuple(notes)))
+    return Summary(Document(wording.title, blocks))
 
 
 def _levels(description: Description, ordered: bool) -> str:
     names, counts = description.level_names, description.counts
     if len(names) > _MOST_LEVELS:
-        return f"{len(names):,} levels" + f", from {names[0]} to {names[-1]}" * ordered
+        span = f", from {names[0]} to {names[-1]}" if ordered else ""
+        return f"{len(names):,} levels{span}"
     joint = " < " if ordered else ", "
     return joint.join(f"{name} ({count:,.0f})" for name, count in zip(names, counts, strict=True))
 
@@ -131,14 +128,14 @@ def _observations(description: Description) -> str:
 
 def _errors(description: Description) -> list[tuple[str, str]]:
     options = description.options
-    if not options.sandwich_reason:
+    if not description.variance.is_design_based:
         return []
     text = "design-based" if options.sampling_weights or options.strata else "robust (sandwich)"
-    if description.n_clusters:
+    if description.variance.n_clusters:
         column = options.cluster or description.specification.formula.group
-        text += f", {description.n_clusters:,} clusters in {column}"
-    if description.n_strata:
-        text += f", {description.n_strata:,} strata in {options.strata}"
+        text += f", {description.variance.n_clusters:,} clusters in {column}"
+    if description.variance.n_strata:
+        text += f", {description.variance.n_strata:,} strata in {options.strata}"
     return [("Standard errors", text)]
 
 
@@ -150,42 +147,7 @@ def _fit_statistics(estimate: Estimate) -> list[tuple[str, str]]:
     if not estimate.df_model:
         likelihood = f"{estimate.llf:.2f}"
     criteria = f"{estimate.aic:.2f}, {estimate.bic:.2f} ({plural(estimate.n_params, 'parameter')})"
-    pseudo = estimate.description.options.not_a_likelihood
     return [
-        ("Log pseudo-likelihood" if pseudo else "Log-likelihood", likelihood),
+        ("Log pseudo-likelihood" if estimate.no_aic else "Log-likelihood", likelihood),
         ("AIC, BIC", f"not defined with {estimate.no_aic}" if estimate.no_aic else criteria),
     ]
-
-
-def parameter_table(
-    sections: Mapping[str, slice],
-    terms: Sequence[TermParameters],
-    estimates: Callable[[slice], pd.DataFrame],
-    alpha: float = 0.05,
-) -> tuple[Table, bool]:
-    """The estimates under their headings, and whether any were left out."""
-    hidden = np.zeros(max(part.stop for part in sections.values()), dtype=bool)
-    for term in terms:
-        if len(term.indices) > _MOST_COLUMNS:
-            hidden[term.indices[_ENDS:-_ENDS]] = True
-    table, rows = estimate_rows({}, alpha), []
-    for heading, part in sections.items():
-        start, stop, _ = part.indices(len(hidden))
-        thresholds = heading.startswith("Thresholds")
-        if thresholds and stop - start >= _MOST_LEVELS:
-            hidden[start + _ENDS : stop - _ENDS] = True
-        edges = [start, *(start + 1 + np.flatnonzero(np.diff(hidden[part]))), stop]
-        for a, b in itertools.pairwise(edges):
-            if a < b and hidden[a]:
-                rows.append((f"... {b - a:,} more", *[""] * (len(table.header) - 1)))
-            elif a < b:
-                shown = estimates(slice(a, b))
-                # Whether a threshold is zero depends on where the predictors' zeros lie.
-                shown = shown.assign(statistic=math.nan) if thresholds else shown
-                rows.extend(estimate_rows({heading * int(a == start): shown}, alpha).rows)
-    return replace(table, rows=tuple(rows)), bool(hidden.any())
-
-
-def _estimates(estimate: Estimate, alpha: float, part: slice) -> pd.DataFrame:
-    errors = np.sqrt(estimate.covariance.diagonal(part))
-    return estimate_table(estimate.params[part], errors, estimate.names[part], alpha)

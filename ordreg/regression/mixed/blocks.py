@@ -12,8 +12,8 @@ from scipy.sparse import csc_array, csr_array
 
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import ordered_map
-from ordreg.regression.families.base import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.blocks import Block
 from ordreg.regression.solving.coordinates import Coordinates
@@ -63,11 +63,11 @@ class GroupBlock:
 
 
 def group_blocks(coordinates: Coordinates, rows: Rows, data: Grouped) -> tuple[GroupBlock, ...]:
-    model = coordinates.model
+    model = coordinates.family
     sizes = np.bincount(data.group)
     starts = np.concatenate([[0], sizes.cumsum()])
     by_group = data.group.argsort(kind="stable")
-    edges = _block_edges(sizes + model.layout.tau.stop // 16)
+    edges = _block_edges(sizes + model.layout.size // 16)
 
     def build(index: int) -> GroupBlock:
         first, last = edges[index : index + 2]
@@ -97,16 +97,17 @@ def _score_operator(model: Cumulative, block: Block, group: Ints, n_groups: int)
     """The chain rule and the sum within groups, as one sparse matrix that serves every node."""
     at, rows, n = model.layout, block.rows, len(group)
     size = at.tau.stop + 1
-    cuts_only = replace(model, n_x=0, n_z=0)
+    cuts_only = replace(model, n_parallel=0, n_scale=0)
     bare, ones = Rows(Matrix.empty(n), rows.w, Matrix.empty(n)), np.ones((n, 1))
-    levels, origin = block.levels()[:, None], np.zeros(cuts_only.layout.tau.stop)
+    levels, origin = block.levels()[:, None], np.zeros(cuts_only.layout.size)
     parts = [
         (cuts_only.cut_gradient(origin, bare, cut, ones), np.r_[at.gamma, at.tau.start + 1 : size])
         for cut in (np.minimum(levels, model.n_levels - 2), np.maximum(levels - 1, 0))
     ]
     location = Matrix.side_by_side([rows.x, Matrix.from_array(ones)]).times_rows(-ones[:, 0])
     parts.append((location, np.r_[at.beta, at.tau.start]))
-    parts += [(rows.z, np.r_[at.zeta])] * bool(model.n_z)
+    if model.n_scale:
+        parts.append((rows.z, np.r_[at.zeta]))
     values, places, counts = [], [], [np.zeros(1, dtype=np.intp)]
     for matrix, columns in parts:
         entries: csr_array = matrix.tosparse()

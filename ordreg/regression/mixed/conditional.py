@@ -1,7 +1,7 @@
-"""A random-intercept fit seen as an ordinary one, for predictions within groups.
+"""The model of a random-intercept fit given the groups' intercepts.
 
 Each group's intercept becomes the coefficient of a sparse indicator column, so that whatever
-predicts from an `Estimate` does so conditionally, with errors that allow for the intercepts.
+predicts from a `FittedModel` does so conditionally, with errors that allow for the intercepts.
 """
 
 from dataclasses import dataclass, fields, replace
@@ -17,9 +17,9 @@ from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.simulate import simulate
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
+from ordreg.regression.estimate import FittedModel
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.sampling.reading import read_groups
 from ordreg.sampling.resampling import random_generator
@@ -59,15 +59,15 @@ class _JointCovariance(Covariance):
         return super().variances(matrix) + squares.dot(self.own)
 
 
-def seen_as(estimate: MixedEstimate, conditional: Any) -> Estimate:
-    """The estimate to predict from, for each value of `conditional=`."""
+def seen_as(estimate: MixedEstimate, conditional: Any) -> FittedModel:
+    """The model to predict from, for each value of `conditional=`."""
     if isinstance(conditional, bool | np.bool_):
         return _own_groups(estimate) if conditional else estimate
     if isinstance(conditional, str) and conditional == "typical":
-        root = np.delete(estimate.covariance.root, estimate.family.at, axis=0)
-        params = estimate.family.fixed(estimate.params)
-        return replace(
-            estimate.without, in_memory=estimate.sample, params=params, covariance=Covariance(root)
+        fixed = estimate.family.random.fixed
+        params, covariance = fixed(estimate.params), Covariance(fixed(estimate.covariance.root))
+        return FittedModel(
+            estimate.description, estimate.sample, estimate.family.given, params, covariance
         )
     raise OrdregError(
         f"Unknown conditional={conditional!r}. Choose from False (averaged over groups), True "
@@ -84,44 +84,38 @@ def simulate_groups(estimate: MixedEstimate, newdata: Any, seed: Any) -> pd.Seri
         group = _groups_of(newdata, group.name, "It says which rows share an intercept.")
     rng = random_generator(seed)
     drawn = estimate.sigma * rng.standard_normal(len(group.labels))
-    return simulate(_with_intercepts(estimate, group, drawn, newdata is None), newdata, rng)
+    # The drawn intercepts are known, and simulation needs no covariance.
+    model = _with_intercepts(estimate, group, drawn, estimate.covariance, newdata is None)
+    return simulate(model, newdata, rng)
 
 
-def _own_groups(estimate: MixedEstimate) -> Estimate:
+def _own_groups(estimate: MixedEstimate) -> FittedModel:
     """An intercept's error is its spread given the parameters, plus what it takes from theirs."""
     modes, spreads, moves = estimate.intercepts
     # A new group is one without rows: its mode is zero, and its spread sigma.
     spreads, moves = np.append(spreads, estimate.sigma), np.pad(moves, ((0, 1), (0, 0)))
-    group, n_x = estimate.sample.group, estimate.family.given.n_x
+    group, n_slopes = estimate.sample.group, estimate.family.given.n_parallel
     assert group is not None
-    root = seen_as(estimate, "typical").covariance.root
-    own = np.insert(np.zeros(len(root)), n_x, spreads**2)
-    covariance = _JointCovariance(np.insert(root, n_x, moves, axis=0), own)
-    return replace(_with_intercepts(estimate, group, modes, True), covariance=covariance)
+    root = estimate.family.random.fixed(estimate.covariance.root)
+    own = np.insert(np.zeros(len(root)), n_slopes, spreads**2)
+    covariance = _JointCovariance(np.insert(root, n_slopes, moves, axis=0), own)
+    return _with_intercepts(estimate, group, modes, covariance, fitted=True)
 
 
 def _with_intercepts(
-    estimate: MixedEstimate, group: Column, intercepts: Floats, fitted: bool
-) -> Estimate:
+    estimate: MixedEstimate, group: Column, intercepts: Floats, covariance: Covariance, fitted: bool
+) -> FittedModel:
     """The cumulative model with these intercepts. `fitted` says that `group` is the sample's."""
-    model, sample, predictors = (
-        estimate.family.given,
-        estimate.sample,
-        estimate.description.predictors,
-    )
-    intercepts = np.append(intercepts, 0.0)
+    given, sample = estimate.family.given, estimate.sample
+    intercepts, predictors = np.append(intercepts, 0.0), estimate.description.predictors
     own = {field.name: getattr(predictors, field.name) for field in fields(predictors)}
     description = replace(estimate.description, predictors=_GroupedPredictors(**own, group=group))
     if fitted:
         rows = _with_indicators(sample.rows, group.values, len(intercepts))
         sample = replace(sample, description=description, rows=rows)
-    return replace(
-        estimate.without,
-        description=description,
-        in_memory=sample,
-        family=replace(model, n_x=model.n_x + len(intercepts)),
-        params=np.insert(estimate.family.fixed(estimate.params), model.n_x, intercepts),
-    )
+    family = replace(given, n_parallel=given.n_parallel + len(intercepts))
+    params = np.insert(estimate.family.fixed(estimate.params), given.n_parallel, intercepts)
+    return FittedModel(description, sample, family, params, covariance)
 
 
 def _with_indicators(rows: Rows, codes: Ints, count: int) -> Rows:

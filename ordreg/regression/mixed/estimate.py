@@ -1,117 +1,152 @@
 """Fit a cumulative-link model with a random intercept to a sample."""
 
-from collections.abc import Iterable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.linalg import block_diag
 
-from ordreg.errors import DataError, OrdregError, UnavailableError, check_count, plural, warn
-from ordreg.numerics.arrays import Bools, Floats
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.roles import Role
+from ordreg.errors import DataError, OrdregError, check_count, plural
+from ordreg.numerics.arrays import Floats, Ints, same_partition
+from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
-from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.estimate import Estimate, TermParameters
-from ordreg.regression.families.base import Rows
-from ordreg.regression.maximum_likelihood import (
-    CumulativeEstimate,
-    crossing_note,
-    cumulative_model,
-    fit_cumulative,
-)
+from ordreg.numerics.rows import Rows
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.base import Shape, Wording
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.maximum_likelihood import CumulativeEstimate, checked_family, fit_sample
 from ordreg.regression.mixed.blocks import Grouped
+from ordreg.regression.mixed.coordinates import MixedCoordinates
 from ordreg.regression.mixed.grouping import independent_groups
-from ordreg.regression.mixed.likelihood import MixedProblem
-from ordreg.regression.mixed.marginal import Averaged
+from ordreg.regression.mixed.likelihood import MixedLikelihood
+from ordreg.regression.mixed.marginal import Marginal
 from ordreg.regression.mixed.profile import mixed_limits
+from ordreg.regression.mixed.random_terms import Grouping
 from ordreg.regression.mixed.solve import MAX_NODES, MixedSolution, solve_mixed, unbounded_sigma
+from ordreg.regression.reduced_bias import firth_obstacle
 from ordreg.regression.sample import Sample
-from ordreg.regression.solving.likelihood import Problem
 from ordreg.regression.solving.solve import Solution, fit_rows
-from ordreg.sampling.sandwich import Weighting, sandwich
+from ordreg.report.estimates import critical_value
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import sandwich
 
 MAX_PARAMETERS = 1_000  # the intercept ties all thresholds together, so the information is dense
 _FEW_ROWS = 20_000
+# An interval this narrow, as a share of sigma, is symmetric in log sigma to the printed digits.
+_NARROW = 0.015
+
+DEVIATION = Role(
+    "Random intercept",
+    bounds=(0, math.inf),
+    interval="own",
+    test="none",
+    no_wald_test="A Wald test of a standard deviation is unreliable, and invalid at zero. Use "
+    "random_test(), or the interval of random_intercept().",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class MixedEstimate(Estimate):
     """`params` are those of the cumulative model, with sigma before the thresholds."""
 
-    family: Averaged
+    family: Marginal
     without: CumulativeEstimate  # the same model with sigma held at zero
     data: Grouped
     solution: MixedSolution
-    point_root: Floats  # of the covariance in the optimiser's coordinates, sandwich or not
+    point_root: Floats  # of the covariance in the solver's coordinates, sandwich or not
     quadrature: int | None
 
     @property
     def sigma(self) -> float:
-        return float(self.params[self.family.at])
+        return self.family.random.intercept_sd(self.params)
 
     @property
-    def sigma_name(self) -> str:
-        return self.names[self.family.at]
+    def sigma_at(self) -> int:
+        return self.family.random.start
 
     @property
     def group_name(self) -> str:
-        return str(self.description.specification.formula.group)
+        return self.family.random.groupings[0].name
 
-    def problem(self) -> MixedProblem:
+    @property
+    def groups(self) -> Ints:
+        return self.data.group
+
+    @property
+    def independent(self) -> CumulativeEstimate:
+        return self.without
+
+    @cached_property
+    def coordinates(self) -> MixedCoordinates:
+        return MixedCoordinates(self.without.solution.coordinates, self.family.random.groupings)
+
+    def likelihood(self, nodes: int) -> MixedLikelihood:
         """Built anew on each call, since it holds a copy of the rows."""
-        return MixedProblem.of(self.without.solution.coordinates, self.sample.rows, self.data)
+        return MixedLikelihood.of(self.coordinates, self.sample.rows, self.data).with_nodes(nodes)
+
+    @cached_property
+    def parameters(self) -> ParameterTable:
+        fixed, at = self.without.parameters, self.sigma_at
+        *coefficients, thresholds = fixed.roles.items()
+        return ParameterTable(
+            (*fixed.names[:at], f"sd: {self.group_name}", *fixed.names[at:]),
+            self.params,
+            self.covariance,
+            dict([*coefficients, (DEVIATION, 1), thresholds]),
+            fixed.terms,
+            self.description.variance,
+            own_limits=self._sigma_limits,
+        )
+
+    def _sigma_limits(self, positions: Ints, alpha: float) -> Floats:
+        if alpha not in self._known_limits:
+            self._known_limits[alpha] = self._profile_sigma(critical_value(alpha))
+        return np.array(self._known_limits[alpha])[:, None]
+
+    @cached_property
+    def _known_limits(self) -> dict[float, tuple[float, float]]:
+        """The intervals for sigma that have been computed, by alpha."""
+        return {}
+
+    def _profile_sigma(self, z: float) -> tuple[float, float]:
+        """The profile-likelihood interval. A sandwich widens it as it does the standard error."""
+        at, sigma, solution = self.sigma_at, self.sigma, self.solution
+        error = float(self.std_errors[at])
+        if z * error < _NARROW * sigma:
+            return sigma * math.exp(-z * error / sigma), sigma * math.exp(z * error / sigma)
+        if self.no_likelihood_ratio:
+            if not sigma:
+                return 0.0, math.nan
+            by_model = self.coordinates.directions(solution.point, solution.root)[at]
+            z *= error / float(np.linalg.norm(by_model))
+        return next(self.profile([at], z))
 
     @cached_property
     def intercepts(self) -> tuple[Floats, Floats, Floats]:
         """Each group's conditional mode and spread, and the mode's rows of the covariance root."""
-        problem, point = self.problem(), self.solution.point
-        found = problem.groups(1, point)
+        found = self.likelihood(nodes=1).groups(self.solution.point)
         moves = self.sigma * found.mode_gradients @ self.point_root
-        moves += np.outer(found.modes, self.covariance.root[self.family.at])
+        moves += np.outer(found.modes, self.covariance.root[self.sigma_at])
         return self.sigma * found.modes + 0.0, self.sigma * found.spreads, moves
 
     @cached_property
-    def known_limits(self) -> dict[float, tuple[float, float]]:
-        """The intervals for sigma that have been computed, by alpha."""
-        return {}
+    def wording(self) -> Wording:
+        fixed = self.without.wording
+        variant, reading = fixed.variant, fixed.reading
+        if self.quadrature is not None:
+            variant += f", {plural(self.quadrature, 'node')}"
+        if reading:
+            reading += (
+                f" Effects are for a given {self.group_name}; predictions average over groups."
+            )
+        title = f"{fixed.title} with a random intercept"
+        return Wording(title, variant, reading, fixed.no_odds_ratios, self._facts())
 
-    @property
-    def title(self) -> str:
-        return f"{self.without.title} with a random intercept"
-
-    @property
-    def variant(self) -> str:
-        nodes = "" if self.quadrature is None else f", {plural(self.quadrature, 'node')}"
-        return self.without.variant + nodes
-
-    @property
-    def log_odds_ratios(self) -> slice | str:
-        return self.without.log_odds_ratios
-
-    @property
-    def reading(self) -> str:
-        own = f" Effects are for a given {self.group_name}; predictions average over groups."
-        return (text := self.without.reading) + own * bool(text)
-
-    @property
-    def sections(self) -> dict[str, slice]:
-        *others, (thresholds, _) = self.without.sections.items()
-        at, size = self.family.at, len(self.params)
-        own = {"Random intercept": slice(at, at + 1), thresholds: slice(at + 1, size)}
-        return dict(others) | own
-
-    @property
-    def terms(self) -> tuple[TermParameters, ...]:
-        return self.without.terms
-
-    @cached_property
-    def llnull(self) -> float:
-        """The random intercept stays in the null model."""
-        return self.llf_without(np.arange(len(self.params)) < self.family.at)
-
-    @property
-    def facts(self) -> tuple[tuple[str, str], ...]:
+    def _facts(self) -> tuple[tuple[str, str], ...]:
         sizes = np.bincount(self.data.group, self.data.frequency)
         span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in (sizes.min(), sizes.max())))
         nodes = self.solution.nodes
@@ -121,8 +156,7 @@ class MixedEstimate(Estimate):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        notes = list(self.description.notes)
-        notes += [crossing_note(self.n_crossed)] * bool(self.n_crossed)
+        notes = list(super().notes)
         if not self.sigma:
             notes.append(
                 "The groups differ no more than chance would make them, so the standard deviation "
@@ -137,65 +171,52 @@ class MixedEstimate(Estimate):
             notes.append(f"More nodes than quadrature={self.quadrature} would change the figures.")
         return tuple(notes)
 
-    @cached_property
-    def n_crossed(self) -> int:
-        return replace(self.without, params=self.family.fixed(self.params)).n_crossed
-
     def profile(self, indices: Iterable[int], z: float) -> Iterator[tuple[float, float]]:
         nodes = self.solution.nodes
         if self.quadrature is None and len(self.data.y) < _FEW_ROWS:
             nodes = min(2 * nodes + 1, MAX_NODES)  # a limit may have a far larger sigma
-        return mixed_limits(self.problem(), self.solution, nodes, self.without.llf, indices, z)
+        return mixed_limits(self.likelihood(nodes), self.solution, self.without.llf, indices, z)
 
     @property
-    def resampling(self) -> Weighting:
+    def resampling(self) -> SamplingDesign:
         """Whole groups are drawn, or whole clusters of them."""
-        return replace(self.sample.weighting, frequency=None)
+        return replace(self.sample.design, frequency=None)
 
-    def refit(self, weights: Floats) -> Floats:
+    def refitter(self) -> Callable[[Floats], Floats]:
+        return self._refit
+
+    def _refit(self, weights: Floats) -> Floats:
         """A group that is drawn twice counts as two groups, each with its own intercept."""
         kept, fitted = np.flatnonzero(weights), self.without.solution
         rows, data = self.sample.rows.take(kept), self.data.reweighted(kept, weights[kept])
         by_row = weights[kept] * (1 if data.frequency is None else data.frequency)
         without = fit_rows(fitted.coordinates, rows, data.y, by_row, fitted.params)
-        problem = _problem(without, rows, data)
-        return problem.natural(solve_mixed(problem, without, self.quadrature).point)
+        likelihood = _likelihood(without, self.family.random.groupings, rows, data)
+        return self.coordinates.natural(solve_mixed(likelihood, without, self.quadrature).point)
 
-    def llf_without(self, dropped: Bools) -> float:
-        if not dropped.any():
-            return self.llf
-        rows, smaller = self.without.fit_without(np.delete(dropped, self.family.at))
-        problem = _problem(smaller, rows, self.data)
-        return solve_mixed(problem, smaller, self.quadrature).llf
+    def llf_with(self, rows: Rows, moments: Sequence[Moments]) -> float:
+        """The random intercept stays in every such model, the null model too."""
+        smaller = self.without.fit_with(rows, moments)
+        likelihood = _likelihood(smaller, self.family.random.groupings, rows, self.data)
+        return solve_mixed(likelihood, smaller, self.quadrature).llf
 
     def subspace(self, smaller: Estimate) -> Floats | None:
-        mixed = isinstance(smaller, MixedEstimate)
-        if isinstance(smaller, MixedEstimate):
-            if not _same_groups(self.data, smaller.data):
-                return None
-            smaller = smaller.without
-        directions = self.without.subspace(smaller)
-        if directions is None:
+        if smaller.groups is not None and not same_partition(self.groups, smaller.groups):
             return None
-        directions = block_diag(directions, np.ones((1, int(mixed))))
-        last = len(directions) - 1
-        return directions[np.insert(np.arange(last), self.family.at, last)]
+        fixed = self.without.subspace(smaller.independent)
+        if fixed is None:
+            return None
+        directions = self.family.random.joined(fixed, 0.0)
+        if smaller.groups is None:
+            return directions
+        return np.column_stack([directions, np.arange(len(directions)) == self.sigma_at])
 
     def boundary(self, smaller: Estimate) -> int | None:
-        return None if isinstance(smaller, MixedEstimate) else self.family.at
-
-
-def as_mixed(estimate: Estimate, call: str) -> MixedEstimate:
-    """The estimate, for a call that needs a random intercept."""
-    if not isinstance(estimate, MixedEstimate):
-        raise UnavailableError(
-            f"{call} needs a random intercept: add + (1 | group) to the formula."
-        )
-    return estimate
+        return self.sigma_at if smaller.groups is None else None
 
 
 def fit_mixed(
-    sample: Sample, link: Link, thresholds: str, method: str, quadrature: int | None
+    sample: Sample, make_family: Callable[[Shape], Cumulative], method: str, quadrature: int | None
 ) -> MixedEstimate:
     """Maximum marginal likelihood. Without `quadrature`, nodes are added until nothing changes."""
     if quadrature is not None:
@@ -207,23 +228,21 @@ def fit_mixed(
             f"method={method!r} does not take a random intercept. Use method='ml', or drop the "
             "random intercept."
         )
-    _check_size(cumulative_model(sample.description, link, thresholds).layout.tau.stop)
+    _check_size(checked_family(make_family, sample.description).layout.size)
     sample, data, of_groups = independent_groups(sample)
-    without = _fit_without(sample, link, thresholds)
-    problem = _problem(without.solution, sample.rows, data)
-    solution = solve_mixed(problem, without.solution, quadrature and int(quadrature))
-    root = _point_root(problem, solution, of_groups)
-    family = Averaged(without.family, without.family.n_levels)
-    label = f"sd: {sample.description.specification.formula.group}"
-    estimate = MixedEstimate(
+    without = _fit_without(sample, make_family)
+    groupings = (Grouping(str(sample.description.specification.formula.group)),)
+    likelihood = _likelihood(without.solution, groupings, sample.rows, data)
+    solution = solve_mixed(likelihood, without.solution, quadrature and int(quadrature))
+    coordinates, root = likelihood.coordinates, _point_root(likelihood, solution, of_groups)
+    return MixedEstimate(
         description=sample.description,
         in_memory=sample,
-        family=family,
-        params=problem.natural(solution.point),
-        names=(*without.names[: family.at], label, *without.names[family.at :]),
-        covariance=Covariance(problem.directions(solution.point, root)),
+        family=Marginal(without.family, coordinates.in_params, without.family.n_levels),
+        params=coordinates.natural(solution.point),
+        covariance=Covariance(coordinates.directions(solution.point, root)),
         llf=solution.llf,
-        n_params=without.n_params + 1,
+        n_params=coordinates.size,
         iterations=solution.iterations,
         without=without,
         data=data,
@@ -231,9 +250,6 @@ def fit_mixed(
         point_root=root,
         quadrature=quadrature,
     )
-    if estimate.n_crossed:
-        warn(crossing_note(estimate.n_crossed))
-    return estimate
 
 
 def _check_size(size: int) -> None:
@@ -245,34 +261,31 @@ def _check_size(size: int) -> None:
         )
 
 
-class _WithoutIntercept(Problem):
-    remedy = "Drop the random intercept and fit with method='firth', which stays finite; or merge"
-
-
-def _fit_without(sample: Sample, link: Link, thresholds: str) -> CumulativeEstimate:
+def _fit_without(sample: Sample, make_family: Callable[[Shape], Cumulative]) -> CumulativeEstimate:
     """A direction that separates the rows does so whatever their intercepts are."""
+    remedy = "Drop the random intercept and fit with method='firth', which stays finite."
+    if firth_obstacle(sample.description):
+        remedy = ""
     # Only its likelihood is used, so it is spared the sandwich.
-    sample = replace(sample, weighting=Weighting(len(sample.y), sample.weighting.weights))
-    return fit_cumulative(sample, link, thresholds, _WithoutIntercept)
+    sample = replace(sample, design=SamplingDesign(len(sample.y), sample.design.weights))
+    return fit_sample(sample, make_family, remedy)
 
 
-def _point_root(problem: MixedProblem, solution: MixedSolution, of_groups: Weighting) -> Floats:
+def _point_root(
+    likelihood: MixedLikelihood, solution: MixedSolution, of_groups: SamplingDesign
+) -> Floats:
     """The groups, and not the rows, are the independent units of a sandwich."""
-    if not of_groups.uses_sandwich:
+    if not of_groups.variance.is_design_based:
         return solution.root
-    scores = Matrix.from_array(problem.groups(solution.nodes, solution.point).scores)
+    scores = Matrix.from_array(likelihood.with_nodes(solution.nodes).groups(solution.point).scores)
     return sandwich(Covariance(solution.root), scores.take, of_groups).root
 
 
-def _problem(without: Solution, rows: Rows, data: Grouped) -> MixedProblem:
+def _likelihood(
+    without: Solution, groupings: tuple[Grouping, ...], rows: Rows, data: Grouped
+) -> MixedLikelihood:
     level = np.zeros(len(data.group_weights), dtype=data.y.dtype)
     level[data.group] = data.y
     if np.array_equal(level[data.group], data.y):
         raise unbounded_sigma()
-    return MixedProblem.of(without.coordinates, rows, data)
-
-
-def _same_groups(one: Grouped, other: Grouped) -> bool:
-    pairing = np.zeros(len(one.group_weights), dtype=np.intp)
-    pairing[one.group] = other.group
-    return len(pairing) == len(other.group_weights) and (pairing[one.group] == other.group).all()
+    return MixedLikelihood.of(MixedCoordinates(without.coordinates, groupings), rows, data)

@@ -1,22 +1,22 @@
-"""A cumulative model with a random intercept and its rows, as a function for the Newton solver.
+"""A cumulative model with a random intercept and its rows, as an objective for the solver."""
 
-A point is that of `Coordinates`, with sigma put in before the thresholds.
-"""
-
-from dataclasses import dataclass
-from functools import cached_property, partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
+from typing import Self
 
 import numpy as np
 
+from ordreg.core.objective import Objective
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Information
+from ordreg.numerics.links import Link
 from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import ordered_map
-from ordreg.regression.families.base import Rows
+from ordreg.regression.mixed import quadrature
 from ordreg.regression.mixed.blocks import GroupBlock, Grouped, group_blocks
-from ordreg.regression.mixed.quadrature import block_sums, posterior
+from ordreg.regression.mixed.coordinates import MixedCoordinates
 from ordreg.regression.solving.blocks import add_up
-from ordreg.regression.solving.coordinates import Coordinates
 
 MAX_SIGMA = 30.0  # in units of the link's spread: a latent correlation above 0.996
 
@@ -32,87 +32,68 @@ class GroupEstimates:
 
 
 @dataclass(frozen=True, eq=False)
-class MixedProblem:
-    coordinates: Coordinates
+class MixedLikelihood(Objective):
+    """The marginal log-likelihood, by adaptive quadrature."""
+
+    coordinates: MixedCoordinates
     blocks: tuple[GroupBlock, ...]
     nobs: float
+    nodes: int = 1  # the information needs seven or so to be accurate
 
     @classmethod
-    def of(cls, coordinates: Coordinates, rows: Rows, data: Grouped) -> "MixedProblem":
+    def of(cls, coordinates: MixedCoordinates, rows: Rows, data: Grouped) -> Self:
         nobs = len(data.y) if data.frequency is None else data.frequency.sum()
-        return cls(coordinates, group_blocks(coordinates, rows, data), float(nobs))
+        return cls(coordinates, group_blocks(coordinates.fixed, rows, data), float(nobs))
+
+    def with_nodes(self, nodes: int) -> Self:
+        return replace(self, nodes=nodes)
 
     @property
-    def at(self) -> int:
-        """Sigma's place in a point."""
-        return self.coordinates.layout.tau.start
+    def sigma_at(self) -> int:
+        """The position of the intercept's standard deviation in a point."""
+        return self.coordinates.in_point.start
 
     @property
     def ordered(self) -> list[slice]:
-        return [] if self.coordinates.model.n_w else [slice(self.at + 1, None)]
+        thresholds = slice(self.coordinates.in_point.span.stop, None)
+        return [thresholds] if self.coordinates.family.constants_increase else []
 
-    @cached_property
+    @property
     def unit(self) -> float:
         """The link's interquartile range over the logistic's."""
-        low, high = self.coordinates.model.link.ppf(np.array([0.25, 0.75]))
-        return float((high - low) / np.log(9))
+        return _relative_spread(self.coordinates.family.link)
 
-    @cached_property
-    def basis(self) -> Floats | None:
-        """From a point to the full parameters for conditioned rows; None for the identity."""
-        if self.coordinates.basis is None:
-            return None
-        basis = np.insert(self.coordinates.basis, self.at, 0.0, axis=1)
-        own = np.arange(basis.shape[1]) == self.at
-        return np.insert(basis, self.coordinates.model.layout.tau.start, own, axis=0)
-
-    def evaluate(self, count: int, point: Floats) -> Evaluation:
-        """The log-likelihood by `count` nodes. The information needs seven or so to be accurate."""
-        if abs(point[self.at]) > 2 * MAX_SIGMA * self.unit:
+    def evaluate(self, point: Floats) -> Evaluation:
+        if abs(point[self.sigma_at]) > 2 * MAX_SIGMA * self.unit:
             return OUTSIDE
-        sums = partial(block_sums, self.coordinates.model, self._expand(point), count)
+        coordinates = self.coordinates
+        sums = partial(
+            quadrature.block_sums, coordinates.family, coordinates.expand(point), self.nodes
+        )
         value, gradient, information = add_up(ordered_map(sums, self.blocks))
         if not np.isfinite(value + gradient.sum() + information.sum()):
             return OUTSIDE
-        if self.basis is not None:
-            gradient, information = gradient @ self.basis, self.basis.T @ information @ self.basis
+        if (basis := coordinates.basis) is not None:
+            gradient, information = gradient @ basis, basis.T @ information @ basis
         return Evaluation(float(value), gradient, Information.dense(information))
 
-    def groups(self, count: int, point: Floats) -> GroupEstimates:
-        """Each group's mode of v with its spread and gradient, and the group's own score."""
+    def groups(self, point: Floats) -> GroupEstimates:
+        """Each group's standardised mode with its spread and gradient, and the group's score."""
+        family, params = self.coordinates.family, self.coordinates.expand(point)
 
         def of_block(part: GroupBlock) -> tuple[Floats, ...]:
             with np.errstate(all="ignore"):
-                found = posterior(self.coordinates.model, self._expand(point), count, part)
+                found = quadrature.posterior(family, params, self.nodes, part)
             return found.mode, found.spread, found.mode_gradients, found.gradients
 
         parts = zip(*ordered_map(of_block, self.blocks), strict=True)
         modes, spreads, moves, scores = map(np.concatenate, parts)
-        if self.basis is not None:
-            moves, scores = moves @ self.basis, scores @ self.basis
+        if (basis := self.coordinates.basis) is not None:
+            moves, scores = moves @ basis, scores @ basis
         return GroupEstimates(modes, spreads, moves, scores)
 
-    def natural(self, point: Floats) -> Floats:
-        """The parameters on the user's scale."""
-        fixed = np.delete(point, self.at)
-        sigma = point[self.at] * self.coordinates.stretch(fixed)
-        place = self.coordinates.model.layout.tau.start
-        return np.insert(self.coordinates.natural(fixed), place, sigma)
 
-    def directions(self, point: Floats, moves: Floats) -> Floats:
-        """The Jacobian of `natural` at `point`, times moves (size, r)."""
-        coordinates, fixed = self.coordinates, np.delete(point, self.at)
-        moved = coordinates.directions(fixed, np.delete(moves, self.at, axis=0))
-        sigma = moves[self.at] + point[self.at] * (self.log_stretch @ moves)
-        place = coordinates.model.layout.tau.start
-        return np.insert(moved, place, coordinates.stretch(fixed) * sigma, axis=0)
-
-    @cached_property
-    def log_stretch(self) -> Floats:
-        """With scale terms, the natural sigma is a point's sigma times exp(this @ point)."""
-        z, along = self.coordinates.z, np.zeros(self.coordinates.size + 1)
-        along[self.coordinates.layout.zeta] = z.center @ z.natural(np.eye(len(z.center)))
-        return along
-
-    def _expand(self, point: Floats) -> Floats:
-        return point if self.basis is None else self.basis @ point
+@cache
+def _relative_spread(link: Link) -> float:
+    low, high = link.ppf(np.array([0.25, 0.75]))
+    return float((high - low) / np.log(9))

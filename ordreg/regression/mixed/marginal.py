@@ -11,8 +11,10 @@ import numpy as np
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Family, Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.response_model import Labels, ResponseModel
+from ordreg.regression.mixed.random_terms import RandomTerms
 
 # The trapezoidal rule's error falls exponentially with the width, over the step, of the strip
 # around the real axis where F is smooth. These widths give errors near 1e-10. Gauss-Hermite nodes
@@ -23,19 +25,23 @@ _FINEST_STEP = 2e-3
 
 
 @dataclass(frozen=True, eq=False)
-class Averaged(Family):
+class Marginal(ResponseModel):
     """P(Y <= j) = E F(cut_j - sigma * v / scale). Sigma stands before the thresholds."""
 
     given: Cumulative  # the model for a group whose intercept is zero
+    random: RandomTerms
     n_levels: int
-
-    @property
-    def at(self) -> int:
-        return self.given.layout.tau.start
 
     def fixed(self, params: Floats) -> Floats:
         """The parameters of `given`."""
-        return np.delete(params, self.at)
+        return self.random.fixed(params)
+
+    def predictor_names(self, labels: Labels) -> tuple[str, ...]:
+        return self.given.predictor_names(labels)
+
+    def predictor_gradient(self, rows: Rows, which: Ints) -> Matrix:
+        known = self.given.predictor_gradient(rows, which).toarray()
+        return Matrix.from_array(self.random.joined(known.T, 0.0).T)
 
     def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
         return self.given.linear_predictor(self.fixed(params), rows)
@@ -54,7 +60,7 @@ class Averaged(Family):
 
     def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
         given, fixed, at = self.given, self.fixed(params), self.given.layout
-        if given.n_w:
+        if given.n_nonparallel:
             cuts = np.take_along_axis(np.argsort(given.cuts(fixed, rows), axis=1), cuts, axis=1)
         values = given.cuts(fixed, rows, cuts)
         moments = np.zeros((2, *values.shape))  # E f and E v f
@@ -65,7 +71,7 @@ class Averaged(Family):
         known = given.cut_gradient(fixed, rows, cuts, density)
         places = np.arange(known.width)
         # A change of scale stretches the intercept along with the cut.
-        in_scale = -(density * values).sum(axis=1) - params[self.at] * in_sigma
+        in_scale = -(density * values).sum(axis=1) - self.random.intercept_sd(params) * in_sigma
         return Matrix.side_by_side(
             [
                 known.select(places < at.zeta.start),
@@ -84,7 +90,7 @@ class Averaged(Family):
         self, params: Floats, rows: Rows, cuts: Floats
     ) -> Iterator[tuple[Floats, Floats, Floats]]:
         """A few values of v at a time, with their weights and the cuts (nodes, n, s) there."""
-        sigmas = params[self.at] * self.given.precision(self.fixed(params), rows)
+        sigmas = self.random.intercept_sd(params) * self.given.precision(self.fixed(params), rows)
         widest = float(np.abs(sigmas).max(initial=0))
         step = max(0.8 / math.hypot(1, widest / _STRIP[self.given.link.name]), _FINEST_STEP)
         half = math.ceil(_REACH / step) if widest else 0

@@ -17,11 +17,11 @@ from ordreg.regression.families.cumulative.kernel import (
     RowDerivatives,
     derivatives_at,
     distances,
-    evaluation,
     sum_rows,
 )
 from ordreg.regression.mixed.blocks import GroupBlock
 from ordreg.regression.solving.blocks import Sums
+from ordreg.regression.solving.likelihood import evaluation
 
 # Three nodes without weight, close around the mode, give derivatives in v by differences.
 _STEP = 2e-3
@@ -64,8 +64,8 @@ def block_sums(model: Cumulative, params: Floats, count: int, part: GroupBlock) 
 
 
 def posterior(model: Cumulative, params: Floats, count: int, part: GroupBlock) -> Posterior:
-    at, block = model.layout.tau.start, part.block
-    sigma, fixed = float(params[at]), np.delete(params, at)
+    sigma_at, block = model.layout.n_coefficients, part.block
+    sigma, fixed = float(params[sigma_at]), np.delete(params, sigma_at)
     cuts = np.array(distances(block, model.layout, fixed, np.inf))
     if block.rows.offset is not None:
         cuts -= block.rows.offset
@@ -83,9 +83,9 @@ def posterior(model: Cumulative, params: Floats, count: int, part: GroupBlock) -
     shares /= total[:, None]
     if not row.value > -1e100:
         _clear_overflow(row, (shares == 0).T[:, part.group])
-    scores = part.scores(row.gradient, row.scale[3] if model.n_z else None)
-    slopes = sigma * scores[:, at] - nodes  # h'
-    scores[:, at] *= nodes
+    scores = part.scores(row.gradient, row.scale[3] if model.n_scale else None)
+    slopes = sigma * scores[:, sigma_at] - nodes  # h'
+    scores[:, sigma_at] *= nodes
     moves = (scores[..., -3:] @ _FIRST) / (spread * curvature)[:, None]
     # The nodes follow the parameters. That adds terms which vanish as the rule becomes exact, but
     # without which a rule of few nodes would have a gradient that is not its value's.
@@ -139,7 +139,7 @@ def _clear_overflow(row: RowDerivatives, weightless: np.ndarray) -> None:
 
 def _information(model: Cumulative, part: GroupBlock, found: Posterior) -> Floats:
     """Louis' identity: the mean information given v, less the variance of the gradient given v."""
-    at, row = model.layout.tau.start, found.row
+    sigma_at, row = model.layout.n_coefficients, found.row
     weighted = found.shares * part.group_weights[:, None]
     plain, by_v, by_square = ((weighted * found.nodes**k).T.take(part.group, 1) for k in range(3))
 
@@ -149,13 +149,13 @@ def _information(model: Cumulative, part: GroupBlock, found: Posterior) -> Float
     averaged = RowDerivatives(0.0, *(mean(values, plain) for values in row[1:]))
     known = evaluation(sum_rows(model, part.block, averaged)).information.toarray()
     # Sigma is the coefficient of a column v, so its border is linear in the rows as a gradient is.
-    in_scale = mean(row.scale[0] + row.scale[1], by_v)[None] if model.n_z else None
+    in_scale = mean(row.scale[0] + row.scale[1], by_v)[None] if model.n_scale else None
     border = -part.scores(mean(row.shift, by_v)[:, None], in_scale).sum(axis=0)[:, 0]
-    border[at] = mean(row.shift, by_square).sum()
+    border[sigma_at] = mean(row.shift, by_square).sum()
     information = np.empty((len(border), len(border)))
-    rest = np.delete(np.arange(len(border)), at)
+    rest = np.delete(np.arange(len(border)), sigma_at)
     information[rest[:, None], rest] = known
-    information[at] = information[:, at] = border
+    information[sigma_at] = information[:, sigma_at] = border
     centred = found.scores - found.scores @ found.shares[:, :, None]
     centred *= np.sqrt(weighted)[:, None]
     flat = centred.transpose(1, 0, 2).reshape(len(border), -1)

@@ -3,16 +3,16 @@
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from ordreg.data.frames import new_frame
-from ordreg.errors import OrdregError
+from ordreg.regression.effects import margins, predict
 from ordreg.regression.inference.summary import Summary
 from ordreg.regression.mixed import random_intercept
 from ordreg.regression.mixed.conditional import seen_as, simulate_groups
 from ordreg.regression.mixed.estimate import MixedEstimate
-from ordreg.regression.results.ordinal import OrdinalFit
+from ordreg.regression.results.base import predict_any
+from ordreg.regression.results.ordinal import CHECKS, CumulativeFit
 from ordreg.regression.results.plots import Plots
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots import groups as group_plots
@@ -32,10 +32,11 @@ class MixedPlots(Plots):
         return group_plots.intercepts(table, alpha, ax)
 
 
-class MixedFit(OrdinalFit):
+class MixedFit(CumulativeFit):
     """A fitted cumulative-link model with a normal random intercept.
 
-    `params` has the intercept's standard deviation, as `sd: group`, before the thresholds.
+    `params` has the intercept's standard deviation, as `sd: group`, before the thresholds. It has
+    a profile interval and no z test.
     Coefficients and odds ratios are for a given group. Predictions and marginal effects take
     `conditional=`:
 
@@ -52,19 +53,32 @@ class MixedFit(OrdinalFit):
 
     _estimate: MixedEstimate
 
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """As for any fit, but the standard deviation has a profile interval and no z test."""
-        table = super().tidy(alpha)
-        table.iloc[self._estimate.family.at] = self.random_intercept(alpha).loc["sd"]
-        return table
+    _lacks = dict.fromkeys(
+        CHECKS,
+        "it needs independent rows. Use the fit with cluster= in place of the random intercept.",
+    )
 
     @property
-    def bse(self) -> pd.Series:
-        """The standard errors. That of a standard deviation of zero is NaN."""
-        errors = super().bse
-        if not self.random_sd:
-            errors.iloc[self._estimate.family.at] = np.nan
-        return errors
+    def random_sd(self) -> float:
+        """The standard deviation of the random intercept. `random_intercept()` has its interval."""
+        return self._estimate.sigma
+
+    @property
+    def icc(self) -> float:
+        """The random intercept's share of the latent variance that the predictors leave."""
+        return random_intercept.icc(self._estimate)
+
+    def random_intercept(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Its `sd`, `variance` and `icc`, with profile-likelihood intervals."""
+        return random_intercept.random_intercept(self._estimate, alpha)
+
+    def random_test(self) -> HypothesisTest:
+        """The boundary-corrected test against the same model without the random intercept."""
+        return random_intercept.random_test(self._estimate)
+
+    def random_effects(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Each group's intercept: its conditional mode, its spread as `std_error`, and `nobs`."""
+        return random_intercept.random_effects(self._estimate, alpha)
 
     @property
     def plot(self) -> MixedPlots:
@@ -75,15 +89,6 @@ class MixedFit(OrdinalFit):
         """The report that `print` shows."""
         return random_intercept.mixed_summary(self._estimate, alpha)
 
-    def wald_test(self, hypothesis: str | Sequence[str]) -> HypothesisTest:
-        """Test linear equations in the coefficients and thresholds, or a term's name."""
-        if self._estimate.sigma_name in str(hypothesis):
-            raise OrdregError(
-                "A Wald test of a standard deviation is unreliable, and invalid at zero. Use "
-                "random_test(), or the interval of random_intercept()."
-            )
-        return super().wald_test(hypothesis)
-
     def predict(
         self,
         newdata: Any = None,
@@ -93,7 +98,7 @@ class MixedFit(OrdinalFit):
         missing: Any = None,
     ) -> pd.DataFrame | pd.Series:
         """Predict as for any fit. `"linpred"` has the intercept only if `conditional` is True."""
-        return self._seen_as(conditional).predict(newdata, which, missing=missing)
+        return predict_any(seen_as(self._estimate, conditional), newdata, which, missing)
 
     def predict_interval(
         self,
@@ -105,10 +110,8 @@ class MixedFit(OrdinalFit):
         missing: Any = None,
     ) -> pd.DataFrame:
         """Predictions with errors. For a known group they allow for its uncertain intercept."""
-        seen = self._seen_as(conditional)
-        if not conditional and isinstance(which, str) and which == "linpred":
-            seen = self._seen_as("typical")
-        return seen.predict_interval(newdata, which, alpha, missing=missing)
+        model = seen_as(self._estimate, conditional)
+        return predict.predict_interval(model, new_frame(newdata, missing), which, alpha)
 
     def marginal_effects(
         self,
@@ -120,7 +123,9 @@ class MixedFit(OrdinalFit):
         conditional: bool | str = False,
     ) -> pd.DataFrame:
         """Average marginal effects as for any fit, in the population unless `conditional`."""
-        return self._seen_as(conditional).marginal_effects(terms, at, by, which, alpha)
+        return margins.marginal_effects(
+            seen_as(self._estimate, conditional), terms, at, by, which, alpha
+        )
 
     def average_predictions(
         self,
@@ -131,11 +136,10 @@ class MixedFit(OrdinalFit):
         conditional: bool | str = False,
     ) -> pd.DataFrame:
         """Average predictions as for any fit, in the population unless `conditional`."""
-        return self._seen_as(conditional).average_predictions(at, by, which, alpha)
+        return margins.average_predictions(
+            seen_as(self._estimate, conditional), at, by, which, alpha
+        )
 
     def simulate(self, newdata: Any = None, seed: Any = 0, *, missing: Any = None) -> pd.Series:
         """Draw a fresh intercept for each group, and then a response for each row."""
         return simulate_groups(self._estimate, new_frame(newdata, missing), seed)
-
-    def _seen_as(self, conditional: bool | str) -> OrdinalFit:
-        return OrdinalFit(seen_as(self._estimate, conditional))

@@ -2,24 +2,18 @@
 
 from collections.abc import Hashable, Sequence
 from dataclasses import FrozenInstanceError
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import pandas as pd
 
-from ordreg.core import wald
+from ordreg.core.compare import LikelihoodResult, Maximum
+from ordreg.core.parameters import ParameterTable
 from ordreg.data.frames import is_dask, new_frame
-from ordreg.numerics.arrays import Floats
-from ordreg.numerics.covariance import check_covariance_size
 from ordreg.regression.distributed.predict import lazy_predict
 from ordreg.regression.effects import predict, simulate
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.inference import anova, summary
-from ordreg.regression.inference import intervals as profile
+from ordreg.regression.estimate import Estimate, FittedModel
+from ordreg.regression.inference import anova, intervals, summary
 from ordreg.report.document import Document
-from ordreg.report.estimates import estimate_table
-from ordreg.report.hypothesis import HypothesisTest
-from ordreg.report.printable import Printable
 
 
 class ModelNames(NamedTuple):
@@ -30,8 +24,8 @@ class ModelNames(NamedTuple):
     formula: str
 
 
-class Fit(Printable):
-    """A fitted regression. It cannot be changed, and each table that it gives is a new copy."""
+class Fit(LikelihoodResult):
+    """A fitted regression. Slopes come first in `params`, and thresholds or intercepts last."""
 
     _estimate: Estimate
 
@@ -40,26 +34,6 @@ class Fit(Printable):
 
     def __setattr__(self, name: str, value: object) -> None:
         raise FrozenInstanceError(f"A fit cannot be changed, so {name!r} cannot be set.")
-
-    @property
-    def params(self) -> pd.Series:
-        """The estimates on their natural scale: slopes first, thresholds last."""
-        return self._series(self._estimate.params)
-
-    @property
-    def bse(self) -> pd.Series:
-        """The standard errors."""
-        return self._series(self._estimate.std_errors)
-
-    @property
-    def tvalues(self) -> pd.Series:
-        """Each estimate over its standard error."""
-        return self.tidy()["statistic"].rename(None)
-
-    @property
-    def pvalues(self) -> pd.Series:
-        """Two-sided p-values from the normal distribution."""
-        return self.tidy()["p_value"].rename(None)
 
     @property
     def levels(self) -> list[Hashable]:
@@ -72,24 +46,9 @@ class Fit(Printable):
         return self._estimate.description.nobs
 
     @property
-    def llf(self) -> float:
-        """The log-likelihood. Sampling weights are scaled to sum to `nobs`."""
-        return self._estimate.llf
-
-    @property
     def llnull(self) -> float:
         """The log-likelihood without predictors, with the same offset and threshold structure."""
         return self._estimate.llnull
-
-    @property
-    def aic(self) -> float:
-        """Akaike's criterion. NaN with sampling weights or clusters; the summary says why."""
-        return self._estimate.aic
-
-    @property
-    def bic(self) -> float:
-        """Schwarz's criterion. NaN where `aic` is."""
-        return self._estimate.bic
 
     @property
     def prsquared(self) -> float:
@@ -113,17 +72,6 @@ class Fit(Printable):
         formula = description.specification.formula.text
         return ModelNames(description.response, list(self._estimate.names), formula)
 
-    def cov_params(self) -> pd.DataFrame:
-        """The covariance matrix of `params`."""
-        names = list(self._estimate.names)
-        check_covariance_size(len(names))
-        return pd.DataFrame(self._estimate.covariance.toarray(), names, names, copy=False)
-
-    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Each parameter's estimate, standard error, z statistic, p-value and Wald interval."""
-        estimate = self._estimate
-        return estimate_table(estimate.params, estimate.std_errors, list(estimate.names), alpha)
-
     def conf_int(
         self, alpha: float = 0.05, method: str = "wald", terms: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
@@ -135,8 +83,8 @@ class Fit(Printable):
                 A fit with sandwich errors has no such test, and gives Wald limits with a warning.
             terms: Labels of parameters or of whole terms; all by default.
         """
-        indices = profile.named_parameters(self._estimate, terms)
-        return profile.conf_int(self._estimate, self.tidy(alpha), indices, alpha, method)
+        indices = self._parameters.positions(terms)
+        return intervals.conf_int(self._estimate, self.tidy(alpha), indices, alpha, method)
 
     def summary(self, alpha: float = 0.05) -> summary.Summary:
         """The report that `print` shows."""
@@ -157,9 +105,7 @@ class Fit(Printable):
                 for each cutpoint where there are non-parallel terms.
             missing: Values of `newdata` to treat as missing, beside those that the fit was given.
         """
-        if is_dask(newdata):
-            return lazy_predict(self._estimate, newdata, which, missing)
-        return predict.predict(self._estimate, new_frame(newdata, missing), which)
+        return predict_any(self._estimate, newdata, which, missing)
 
     def predict_interval(
         self, newdata: Any = None, which: str = "prob", alpha: float = 0.05, *, missing: Any = None
@@ -174,13 +120,6 @@ class Fit(Printable):
         """Draw a response for each row. A fitted row is drawn as often as its frequency weight."""
         return simulate.simulate(self._estimate, new_frame(newdata, missing), seed)
 
-    def wald_test(self, hypothesis: str | Sequence[str]) -> HypothesisTest:
-        """Test linear equations such as `"age = ed"` or `"age = 0, ed = 0.1"`.
-
-        A term's name alone tests it together with the interactions that contain it.
-        """
-        return wald.wald_test(self._estimate, hypothesis)
-
     def anova(self, test: str = "lr") -> pd.DataFrame:
         """Test each term given the others, leaving out interactions that contain it (type II).
 
@@ -193,9 +132,17 @@ class Fit(Printable):
     def _document(self) -> Document:
         return self.summary().document
 
-    def _series(self, values: Floats, part: slice = slice(None)) -> pd.Series:
-        return pd.Series(values[part], index=self._labels[part], copy=True)
+    @property
+    def _parameters(self) -> ParameterTable:
+        return self._estimate.parameters
 
-    @cached_property
-    def _labels(self) -> pd.Index:
-        return pd.Index(self._estimate.names)
+    @property
+    def _maximum(self) -> Maximum:
+        return self._estimate
+
+
+def predict_any(model: FittedModel, newdata: Any, which: str, missing: Any) -> Any:
+    """Predictions for the fitted rows, for a frame in memory, or lazily for a Dask frame."""
+    if is_dask(newdata):
+        return lazy_predict(model, newdata, which, missing)
+    return predict.predict(model, new_frame(newdata, missing), which)

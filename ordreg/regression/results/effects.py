@@ -3,13 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ordreg.errors import OrdregError
 from ordreg.regression.effects import margins, win
-from ordreg.regression.inference import bootstrap, identify
-from ordreg.regression.inference import intervals as profile
+from ordreg.regression.inference import bootstrap, intervals
 from ordreg.regression.results.base import Fit
 
 
@@ -19,19 +16,7 @@ class Effects(Fit):
 
         `method` is that of `conf_int`: `"wald"` or `"profile"`.
         """
-        part = self._estimate.log_odds_ratios
-        if isinstance(part, str):
-            raise OrdregError(f"There are no odds ratios {part}. Use marginal_effects().")
-        tidy = self.tidy(alpha)
-        table, indices = tidy.iloc[part].copy(), np.arange(len(tidy))[part]
-        limits = profile.conf_int(self._estimate, tidy, indices, alpha, method)
-        table[profile.LIMITS] = limits.to_numpy()
-        with np.errstate(over="ignore"):
-            table[["estimate", "conf_low", "conf_high"]] = np.exp(
-                table[["estimate", "conf_low", "conf_high"]]
-            )
-        table["std_error"] *= table["estimate"]
-        return table
+        return intervals.odds_ratios(self._estimate, alpha, method)
 
     def marginal_effects(
         self,
@@ -107,16 +92,6 @@ class Effects(Fit):
             A row for each comparison: `term`, `contrast`, any `by` and `at`, and estimates.
         """
         return win.win_probability(self._estimate, term, at, by, alpha)
-
-    def identify(self, kind: str) -> identify.Identified:
-        """The same fit with another origin and unit for the latent variable.
-
-        Args:
-            kind: `"intercept"` puts the first threshold at 0 and frees an intercept. `"unit"` puts
-                the first two at 0 and 1, and also frees the error's scale. `"standardized"` gives
-                the latent variable a variance of 1 over the fitted rows.
-        """
-        return identify.identify(self._estimate, kind)
 
     def bootstrap(self, n: int = 1000, seed: Any = 0) -> bootstrap.Bootstrap:
         """Refit to `n` resamples of the observations, or of the clusters, within any strata.

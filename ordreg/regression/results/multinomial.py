@@ -1,11 +1,13 @@
 """The result of `ordreg.multinomial`."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
+from typing import ClassVar
 
 import pandas as pd
 
 from ordreg.regression.effects.predict import level_index
 from ordreg.regression.results.effects import Effects
+from ordreg.regression.results.ordinal import CHECKS, RANDOM_MEMBERS
 from ordreg.regression.results.predictive import Predictive
 
 
@@ -15,6 +17,14 @@ class MultinomialFit(Effects, Predictive):
     A parameter such as `age @ D` is the slope of age in the log odds of level D against the
     baseline. Slopes come first in `params`, and intercepts last.
     """
+
+    _lacks: ClassVar[Mapping[str, str]] = {
+        **dict.fromkeys(RANDOM_MEMBERS, "a multinomial model takes no random intercept."),
+        **dict.fromkeys(
+            (*CHECKS, "diagnose", "thresholds", "increments"),
+            "it belongs to an ordinal model, which ordreg.fit gives.",
+        ),
+    }
 
     @property
     def baseline(self) -> Hashable:

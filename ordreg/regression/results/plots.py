@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from ordreg.core.result import Explained
 from ordreg.data.frames import new_frame
 from ordreg.errors import OrdregError
 from ordreg.regression.checks.prediction import binned
@@ -13,6 +14,7 @@ from ordreg.regression.effects.latent import latent
 from ordreg.regression.effects.margins import marginal_effects
 from ordreg.regression.effects.predict import quantity_name
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.plots import curves as curve_plots
 from ordreg.report.plots import effects as effect_plots
 from ordreg.report.plots import fit as fit_plots
@@ -21,22 +23,26 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_CHOICES = (
-    "coefficients(), probabilities(variable), effects(), latent(), calibration() or residuals()"
-)
-
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plots:
+class Plots(Explained):
     """A fit's `plot`. Each method returns its Axes, or the Figure if it made several panels."""
 
     _estimate: Estimate
+    _lacks: ClassVar[Mapping[str, str]] = {
+        "latent": "it needs a cumulative-link fit without a random intercept.",
+        "random_effects": "it needs a random intercept.",
+    }
+
+    @property
+    def _choices(self) -> str:
+        return ", ".join(f"{name}()" for name in dir(self) if not name.startswith("_"))
 
     def __repr__(self) -> str:
-        return f"Plots of a fit: {_CHOICES}"
+        return f"Plots of a fit: {self._choices}"
 
     def __call__(self, *args: Any, **options: Any) -> None:
-        raise OrdregError(f"Choose a plot: plot.{_CHOICES}.")
+        raise OrdregError(f"Choose a plot: plot.{self._choices}.")
 
     def coefficients(
         self,
@@ -92,22 +98,6 @@ class Plots:
         quantity = quantity_name(description, which)
         return effect_plots.effects(table, description.response, quantity, ax)
 
-    def latent(
-        self,
-        newdata: Any = None,
-        by: str | Sequence[str] | None = None,
-        *,
-        missing: Any = None,
-        ax: "Axes | None" = None,
-    ) -> "Axes":
-        """The latent density, cut into levels by the thresholds.
-
-        It is drawn at the means of the predictors, at their means in each group of `by`, or for
-        each row of `newdata`.
-        """
-        newdata = new_frame(newdata, missing)
-        return curve_plots.latent_density(latent(self._estimate, newdata, by), ax)
-
     def calibration(
         self,
         newdata: Any = None,
@@ -139,3 +129,26 @@ class Plots:
         plot beside that unless `ax` is given.
         """
         return fit_plots.residuals(binned.residual_view(self._estimate, against, kind, seed), ax)
+
+
+class OrdinalPlots(Plots):
+    """The `plot` of a cumulative-link fit."""
+
+    _estimate: CumulativeEstimate
+    _lacks: ClassVar[Mapping[str, str]] = {"random_effects": "it needs a random intercept."}
+
+    def latent(
+        self,
+        newdata: Any = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        missing: Any = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes":
+        """The latent density, cut into levels by the thresholds.
+
+        It is drawn at the means of the predictors, at their means in each group of `by`, or for
+        each row of `newdata`.
+        """
+        newdata = new_frame(newdata, missing)
+        return curve_plots.latent_density(latent(self._estimate, newdata, by), ax)

@@ -5,10 +5,6 @@ from typing import Any
 import pandas as pd
 
 from ordreg.data.frames import new_frame
-from ordreg.regression.checks.prediction.comparison import (
-    MultinomialComparison,
-    compare_multinomial,
-)
 from ordreg.regression.checks.prediction.metrics import metrics
 from ordreg.regression.checks.prediction.residuals import residuals
 from ordreg.regression.results.base import Fit
@@ -18,25 +14,8 @@ from ordreg.regression.results.plots import Plots
 class Predictive(Fit):
     @property
     def plot(self) -> Plots:
-        """Pictures: `coefficients`, `probabilities`, `latent`, `calibration` and `residuals`."""
+        """Pictures: `coefficients`, `probabilities`, `effects`, `calibration` and `residuals`."""
         return Plots(self._estimate)
-
-    def compare_multinomial(self, folds: int = 10, seed: Any = 0) -> MultinomialComparison:
-        """Compare the ways to treat the outcome: as a number, as ordinal, and as nominal.
-
-        The result has a `table`, a `test` and a `plot()`.
-
-        Args:
-            folds: The folds of the cross-validation. They keep clusters whole.
-            seed: For the split into folds.
-
-        Examples:
-            >>> import ordreg
-            >>> m = ordreg.fit("rating ~ temp + contact", ordreg.datasets.load("wine"))
-            >>> m.compare_multinomial().table["aic"].round(1).to_dict()["ordinal"]
-            185.0
-        """
-        return compare_multinomial(self._estimate, folds, seed)
 
     def residuals(self, kind: str = "surrogate", seed: Any = 0) -> pd.Series:
         """A residual for each fitted row. Positive means higher than the model expects.

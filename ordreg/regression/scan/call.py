@@ -1,6 +1,7 @@
 """The entry point for testing many candidate columns."""
 
 from collections.abc import Sequence
+from functools import partial
 from numbers import Real
 from typing import Any
 
@@ -8,7 +9,8 @@ from ordreg.core.multiplicity import ADJUSTMENTS
 from ordreg.data.frames import is_dask, read_frame
 from ordreg.errors import DataError, OrdregError, check_choice, check_fraction
 from ordreg.numerics.links import get_link
-from ordreg.regression.maximum_likelihood import fit_cumulative
+from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.maximum_likelihood import fit_sample
 from ordreg.regression.options import Options, refuse_keywords
 from ordreg.regression.results.ordinal import OrdinalFit
 from ordreg.regression.sample import Description, read_sample
@@ -91,7 +93,7 @@ def scan(
     sample = read_sample(formula, frame, options)
     _refuse_model(sample.description)
     columns = read_candidates(candidates, sample, names, missing)
-    estimate = fit_cumulative(sample, distribution)
+    estimate = fit_sample(sample, partial(Cumulative.shaped, distribution, "flexible"))
     found = scan_candidates(estimate, columns, missing, float(refit))
     return scan_table(found, columns.names, OrdinalFit(estimate), adjust, alpha)
 

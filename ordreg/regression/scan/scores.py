@@ -12,7 +12,7 @@ from scipy.linalg import solve_triangular
 
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.interval import interval
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.scan.saddlepoint import RowScores
 
@@ -91,11 +91,13 @@ def _expected_information(
     x: Floats, cross: Floats, p: Floats, upper: Floats, lower: Floats
 ) -> Floats:
     """Slopes first. Unlike the observed information, it leaves every candidate a variance."""
-    n_x = len(x)
+    n_parallel = len(x)
     information = np.zeros((len(cross), len(cross)))
-    information[:, :n_x] = cross @ x.T
-    information[:n_x, n_x:] = information[n_x:, :n_x].T
+    information[:, :n_parallel] = cross @ x.T
+    information[:n_parallel, n_parallel:] = information[n_parallel:, :n_parallel].T
     diagonal = (p[:-1] * upper[:-1] ** 2 + p[1:] * lower[1:] ** 2).sum(axis=1)
     beside = -(p[1:-1] * upper[1:-1] * lower[1:-1]).sum(axis=1)
-    information[n_x:, n_x:] = np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+    information[n_parallel:, n_parallel:] = (
+        np.diag(diagonal) + np.diag(beside, 1) + np.diag(beside, -1)
+    )
     return information

@@ -12,8 +12,8 @@ from ordreg.data.missing import Missing
 from ordreg.errors import ConvergenceError, SeparationError
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.families.base import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.scan.candidates import Candidates, Cleaner, refuse_codes
@@ -89,7 +89,7 @@ class _Scanner:
         sample, solution, model = estimate.sample, estimate.solution, estimate.family
         order = np.argsort(sample.y, kind="stable")
         rows, y = solution.coordinates.condition(sample.rows, order), sample.y[order]
-        weights = None if sample.weighting.weights is None else sample.weighting.weights[order]
+        weights = None if sample.design.weights is None else sample.design.weights[order]
         repeats = np.ones(len(y)) if weights is None else weights
         null = NullModel.of(model, solution.point, rows, y, repeats)
         cleaner = Cleaner(places[order], repeats, missing)
@@ -149,7 +149,9 @@ class _Scanner:
         rows = replace(
             self.rows, x=Matrix.side_by_side([Matrix.from_array(g[:, None]), self.rows.x])
         )
-        coordinates = Coordinates.of(replace(self.model, n_x=self.model.n_x + 1), rows)
+        coordinates = Coordinates.of(
+            replace(self.model, n_parallel=self.model.n_parallel + 1), rows
+        )
         effective = self.null.effective_rows(g[None])[0]
         # With few carriers, one step from zero can overshoot by far.
         first = found.estimate[i] if effective >= _LEAST_EFFECTIVE_ROWS else 0.0

@@ -2,23 +2,27 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.conditioning import spread_sample
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import ordered_map
-from ordreg.regression.families.base import Rows
-from ordreg.regression.solving.coordinates import Coordinates
+
+if TYPE_CHECKING:
+    from ordreg.regression.solving.coordinates import Coordinates
 
 Value = TypeVar("Value")
 Sums = tuple[Floats, ...]
 
 _FEW_LEVELS = 40
+_VIOLATION = 1e-9
 _BLOCK_ROWS = 2**15
 _THREADED_BLOCKS = 16  # with fewer, handing the interpreter back and forth costs more than it saves
 
@@ -31,6 +35,7 @@ class Block:
     weights: Floats | None
     counts: Ints
     edges: Ints
+    positions: Ints | None = None  # of its rows in the sample
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
@@ -51,6 +56,35 @@ class Block:
         edges = rows.searchsorted(self.edges)
         weights = None if self.weights is None else self.weights[rows]
         return Block(self.rows.take(rows), weights, np.diff(edges), edges)
+
+    def reweighted(self, weights: Floats) -> "Block":
+        """With new weights for all rows of the sample. Rows without weight are left out."""
+        own = weights[self.positions]
+        kept = np.flatnonzero(own > 0)
+        edges, own = kept.searchsorted(self.edges), own[kept]
+        return Block(self.rows.take(kept), None if (own == 1).all() else own, np.diff(edges), edges)
+
+    def with_levels(self, present: Bools) -> "Block":
+        """Without some levels, which must have no rows."""
+        counts = self.counts[present]
+        return replace(self, counts=counts, edges=np.append(0, counts.cumsum()))
+
+    def worst_rows(self, margin: Floats) -> Ints:
+        """The rows with the most negative margins: overall, by level and by wide factor."""
+        bad = np.flatnonzero(margin < -_VIOLATION)
+        bad = bad[np.argsort(margin[bad])]
+        keys = (self.levels(), self._sparse_groups())
+        worst = [bad[np.unique(key[bad], return_index=True)[1]] for key in keys]
+        return np.unique(np.concatenate([bad[: 2 * self.rows.stored_width], *worst]))
+
+    def _sparse_groups(self) -> Ints:
+        """A number that tells apart the rows of different levels of a wide factor."""
+        group = np.zeros(len(self.rows), dtype=int)
+        for entries in (self.rows.x.sparse, self.rows.w.sparse):
+            if entries is not None:
+                group = group * (entries.shape[1] + 1)
+                group += (entries != 0) @ np.arange(1, entries.shape[1] + 1)
+        return group
 
     def level_weights(self) -> Floats:
         return (
@@ -100,6 +134,20 @@ class Blocks(ABC):
     """All the rows of a fit, wherever they are kept."""
 
     n_rows: int
+    least_subsample = 2_000  # rows; a pass over fewer would be no quicker
+
+    @abstractmethod
+    def changed(self, function: Callable[[Block], Block]) -> "Blocks":
+        """The blocks that a function makes of these."""
+
+    def thinned(self, stride: int) -> "Blocks":
+        """One row from each run of about `stride`, ready for repeated passes."""
+        return self.gathered(stride)
+
+    def gathered(self, stride: int) -> "MemoryBlocks":
+        """One row from each run of about `stride`, in one block in this process."""
+        block = Block.joined(list(self.map(partial(Block.thinned, stride=stride))))
+        return MemoryBlocks((block,), len(block.rows))
 
     @abstractmethod
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
@@ -126,10 +174,10 @@ class MemoryBlocks(Blocks):
 
     @classmethod
     def of(
-        cls, coordinates: Coordinates, rows: Rows, y: Ints, weights: Floats | None
+        cls, coordinates: "Coordinates", rows: Rows, y: Ints, weights: Floats | None
     ) -> "MemoryBlocks":
         """Sort within blocks, not across them, so that the data are read once and in order."""
-        n_levels = coordinates.model.n_levels
+        n_levels = coordinates.family.n_levels
         width = rows.x.width + rows.w.width + rows.z.width
         # A block's sums cost levels x width and width x width, which its rows must outweigh.
         size = max(_BLOCK_ROWS, 4 * n_levels, min(width**2 // 2, 2**27 // (rows.stored_width + 16)))
@@ -146,9 +194,14 @@ class MemoryBlocks(Blocks):
             edges = np.concatenate([[0], counts.cumsum()])
             block_weights = None if weights is None else weights[order]
             out = storage[n_dense * start : n_dense * stop].reshape(n_dense, stop - start)
-            return Block(coordinates.condition(rows, order, out), block_weights, counts, edges)
+            conditioned = coordinates.condition(rows, order, out)
+            return Block(conditioned, block_weights, counts, edges, order)
 
         return cls(tuple(ordered_map(build, range(count), _THREADED_BLOCKS)), len(y))
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         return ordered_map(function, self.blocks, _THREADED_BLOCKS)
+
+    def changed(self, function: Callable[[Block], Block]) -> "MemoryBlocks":
+        blocks = tuple(block for block in self.map(function) if len(block.rows))
+        return MemoryBlocks(blocks, sum(len(block.rows) for block in blocks))

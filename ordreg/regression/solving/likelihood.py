@@ -1,42 +1,40 @@
-"""A cumulative model with its rows, as a function for the Newton solver."""
+"""A family with its rows, as an objective for the Newton solver."""
 
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, Generic, Self
 
 import numpy as np
 
+from ordreg.core.objective import Objective
 from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.numerics.information import Information
-from ordreg.numerics.newton import Evaluation
-from ordreg.regression.families.base import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.families.cumulative.kernel import block_sums, evaluation
+from ordreg.numerics.newton import Evaluation, Optimum
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.base import Shape
 from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums
-from ordreg.regression.solving.coordinates import Coordinates
+from ordreg.regression.solving.coordinates import Coordinates, F
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
-    coordinates: Coordinates
+class Likelihood(Objective, Generic[F]):
+    coordinates: Coordinates[F]
     blocks: Blocks
-    level_weights: Floats  # (K,): the total weight of each level, which must be positive
-    remedy: ClassVar[str] = "Fit with method='firth', which stays finite; or merge"
+    level_weights: Floats  # (K,): the total weight of each level, which a fit needs positive
 
     @classmethod
-    def of(cls, coordinates: Coordinates, rows: Rows, y: Ints, weights: Floats | None) -> Self:
+    def of(cls, coordinates: Coordinates[F], rows: Rows, y: Ints, weights: Floats | None) -> Self:
         """`y` holds levels from 0, and `weights` are positive."""
-        totals = sum_at(y, weights, coordinates.model.n_levels)
+        totals = sum_at(y, weights, coordinates.family.n_levels)
         return cls(coordinates, MemoryBlocks.of(coordinates, rows, y, weights), totals)
 
     @property
-    def model(self) -> Cumulative:
-        return self.coordinates.model
+    def family(self) -> F:
+        return self.coordinates.family
 
     @property
     def ordered(self) -> list[slice]:
-        """The thresholds that must stay in order. Non-parallel curves may cross, so none there."""
-        return [] if self.model.n_w else [self.coordinates.layout.tau]
+        return [self.coordinates.layout.tau] if self.family.constants_increase else []
 
     @property
     def tolerance(self) -> float:
@@ -44,9 +42,8 @@ class Problem:
         return 1e-16 * float(self.level_weights.sum())
 
     def evaluate(self, point: Floats) -> Evaluation:
-        """The log-likelihood and its derivatives at a point in the optimiser's coordinates."""
         params = self.coordinates.expand(point)
-        return self.in_coordinates(self.blocks.total(partial(block_sums, self.model, params)))
+        return self.in_coordinates(self.blocks.total(partial(self.family.block_sums, params)))
 
     def in_coordinates(self, sums: Sums) -> Evaluation:
         """Totals of `block_sums`, with the threshold structure applied."""
@@ -56,36 +53,45 @@ class Problem:
         information = Information.dense(basis.T @ full.information.dot(basis))
         return Evaluation(full.value, full.gradient @ basis, information)
 
-    @property
-    def is_concave(self) -> bool:
-        return self.model.link.is_log_concave and not self.model.n_z
-
-    def subsample(self, size: int) -> "Problem | None":
-        """The model of about `size` rows, with free thresholds for the levels that those have.
-
-        None if that would save little, or if non-parallel slopes would lose a cutpoint.
-        """
-        stride = self.blocks.n_rows // max(size, 20 * self.coordinates.layout.tau.start)
-        if stride < 2:
-            return None
-        block = Block.joined(list(self.blocks.map(partial(Block.thinned, stride=stride))))
-        present, model = block.counts > 0, self.model
-        if not present.all():
-            if model.n_w or present.sum() < 2:
-                return None
-            model = replace(model, n_levels=int(present.sum()), thresholds="flexible")
-            counts = block.counts[present]
-            block = replace(block, counts=counts, edges=np.append(0, counts.cumsum()))
-        blocks = MemoryBlocks((block,), len(block.rows))
-        return Problem(replace(self.coordinates, model=model), blocks, block.level_weights())
+    def climb(self, start: Floats, steps: int, looser: float = 1.0) -> Optimum:
+        """Maximise, to the usual tolerance times `looser`."""
+        return self.maximize(start, looser * self.tolerance, steps)
 
     def marginal_start(self) -> Floats:
-        """No effects, and thresholds that reproduce the levels' proportions."""
-        coordinates, link = self.coordinates, self.model.link
-        shares = self.level_weights / self.level_weights.sum()
-        below, above = shares.cumsum()[:-1], shares[::-1].cumsum()[-2::-1]
-        low = below < 0.5
-        cuts = np.concatenate([link.ppf(below[low]), -link.mirror.ppf(above[~low])])
+        """No effects, and constants that reproduce the levels' proportions."""
+        coordinates, constants = self.coordinates, self.family.start(self.level_weights)
         point = np.zeros(coordinates.size)
-        point[coordinates.layout.tau] = cuts[coordinates.structure.free]
+        point[coordinates.layout.tau] = constants[coordinates.structure.free]
         return point
+
+    def with_family(self, family: Any) -> Self:
+        return replace(self, coordinates=replace(self.coordinates, family=family))
+
+    def with_blocks(self, blocks: Blocks) -> Self:
+        totals = np.sum(list(blocks.map(Block.level_weights)), axis=0)
+        return replace(self, blocks=blocks, level_weights=totals)
+
+    def reweighted(self, weights: Floats) -> Self:
+        """The same likelihood with new weights, which are zero for rows that are left out."""
+        return self.with_blocks(self.blocks.changed(partial(Block.reweighted, weights=weights)))
+
+    def without_empty_levels(self) -> Self:
+        """The likelihood of the smaller model that has only the levels with weight."""
+        present, coordinates = self.level_weights > 0, self.coordinates
+        widths = (len(part.center) for part in (coordinates.x, coordinates.w, coordinates.z))
+        family = self.family.reshaped(Shape(int(present.sum()), *widths))
+        blocks = self.blocks.changed(partial(Block.with_levels, present=present))
+        return self.with_family(family).with_blocks(blocks)
+
+
+def evaluation(sums: Sums) -> Evaluation:
+    """The total of a family's `block_sums`, as the solver wants it."""
+    value, gradient, *information = sums
+    return Evaluation(float(value), gradient, Information(*information))
+
+
+def is_regular(optimum: Optimum) -> bool:
+    """On the way to infinity the gain of a step vanishes, but its length does not."""
+    return optimum.converged and bool(
+        np.abs(optimum.step).max() < 1e-5 * (1 + np.abs(optimum.point).max())
+    )

@@ -23,7 +23,7 @@ def intercepts(table: pd.DataFrame, alpha: float, ax: "Axes | None") -> "Axes":
     label = literal(table.index.name)
     if len(table) > _MOST_NAMED:
         ax.set_yticks([])
-        some = f"{len(shown):,} of " * (len(shown) < len(table))
+        some = f"{len(shown):,} of " if len(shown) < len(table) else ""
         label += f" ({some}{len(table):,} groups, in order)"
     ax.set_ylabel(label)
     return ax

@@ -8,6 +8,7 @@ from support import finite_differences, reference
 from twin_support import fit, frozen_rows
 
 from ordreg.datasets import simulate_twins
+from ordreg.numerics.affine import affine_at
 from ordreg.numerics.chi_bar import mixture_pvalue
 
 BOTH = "smoking + drinking ~ 1"
@@ -31,8 +32,8 @@ def test_openmx(name):
 
 
 def engine(m):
-    estimates = m._estimates
-    return estimates.fits.model(estimates.structure), estimates.fit.point
+    estimates = m._estimate
+    return estimates.models.likelihood(estimates.structure), estimates.fit.point
 
 
 @pytest.mark.parametrize("traits", ["smoking", "smoking + drinking"])
@@ -47,10 +48,10 @@ def test_derivatives(traits, ascertainment):
         options = {"ascertainment": ascertainment, "thresholds": {"smoking": [0.0, 0.8]}}
     model, point = engine(fit(f"{traits} ~ x", rows, "AE", **options))
     point = 0.9 * point
-    here = model(point)
+    here = model.evaluate(point)
 
     def value_and_gradient(at):
-        there = model(at)
+        there = model.evaluate(at)
         return np.append(there.value, there.gradient)
 
     slopes = finite_differences(value_and_gradient, point)
@@ -68,11 +69,13 @@ def test_cross_trait_errors_are_the_delta_method(twins):
     model, point = engine(m)
 
     def correlations(at):
-        matrices = model.structure.at(model.structure.components, at)
+        matrices = affine_at(model.structure.components, at)
         return matrices[:, 0, 1] / np.sqrt(matrices[:, 0, 0] * matrices[:, 1, 1])
 
     slopes = finite_differences(correlations, point)
-    variances = np.diag(slopes @ np.linalg.solve(model(point).information.corner, slopes.T))
+    variances = np.diag(
+        slopes @ np.linalg.solve(model.evaluate(point).information.corner, slopes.T)
+    )
     cross = m.cross_trait
     assert_allclose(cross["std_error"], np.sqrt(variances), rtol=1e-5)
     assert cross["share"].sum() == pytest.approx(1)

@@ -186,7 +186,7 @@ def test_too_few_clusters_leave_the_terms_that_can_be_tested():
         ("y ~ 1", {}, "has none"),
         ("y ~ x", {"nonparallel": True}, "has none"),
         (FORMULA, {"scale": "b"}, "score_test"),
-        (FORMULA + " + (1 | id)", {}, "does not apply"),
+        (FORMULA + " + (1 | id)", {}, "There is no .* here: it"),
     ],
 )
 def test_refusals(formula, options, words):

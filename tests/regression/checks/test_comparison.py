@@ -145,7 +145,7 @@ def test_seeds_two_levels_and_refusals():
     for options in ({"folds": 1}, {"folds": 2.5}, {"seed": "a"}):
         with pytest.raises(ordreg.OrdregError, match="whole number"):
             m.compare_multinomial(**options)
-    with pytest.raises(ordreg.OrdregError, match="does not apply"):
+    with pytest.raises(ordreg.OrdregError, match=r"There is no .* here: it"):
         ordreg.multinomial(WARM, data).compare_multinomial()
 
 

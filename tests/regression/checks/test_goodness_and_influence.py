@@ -83,7 +83,7 @@ def test_bad_groups(groups):
 def one_step(m, row):
     """A Newton step on the other rows' likelihood, by finite differences."""
     estimate = m._estimate
-    sample, weights = estimate.sample, estimate.sample.weighting.weights
+    sample, weights = estimate.sample, estimate.sample.design.weights
     weights = np.ones(len(sample.y)) if weights is None else weights.copy()
     weights[row] = 0
 

@@ -120,9 +120,9 @@ def test_every_kind_of_term_maximises_the_plain_integral(link):
 @pytest.mark.parametrize("nodes", [1, 2, 15])
 def test_the_gradient_is_that_of_the_rule_however_few_its_nodes(nodes):
     m = ordreg.fit(PAIN, TRIAL, scale="dose", thresholds="equidistant", freq_weights="count")
-    problem, point = m._estimate.problem(), m._estimate.solution.point + 0.1
-    numeric = finite_differences(lambda p: problem.evaluate(nodes, p).value, point)
-    assert_allclose(problem.evaluate(nodes, point).gradient, numeric, atol=2e-5)
+    likelihood, point = m._estimate.likelihood(nodes), m._estimate.solution.point + 0.1
+    numeric = finite_differences(lambda p: likelihood.evaluate(p).value, point)
+    assert_allclose(likelihood.evaluate(point).gradient, numeric, atol=2e-5)
 
 
 @pytest.mark.parametrize(("link", "sd"), [("logit", 1), ("probit", 6), ("cauchit", 3)])
@@ -253,7 +253,7 @@ def test_the_bootstrap_draws_whole_groups():
     twice = pd.concat([TRIAL[TRIAL["id"] > 5], TRIAL[TRIAL["id"] > 30].eval("id = id + 100")])
     weights = 1.0 * (TRIAL["id"] > 5) + (TRIAL["id"] > 30)
     assert_allclose(
-        m._estimate.refit(weights.to_numpy()), ordreg.fit(PAIN, twice).params, atol=1e-5
+        m._estimate.refitter()(weights.to_numpy()), ordreg.fit(PAIN, twice).params, atol=1e-5
     )
     resampled = m.bootstrap(60)
     assert "40 clusters" in str(resampled)

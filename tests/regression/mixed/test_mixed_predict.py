@@ -25,7 +25,9 @@ def m():
 def test_averages_over_groups_are_the_integral(link, sigma):
     estimate = ordreg.fit(PAIN, TRIAL, link=link, scale="visit", nonparallel="arm")._estimate
     family, rows = estimate.family, estimate.sample.rows.take(np.array([0, 9, 100]))
-    params = np.where(np.arange(len(estimate.params)) == family.at, sigma, estimate.params)
+    params = np.where(
+        np.arange(len(estimate.params)) == family.random.start, sigma, estimate.params
+    )
 
     def given(v):
         shifted = rows.shifted(sigma * v)

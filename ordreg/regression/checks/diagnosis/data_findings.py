@@ -7,9 +7,9 @@ import numpy as np
 from ordreg.errors import ConvergenceError, OrdregError, SeparationError, plural
 from ordreg.regression.checks.diagnosis.findings import Finding, Outcome, Rank, fit_call, in_words
 from ordreg.regression.checks.influence import changes
-from ordreg.regression.checks.verdicts import MAX_LEVELS, at_maximum
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, crossing_note
+from ordreg.regression.checks.verdicts import MAX_LEVELS, require_maximum
+from ordreg.regression.estimate import Estimate, crossing_note
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.sample import Description
 from ordreg.report.document import number
 
@@ -53,7 +53,8 @@ def _merged(description: Description) -> list[Hashable]:
 
 
 def check_influence(fit: CumulativeEstimate) -> Outcome:
-    count = at_maximum(fit, "influence()").family.layout.tau.start
+    require_maximum(fit, "influence()")
+    count = fit.family.layout.n_coefficients
     if not count:
         raise OrdregError("The model has no slopes.")
     largest, row = 0.0, 0
@@ -68,9 +69,9 @@ def check_influence(fit: CumulativeEstimate) -> Outcome:
 
 
 def _without_row(fit: CumulativeEstimate, row: int, count: int) -> Outcome:
-    sample, weighting = fit.sample, fit.sample.weighting
-    weights = np.ones(len(sample.y)) if weighting.weights is None else weighting.weights.copy()
-    weights[row] -= 1.0 if weighting.sampling is None else weighting.sampling[row]
+    sample, design = fit.sample, fit.sample.design
+    weights = np.ones(len(sample.y)) if design.weights is None else design.weights.copy()
+    weights[row] -= 1.0 if design.sampling_weights is None else design.sampling_weights[row]
     label = sample.index[[row]].tolist()[0]
     if not weights[sample.y == sample.y[row]].any():
         weights[row] = 1e-6  # its level needs a threshold, which no slope then feels
@@ -82,7 +83,7 @@ def _without_row(fit: CumulativeEstimate, row: int, count: int) -> Outcome:
     if weights[row] > 1e-6 or sample.source is None or not sample.source.from_pandas:
         call = "m.influence(standardized=True)"
     try:
-        without = fit.refit(weights)[:count]
+        without = fit.refitter()(weights)[:count]
     except (SeparationError, ConvergenceError):
         text = f"The fit hangs on row {label!r}: without it there is no finite maximum."
         finding = Finding(text, "m.influence(standardized=True)", Rank.DOMINANT_ROW)
@@ -103,7 +104,7 @@ def _without_row(fit: CumulativeEstimate, row: int, count: int) -> Outcome:
 def check_convergence(estimate: Estimate) -> Outcome:
     """A fit that did not converge is never returned, but one can have had a hard time."""
     findings, steps = [], plural(estimate.iterations, "Newton step")
-    if isinstance(estimate, CumulativeEstimate) and estimate.in_memory is not None:
+    if estimate.groups is None and estimate.in_memory is not None:
         if estimate.n_crossed:
             text = f"{crossing_note(estimate.n_crossed)} Free fewer terms, or use scale= instead."
             findings.append(Finding(text, fit_call(estimate, nonparallel=None), Rank.DOUBTFUL))

@@ -68,12 +68,16 @@ class Diagnosis(Printable):
             if status == "skipped":
                 skipped.setdefault(result, []).append(name)
             else:
-                done.append((name.capitalize() + " *" * (status == "finding"), result))
+                mark = " *" if status == "finding" else ""
+                done.append((name.capitalize() + mark, result))
         reasons = (f"{', '.join(names).capitalize()}: {why}" for why, names in skipped.items())
-        foot = "* Gave a finding. " * bool(count) + (
-            f"The tests share one {ALPHA:.0%} level, so each needs a p-value well below {ALPHA}."
-        ) * any(name in _ON_ROWS and status != "skipped" for name, status, _ in self._checks)
-        blocks += [Facts(tuple(done)), Items("Skipped", tuple(reasons)), foot.strip()]
+        foot = ["* Gave a finding."] if count else []
+        if any(name in _ON_ROWS and status != "skipped" for name, status, _ in self._checks):
+            foot.append(
+                f"The tests share one {ALPHA:.0%} level, so each needs a p-value well below "
+                f"{ALPHA}."
+            )
+        blocks += [Facts(tuple(done)), Items("Skipped", tuple(reasons)), " ".join(foot)]
         return Document(f"Diagnosis of {self._formula}", tuple(blocks))
 
 
@@ -96,9 +100,9 @@ def diagnose(estimate: Estimate) -> Diagnosis:
 def _rows(estimate: Estimate) -> CumulativeEstimate:
     if estimate.in_memory is None:
         raise OrdregError("These need the rows in memory. Diagnose a fit to a sample of them.")
-    if not isinstance(estimate, CumulativeEstimate):
+    if estimate.groups is not None:
         raise OrdregError(
             "These need independent rows. Diagnose the fit with cluster= in place of the random "
             "intercept."
         )
-    return estimate
+    return estimate.independent

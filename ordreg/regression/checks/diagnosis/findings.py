@@ -69,7 +69,7 @@ def terms_text(terms: Iterable[Term]) -> str:
 def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
     """The call that made this fit, with some options changed."""
     description = estimate.description
-    family: Any = getattr(estimate.family, "given", estimate.family)  # given any random intercept
+    family = estimate.independent.family
     options = {
         "link": family.link.name,
         "thresholds": family.thresholds,

@@ -24,7 +24,7 @@ from ordreg.regression.checks.prediction.cross_validation import cross_validate
 from ordreg.regression.checks.proportionality.brant import TermwiseTest, brant
 from ordreg.regression.checks.proportionality.score_test import score_test
 from ordreg.regression.checks.proportionality.term_tests import scale_tests
-from ordreg.regression.checks.verdicts import MAX_LEVELS, at_maximum, sentences
+from ordreg.regression.checks.verdicts import MAX_LEVELS, require_maximum, sentences
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.document import number, p_clause
 from ordreg.report.estimates import critical_value
@@ -51,7 +51,7 @@ def check_proportionality(fit: CumulativeEstimate) -> Outcome:
             f"The slopes differ between cutpoints ({p_clause(test.pvalue)}), but no one term is "
             "clearly the cause. Another link can have this effect too."
         )
-        call = "m.nonparallel_tests()" if fit.family.n_z else "m.brant().plot()"
+        call = "m.nonparallel_tests()" if fit.family.n_scale else "m.brant().plot()"
         return Outcome(result, (Finding(text, call, Rank.NOT_PARALLEL),))
     named, others = terms[:_MOST_TERMS_NAMED], terms[_MOST_TERMS_NAMED:]
     findings, freed = [], list[Term]()
@@ -73,7 +73,7 @@ def _proportionality_test(fit: CumulativeEstimate) -> TermwiseTest:
     """Brant's where it can test every slope, and else the score test."""
     if fit.method != "ml":
         return brant(fit)
-    if fit.family.n_z:
+    if fit.family.n_scale:
         return score_test(fit)
     try:
         test = brant(fit)
@@ -109,7 +109,7 @@ def _closer_look(fit: CumulativeEstimate) -> str:
 def _not_parallel(fit: CumulativeEstimate, terms: Sequence[Term], pvalue: float) -> Finding:
     """The finding for the last of these terms. Its call frees them all."""
     term, predictors = terms[-1], fit.description.predictors
-    kind = "odds ratio" if isinstance(fit.log_odds_ratios, slice) else "slope"
+    kind = "odds ratio" if not fit.wording.no_odds_ratios else "slope"
     head = f"One {kind} does not describe {term.label} ({p_clause(pvalue)})."
     if fit.method != "ml":
         return Finding(head, "m.brant().plot()", Rank.NOT_PARALLEL)
@@ -124,7 +124,7 @@ def _not_parallel(fit: CumulativeEstimate, terms: Sequence[Term], pvalue: float)
         freed = larger.model.probabilities(limit.params, larger.rows.take(part))
         freed -= fit.family.probabilities(fit.params, sample.rows.take(part))
         moves[part] = np.abs(freed).max(axis=1)
-    typical = float(np.average(moves, weights=sample.weighting.weights))
+    typical = float(np.average(moves, weights=sample.design.weights))
     movement = (
         f"Freeing it moves a fitted probability by {100 * typical:.1f} percentage points in the "
         f"average row, and by {100 * moves.max():.1f} at most"
@@ -147,13 +147,13 @@ def _not_parallel(fit: CumulativeEstimate, terms: Sequence[Term], pvalue: float)
 
 
 def check_spread(fit: CumulativeEstimate) -> Outcome:
-    if fit.family.n_x + fit.family.n_w > _MOST_SCALE_COLUMNS:
+    if fit.family.n_parallel + fit.family.n_nonparallel > _MOST_SCALE_COLUMNS:
         raise OrdregError(f"Slow with over {_MOST_SCALE_COLUMNS} columns; call scale_tests().")
     table = scale_tests(fit)
     pvalues = table["p_value"].dropna()
     if pvalues.empty:
         raise OrdregError(table["note"].iloc[0])
-    result = f"Smallest of {len(pvalues)}: " * (len(pvalues) > 1)
+    result = f"Smallest of {len(pvalues)}: " if len(pvalues) > 1 else ""
     result += f"{pvalues.idxmin()}, {p_clause(pvalues.min())}"
     labels = holm(pvalues.to_dict(), _SPREAD)
     if not labels:
@@ -191,14 +191,15 @@ def check_fit(fit: CumulativeEstimate) -> Outcome:
 
 
 def check_prediction(fit: CumulativeEstimate) -> Outcome:
-    model = at_maximum(fit, "The comparison").family
-    width = model.n_x + model.n_w + model.n_z
+    require_maximum(fit, "The comparison")
+    model = fit.family
+    width = model.n_parallel + model.n_nonparallel + model.n_scale
     if model.n_levels == 2 or not width:
         raise OrdregError("With two levels or no predictors, there is no freer model.")
     if model.n_levels > MAX_LEVELS or (width + 1) * (model.n_levels - 1) > _MOST_RIVAL_PARAMETERS:
         raise OrdregError("The freer models have too many parameters to cross-validate quickly.")
     rivals = {"multinomial": "multinomial model"}
-    if model.n_x:
+    if model.n_parallel:
         rivals["nonparallel"] = "fully non-parallel model"
     validation = cross_validate(fit, list(rivals), folds=10 if len(fit.sample.y) < 50_000 else 3)
     table = validation.table.loc[list(rivals)]

@@ -11,14 +11,14 @@ from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.numerics.conditioning import spread_sample
 from ordreg.regression.checks.grouping import quantile_groups
 from ordreg.regression.checks.prediction.observed import observed
-from ordreg.regression.checks.prediction.residuals import center, error_link, residuals_of
+from ordreg.regression.checks.prediction.residuals import center, residuals_of
 from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.estimate import Estimate
 from ordreg.report.estimates import critical_value
 from ordreg.report.plots.canvas import evenly
 from ordreg.report.plots.fit import Binned, ResidualView
+from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.resampling import random_generator
-from ordreg.sampling.sandwich import Weighting
 
 _POINTS = 3_000
 _MOST_BINS = 200
@@ -32,7 +32,7 @@ def calibration(
     z, data, description = critical_value(alpha), observed(estimate, newdata), estimate.description
     family, names, ordered = estimate.family, description.level_names, description.ordered
     if bins is None:
-        bins = int(np.clip(round(data.weighting.nobs ** (1 / 3) * 0.75), 3, 20))
+        bins = int(np.clip(round(data.design.nobs ** (1 / 3) * 0.75), 3, 20))
     check_count("bins", bins)
     if bins > _MOST_BINS:
         raise OrdregError(f"bins is {bins:,}, and the limit is {_MOST_BINS}.")
@@ -43,10 +43,10 @@ def calibration(
         predicted[:, part] = predict(estimate.params, rows).T[shown]
     found = {}
     for j, p in zip(shown, predicted, strict=True):
-        groups = quantile_groups(p, data.weighting.weights, bins)
+        groups = quantile_groups(p, data.design.weights, bins)
         event = data.y > j if ordered else data.y == j
-        share, variance, size = _means(groups, event.astype(float), data.weighting)
-        if data.weighting.uses_sandwich:
+        share, variance, size = _means(groups, event.astype(float), data.design)
+        if data.design.variance.is_design_based:
             with np.errstate(divide="ignore", invalid="ignore"):
                 size = np.where(variance > 1e-20, share * (1 - share) / variance, size)
         # Wilson's interval, which stays honest at shares of 0 and 1.
@@ -70,25 +70,25 @@ def _shown(counts: Floats, ordered: bool) -> Ints:
 def residual_view(estimate: Estimate, against: str | None, kind: str, seed: Any) -> ResidualView:
     sample, rng = estimate.sample, random_generator(seed)
     column = _predictor(estimate) if against is None else sample.column(against)
-    kept, weighting = _observations(sample.weighting, column, rng)
+    kept, design = _observations(sample.design, column, rng)
     rows = sample.rows if kept is None else sample.rows.take(kept)
     y, column = (sample.y, column) if kept is None else (sample.y[kept], column.take(kept))
     values = residuals_of(estimate, kind, rows, y, rng)
-    weights = np.ones(len(y)) if weighting.weights is None else weighting.weights
+    weights = np.ones(len(y)) if design.weights is None else design.weights
     if column.is_numeric:
         x, ticks = column.values, None
-        groups = quantile_groups(x, weighting.weights, int(np.clip(len(y) ** (1 / 3), 4, 30)))
+        groups = quantile_groups(x, design.weights, int(np.clip(len(y) ** (1 / 3), 4, 30)))
     else:
         column = column.without_unused()
         groups, x, ticks = column.values, column.values.astype(float), list(map(str, column.labels))
-    link, trend = error_link(estimate), None
+    link, trend = estimate.family.error_link, None
     if kind != "surrogate" or not np.isnan(link.mean):
-        mean, variance, _ = _means(groups, values, weighting)
+        mean, variance, _ = _means(groups, values, design)
         half = critical_value(0.05) * np.sqrt(np.where(variance > 0, variance, np.nan))
         trend = Binned(_bin_means(groups, x, weights), mean, mean - half, mean + half)
     quantiles = None
     if kind == "surrogate" and against is None:
-        ranked, shares = _ranked(values, weighting.weights)
+        ranked, shares = _ranked(values, design.weights)
         quantiles = link.ppf(shares) - center(link), ranked
     drawn = spread_sample(len(y), _POINTS) if len(y) > _POINTS else np.arange(len(y))
     points = x[drawn], values[drawn]
@@ -110,22 +110,22 @@ def _predictor(estimate: Estimate) -> Column:
 
 
 def _observations(
-    weighting: Weighting, column: Column, rng: np.random.Generator
-) -> tuple[Ints | None, Weighting]:
+    design: SamplingDesign, column: Column, rng: np.random.Generator
+) -> tuple[Ints | None, SamplingDesign]:
     """The rows with a value in the column, each as often as it counts; None for all, once."""
-    if weighting.frequency is None and column.is_complete:
-        return None, weighting
+    if design.frequency is None and column.is_complete:
+        return None, design
     kept = np.flatnonzero(np.isfinite(column.values) & ~column.missing())
     if not len(kept):
         raise DataError(f"{column.name!r} is missing in every fitted row.")
-    if weighting.frequency is not None:
-        counts = weighting.frequency[kept].astype(np.int64)
+    if design.frequency is not None:
+        counts = design.frequency[kept].astype(np.int64)
         if counts.sum() > (most := max(_MOST_DRAWS, len(kept))):
             counts = rng.binomial(counts, most / counts.sum())
         kept = kept.repeat(counts)
-    sampling = None if weighting.sampling is None else weighting.sampling[kept]
-    cluster = None if weighting.cluster is None else weighting.cluster[kept]
-    return kept, Weighting(len(kept), None, sampling, cluster)
+    sampling = None if design.sampling_weights is None else design.sampling_weights[kept]
+    cluster = None if design.cluster is None else design.cluster[kept]
+    return kept, SamplingDesign(len(kept), None, sampling, cluster)
 
 
 def _ranked(values: Floats, weights: Floats | None) -> tuple[Floats, Floats]:
@@ -146,15 +146,15 @@ def _bin_means(groups: Ints, values: Floats, weights: Floats) -> Floats:
     return np.bincount(groups, weights * values) / np.bincount(groups, weights)
 
 
-def _means(groups: Ints, values: Floats, weighting: Weighting) -> tuple[Floats, Floats, Floats]:
+def _means(groups: Ints, values: Floats, design: SamplingDesign) -> tuple[Floats, Floats, Floats]:
     """Each bin's mean, the variance of that over rows or clusters, and its effective size."""
-    weights = np.ones(len(values)) if weighting.weights is None else weighting.weights
-    repeats = 1.0 if weighting.frequency is None else weighting.frequency
+    weights = np.ones(len(values)) if design.weights is None else design.weights
+    repeats = 1.0 if design.frequency is None else design.frequency
     totals, means = np.bincount(groups, weights), _bin_means(groups, values, weights)
     deviations = weights * (values - means[groups])
-    if weighting.cluster is None:
+    if design.cluster is None:
         squares = np.bincount(groups, deviations**2 / repeats)
     else:
-        cell, keys = pd.factorize(weighting.cluster.astype(np.intp) * len(totals) + groups)
+        cell, keys = pd.factorize(design.cluster.astype(np.intp) * len(totals) + groups)
         squares = np.bincount(keys % len(totals), sum_at(cell, deviations, len(keys)) ** 2)
     return means, squares / totals**2, totals**2 / np.bincount(groups, weights**2 / repeats)

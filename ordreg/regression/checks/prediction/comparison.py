@@ -14,9 +14,7 @@ from ordreg.numerics.conditioning import spread_sample
 from ordreg.regression.checks.prediction.cross_validation import CrossValidation, cross_validate
 from ordreg.regression.checks.prediction.rivals import MODELS
 from ordreg.regression.checks.prediction.scores import SCORES, log_probabilities
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, as_cumulative
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.document import Document, Items, frame_table, number
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots import fit as fit_plots
@@ -90,20 +88,21 @@ class MultinomialComparison(Printable):
         return Document("Ways to treat an ordinal outcome", blocks)
 
 
-def compare_multinomial(estimate: Estimate, folds: int, seed: Any) -> MultinomialComparison:
-    estimate = as_cumulative(estimate, "compare_multinomial()")
+def compare_multinomial(
+    estimate: CumulativeEstimate, folds: int, seed: Any
+) -> MultinomialComparison:
     validation = cross_validate(estimate, MODELS, folds, seed)
     if "ordinal" not in validation.fits:
         raise OrdregError("The model has no maximum-likelihood fit to compare with the others.")
     fitted, far_rows = _fitted_figures(estimate, validation)
     size = pd.Series({name: model.n_params for name, model in validation.models.items()})
-    penalties = (math.nan,) * 2 if estimate.no_aic else (2, math.log(estimate.description.nobs))
+    aic, bic = estimate.criteria(fitted["llf"], size)
     scores = validation.table.rename(columns=lambda name: name.removeprefix("log_loss_"))
     columns = {
         "n_params": size,
         "llf": fitted["llf"],
-        "aic": penalties[0] * size - 2 * fitted["llf"],
-        "bic": penalties[1] * size - 2 * fitted["llf"],
+        "aic": aic,
+        "bic": bic,
         **{name: scores[name] for name in (*SCORES, "gain", "gain_se")},
         **{name: fitted[name] for name in ("mean_difference", "max_difference")},
     }
@@ -128,7 +127,7 @@ def _fitted_figures(
 ) -> tuple[pd.DataFrame, Ints]:
     """Each model's `llf` and differences, and rows where the multinomial differs most."""
     sample, n_levels = estimate.sample, estimate.family.n_levels
-    weights = sample.weighting.weights
+    weights = sample.design.weights
     weights = np.ones(len(sample.y)) if weights is None else weights
     figures, far_rows = {name: np.zeros(3) for name in validation.fits}, []
     for part in chunks(len(sample.y), sample.rows.stored_width + 4 * n_levels):
@@ -138,9 +137,9 @@ def _fitted_figures(
             rows = model.rows.take(part)
             p = model.family.probabilities(fitted.params, rows)
             log_p = log_probabilities(model.family, fitted.params, rows, sample.y[part], p)
-            if isinstance(model.family, Cumulative) and model.family.crossed(fitted.params, rows):
+            if model.family.crossed(fitted.params, rows):
                 # Curves that part without limit would give a likelihood that no model can reach.
-                log_p = model.family.observed(fitted.params, rows, sample.y[part]).log_p
+                log_p = model.family.log_likelihoods(fitted.params, rows, sample.y[part])
                 log_p *= 1 if fitted.finite else math.nan
             gaps = np.abs(p - ordinal)
             own[:2] += weights[part] @ log_p, weights[part] @ gaps.mean(axis=1) / weights.sum()
@@ -199,7 +198,7 @@ def _general_notes(estimate: CumulativeEstimate, validation: CrossValidation) ->
         notes.append("Every model here, the ordinal one too, is fitted by maximum likelihood.")
     if options.offset is not None:
         notes.append("The linear and multinomial models take the offset as one more predictor.")
-    if estimate.family.n_z:
+    if estimate.family.n_scale:
         notes.append("The rivals take the scale terms as predictors.")
     return notes
 

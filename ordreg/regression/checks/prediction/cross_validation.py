@@ -8,14 +8,14 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import ConvergenceError, DataError, check_count, plural
-from ordreg.numerics.arrays import Floats, chunks, sum_at
-from ordreg.regression.checks.prediction.rivals import Candidate, Fitted, Part, candidates
+from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
+from ordreg.regression.checks.prediction.rivals import Rival, RivalFit, rivals_of
 from ordreg.regression.checks.prediction.scores import SCORES, row_scores
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.sample import Sample
 from ordreg.report.progress import progress
+from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.resampling import random_generator
-from ordreg.sampling.sandwich import Weighting
 
 MAX_FOLDS = 1_000
 
@@ -38,8 +38,8 @@ class CrossValidation:
 
     table: pd.DataFrame
     folds: int
-    models: Mapping[str, Candidate]
-    fits: Mapping[str, Fitted]
+    models: Mapping[str, Rival]
+    fits: Mapping[str, RivalFit]
     failures: Mapping[str, str]
     penalized: Mapping[str, int]
     unscored: int
@@ -51,21 +51,21 @@ def cross_validate(
     folds: int = 10,
     seed: Any = 0,
 ) -> CrossValidation:
-    """Cross-validate the fit and some of `candidates.MODELS` on the same folds.
+    """Cross-validate the fit and some of `rivals.MODELS` on the same folds.
 
     Raises:
         DataError: A rival has too many parameters, or no row can be held out.
     """
-    sample, weighting = estimate.sample, estimate.sample.weighting
+    sample, design = estimate.sample, estimate.sample.design
     check_count("folds", folds, 2)
-    folds = min(folds, weighting.n_clusters or weighting.nobs)
+    folds = min(folds, design.n_clusters or design.nobs)
     if folds > MAX_FOLDS:
         raise DataError(f"{plural(folds, 'fold')} are past the limit, {MAX_FOLDS:,}.")
-    models = candidates(estimate, list(dict.fromkeys(["ordinal", *rivals])))
+    models = rivals_of(estimate, list(dict.fromkeys(["ordinal", *rivals])))
     fits, failures, penalized = {}, {}, dict.fromkeys(models, 0)
     for name, model in models.items():
         try:
-            fits[name] = model.fit(weighting.weights)
+            fits[name] = model.full
         except ConvergenceError as error:
             failures[name] = str(error)
     sums = {name: np.zeros((len(SCORES), len(sample.y))) for name in fits}
@@ -74,38 +74,39 @@ def cross_validate(
         if not held.any():
             continue
         scored += held
-        parts = _part(weighting, _counts(weighting) - held), _part(weighting, held)
+        each = 1.0 if design.sampling_weights is None else design.sampling_weights
+        parts = each * (_counts(design) - held), each * held
         for name in [name for name in fits if name not in failures]:
             try:
-                fitted = models[name].refit(*parts, fits[name])
+                fitted = models[name].refit(*parts)
             except ConvergenceError as error:
                 failures[name] = str(error)
             else:
                 penalized[name] += not fitted.finite
-                _add_scores(sums[name], models[name], fitted.params, held)
+                _add_scores(sums[name], models[name], fitted.params, sample.y, held)
     if not scored.any():
         raise DataError("No row can be held out: each fold holds all the rows of some level.")
-    table = _table({k: v for k, v in sums.items() if k not in failures}, scored, weighting)
-    unscored = weighting.nobs - round(scored.sum())
+    table = _table({k: v for k, v in sums.items() if k not in failures}, scored, design)
+    unscored = design.nobs - round(scored.sum())
     table = table.reindex(list(models))
     return CrossValidation(table, folds, models, fits, failures, penalized, unscored)
 
 
 def held_out(sample: Sample, folds: int, seed: Any) -> Iterator[Floats]:
     """For each fold, how many of each row's observations it holds out."""
-    weighting, y = sample.weighting, sample.y
+    design, y = sample.design, sample.y
     totals = sample.description.counts
     for held in _deal(sample, folds, random_generator(seed)):
         # No model could predict a level that it has never seen, so its rows stay in training.
         stay = (np.bincount(y, held, len(totals)) == totals)[y]
-        if weighting.cluster is not None and stay.any():
-            stay = np.isin(weighting.cluster, weighting.cluster[stay])
+        if design.cluster is not None and stay.any():
+            stay = np.isin(design.cluster, design.cluster[stay])
         yield np.where(stay, 0, held)
 
 
 def _deal(sample: Sample, folds: int, rng: np.random.Generator) -> Iterator[Floats]:
-    weighting, counts = sample.weighting, _counts(sample.weighting)
-    if weighting.cluster is None and (counts > 1).any():
+    design, counts = sample.design, _counts(sample.design)
+    if design.cluster is None and (counts > 1).any():
         # Each of a row's observations falls into a fold by itself, as if the row were repeated.
         left = counts.astype(np.int64)
         for remaining in range(folds, 0, -1):
@@ -114,39 +115,31 @@ def _deal(sample: Sample, folds: int, rng: np.random.Generator) -> Iterator[Floa
             yield held.astype(float)
         return
     # Dealing out one level (or stratum of clusters) after another spreads each over the folds.
-    groups = sample.y if weighting.cluster is None else weighting.units()[0]
+    groups = sample.y if design.cluster is None else design.units()[0]
     order = rng.permutation(len(groups))
     order = order[groups[order].astype(np.min_scalar_type(groups.max())).argsort(kind="stable")]
     fold = np.empty(len(order), dtype=np.intp)
     fold[order] = np.arange(len(order)) % folds
-    fold = fold if weighting.cluster is None else fold[weighting.cluster]
+    fold = fold if design.cluster is None else fold[design.cluster]
     for number in range(folds):
         yield counts * (fold == number)
 
 
-def _counts(weighting: Weighting) -> Floats:
-    return np.ones(weighting.n_rows) if weighting.frequency is None else weighting.frequency
+def _counts(design: SamplingDesign) -> Floats:
+    return np.ones(design.n_rows) if design.frequency is None else design.frequency
 
 
-def _part(weighting: Weighting, counts: Floats) -> Part:
-    rows = np.flatnonzero(counts > 0)
-    if weighting.weights is None:
-        return Part(rows, None)
-    sampling = 1 if weighting.sampling is None else weighting.sampling[rows]
-    return Part(rows, counts[rows] * sampling)
-
-
-def _add_scores(sums: Floats, model: Candidate, params: Floats, held: Floats) -> None:
+def _add_scores(sums: Floats, model: Rival, params: Floats, y: Ints, held: Floats) -> None:
     tested, family = np.flatnonzero(held > 0), model.family
     for part in chunks(len(tested), model.rows.stored_width + 4 * family.n_levels):
         which = tested[part]
         rows = model.rows.take(which)
         p = family.probabilities(params, rows)
-        sums[:, which] += held[which] * row_scores(family, params, rows, model.y[which], p)
+        sums[:, which] += held[which] * row_scores(family, params, rows, y[which], p)
 
 
-def _table(sums: Mapping[str, Floats], scored: Floats, weighting: Weighting) -> pd.DataFrame:
-    sampling = 1.0 if weighting.sampling is None else weighting.sampling
+def _table(sums: Mapping[str, Floats], scored: Floats, design: SamplingDesign) -> pd.DataFrame:
+    sampling = 1.0 if design.sampling_weights is None else design.sampling_weights
     shares = sampling / (sampling * scored).sum() * np.ones(len(scored))
     rows = {}
     for name, own in sums.items():
@@ -154,17 +147,17 @@ def _table(sums: Mapping[str, Floats], scored: Floats, weighting: Weighting) -> 
             gains = sums.get("ordinal", np.nan * own)[:2] - own[:2]
             means = gains @ shares
             deviations = shares * (gains - means[:, None] * scored)
-            errors = [_error_of_total(values, scored, weighting) for values in deviations]
+            errors = [_error_of_total(values, scored, design) for values in deviations]
         rows[name] = [*(own @ shares), *means, *errors]
     columns = [*SCORES, "log_loss_gain", "rps_gain", "log_loss_gain_se", "rps_gain_se"]
     return pd.DataFrame(list(rows.values()), list(rows), columns, dtype=float)
 
 
-def _error_of_total(deviations: Floats, scored: Floats, weighting: Weighting) -> float:
+def _error_of_total(deviations: Floats, scored: Floats, design: SamplingDesign) -> float:
     """From each row's sum over its `scored` observations of deviations from the mean."""
-    if weighting.cluster is None:
-        count, squares = weighting.nobs, deviations**2 / np.maximum(scored, 1)
+    if design.cluster is None:
+        count, squares = design.nobs, deviations**2 / np.maximum(scored, 1)
     else:
-        count = weighting.n_clusters or 0
-        squares = sum_at(weighting.cluster, deviations, count) ** 2
+        count = design.n_clusters or 0
+        squares = sum_at(design.cluster, deviations, count) ** 2
     return float(np.sqrt(squares.sum() * count / (count - 1)))

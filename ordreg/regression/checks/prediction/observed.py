@@ -10,22 +10,22 @@ from ordreg.data.frames import Frame
 from ordreg.data.response import ordered_response
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import new_rows
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
 from ordreg.regression.sample import Description, read_response, usable_rows
+from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.reading import read_groups, read_weights
-from ordreg.sampling.sandwich import Weighting
 
 
 class Observed(NamedTuple):
     rows: Rows
     y: Ints
-    weighting: Weighting
+    design: SamplingDesign
 
     @property
     def weights(self) -> Floats:
-        weights = self.weighting.weights
+        weights = self.design.weights
         return np.ones(len(self.y)) if weights is None else weights
 
 
@@ -35,7 +35,7 @@ def observed(estimate: Estimate, newdata: Any) -> Observed:
     Rows with a missing value or no weight are left out.
     """
     if newdata is None:
-        return Observed(estimate.sample.rows, estimate.sample.y, estimate.sample.weighting)
+        return Observed(estimate.sample.rows, estimate.sample.y, estimate.sample.design)
     description = estimate.description
     frame = description.predictors.frame(newdata)
     new, response = new_rows(estimate, frame), _response(description, frame)
@@ -53,7 +53,7 @@ def observed(estimate: Estimate, newdata: Any) -> Observed:
         roles[role].values if role in roles else None
         for role in ("freq_weights", "sampling_weights", "cluster")
     )
-    return Observed(rows, response.values, Weighting(len(rows), frequency, sampling, cluster))
+    return Observed(rows, response.values, SamplingDesign(len(rows), frequency, sampling, cluster))
 
 
 def _roles(description: Description, frame: Frame) -> dict[str, Column]:

@@ -8,12 +8,10 @@ import pandas as pd
 
 from ordreg.errors import check_choice
 from ordreg.numerics.arrays import Floats, Ints, chunks
-from ordreg.numerics.links import LINKS, Link
+from ordreg.numerics.links import Link
+from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import require_order
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.maximum_likelihood import as_cumulative
 from ordreg.sampling.resampling import random_generator
 
 KINDS = ("surrogate", "probability", "generalized")
@@ -33,15 +31,12 @@ def residuals_of(
     # Responses simulated from the same seed would otherwise share their draws with these.
     rng = np.random.default_rng(rng.integers(2**62))
     family, values = estimate.family, np.empty(len(y))
-    every_level = not isinstance(family, Cumulative) or family.n_w > 0
-    for part in chunks(len(y), rows.stored_width + 8 + 4 * family.n_levels * every_level):
+    for part in chunks(len(y), rows.stored_width + family.values_per_row):
         some, levels = rows.take(part), y[part]
         if kind == "generalized":
-            model = as_cumulative(estimate, "residuals('generalized')").family
-            own = model.observed(estimate.params, some, levels)
-            values[part] = (own.lower - own.upper) * model.precision(estimate.params, some)
+            values[part] = family.generalized_residuals(estimate.params, some, levels)
             continue
-        link, (lower, upper) = error_link(estimate), _bounds(estimate, some, levels)
+        link, (lower, upper) = family.error_link, family.error_bounds(estimate.params, some, levels)
         if kind == "probability":
             values[part] = link.cdf(lower) - link.sf(upper)
         else:
@@ -49,33 +44,9 @@ def residuals_of(
     return values
 
 
-def error_link(estimate: Estimate) -> Link:
-    """The distribution of a surrogate residual: the latent error's, or else the normal."""
-    return estimate.family.link if isinstance(estimate.family, Cumulative) else LINKS["probit"]
-
-
 def center(link: Link) -> float:
     """The mean of the latent error, or its median where it has none."""
     return 0.0 if math.isnan(link.mean) else link.mean
-
-
-def _bounds(estimate: Estimate, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
-    """The stretch of the error's scale that stands for each row's level."""
-    family, params = estimate.family, estimate.params
-    if not isinstance(family, Cumulative):
-        below, above = family.cumulative(params, rows), family.exceedance(params, rows)
-        normal = error_link(estimate)
-        # Far beyond the range of a double's probabilities, a finite cut keeps the draw finite.
-        cuts = np.where(below < 0.5, normal.ppf(below), -normal.ppf(above)).clip(-39, 39)
-    elif family.n_w:
-        cuts = family.sorted_cuts(params, rows)
-    else:
-        return family.bounds(params, rows, y)
-    padded, at = (
-        np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf)),
-        np.arange(len(y)),
-    )
-    return padded[at, y], padded[at, y + 1]
 
 
 def _draw(link: Link, lower: Floats, upper: Floats, shares: Floats) -> Floats:

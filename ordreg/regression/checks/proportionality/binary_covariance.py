@@ -12,27 +12,28 @@ from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.threads import ordered_map
 from ordreg.regression.checks.proportionality.binary_fits import BinaryFits, with_threshold
-from ordreg.sampling.sandwich import Weighting, sandwich, with_meat
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import sandwich, with_meat
 
 
-def joint_covariance(binary: BinaryFits, weighting: Weighting) -> Covariance:
+def joint_covariance(binary: BinaryFits, design: SamplingDesign) -> Covariance:
     """Design-based where the sampling calls for it, and else Brant's, for any link."""
-    if not weighting.uses_sandwich:
-        return _model_covariance(binary, weighting.weights)
-    model = binary.coordinates.model
+    if not design.variance.is_design_based:
+        return _model_covariance(binary, design.weights)
+    model = binary.coordinates.family
 
     def scores(part: slice) -> Matrix:
         rows, y, each = binary.rows.take(part), binary.y[part], []
-        design = with_threshold(rows.x)
+        columns = with_threshold(rows.x)
         for j, fit in enumerate(binary.fits):
             own = model.observed(fit.params, rows, (y > j).astype(np.intp))
             residual = own.lower - own.upper
             if fit.informative is not None:
                 residual = np.where(fit.informative[part], residual, 0)
-            each.append(design.times_rows(residual))
+            each.append(columns.times_rows(residual))
         return Matrix.side_by_side(each)
 
-    return sandwich(Covariance(block_diag(*(fit.root for fit in binary.fits))), scores, weighting)
+    return sandwich(Covariance(block_diag(*(fit.root for fit in binary.fits))), scores, design)
 
 
 def _model_covariance(binary: BinaryFits, weights: Floats | None) -> Covariance:
@@ -53,7 +54,7 @@ def _model_covariance(binary: BinaryFits, weights: Floats | None) -> Covariance:
 def _score_covariance(binary: BinaryFits, weights: Floats | None) -> Floats:
     """(K - 1, K - 1, p + 1, p + 1), for conditioned columns."""
     coordinates, count = binary.coordinates, len(binary.fits)
-    link = coordinates.model.link
+    link = coordinates.family.link
     points = np.array([coordinates.point(fit.params) for fit in binary.fits]).T
 
     def of_rows(part: slice) -> Floats:

@@ -14,13 +14,13 @@ from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.blocks import Block, MemoryBlocks
 from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Problem
+from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.separation import separating_direction
-from ordreg.regression.solving.solve import LONG_DATA, LONG_DATA_LOOSER, Solution, solve
+from ordreg.regression.solving.solve import Solution, solve
 
 _ZERO = 1e-7  # in units of a column's spread
 
@@ -59,17 +59,16 @@ def fit_cutpoints(
 ) -> BinaryFits:
     """Fit Y > j on parallel rows for each j. `starts` (K - 1, p + 1) is on the natural scale."""
     ordinal = Coordinates.of(Cumulative.of(link, len(starts) + 1, rows), rows)
-    binary = replace(ordinal, model=Cumulative.of(link, 2, rows))
+    binary = replace(ordinal, family=Cumulative.of(link, 2, rows))
     # Rows in order of level are in order for every dichotomy too, so one copy serves all.
     blocks = MemoryBlocks.of(ordinal, rows, y, weights).blocks
     totals = sum_at(y, weights)
-    looser = LONG_DATA_LOOSER if len(y) >= LONG_DATA else 1.0
 
     def fit(j: int) -> BinaryFit:
         halves = MemoryBlocks(tuple(_dichotomised(block, j) for block in blocks), len(y))
-        problem = Problem(binary, halves, np.add.reduceat(totals, [0, j + 1]))
+        likelihood = Likelihood(binary, halves, np.add.reduceat(totals, [0, j + 1]))
         with suppress(ConvergenceError, SeparationError):
-            solution = solve(problem, binary.point(starts[j]), looser=looser)
+            solution = solve(likelihood, binary.point(starts[j]), good_start=True)
             root = solution.covariance().root
             return BinaryFit(solution.params, root, np.empty((rows.x.width, 0)))
         try:
@@ -92,16 +91,16 @@ def _fit_limit(binary: Coordinates, rows: Rows, y: Ints, weights: Floats | None)
         part = rows.take(left)
         keep = Moments.exact(part.x).independent()
         reduced = Rows.parallel(part.x.select(keep), part.offset)
-        coordinates = Coordinates.of(Cumulative.of(binary.model.link, 2, reduced), reduced)
-        problem = Problem.of(
+        coordinates = Coordinates.of(Cumulative.of(binary.family.link, 2, reduced), reduced)
+        likelihood = Likelihood.of(
             coordinates, reduced, y[left], None if weights is None else weights[left]
         )
         design = with_threshold(coordinates.x.apply(reduced.x, np.arange(len(left))))
-        direction = separating_direction(problem)
+        direction = separating_direction(likelihood)
         if direction is None:
             lost = _unknown_directions(coordinates, design, part.x, keep, binary.x.scale)
             informative = np.bincount(left, minlength=len(y)) > 0
-            return _padded(solve(problem), keep, lost, informative)
+            return _padded(solve(likelihood), keep, lost, informative)
         undecided = np.abs(design.dot(direction)) < _ZERO
         if undecided.all():
             raise ConvergenceError("The separated rows cannot be told from the others.")

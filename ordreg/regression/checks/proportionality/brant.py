@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy.linalg import block_diag, null_space
 
-from ordreg.core.wald import design_note
 from ordreg.errors import OrdregError, check_fraction, listing
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.proportionality.binary_covariance import joint_covariance
 from ordreg.regression.checks.proportionality.binary_fits import BinaryFits, fit_cutpoints
@@ -22,9 +22,7 @@ from ordreg.regression.checks.verdicts import (
     sentences,
     tests_frame,
 )
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.families.base import Rows
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, as_cumulative
+from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.document import Document, Table, frame_table, number
 from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
@@ -109,17 +107,17 @@ class BrantTest(TermwiseTest):
 
 
 @serial_blas
-def brant(estimate: Estimate, alpha: float = 0.05) -> BrantTest:
+def brant(estimate: CumulativeEstimate, alpha: float = 0.05) -> BrantTest:
     fit = _checked(estimate)
     check_fraction("alpha", alpha)
     sample, description = fit.sample, fit.description
     rows = Rows.parallel(Matrix.side_by_side([sample.rows.x, sample.rows.w]), sample.rows.offset)
     starts = _at_each_cutpoint(fit, fit.params)
-    binary = fit_cutpoints(fit.family.link, rows, sample.y, sample.weighting.weights, starts)
+    binary = fit_cutpoints(fit.family.link, rows, sample.y, sample.design.weights, starts)
     bread = block_diag(*(one.root for one in binary.fits))
     if not bread.size:
         raise OrdregError(f"brant() has nothing to compare. {_untested(fit, binary, slice(None))}")
-    covariance = joint_covariance(binary, sample.weighting)
+    covariance = joint_covariance(binary, sample.design)
     params = np.concatenate([one.params for one in binary.fits])
 
     def test(columns: Ints) -> HypothesisTest:
@@ -128,26 +126,27 @@ def brant(estimate: Estimate, alpha: float = 0.05) -> BrantTest:
 
     by_term = description.predictors.x.term_columns
     table = tests_frame({term.label: test(columns) for term, columns in by_term.items()}, "term")
-    whole = test(np.arange(fit.family.n_x))
+    whole = test(np.arange(fit.family.n_parallel))
     # Without a sandwich, each fit's own errors are those that fitting it alone would report.
-    variances = covariance.diagonal() if sample.weighting.uses_sandwich else (bread**2).sum(axis=1)
+    variances = (
+        covariance.diagonal() if sample.design.variance.is_design_based else (bread**2).sum(axis=1)
+    )
     return BrantTest(
         whole.name,
         NULL,
         whole.statistic,
         whole.df,
         whole.pvalue,
-        sentences(whole.note, design_note(description)),
+        sentences(whole.note, description.variance.note),
         _table=table,
         _cutpoints=_cutpoint_table(fit, binary, np.sqrt(variances), alpha),
         _alpha=alpha,
     )
 
 
-def _checked(estimate: Estimate) -> CumulativeEstimate:
-    fit = as_cumulative(estimate, "brant()")
+def _checked(fit: CumulativeEstimate) -> CumulativeEstimate:
     check_proportionality_applies(fit, "brant()")
-    if fit.family.n_z:
+    if fit.family.n_scale:
         raise OrdregError(
             "brant() does not apply with scale terms, because each binary fit would have a latent "
             "scale of its own. Use score_test() or nonparallel_tests()."

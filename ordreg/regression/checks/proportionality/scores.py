@@ -13,11 +13,12 @@ from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.proportionality.binary_fits import with_threshold
 from ordreg.regression.checks.quadratic import NEGLIGIBLE, Form, standard_form
-from ordreg.regression.families.base import Rows
 from ordreg.regression.solving.solve import Solution
-from ordreg.sampling.sandwich import Weighting, sandwich
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import sandwich
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,12 +33,12 @@ class FreeScore:
 
     @classmethod
     def of(
-        cls, solution: Solution, rows: Rows, y: Ints, weighting: Weighting, extra: Matrix
+        cls, solution: Solution, rows: Rows, y: Ints, design: SamplingDesign, extra: Matrix
     ) -> "FreeScore":
         """`extra` holds further columns, of a size near 1, whose slopes are zero in the fit."""
-        model, weights = solution.coordinates.model, weighting.weights
-        width = model.n_x + model.n_w + extra.width + 1
-        size = width * (model.n_levels - 1) + model.n_z
+        model, weights = solution.coordinates.family, design.weights
+        width = model.n_parallel + model.n_nonparallel + extra.width + 1
+        size = width * (model.n_levels - 1) + model.n_scale
 
         def stretch(part: slice) -> _Stretch:
             return _Stretch.of(solution, rows, y, extra, part)
@@ -48,8 +49,8 @@ class FreeScore:
             stretch(part).add_to(gradient, information, own)
         information = np.triu(information) + np.triu(information, 1).T
         meat = None
-        if weighting.uses_sandwich:
-            meat = sandwich(Covariance(np.eye(size)), lambda p: stretch(p).scores(), weighting)
+        if design.variance.is_design_based:
+            meat = sandwich(Covariance(np.eye(size)), lambda p: stretch(p).scores(), design)
         return cls(gradient, information, meat, _fitted_directions(solution, width), width)
 
     def test(self, columns: Floats, shapes: Floats) -> Form:
@@ -74,12 +75,12 @@ class FreeScore:
 
 
 def _fitted_directions(solution: Solution, width: int) -> Floats:
-    model, basis = solution.coordinates.model, solution.coordinates.structure.basis
+    model, basis = solution.coordinates.family, solution.coordinates.structure.basis
     count, columns = model.n_levels - 1, np.eye(width)
-    parallel = np.kron(np.ones((count, 1)), columns[:, : model.n_x])
-    own = columns[:, [*range(model.n_x, model.n_x + model.n_w), width - 1]]
+    parallel = np.kron(np.ones((count, 1)), columns[:, : model.n_parallel])
+    own = columns[:, [*range(model.n_parallel, model.n_parallel + model.n_nonparallel), width - 1]]
     free = np.kron(np.eye(count) if basis is None else basis, own)
-    return block_diag(np.hstack([parallel, free]), np.eye(model.n_z))
+    return block_diag(np.hstack([parallel, free]), np.eye(model.n_scale))
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +97,7 @@ class _Stretch:
     @classmethod
     def of(cls, solution: Solution, rows: Rows, y: Ints, extra: Matrix, part: slice) -> "_Stretch":
         coordinates, y = solution.coordinates, y[part]
-        model, params = coordinates.model, coordinates.expand(solution.point)
+        model, params = coordinates.family, coordinates.expand(solution.point)
         rows = coordinates.condition(rows, np.arange(part.start, part.stop))
         design = with_threshold(Matrix.side_by_side([rows.x, rows.w, extra.take(part)]))
         cuts, own = model.cuts(params, rows), model.observed(params, rows, y)

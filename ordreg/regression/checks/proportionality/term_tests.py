@@ -4,25 +4,24 @@ from collections.abc import Callable
 
 import pandas as pd
 
+from ordreg.core.wald import name_of_test
 from ordreg.data.formulas.formula import Term
 from ordreg.data.formulas.terms import Design
 from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.extensions import Extension, with_free_slopes, with_scale
 from ordreg.regression.checks.verdicts import (
-    at_maximum,
     check_proportionality_applies,
     no_test,
+    require_maximum,
     tests_frame,
 )
-from ordreg.regression.estimate import Estimate
-from ordreg.regression.inference.anova import name_of_test
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.progress import progress
 
 
-def nonparallel_tests(estimate: Estimate) -> pd.DataFrame:
-    fit = at_maximum(estimate, "nonparallel_tests()")
+def nonparallel_tests(fit: CumulativeEstimate) -> pd.DataFrame:
+    require_maximum(fit, "nonparallel_tests()")
     check_proportionality_applies(fit, "nonparallel_tests()")
     parallel = fit.description.predictors.x.term_columns
 
@@ -34,8 +33,8 @@ def nonparallel_tests(estimate: Estimate) -> pd.DataFrame:
     return _test_each(fit, extend)
 
 
-def scale_tests(estimate: Estimate) -> pd.DataFrame:
-    fit = at_maximum(estimate, "scale_tests()")
+def scale_tests(fit: CumulativeEstimate) -> pd.DataFrame:
+    require_maximum(fit, "scale_tests()")
     if not fit.description.predictors.terms:
         raise OrdregError("scale_tests() tests the formula's terms, and this fit has none.")
     return _test_each(fit, lambda term: with_term_in_scale(fit, term))
@@ -47,7 +46,7 @@ def with_term_in_scale(fit: CumulativeEstimate, term: Term) -> Extension:
     if any(term.key == other.key for other in present):
         raise DataError("The term is already in the scale.")
     _, columns = Design.fit(
-        [term], sample.columns, len(sample.y), sample.weighting.frequency, in_scale=True
+        [term], sample.columns, len(sample.y), sample.design.frequency, in_scale=True
     )
     return with_scale(fit, columns)
 

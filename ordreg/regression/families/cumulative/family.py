@@ -1,247 +1,244 @@
-"""The cumulative-link model on the natural scale.
+"""The cumulative-link family: its parameters' names, and how its likelihood is maximised."""
 
-    P(Y <= j) = F((tau_j - x'beta - w'gamma_j - offset) / exp(z'zeta))
-
-The argument of F is called the row's j-th cut.
-"""
-
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Self
 
 import numpy as np
+from scipy import sparse
+from scipy.linalg import block_diag
 
-from ordreg.numerics.arrays import Floats, Ints
-from ordreg.numerics.interval import Interval, interval, level_probabilities
-from ordreg.numerics.links import Link
+from ordreg.core.roles import SLOPES, THRESHOLDS, Role
+from ordreg.errors import DataError
+from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.links import LINKS, Link
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.families.base import Family, Rows
-from ordreg.regression.families.totals import Motion, Patch, Totals
+from ordreg.numerics.nesting import express_in
+from ordreg.numerics.newton import Optimum
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.base import Family, Shape, Wording
+from ordreg.regression.families.cumulative import identification, kernel, peaks
+from ordreg.regression.families.cumulative.model import CumulativeModel
+from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.response_model import Labels
+from ordreg.regression.families.thresholds import ThresholdStructure
+from ordreg.regression.solving.blocks import Block, Sums
+from ordreg.regression.solving.likelihood import Likelihood
+
+MAX_NONPARALLEL = 2_000  # non-parallel coefficients plus thresholds
+MAX_SYMMETRIC_LEVELS = 1_000
 
 
-class Layout(NamedTuple):
-    """Where each kind of parameter lies. `gamma` runs over cutpoints within each column."""
-
-    beta: slice
-    gamma: slice
-    zeta: slice
-    tau: slice
+@dataclass(frozen=True)
+class Cumulative(CumulativeModel, Family):
+    constant_sign = -1
 
     @classmethod
-    def of(cls, n_x: int, n_w: int, n_z: int, n_cuts: int) -> "Layout":
-        b, g = n_x, n_x + n_w * n_cuts
-        return cls(slice(0, b), slice(b, g), slice(g, g + n_z), slice(g + n_z, g + n_z + n_cuts))
+    def of(cls, link: Link, n_levels: int, rows: Rows, thresholds: str = "flexible") -> Self:
+        """The model that uses all columns of these rows."""
+        return cls(link, *Shape.of(n_levels, rows), thresholds)
 
-    def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """The four parts along the first axis, with gamma as (columns, cutpoints, ...)."""
-        tau, gamma = values[self.tau], values[self.gamma]
-        gamma = gamma.reshape(len(gamma) // len(tau), *tau.shape)
-        return values[self.beta], gamma, values[self.zeta], tau
+    @classmethod
+    def shaped(cls, link: Link, thresholds: str, shape: Shape) -> Self:
+        return cls(link, *shape, thresholds)
 
-    @staticmethod
-    def join(beta: Floats, gamma: Floats, zeta: Floats, tau: Floats) -> Floats:
-        """The inverse of `split`."""
-        return np.concatenate(
-            [beta, gamma.reshape(len(gamma) * len(tau), *tau.shape[1:]), zeta, tau]
+    def reshaped(self, shape: Shape) -> Self:
+        return self.shaped(self.link, self.thresholds, shape)
+
+    def parameter_names(self, labels: Labels) -> tuple[str, ...]:
+        return (
+            *labels.x,
+            *(f"{name} @ {cutpoint}" for name in labels.w for cutpoint in labels.cutpoints),
+            *(f"scale: {name}" for name in labels.z),
+            *labels.cutpoints,
         )
 
+    @property
+    def roles(self) -> dict[Role, int]:
+        thresholds, n_cuts = THRESHOLDS, self.n_levels - 1
+        if self.thresholds != "flexible":
+            thresholds = replace(THRESHOLDS, heading=f"Thresholds ({self.thresholds})")
+        return {
+            SLOPES: self.n_parallel,
+            Role("Non-parallel slopes"): self.n_nonparallel * n_cuts,
+            Role("Log scale"): self.n_scale,
+            thresholds: n_cuts,
+        }
 
-@dataclass(frozen=True, eq=False)
-class Cumulative(Family):
-    """A link, a number of levels, the widths of x, w and z, and a threshold structure."""
+    def wording(self, labels: Labels) -> Wording:
+        no_odds_ratios = ""
+        if self.link.name != "logit":
+            no_odds_ratios = f"with the {self.link.name} link"
+        elif self.n_scale:
+            no_odds_ratios = "with scale terms, where the ratio differs from row to row"
+        reading = []
+        if self.layout.n_coefficients:
+            top = labels.levels[-1]
+            reading.append(f"A positive coefficient moves {labels.response} up, toward {top}.")
+        if reading and not no_odds_ratios:
+            reading.append("Its exponential is the odds ratio of a higher level.")
+        if self.n_scale:
+            reading.append("A positive scale coefficient widens the latent distribution.")
+        return Wording(self._title(), self._variant(labels), " ".join(reading), no_odds_ratios)
 
-    link: Link
-    n_levels: int
-    n_x: int
-    n_w: int = 0
-    n_z: int = 0
-    thresholds: str = "flexible"
+    def _title(self) -> str:
+        extras = []
+        if self.n_nonparallel:
+            extras.append("partly non-parallel" if self.n_parallel else "non-parallel")
+        if self.n_scale:
+            extras.append("with scale terms")
+        if self.link.name == "logit" and not extras:
+            extras.append("proportional odds")
+        title = f"Cumulative {self.link.name} model"
+        return f"{title} ({', '.join(extras)})" if extras else title
 
-    @classmethod
-    def of(
-        cls, link: Link, n_levels: int, rows: Rows, thresholds: str = "flexible"
-    ) -> "Cumulative":
-        """The model that uses all columns of these rows."""
-        return cls(link, n_levels, rows.x.width, rows.w.width, rows.z.width, thresholds)
+    def _variant(self, labels: Labels) -> str:
+        parts = [self.link.name]
+        if self.thresholds != "flexible":
+            parts.append(self.thresholds)
+        if labels.nonparallel_terms:
+            parts.append(f"nonparallel {labels.nonparallel_terms}")
+        if labels.scale_terms:
+            parts.append(f"scale {labels.scale_terms}")
+        return ", ".join(parts)
+
+    def check_size(self) -> None:
+        size = (self.n_nonparallel + 1) * (self.n_levels - 1)
+        if self.n_nonparallel and size > MAX_NONPARALLEL:
+            raise DataError(
+                f"{self.n_nonparallel:,} non-parallel columns and {self.n_levels:,} levels make "
+                f"{size:,} slopes and thresholds; the limit is {MAX_NONPARALLEL:,}. Merge levels "
+                "with levels=, or free fewer terms."
+            )
+        if self.thresholds == "symmetric" and self.n_levels > MAX_SYMMETRIC_LEVELS:
+            raise DataError(
+                f"Symmetric thresholds take at most {MAX_SYMMETRIC_LEVELS:,} levels, and the "
+                f"response has {self.n_levels:,}. Merge levels with levels=, or use flexible "
+                "thresholds."
+            )
 
     @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.n_x, self.n_w, self.n_z, self.n_levels - 1)
+    def structure(self) -> ThresholdStructure:
+        return ThresholdStructure.named(self.thresholds, self.n_levels - 1)
 
-    def location(self, params: Floats, rows: Rows) -> Floats:
-        """x'beta + offset: (n,)."""
-        location = rows.x.dot(params[self.layout.beta])
-        return location if rows.offset is None else location + rows.offset
+    @property
+    def constants_increase(self) -> bool:
+        """Non-parallel curves may cross, so their thresholds need no order."""
+        return not self.n_nonparallel
 
-    def precision(self, params: Floats, rows: Rows) -> Floats:
-        """The reciprocal of the latent scale: (n,)."""
-        return np.exp(-rows.z.dot(params[self.layout.zeta])) if self.n_z else np.ones(len(rows))
+    def subspace(self, rows: Rows, smaller: Family, smaller_rows: Rows) -> Floats | None:
+        if not isinstance(smaller, Cumulative) or smaller.link.name != self.link.name:
+            return None
+        a, b = (np.zeros(1) if r.offset is None else r.offset for r in (rows, smaller_rows))
+        if not np.allclose(a, b, rtol=1e-12, atol=0):
+            return None
+        same_cuts = np.array_equal(self.structure.free, smaller.structure.free)
+        if not same_cuts and len(smaller.structure.free) >= len(self.structure.free):
+            return None
+        parallel = express_in(Matrix.side_by_side([rows.x, rows.w]), smaller_rows.x)
+        free, scale = express_in(rows.w, smaller_rows.w), express_in(rows.z, smaller_rows.z)
+        if parallel is None or free is None or scale is None:
+            return None
+        if smaller.n_scale and np.ptp(a) and _is_shifted(rows.z.dot(scale), smaller_rows.z):
+            return None
+        n_cuts, basis = self.n_levels - 1, smaller.structure.basis
+        of_x, of_w = np.split(parallel, [self.n_parallel])
+        location = np.vstack([of_x, of_w.repeat(n_cuts, axis=0)])
+        if smaller.n_nonparallel:
+            slopes = np.kron(free, np.eye(n_cuts) if basis is None else basis)
+            location = np.hstack([location, np.pad(slopes, ((self.n_parallel, 0), (0, 0)))])
+        return block_diag(location, scale, *([] if same_cuts else [basis]))
 
-    def cuts(self, params: Floats, rows: Rows, which: Ints | None = None) -> Floats:
-        """All cuts (n, K - 1), unsorted, or those at the cutpoints `which` (n, s)."""
-        _, gamma, _, tau = self.layout.split(params)
-        if which is None:
-            # Each cutpoint's values lie together, which is what makes few levels fast.
-            cuts = (tau[:, None] - self.location(params, rows)).T
-        else:
-            cuts = tau[which] - self.location(params, rows)[:, None]
-        if self.n_w:
-            shifts = rows.w.dot(gamma)
-            cuts -= shifts if which is None else np.take_along_axis(shifts, which, axis=1)
-        if self.n_z:
-            cuts *= self.precision(params, rows)[:, None]
-        return cuts
+    def start(self, level_weights: Floats) -> Floats:
+        shares = level_weights / level_weights.sum()
+        below, above = shares.cumsum()[:-1], shares[::-1].cumsum()[-2::-1]
+        low = below < 0.5  # each quantile comes from its nearer tail
+        return np.concatenate([self.link.ppf(below[low]), -self.link.mirror.ppf(above[~low])])
 
-    def sorted_cuts(self, params: Floats, rows: Rows) -> Floats:
-        """The cuts after monotone rearrangement, which matters only where curves cross."""
-        cuts = self.cuts(params, rows)
-        if self.n_w:
-            crossed = _out_of_order(cuts)
-            cuts[crossed] = np.sort(cuts[crossed], axis=1)
-        return cuts
+    def block_sums(self, params: Floats, block: Block) -> Sums:
+        return kernel.block_sums(self, params, block)
 
-    def crossed(self, params: Floats, rows: Rows) -> int:
-        return len(_out_of_order(self.cuts(params, rows))) if self.n_w else 0
+    def log_likelihoods(self, params: Floats, rows: Rows, y: Ints) -> Floats:
+        return self.observed(params, rows, y).log_p
 
-    def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
-        location = self.location(params, rows)
+    def link_scale(self, params: Floats, rows: Rows) -> Floats:
+        return self.cuts(params, rows)
+
+    def margin_total(self, block: Block) -> Sums:
+        """The margins are the distances to the thresholds above and below a row's level."""
+        signs = np.ones((2, len(block.rows))) * [[1], [-1]]
+        signs[0, block.edges[-2] :] = signs[1, : block.edges[1]] = 0
+        beta = -block.rows.x.transpose_dot(signs.sum(axis=0))
+        gamma = -kernel.to_cutpoints(block.dot_by_level(signs, block.rows.w))
+        tau = kernel.to_cutpoints(block.sum_by_level(signs))
+        return (Layout.join(beta, gamma, np.zeros(self.n_scale), tau),)
+
+    def violated_margins(self, direction: Floats, block: Block) -> list[sparse.csr_array]:
+        lower, upper = kernel.distances(block, self.layout, direction, np.inf)
+        levels, origin, found = block.levels(), np.zeros(len(direction)), []
+        for margin, sign, cut in ((upper, 1.0, levels), (-lower, -1.0, levels - 1)):
+            rows = block.worst_rows(margin)
+            weights = np.full((len(rows), 1), sign)
+            gradient = self.cut_gradient(origin, block.rows.take(rows), cut[rows, None], weights)
+            found.append(gradient.tosparse())
+        return found
+
+    @property
+    def other_infinity(self) -> str:
+        if not self.n_scale:
+            return ""
         return (
-            location[:, None] + rows.w.dot(self.layout.split(params)[1]) if self.n_w else location
+            "a group lies only in neighbouring levels or only in the two outer ones, so its latent "
+            "scale is zero or unbounded. Merge the groups concerned, or drop the term from scale=."
         )
 
-    def probabilities(self, params: Floats, rows: Rows) -> Floats:
-        return level_probabilities(self.link, self.sorted_cuts(params, rows))
+    def check_identified(self, likelihood: Likelihood) -> None:
+        if self.n_scale and not identification.is_identified(likelihood):
+            raise identification.unidentified_scale()
 
-    def cumulative(self, params: Floats, rows: Rows) -> Floats:
-        return self.link.cdf(self.sorted_cuts(params, rows))
+    def second_start(self, likelihood: Likelihood, stalled: Optimum) -> Floats:
+        """Where the climb stalled, or the logit fit if that is higher.
 
-    def exceedance(self, params: Floats, rows: Rows) -> Floats:
-        return self.link.sf(self.sorted_cuts(params, rows))
+        Far from the maximum, Newton's steps crawl in the double-exponential tails of the log-log
+        links and lose their way in the cauchit's, while the logit's are safe.
+        """
+        if self.link is LINKS["logit"]:
+            return stalled.point
+        logit = likelihood.with_family(replace(self, link=LINKS["logit"]))
+        point = logit.climb(logit.marginal_start(), 100).point
+        return stalled.point if stalled.value >= likelihood.evaluate(point).value else point
 
-    def quantile(self, params: Floats, rows: Rows, shares: Floats) -> Ints:
-        if self.n_w:
-            return super().quantile(params, rows, shares)
-        error = self.link.ppf(shares) / self.precision(params, rows)
-        return params[self.layout.tau].searchsorted(self.location(params, rows) + error)
+    def check_maximum(self, likelihood: Likelihood, optimum: Optimum) -> None:
+        if not self.n_scale:
+            return
+        if identification.on_a_ridge(likelihood, optimum):
+            raise identification.unidentified_scale()
+        with np.errstate(over="ignore"):
+            if not 1e-100 < likelihood.coordinates.latent_scale(optimum.point) < 1e100:
+                raise DataError(
+                    "The scale terms lie so far from their anchor that the latent scale overflows "
+                    "there. Leave out anchor(), or give it a value within the data."
+                )
 
-    def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
-        if self.n_w:
-            cuts = np.take_along_axis(np.argsort(self.cuts(params, rows), axis=1), cuts, axis=1)
-        density = self.link.pdf(self.cuts(params, rows, cuts))
-        return self.cut_gradient(params, rows, cuts, weights * density)
+    def highest_peak(self, likelihood: Likelihood, optimum: Optimum) -> Optimum:
+        concave = self.link.is_log_concave and not self.n_scale
+        if concave or not self.layout.n_coefficients:
+            return optimum
+        return peaks.highest_peak(likelihood, optimum)
 
-    def cut_gradient(self, params: Floats, rows: Rows, which: Ints, weights: Floats) -> Matrix:
-        """Each row's gradient (n, P) of the sum over s of weights[i, s] * cut[i, which[i, s]]."""
-        k = self.n_levels - 1
-        scaled = weights * self.precision(params, rows)[:, None] if self.n_z else weights
-        by_cutpoint = Matrix.from_entries(which, scaled, k)
-        parts = [rows.x.times_rows(-np.einsum("is->i", scaled))]
-        parts += [by_cutpoint.times_rows(-column) for column in rows.w.toarray().T]
-        if self.n_z:
-            stretch = np.einsum("is,is->i", weights, self.cuts(params, rows, which))
-            parts.append(rows.z.times_rows(-stretch))
-        return Matrix.side_by_side([*parts, by_cutpoint])
+    @property
+    def can_lose_levels(self) -> bool:
+        return self.structure.basis is None and not self.n_nonparallel
 
-    def predictor_gradient(self, rows: Rows, cutpoints: Ints) -> Matrix:
-        """Each row's gradient (n, P) of its linear predictor at its own one of `cutpoints`."""
-        n, k = len(rows), self.n_levels - 1
-        slopes = [
-            Matrix.from_entries(cutpoints[:, None], w[:, None], k) for w in rows.w.toarray().T
-        ]
-        rest = Matrix.from_entries(np.zeros((n, 1), dtype=int), np.zeros((n, 1)), self.n_z + k)
-        return Matrix.side_by_side([rows.x, *slopes, rest])
-
-    def bounds(self, params: Floats, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
-        """The cuts below and above each row's own level, infinite at the ends."""
-        lower, upper = self.cuts(params, rows, self._around(y)).T
-        return np.where(y > 0, lower, -np.inf), np.where(y < self.n_levels - 1, upper, np.inf)
-
-    def observed(self, params: Floats, rows: Rows, y: Ints) -> Interval:
-        """Each row's unweighted log-likelihood, with the ratios that give its derivatives."""
-        return interval(self.link, *self.bounds(params, rows, y))
-
-    def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
-        """Each row's gradient (n, P) of its unweighted log-likelihood."""
-        own = self.observed(params, rows, y)
-        return self.cut_gradient(params, rows, self._around(y), np.array([-own.lower, own.upper]).T)
-
-    def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
-        cuts, in_order, crossed = self._cuts_to_sum(params, rows, weights)
-        below, density, _ = self.link.terms(cuts)
-        density *= in_order
-        on_scale = density * cuts if self.n_z else density
-        if self.n_z:
-            density *= self.precision(params, rows)
-        total = self._totals(below @ in_order, _chain(rows, density, on_scale), density)
-        if len(crossed):
-            total += super().totals(params, rows.take(crossed), weights[crossed])
-        return total
-
-    def slope_totals(
-        self, params: Floats, rows: Rows, weights: Floats, motions: Sequence[Motion]
-    ) -> list[Totals]:
-        """Exact, and with one evaluation of the link for all the motions."""
-        beta, gamma, zeta, _ = self.layout.split(params)
-        cuts, in_order, crossed = self._cuts_to_sum(params, rows, weights)
-        _, density, bend = self.link.terms(cuts)
-        density *= in_order
-        bend *= in_order
-        precision = self.precision(params, rows)
-        sharp, stretched = (density * precision, density * cuts) if self.n_z else (density, density)
-        found = []
-        for motion in motions:
-            # A cut is a distance times a precision, and the motion may change both.
-            move = -motion.offset - motion.x.dot(beta)
-            if len(motion.w.columns):
-                move = move - motion.w.dot(gamma).T
-            if self.n_z:
-                shift, widening = move * precision, motion.z.dot(zeta)
-                move = shift - cuts * widening
-                on_cut = bend * move - density * widening
-                on_distance, on_scale = on_cut * precision, on_cut * cuts + density * shift
-            else:
-                on_distance = on_scale = bend * move
-            parts = _chain(rows, on_distance, on_scale)
-            patches: tuple[Patch, ...] = (motion.x, motion.w, motion.z)
-            for part, patch, factor in zip(parts, patches, (sharp, sharp, stretched), strict=True):
-                np.subtract.at(part, patch.columns, patch.values.transpose_dot(factor.T))
-            value = density @ move if move.ndim == 1 else np.einsum("jn,jn->j", density, move)
-            found.append(self._totals(value, parts, on_distance))
-        if not len(crossed):
-            return found
-        rest = super().slope_totals(
-            params, rows.take(crossed), weights[crossed], [m.take(crossed) for m in motions]
-        )
-        return [a + b for a, b in zip(found, rest, strict=True)]
-
-    def _cuts_to_sum(
-        self, params: Floats, rows: Rows, weights: Floats
-    ) -> tuple[Floats, Floats, Ints]:
-        """Cuts (K - 1, n); the weights with zero for rows whose curves cross; and those rows."""
-        cuts = self.cuts(params, rows)
-        crossed = _out_of_order(cuts) if self.n_w else np.empty(0, dtype=int)
-        if len(crossed):
-            weights = weights.copy()
-            weights[crossed] = 0
-        return cuts.T, weights, crossed
-
-    def _totals(self, value: Floats, parts: Sequence[Floats], on_distance: Floats) -> Totals:
-        (of_x, of_w, of_z), own = parts, on_distance.sum(axis=1)
-        if not self.n_w:
-            return Totals(value, np.concatenate([of_x, of_z]).T, own)
-        gamma = of_w[:, :, None] * np.eye(len(own))
-        return Totals(value, Layout.join(of_x, gamma, of_z, np.diag(own)).T, np.empty(0))
-
-    def _around(self, y: Ints) -> Ints:
-        return np.array([np.maximum(y, 1) - 1, np.minimum(y, self.n_levels - 2)]).T
+    def with_lost_levels(self, params: Floats, present: Bools) -> Floats:
+        """At the maximum a lost level's two thresholds meet, or its one is infinite."""
+        coefficients, cuts = np.split(params, [self.layout.n_coefficients])
+        padded = np.concatenate([[-np.inf], cuts, [np.inf]])
+        return np.append(coefficients, padded[present.cumsum()[:-1]])
 
 
-def _chain(rows: Rows, on_distance: Floats, on_scale: Floats) -> list[Floats]:
-    """From derivatives (K - 1, n) in distance and log precision to those in x's, w's and z's."""
-    pairs = ((rows.x, on_distance), (rows.w, on_distance), (rows.z, on_scale))
-    return [-matrix.transpose_dot(factor.T) for matrix, factor in pairs]
-
-
-def _out_of_order(cuts: Floats) -> Ints:
-    return np.flatnonzero((cuts[:, 1:] < cuts[:, :-1]).any(axis=1))
+def _is_shifted(spanning: Floats, z: Matrix) -> bool:
+    """Whether z needs a constant too. That rescales the latent variable, but not an offset."""
+    columns = z.toarray()
+    left = columns - spanning @ np.linalg.lstsq(spanning, columns, rcond=None)[0]
+    return bool((np.abs(left).max(axis=0) > 1e-6 * columns.std(axis=0)).any())

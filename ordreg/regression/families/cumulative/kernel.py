@@ -11,11 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.information import Information
 from ordreg.numerics.interval import interval
 from ordreg.numerics.matrix import Matrix
-from ordreg.numerics.newton import Evaluation
-from ordreg.regression.families.cumulative.family import Cumulative, Layout
+from ordreg.regression.families.cumulative.model import CumulativeModel
+from ordreg.regression.families.layout import Layout
 from ordreg.regression.solving.blocks import Block, Sums
 
 
@@ -46,7 +45,7 @@ def distances(block: Block, layout: Layout, params: Floats, end: float) -> tuple
     return lower, upper
 
 
-def row_derivatives(model: Cumulative, params: Floats, block: Block) -> RowDerivatives:
+def row_derivatives(model: CumulativeModel, params: Floats, block: Block) -> RowDerivatives:
     lower, upper = distances(block, model.layout, params, np.inf)
     if block.rows.offset is not None:
         lower -= block.rows.offset
@@ -55,13 +54,13 @@ def row_derivatives(model: Cumulative, params: Floats, block: Block) -> RowDeriv
 
 
 def derivatives_at(
-    model: Cumulative, params: Floats, block: Block, lower: Floats, upper: Floats
+    model: CumulativeModel, params: Floats, block: Block, lower: Floats, upper: Floats
 ) -> tuple[Floats, RowDerivatives]:
     """Each row's weighted log p and derivatives, given L and U, which may be overwritten.
 
     L and U can be (nodes, rows), for the nodes of a random intercept.
     """
-    if model.n_z:
+    if model.n_scale:
         precision = model.precision(params, block.rows)
         lower *= precision
         upper *= precision
@@ -74,8 +73,8 @@ def derivatives_at(
     np.multiply(gradient, a - b, out=shift)
     shift[0] -= a_slope
     shift[1] += b_slope
-    scale = np.empty((4 if model.n_z else 0, *a.shape))
-    if model.n_z:
+    scale = np.empty((4 if model.n_scale else 0, *a.shape))
+    if model.n_scale:
         lower[..., : block.edges[1]] = upper[..., block.edges[-2] :] = 0
         cuts, gap = np.array([upper, lower]), mixed * (upper - lower)
         scale[:2] = gradient - shift * cuts + [gap, -gap]
@@ -88,16 +87,10 @@ def derivatives_at(
     return log_p, RowDerivatives(log_p.sum(), gradient, shift, mixed, scale)
 
 
-def block_sums(model: Cumulative, params: Floats, block: Block) -> Sums:
+def block_sums(model: CumulativeModel, params: Floats, block: Block) -> Sums:
     """One block's value, gradient, and the four parts of its information."""
     with np.errstate(all="ignore"):
         return sum_rows(model, block, row_derivatives(model, params, block))
-
-
-def evaluation(sums: Sums) -> Evaluation:
-    """The total of `block_sums` as the solver wants it."""
-    value, gradient, *information = sums
-    return Evaluation(float(value), gradient, Information(*information))
 
 
 def to_cutpoints(by_level: Floats) -> Floats:
@@ -105,7 +98,7 @@ def to_cutpoints(by_level: Floats) -> Floats:
     return by_level[0, ..., :-1] + by_level[1, ..., 1:]
 
 
-def sum_rows(model: Cumulative, block: Block, row: RowDerivatives) -> Sums:
+def sum_rows(model: CumulativeModel, block: Block, row: RowDerivatives) -> Sums:
     """From the rows' derivatives to those in the parameters."""
     x, z, at = block.rows.x, block.rows.z, model.layout
     m, k = at.tau.start, model.n_levels - 1
@@ -117,36 +110,38 @@ def sum_rows(model: Cumulative, block: Block, row: RowDerivatives) -> Sums:
     upper[at.beta, at.tau] = -to_cutpoints(block.dot_by_level(row.shift, x))
     off_diagonal = block.sum_by_level(row.mixed)
     diagonal = to_cutpoints(block.sum_by_level(row.shift) - off_diagonal)
-    if model.n_z:
+    if model.n_scale:
         gradient[at.zeta] = z.transpose_dot(row.scale[3])
         upper[at.zeta, at.zeta] = z.gram(row.scale[2])
         upper[at.zeta, at.tau] = to_cutpoints(block.dot_by_level(row.scale[:2], z))
         with_location = z.times_rows(row.scale[0] + row.scale[1])
         upper[at.beta, at.zeta] = -x.transpose_dot(with_location.toarray())
         upper[at.zeta, at.beta] = upper[at.beta, at.zeta].T
-    if model.n_w:
+    if model.n_nonparallel:
         _sum_nonparallel(model, block, row, gradient, upper)
     return np.asarray(row.value), gradient, upper[:, :m], upper[:, m:], diagonal, off_diagonal[1:-1]
 
 
 def _sum_nonparallel(
-    model: Cumulative, block: Block, row: RowDerivatives, gradient: Floats, upper: Floats
+    model: CumulativeModel, block: Block, row: RowDerivatives, gradient: Floats, upper: Floats
 ) -> None:
     """Fill in gamma's part. Each column of w acts as thresholds do, with rows scaled by -w."""
-    at, q, k = model.layout, model.n_w, model.n_levels - 1
+    at, q, k = model.layout, model.n_nonparallel, model.n_levels - 1
     gradient[at.gamma] = -to_cutpoints(block.dot_by_level(row.gradient, block.rows.w)).ravel()
     # Curvature of (U, U), (L, L) and (U, L), between each column of w and each of [w, -1].
     sums = _products_by_level(block, np.vstack([row.shift - row.mixed, row.mixed]))
-    with_x = np.empty((q, model.n_x, k))
-    with_z = np.empty((q, model.n_z, k))
+    with_x = np.empty((q, model.n_parallel, k))
+    with_z = np.empty((q, model.n_scale, k))
     bands = np.zeros((q, k, q + 1, k))
     j = np.arange(k)
     bands[:, j, :, j] = to_cutpoints(sums[:2]).transpose(2, 0, 1)
     bands[:, j[1:], :, j[:-1]] = bands[:, j[:-1], :, j[1:]] = sums[2, ..., 1:-1].transpose(2, 0, 1)
-    for c, column in enumerate(block.rows.w.toarray().T if model.n_x + model.n_z else ()):
-        if model.n_x:
+    for c, column in enumerate(
+        block.rows.w.toarray().T if model.n_parallel + model.n_scale else ()
+    ):
+        if model.n_parallel:
             with_x[c] = to_cutpoints(block.dot_by_level(row.shift * column, block.rows.x))
-        if model.n_z:
+        if model.n_scale:
             with_z[c] = -to_cutpoints(block.dot_by_level(row.scale[:2] * column, block.rows.z))
     upper[at.gamma, at.gamma] = bands[:, :, :q].reshape(q * k, q * k)
     upper[at.gamma, at.tau] = bands[:, :, q].reshape(q * k, k)

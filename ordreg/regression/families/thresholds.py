@@ -13,14 +13,14 @@ STRUCTURES = ("flexible", "equidistant", "symmetric")
 
 
 @dataclass(frozen=True, eq=False)
-class Structure:
+class ThresholdStructure:
     """cutpoints = basis @ cutpoints[free]. Each row of the basis sums to one."""
 
     free: Ints
     basis: Floats | None  # None where every cutpoint is free
 
     @classmethod
-    def named(cls, name: str, n_cuts: int) -> "Structure":
+    def named(cls, name: str, n_cuts: int) -> "ThresholdStructure":
         if name == "flexible" or n_cuts <= 2:
             return cls(np.arange(n_cuts), None)
         if name == "equidistant":

@@ -13,11 +13,11 @@ from ordreg.errors import ConvergenceError
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.newton import advance
-from ordreg.regression.families.base import Rows
+from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.cumulative.kernel import block_sums
 from ordreg.regression.solving.blocks import Block, Sums, add_up
-from ordreg.regression.solving.likelihood import Problem
+from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution
 
 _MOST_STEPS = 1_000
@@ -25,29 +25,33 @@ _LONGEST_STEP = 1.0  # for any coefficient of a standardised column
 _TOLERANCE = 1e-20  # on the squared distance to the root, in standard errors
 
 
-def solve_reduced_bias(problem: Problem, start: Floats | None = None) -> Solution:
+def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> Solution:
     """For models without scale terms. The solution's factor is of the expected information."""
-    coordinates, model = problem.coordinates, problem.model
-    point = problem.marginal_start() if start is None else start
+    coordinates, model = likelihood.coordinates, likelihood.family
+    point = likelihood.marginal_start() if start is None else start
     origin, step, caution = point, np.zeros_like(point), 1.0
     for iteration in range(1, _MOST_STEPS + 1):
         params = coordinates.expand(point)
-        expected = problem.in_coordinates(problem.blocks.total(partial(_expected, model, params)))
+        expected = likelihood.in_coordinates(
+            likelihood.blocks.total(partial(_expected, model, params))
+        )
         cholesky = expected.information.cholesky() if np.isfinite(expected.value) else None
         if cholesky is None:
             if np.abs(step).max() < 1e-12:
                 break
             step = step / 2
-            point = advance(origin, step, problem.ordered)
+            point = advance(origin, step, likelihood.ordered)
             continue
         root = coordinates.expand(cholesky.backward(np.eye(len(point))))
-        adjusted = problem.in_coordinates(
-            problem.blocks.total(partial(_adjusted, model, params, root))
+        adjusted = likelihood.in_coordinates(
+            likelihood.blocks.total(partial(_adjusted, model, params, root))
         )
         if np.square(cholesky.forward(adjusted.gradient)).sum() < _TOLERANCE * max(
-            1, 1e-4 * problem.level_weights.sum()
+            1, 1e-4 * likelihood.level_weights.sum()
         ):
-            return Solution(coordinates, point, problem.evaluate(point).value, cholesky, iteration)
+            return Solution(
+                coordinates, point, likelihood.evaluate(point).value, cholesky, iteration
+            )
         full = (adjusted.information.cholesky() or cholesky).solve(adjusted.gradient)
         # A step that turns back means that the last one overshot the root.
         caution = (
@@ -56,9 +60,9 @@ def solve_reduced_bias(problem: Problem, start: Floats | None = None) -> Solutio
             else min(1.0, 1.5 * caution)
         )
         origin, step = point, full * min(caution, _LONGEST_STEP / np.abs(full).max())
-        point = advance(origin, step, problem.ordered)
+        point = advance(origin, step, likelihood.ordered)
     remedy = "Simplify the model, or merge sparse levels with levels=."
-    if model.n_w:
+    if model.n_nonparallel:
         remedy = "They have none where the non-parallel curves meet or cross: free fewer terms."
     raise ConvergenceError(f"No solution of the reduced-bias equations was found. {remedy}")
 
@@ -110,7 +114,7 @@ def _cut_variances(model: Cumulative, root: Floats, rows: Rows) -> Floats:
     """(n, K - 1), given a square root of the parameters' covariance."""
     beta, gamma, _, tau = model.layout.split(root)
     shift = rows.x.dot(beta)
-    if not model.n_w:
+    if not model.n_nonparallel:
         return (
             np.square(shift).sum(axis=1)[:, None] - 2 * shift @ tau.T + np.square(tau).sum(axis=1)
         )

@@ -1,0 +1,209 @@
+"""The parameter table: estimates with their names, roles and covariance.
+
+Every table of estimates, Wald test and printed summary is made from one.
+"""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from ordreg.core.roles import Role
+from ordreg.data.formulas.formula import Term
+from ordreg.errors import check_choice
+from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.covariance import CovarianceOperator
+from ordreg.report.document import Table
+from ordreg.report.estimates import COLUMNS, critical_value, estimate_rows
+from ordreg.sampling.design import VarianceMethod
+
+_MOST_THRESHOLDS = 11  # that a summary prints in full
+_MOST_COLUMNS = 40  # the same, for one term
+_ENDS = 3  # the rows that it keeps at each end of a longer run
+
+OwnLimits = Callable[[Ints, float], Floats]
+"""From the positions of n parameters and alpha to their lower and upper limits: (2, n)."""
+
+
+class TermParameters(NamedTuple):
+    """The parameters that are all zero when a term is absent."""
+
+    label: str  # `age`, or `scale: age`
+    term: Term
+    in_scale: bool
+    indices: Ints
+    df: int  # fewer than the indices where a threshold structure ties them
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterTable:
+    """A model's parameters, in the order in which results show them.
+
+    Attributes:
+        roles: Each role in order, with the number of parameters that have it.
+        own_limits: Limits for a role whose interval is the model's own, and for a correlation
+            that lies on its bound.
+        index: What labels the rows of tables, if not the names.
+    """
+
+    names: Sequence[str]
+    values: Floats
+    covariance: CovarianceOperator
+    roles: Mapping[Role, int]
+    terms: Sequence[TermParameters] = ()
+    variance: VarianceMethod = field(default_factory=VarianceMethod)
+    own_limits: OwnLimits | None = None
+    index: pd.Index | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    @cached_property
+    def labels(self) -> pd.Index:
+        return pd.Index(self.names) if self.index is None else self.index
+
+    @cached_property
+    def spans(self) -> dict[Role, slice]:
+        """Where each role's parameters lie."""
+        edges = pairwise(accumulate(self.roles.values(), initial=0))
+        return {role: slice(*ends) for role, ends in zip(self.roles, edges, strict=True)}
+
+    @cached_property
+    def std_errors(self) -> Floats:
+        return self._errors(slice(0, len(self)))
+
+    def _errors(self, part: slice) -> Floats:
+        """An estimate on its bound has no standard error, though its variance is zero."""
+        errors = np.sqrt(self.covariance.diagonal(part))
+        for role, span in self.spans.items():
+            if role.bounds[0] > -math.inf:
+                inside = slice(max(span.start - part.start, 0), max(span.stop - part.start, 0))
+                errors[inside][errors[inside] == 0] = np.nan
+        return errors
+
+    @cached_property
+    def terms_by_name(self) -> dict[str, TermParameters]:
+        """Each term by its label and, if that is free, with `country` for `C(country, Sum)`."""
+        plain = {t.label.replace(t.term.label, t.term.plain_name): t for t in self.terms}
+        return plain | {term.label: term for term in self.terms}
+
+    def interactions_of(self, term: TermParameters) -> list[TermParameters]:
+        """The terms that contain a term, on the same side of the model."""
+        return [t for t in self.terms if t.in_scale == term.in_scale and t.term.key > term.term.key]
+
+    def positions(self, labels: Any) -> Ints:
+        """The positions that labels of parameters or of whole terms stand for; all for None."""
+        if labels is None:
+            return np.arange(len(self))
+        known: dict[str, Sequence[int] | Ints] = {
+            name: term.indices for name, term in self.terms_by_name.items()
+        }
+        known |= {name: [i] for i, name in enumerate(self.names)}
+        labels = list(labels) if pd.api.types.is_list_like(labels) else [labels]
+        for label in labels:
+            check_choice("term", label, known)
+        return np.array(list(dict.fromkeys(i for x in labels for i in known[x])), dtype=int)
+
+    def picks(self, positions: Ints) -> Floats:
+        """The rows of the identity that pick out some parameters."""
+        return (positions[:, None] == np.arange(len(self))).astype(float)
+
+    def series(self, values: Floats, part: slice = slice(None)) -> pd.Series:
+        return pd.Series(values[part], index=self.labels[part], copy=True)
+
+    def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The table of estimates."""
+        parts = [
+            self._figures(role, span, self.std_errors[span], alpha)
+            for role, span in self.spans.items()
+        ]
+        return pd.DataFrame(np.hstack(parts).T, self.labels.copy(), list(COLUMNS), copy=False)
+
+    def rows(self, role: Role, alpha: float, part: slice | None = None) -> pd.DataFrame:
+        """The table of one role's estimates, or of a `part` of all that lies within the role.
+
+        Only those errors are computed: for thousands of thresholds they can be costly.
+        """
+        part = part or self.spans[role]
+        figures = self._figures(role, part, self._errors(part), alpha)
+        return pd.DataFrame(figures.T, list(self.names[part]), list(COLUMNS), copy=False)
+
+    def _figures(self, role: Role, part: slice, errors: Floats, alpha: float) -> Floats:
+        """The six columns of a table of estimates, as the rows of an array."""
+        values, positions = self.values[part], np.arange(part.start, part.stop)
+        statistic, limits = _wald_figures(role, values, errors, critical_value(alpha))
+        statistic[errors == 0] = np.nan
+        own = np.full(len(values), role.interval == "own")
+        if role.interval == "fisher":
+            own = at_boundary(values, errors)
+        if own.any() and self.own_limits is not None:
+            limits[:, own] = self.own_limits(positions[own], alpha)
+        if role.test == "none":
+            statistic = np.full(len(values), np.nan)
+        pvalue = special.ndtr(-statistic) if role.test == "greater" else two_sided(statistic)
+        return np.array([values, errors, statistic, pvalue, *limits.clip(*role.bounds)])
+
+    def printed(
+        self, alpha: float = 0.05, after: Mapping[Role, pd.DataFrame] | None = None
+    ) -> tuple[Table, list[str]]:
+        """The estimates under their headings, and a note if any were left out.
+
+        `after` holds further rows to print below those of a role.
+        """
+        hidden = self._hidden()
+        table, lines = estimate_rows({}, alpha), list[tuple[str, ...]]()
+        for role, span in self.spans.items():
+            if role.heading and span.stop > span.start:
+                lines.append((role.heading,))
+            changes = span.start + 1 + np.flatnonzero(np.diff(hidden[span]))
+            for a, b in pairwise(dict.fromkeys([span.start, *changes.tolist(), span.stop])):
+                if hidden[a]:
+                    lines.append((f"... {b - a:,} more", *[""] * (len(table.header) - 1)))
+                    continue
+                shown = self.rows(role, alpha, slice(a, b))
+                if role.is_threshold:
+                    shown["statistic"] = math.nan
+                lines.extend(estimate_rows({"": shown}, alpha).rows)
+            if after and role in after:
+                lines.extend(estimate_rows({"": after[role]}, alpha).rows)
+        notes = ["tidy() lists every parameter."] if hidden.any() else []
+        return replace(table, rows=tuple(lines)), notes
+
+    def _hidden(self) -> Bools:
+        """The middles of wide terms and of long runs of thresholds."""
+        hidden = np.zeros(len(self), dtype=bool)
+        for term in self.terms:
+            if len(term.indices) > _MOST_COLUMNS:
+                hidden[term.indices[_ENDS:-_ENDS]] = True
+        for role, span in self.spans.items():
+            if role.is_threshold and self.roles[role] > _MOST_THRESHOLDS:
+                hidden[span.start + _ENDS : span.stop - _ENDS] = True
+        return hidden
+
+
+def at_boundary(rho: Floats, se: Floats) -> Bools:
+    """Which correlations are +1 or -1, or as near as a positive definite matrix lets them be."""
+    return (np.abs(rho) == 1) | (np.isnan(se) & (np.abs(rho) > 0.9999))
+
+
+def two_sided(statistic: Floats) -> Floats:
+    return 2 * special.ndtr(-np.abs(statistic))
+
+
+def _wald_figures(role: Role, values: Floats, errors: Floats, z: float) -> tuple[Floats, Floats]:
+    """The statistics against zero and the limits (2, n), formed on the role's scale."""
+    margins = np.array([[-z], [z]]) * errors
+    with np.errstate(all="ignore"):
+        if role.interval == "log":
+            return values / errors, values * np.exp(margins / values)
+        if role.interval == "fisher":
+            fisher, rate = np.arctanh(values), 1 / ((1 - values) * (1 + values))
+            inside = np.nextafter(1.0, 0.0)
+            return fisher / (errors * rate), np.tanh(fisher + margins * rate).clip(-inside, inside)
+        return values / errors, values + margins

@@ -1,0 +1,252 @@
+"""The cumulative-link model on the natural scale.
+
+    P(Y <= j) = F((tau_j - x'beta - w'gamma_j - offset) / exp(z'zeta))
+
+The argument of F is called the row's j-th cut.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.interval import Interval, interval, level_probabilities
+from ordreg.numerics.links import Link
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Direction, Patch, Rows
+from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.response_model import Labels, ResponseModel, cuts_around
+from ordreg.regression.families.totals import Totals
+
+
+@dataclass(frozen=True, eq=False)
+class CumulativeModel(ResponseModel):
+    """A link, a number of levels, the widths of x, w and z, and a threshold structure."""
+
+    link: Link
+    n_levels: int
+    n_parallel: int
+    n_nonparallel: int = 0
+    n_scale: int = 0
+    thresholds: str = "flexible"
+
+    @cached_property
+    def layout(self) -> Layout:
+        return Layout.of(self.n_parallel, self.n_nonparallel, self.n_scale, self.n_levels - 1)
+
+    def predictor_names(self, labels: Labels) -> tuple[str, ...]:
+        return labels.cutpoints if self.n_nonparallel else ()
+
+    def location(self, params: Floats, rows: Rows) -> Floats:
+        """x'beta + offset: (n,)."""
+        location = rows.x.dot(params[self.layout.beta])
+        return location if rows.offset is None else location + rows.offset
+
+    def precision(self, params: Floats, rows: Rows) -> Floats:
+        """The reciprocal of the latent scale: (n,)."""
+        return np.exp(-rows.z.dot(params[self.layout.zeta])) if self.n_scale else np.ones(len(rows))
+
+    def cuts(self, params: Floats, rows: Rows, which: Ints | None = None) -> Floats:
+        """All cuts (n, K - 1), unsorted, or those at the cutpoints `which` (n, s)."""
+        _, gamma, _, tau = self.layout.split(params)
+        if which is None:
+            # Each cutpoint's values lie together, which is what makes few levels fast.
+            cuts = (tau[:, None] - self.location(params, rows)).T
+        else:
+            cuts = tau[which] - self.location(params, rows)[:, None]
+        if self.n_nonparallel:
+            shifts = rows.w.dot(gamma)
+            cuts -= shifts if which is None else np.take_along_axis(shifts, which, axis=1)
+        if self.n_scale:
+            cuts *= self.precision(params, rows)[:, None]
+        return cuts
+
+    def sorted_cuts(self, params: Floats, rows: Rows) -> Floats:
+        """The cuts after monotone rearrangement, which matters only where curves cross."""
+        cuts = self.cuts(params, rows)
+        if self.n_nonparallel:
+            crossed = _out_of_order(cuts)
+            cuts[crossed] = np.sort(cuts[crossed], axis=1)
+        return cuts
+
+    def crossed(self, params: Floats, rows: Rows) -> int:
+        return len(_out_of_order(self.cuts(params, rows))) if self.n_nonparallel else 0
+
+    def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
+        location = self.location(params, rows)
+        return (
+            location[:, None] + rows.w.dot(self.layout.split(params)[1])
+            if self.n_nonparallel
+            else location
+        )
+
+    def probabilities(self, params: Floats, rows: Rows) -> Floats:
+        return level_probabilities(self.link, self.sorted_cuts(params, rows))
+
+    def cumulative(self, params: Floats, rows: Rows) -> Floats:
+        return self.link.cdf(self.sorted_cuts(params, rows))
+
+    def exceedance(self, params: Floats, rows: Rows) -> Floats:
+        return self.link.sf(self.sorted_cuts(params, rows))
+
+    def quantile(self, params: Floats, rows: Rows, shares: Floats) -> Ints:
+        if self.n_nonparallel:
+            return super().quantile(params, rows, shares)
+        error = self.link.ppf(shares) / self.precision(params, rows)
+        return params[self.layout.tau].searchsorted(self.location(params, rows) + error)
+
+    def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
+        if self.n_nonparallel:
+            cuts = np.take_along_axis(np.argsort(self.cuts(params, rows), axis=1), cuts, axis=1)
+        density = self.link.pdf(self.cuts(params, rows, cuts))
+        return self.cut_gradient(params, rows, cuts, weights * density)
+
+    def cut_gradient(self, params: Floats, rows: Rows, which: Ints, weights: Floats) -> Matrix:
+        """Each row's gradient (n, P) of the sum over s of weights[i, s] * cut[i, which[i, s]]."""
+        k = self.n_levels - 1
+        scaled = weights * self.precision(params, rows)[:, None] if self.n_scale else weights
+        by_cutpoint = Matrix.from_entries(which, scaled, k)
+        parts = [rows.x.times_rows(-np.einsum("is->i", scaled))]
+        parts += [by_cutpoint.times_rows(-column) for column in rows.w.toarray().T]
+        if self.n_scale:
+            stretch = np.einsum("is,is->i", weights, self.cuts(params, rows, which))
+            parts.append(rows.z.times_rows(-stretch))
+        return Matrix.side_by_side([*parts, by_cutpoint])
+
+    def predictor_gradient(self, rows: Rows, cutpoints: Ints) -> Matrix:
+        """Each row's gradient (n, P) of its linear predictor at its own one of `cutpoints`."""
+        n, k = len(rows), self.n_levels - 1
+        slopes = [
+            Matrix.from_entries(cutpoints[:, None], w[:, None], k) for w in rows.w.toarray().T
+        ]
+        rest = Matrix.from_entries(np.zeros((n, 1), dtype=int), np.zeros((n, 1)), self.n_scale + k)
+        return Matrix.side_by_side([rows.x, *slopes, rest])
+
+    def bounds(self, params: Floats, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
+        """The cuts below and above each row's own level, infinite at the ends."""
+        lower, upper = self.cuts(params, rows, self._around(y)).T
+        return np.where(y > 0, lower, -np.inf), np.where(y < self.n_levels - 1, upper, np.inf)
+
+    def observed(self, params: Floats, rows: Rows, y: Ints) -> Interval:
+        """Each row's unweighted log-likelihood, with the ratios that give its derivatives."""
+        return interval(self.link, *self.bounds(params, rows, y))
+
+    def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
+        """Each row's gradient (n, P) of its unweighted log-likelihood."""
+        own = self.observed(params, rows, y)
+        return self.cut_gradient(params, rows, self._around(y), np.array([-own.lower, own.upper]).T)
+
+    def log_probabilities(self, params: Floats, rows: Rows, y: Ints) -> Floats:
+        return interval(self.link, *self.error_bounds(params, rows, y)).log_p
+
+    def ranking(self, params: Floats, rows: Rows, probabilities: Floats) -> Floats:
+        if self.n_nonparallel or self.n_scale:
+            return super().ranking(params, rows, probabilities)
+        # The location orders rows even after their probabilities have rounded to 1.
+        return self.location(params, rows)
+
+    @property
+    def error_link(self) -> Link:
+        return self.link
+
+    @property
+    def values_per_row(self) -> int:
+        return super().values_per_row if self.n_nonparallel else 8
+
+    def error_bounds(self, params: Floats, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
+        if self.n_nonparallel:
+            return cuts_around(self.sorted_cuts(params, rows), y)
+        return self.bounds(params, rows, y)
+
+    def generalized_residuals(self, params: Floats, rows: Rows, y: Ints) -> Floats:
+        own = self.observed(params, rows, y)
+        return (own.lower - own.upper) * self.precision(params, rows)
+
+    def latent_moments(self, params: Floats, rows: Rows) -> tuple[Floats, Floats] | None:
+        if self.n_nonparallel:
+            return None
+        return self.location(params, rows), self.link.variance / self.precision(params, rows) ** 2
+
+    def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
+        cuts, in_order, crossed = self._cuts_to_sum(params, rows, weights)
+        below, density, _ = self.link.terms(cuts)
+        density *= in_order
+        on_scale = density * cuts if self.n_scale else density
+        if self.n_scale:
+            density *= self.precision(params, rows)
+        total = self._totals(below @ in_order, _chain(rows, density, on_scale), density)
+        if len(crossed):
+            total += super().totals(params, rows.take(crossed), weights[crossed])
+        return total
+
+    def slope_totals(
+        self, params: Floats, rows: Rows, weights: Floats, directions: Sequence[Direction]
+    ) -> list[Totals]:
+        """Exact, and with one evaluation of the link for all the directions."""
+        beta, gamma, zeta, _ = self.layout.split(params)
+        cuts, in_order, crossed = self._cuts_to_sum(params, rows, weights)
+        _, density, bend = self.link.terms(cuts)
+        density *= in_order
+        bend *= in_order
+        precision = self.precision(params, rows)
+        sharp, stretched = (
+            (density * precision, density * cuts) if self.n_scale else (density, density)
+        )
+        found = []
+        for direction in directions:
+            # A cut is a distance times a precision, and the direction may change both.
+            move = -direction.offset - direction.x.dot(beta)
+            if len(direction.w.columns):
+                move = move - direction.w.dot(gamma).T
+            if self.n_scale:
+                shift, widening = move * precision, direction.z.dot(zeta)
+                move = shift - cuts * widening
+                on_cut = bend * move - density * widening
+                on_distance, on_scale = on_cut * precision, on_cut * cuts + density * shift
+            else:
+                on_distance = on_scale = bend * move
+            parts = _chain(rows, on_distance, on_scale)
+            patches: tuple[Patch, ...] = (direction.x, direction.w, direction.z)
+            for part, patch, factor in zip(parts, patches, (sharp, sharp, stretched), strict=True):
+                np.subtract.at(part, patch.columns, patch.values.transpose_dot(factor.T))
+            value = density @ move if move.ndim == 1 else np.einsum("jn,jn->j", density, move)
+            found.append(self._totals(value, parts, on_distance))
+        if not len(crossed):
+            return found
+        rest = super().slope_totals(
+            params, rows.take(crossed), weights[crossed], [m.take(crossed) for m in directions]
+        )
+        return [a + b for a, b in zip(found, rest, strict=True)]
+
+    def _cuts_to_sum(
+        self, params: Floats, rows: Rows, weights: Floats
+    ) -> tuple[Floats, Floats, Ints]:
+        """Cuts (K - 1, n); the weights with zero for rows whose curves cross; and those rows."""
+        cuts = self.cuts(params, rows)
+        crossed = _out_of_order(cuts) if self.n_nonparallel else np.empty(0, dtype=int)
+        if len(crossed):
+            weights = weights.copy()
+            weights[crossed] = 0
+        return cuts.T, weights, crossed
+
+    def _totals(self, value: Floats, parts: Sequence[Floats], on_distance: Floats) -> Totals:
+        (of_x, of_w, of_z), own = parts, on_distance.sum(axis=1)
+        if not self.n_nonparallel:
+            return Totals(value, np.concatenate([of_x, of_z]).T, own)
+        gamma = of_w[:, :, None] * np.eye(len(own))
+        return Totals(value, Layout.join(of_x, gamma, of_z, np.diag(own)).T, np.empty(0))
+
+    def _around(self, y: Ints) -> Ints:
+        return np.array([np.maximum(y, 1) - 1, np.minimum(y, self.n_levels - 2)]).T
+
+
+def _chain(rows: Rows, on_distance: Floats, on_scale: Floats) -> list[Floats]:
+    """From derivatives (K - 1, n) in distance and log precision to those in x's, w's and z's."""
+    pairs = ((rows.x, on_distance), (rows.w, on_distance), (rows.z, on_scale))
+    return [-matrix.transpose_dot(factor.T) for matrix, factor in pairs]
+
+
+def _out_of_order(cuts: Floats) -> Ints:
+    return np.flatnonzero((cuts[:, 1:] < cuts[:, :-1]).any(axis=1))

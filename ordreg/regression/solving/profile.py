@@ -1,0 +1,49 @@
+"""Profile-likelihood limits of a regression's parameters, on their natural scale."""
+
+import math
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.profile import Evaluated, ProfiledParameter, profile_limit
+from ordreg.regression.solving.coordinates import Coordinates
+from ordreg.regression.solving.likelihood import Likelihood
+
+if TYPE_CHECKING:
+    from ordreg.regression.mixed.coordinates import MixedCoordinates
+
+
+def natural_parameters(
+    coordinates: "Coordinates | MixedCoordinates", n_dense: int, indices: Iterable[int]
+) -> Iterator[ProfiledParameter]:
+    """Some natural parameters as functions of a point.
+
+    Past the first `n_dense` entries of a point lie thresholds that move only themselves, so the
+    Jacobian is needed for those first entries alone.
+    """
+    origin = np.zeros(coordinates.size)
+    jacobian = coordinates.directions(origin, np.eye(coordinates.size, n_dense))
+    constants, scale = coordinates.natural(origin), coordinates.family.layout.zeta
+    for index in indices:
+        linear = np.append(jacobian[index], np.arange(n_dense, coordinates.size) == index)
+        in_scale = scale.start <= index < scale.stop
+        log_slopes = origin if in_scale else coordinates.log_scale_slopes
+        yield ProfiledParameter(linear, constants[index], log_slopes)
+
+
+def profile_limits(
+    likelihood: Likelihood, point: Floats, indices: Iterable[int], z: float
+) -> Iterator[tuple[float, float]]:
+    """Where twice the fall from the maximum at `point` is z^2, for each natural parameter.
+
+    A limit is infinite if the profile never falls so far, and NaN if it cannot be followed.
+    """
+    top = Evaluated(point, likelihood.evaluate(point))
+    cholesky = top.likelihood.information.cholesky()
+    assert cholesky is not None
+    for parameter in natural_parameters(likelihood.coordinates, len(cholesky.schur), indices):
+        error = math.sqrt(parameter.variance(point, cholesky))
+        low, high = (profile_limit(likelihood, parameter, top, s * error, z) for s in (-1, 1))
+        yield low, high
