@@ -140,7 +140,7 @@ def _refuse_other_data(first: Maximum, other: Maximum, number: int) -> None:
     if difference := first.difference_in_data(other):
         raise DataError(
             f"Fits 1 and {number} {difference}, so their likelihoods cannot be compared. Fit "
-            "all to the same rows, dropping first those that any model's columns lack."
+            "all to the same data in the same way, dropping first the rows that any model lacks."
         )
 
 

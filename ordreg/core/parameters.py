@@ -74,6 +74,9 @@ class ParameterTable:
         edges = pairwise(accumulate(self.roles.values(), initial=0))
         return {role: slice(*ends) for role, ends in zip(self.roles, edges, strict=True)}
 
+    def role_of(self, position: int | np.integer) -> Role:
+        return next(role for role, span in self.spans.items() if int(position) < span.stop)
+
     @cached_property
     def std_errors(self) -> Floats:
         return self._errors(slice(0, len(self)))
@@ -131,8 +134,9 @@ class ParameterTable:
         Only those errors are computed: for thousands of thresholds they can be costly.
         """
         part = part or self.spans[role]
+        index = list(self.names[part]) if self.index is None else self.index[part]
         figures = self._figures(role, part, self._errors(part), alpha)
-        return pd.DataFrame(figures.T, list(self.names[part]), list(COLUMNS), copy=False)
+        return pd.DataFrame(figures.T, index, list(COLUMNS), copy=False)
 
     def _figures(self, role: Role, part: slice, errors: Floats, alpha: float) -> Floats:
         """The six columns of a table of estimates, as the rows of an array."""

@@ -12,7 +12,7 @@ from scipy.linalg import null_space
 
 from ordreg.core.hypotheses import parse_equation, split_equations
 from ordreg.core.parameters import ParameterTable
-from ordreg.errors import OrdregError, listing, suggestion
+from ordreg.errors import OrdregError, listing
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import check_covariance_size
 from ordreg.report.estimates import estimate_table
@@ -41,7 +41,9 @@ def wald_test(table: ParameterTable, hypothesis: str | Sequence[str]) -> Hypothe
         values.append(value)
     restrictions = np.vstack(rows)
     _refuse_untestable(table, restrictions)
-    statistic, df = wald_statistic(table, restrictions, np.concatenate(values))
+    statistic, df = wald_statistic(
+        table, *_on_fishers_z(table, restrictions, np.concatenate(values))
+    )
     if df == 0:
         raise OrdregError("The hypothesis restricts nothing that the model leaves free.")
     note = table.variance.note if df > 1 else ""
@@ -56,42 +58,98 @@ def contrast(table: ParameterTable, combinations: Any, alpha: float) -> pd.DataF
         labels, values, gradients = _linearized(table, combinations)
     else:
         labels = _equations(table, combinations, "contrast", "'age + ed' or ['a - b', 'a - c']")
-        parsed = [_parsed(table, text) for text in labels]
-        for text, (matrix, _) in zip(labels, parsed, strict=True):
-            if "=" in text or len(matrix) != 1:
-                raise OrdregError(
-                    f"A contrast is one sum of parameters, such as 'a - b', and {text!r} is not. "
-                    "wald_test() takes equations and whole terms."
-                )
-        gradients = np.vstack([matrix for matrix, _ in parsed])
-        values = gradients @ table.values - np.concatenate([value for _, value in parsed])
-    errors = np.sqrt(table.covariance.variances(gradients).clip(0))
-    return estimate_table(values, errors, pd.Index(labels, name="contrast"), alpha)
+        gradients, constants = map(
+            np.array, zip(*(_one_sum(table, x) for x in labels), strict=True)
+        )
+        values = gradients @ table.values + constants
+        for j in np.flatnonzero(gradients.any(axis=0)):
+            if table.role_of(j).no_wald_test and np.isnan(table.std_errors[j]):
+                gradients[:, j] = np.where(gradients[:, j], np.nan, 0)
+    errors = np.sqrt(table.covariance.variances(np.nan_to_num(gradients)).clip(0))
+    errors[np.isnan(gradients).any(axis=1)] = np.nan
+    frame = estimate_table(values, errors, pd.Index(labels, name="contrast"), alpha)
+    for i, gradient in enumerate(gradients):
+        used = np.flatnonzero(gradient)
+        roles = [table.role_of(position) for position in used]
+        if (
+            len(used) == 1
+            and values[i] == table.values[used[0]]
+            and not abs(gradient.sum() - 1) > 1e-6
+        ):
+            # A parameter by itself keeps the test and the interval that suit its role.
+            frame.iloc[i] = table.rows(roles[0], alpha, slice(used[0], used[0] + 1)).iloc[0]
+        elif any(role.no_wald_test for role in roles):
+            frame.iloc[i, 2:4] = np.nan
+    return frame
+
+
+def _one_sum(table: ParameterTable, text: str) -> tuple[Floats, float]:
+    """A linear combination's weights, and its constant."""
+    if (term := table.terms_by_name.get(text)) and len(term.indices) > 1:
+        raise OrdregError(
+            f"{text!r} has several coefficients: {listing(table.labels[term.indices])}. Combine "
+            "those, or test them together with wald_test()."
+        )
+    if "=" in text and text not in table.names:
+        raise OrdregError(
+            f"A contrast is one sum of parameters, such as 'a - b', and {text!r} is an equation. "
+            "wald_test() takes those."
+        )
+    (weights,), (value,) = _parsed(table, text)
+    return weights, -value
 
 
 def _linearized(
     table: ParameterTable, function: Callable[[pd.Series], Any]
-) -> tuple[list[Any], Floats, Floats]:
+) -> tuple[list[str], Floats, Floats]:
     """A function's labels, values and Jacobian, for the delta method."""
     check_covariance_size(len(table))
 
     def at(values: Floats) -> pd.Series:
         try:
-            return pd.Series(function(table.series(values)), dtype=float)
+            answer = function(table.series(values))
         except KeyError as error:
             raise OrdregError(
-                f"The function asks for the parameter {error}.{suggestion(error, table.names)} "
-                f"The parameters are {listing(table.names, 20)}."
+                f"The function asks for the parameter {error}. The parameters are "
+                f"{listing(table.labels, 20)}."
             ) from error
+        numbers = np.asarray(list(answer.values()) if isinstance(answer, Mapping) else answer)
+        if numbers.dtype.kind not in "iuf" or numbers.ndim > 1 or not numbers.size:
+            raise OrdregError("The function must give a number, or a dict or Series of numbers.")
+        return pd.Series(answer, dtype=float)
 
     center = at(table.values)
     # Each step is small beside the estimate's error, and large beside its rounding.
-    steps = np.fmax(1e-4 * table.std_errors, 1e-9 * np.abs(table.values)).clip(1e-300)
+    steps = np.maximum(1e-4 * table.std_errors, 1e-9 * np.abs(table.values)).clip(1e-300)
     jacobian = np.empty((len(center), len(table)))
-    for i, step in enumerate(steps):
-        move = step * (np.arange(len(table)) == i)
-        jacobian[:, i] = (at(table.values + move) - at(table.values - move)) / (2 * step)
-    return list(center.index), center.to_numpy(), jacobian
+    for i, (step, unit) in enumerate(zip(steps, np.eye(len(table)), strict=True)):
+        if np.isnan(step):  # on a boundary, where whatever depends on it has no standard error
+            jacobian[:, i] = np.where(at(table.values + 1e-4 * unit) == center, 0, np.nan)
+        else:
+            jacobian[:, i] = (at(table.values + step * unit) - at(table.values - step * unit)) / (
+                2 * step
+            )
+    labels = [": ".join(map(str, x)) if isinstance(x, tuple) else x for x in center.index]
+    return labels, center.to_numpy(), jacobian
+
+
+def _on_fishers_z(table: ParameterTable, matrix: Floats, values: Floats) -> tuple[Floats, Floats]:
+    """Restate `rho = c` and `rho_1 = rho_2` in atanh(rho), as the table of estimates does."""
+    matrix, values = matrix.copy(), values.copy()
+    for i, row in enumerate(matrix):
+        used = np.flatnonzero(row)
+        if not 0 < len(used) <= 2 or any(table.role_of(j).interval != "fisher" for j in used):
+            continue
+        rho, weights = table.values[used], row[used]
+        if len(used) == 1 and abs(null := values[i] / weights[0]) < 1:
+            gap = weights[0] * (np.arctanh(rho[0]) - np.arctanh(null))
+        elif len(used) == 2 and not values[i] and abs(weights[0]) == abs(weights[1]):
+            gap = weights @ np.arctanh(rho)
+        else:
+            continue
+        row[used] = weights / (1 - rho**2)
+        values[i] = row[used] @ rho - gap
+    return matrix, values
 
 
 def _equations(table: ParameterTable, given: Any, what: str, example: str) -> list[str]:
@@ -113,7 +171,7 @@ def _refuse_untestable(table: ParameterTable, restrictions: Floats) -> None:
     for role, span in table.spans.items():
         if role.no_wald_test and used[span].any():
             raise OrdregError(role.no_wald_test)
-    if np.isnan(table.covariance.variances(restrictions)).any():
+    if np.isnan(table.covariance.of(restrictions)).any():
         raise OrdregError(
             f"There is no Wald test of {listing(compress(table.names, used))}: an estimate on a "
             "boundary has no standard error. Read its interval instead."

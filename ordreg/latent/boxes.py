@@ -13,7 +13,7 @@ import numpy as np
 
 from ordreg.latent.likelihood import Observations
 from ordreg.latent.moment_model import MomentModel
-from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, add_up, chunks, sum_at
 from ordreg.numerics.normal.bivariate import log_rectangle, rectangle
 from ordreg.numerics.normal.rectangle import log_rectangles
 
@@ -67,13 +67,11 @@ class Boxes(Observations):
         return cls(np.array([group]), cells, cells + 1, np.array([-total]))
 
     def sums(self, model: MomentModel, point: Floats, order: int = 2) -> list[Floats]:
-        size, (n, each, d) = len(point), self.low.shape
-        totals = [np.array(self.constant), np.zeros(size), np.zeros((size, size))]
-        for rows in chunks(n, each * 4 * d * max(model.slope_span.stop, 4 * d)):
-            with np.errstate(all="ignore"):
-                for total, part in zip(totals, self._piece(model, point, rows), strict=True):
-                    total += part
-        return totals[: order + 1]
+        n, each, d = self.low.shape
+        pieces = chunks(n, each * 4 * d * max(model.slope_span.stop, 4 * d))
+        with np.errstate(all="ignore"):
+            value, *derivatives = add_up(self._piece(model, point, rows) for rows in pieces)
+        return [value + self.constant, *derivatives[:order]]
 
     def scores(self, model: MomentModel, point: Floats) -> tuple[Floats, Floats]:
         """Each row's unweighted log probability (n,), and its gradient (n, P)."""

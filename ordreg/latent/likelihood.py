@@ -2,8 +2,6 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import reduce
-from operator import add
 from typing import Any, Generic, Self
 
 import numpy as np
@@ -11,7 +9,7 @@ import numpy as np
 from ordreg.core.objective import Objective
 from ordreg.latent.moment_model import MomentModel, S
 from ordreg.numerics.affine import lowest_eigenvalue
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, add_up
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation
 
@@ -42,8 +40,7 @@ class FullInformation(Objective, Generic[S]):
 
     def sums(self, point: Floats, order: int) -> list[Floats]:
         """The log-likelihood and its derivatives up to `order`, at positive definite matrices."""
-        parts = (part.sums(self.model, point, order) for part in self.observations)
-        return [reduce(add, terms) for terms in zip(*parts, strict=True)]
+        return list(add_up(part.sums(self.model, point, order) for part in self.observations))
 
     def evaluate(self, point: Floats) -> Evaluation:
         if not lowest_eigenvalue(self.structure.at(point)) > 0:

@@ -1,6 +1,6 @@
 """Array types, and the split of rows into pieces that fit in cache."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,3 +28,12 @@ def same_partition(first: Ints, second: Ints) -> bool:
     pairing = np.zeros(first.max() + 1, dtype=np.intp)
     pairing[first] = second
     return bool(first.max() == second.max() and np.array_equal(pairing[first], second))
+
+
+def add_up(parts: Iterable[Sequence[Floats]]) -> tuple[Floats, ...]:
+    """Add tuples of arrays, entry by entry."""
+    parts = iter(parts)
+    total = tuple(next(parts))
+    for part in parts:
+        total = tuple(a + b for a, b in zip(total, part, strict=True))
+    return total

@@ -168,6 +168,11 @@ class Estimate(FittedModel, Maximum):
         return (*self.description.notes, *self.cautions)
 
     def difference_in_data(self, other: "Estimate") -> str:
+        if self.in_memory is None or other.in_memory is None:
+            raise OrdregError(
+                "compare needs the fitted rows, and a fit to a Dask frame does not collect them. "
+                "Use wald_test() or anova() on the larger fit."
+            )
         return self.sample.difference_from(other.sample)
 
     def test_of(self, smaller: "Estimate") -> NestedTest:

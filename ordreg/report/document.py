@@ -69,6 +69,11 @@ def p_value(value: float) -> str:
     return "NaN" if math.isnan(value) else "<0.001" if value < 0.001 else f"{value:.3f}"
 
 
+def degrees(df: float) -> str:
+    """Degrees of freedom, with one decimal unless they are whole or many."""
+    return "NaN" if math.isnan(df) else f"{df:,.0f}" if df >= 100 else f"{round(df, 1):g}"
+
+
 def p_clause(value: float) -> str:
     """`p = 0.287` or `p < 0.001`, for use in a sentence."""
     return "p < 0.001" if value < 0.001 else f"p = {p_value(value)}"
@@ -83,7 +88,8 @@ def cell(value: object) -> str:
 
 _FORMATS: dict[str, Callable[[Any], str]] = {
     "p_value": p_value,
-    "df": lambda value: "NaN" if math.isnan(value) else f"{value:g}",
+    "df": degrees,
+    "df_denom": degrees,
     "statistic": lambda value: "NaN" if math.isnan(value) else f"{value:.2f}",
 }
 

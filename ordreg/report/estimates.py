@@ -10,7 +10,7 @@ from scipy import special
 
 from ordreg.errors import check_fraction
 from ordreg.numerics.arrays import Floats
-from ordreg.report.document import Table, number, p_value
+from ordreg.report.document import Table, degrees, number, p_value
 
 COLUMNS = ("estimate", "std_error", "statistic", "p_value", "conf_low", "conf_high")
 
@@ -21,6 +21,22 @@ def critical_value(alpha: float) -> float:
     return float(-special.ndtri(alpha / 2))
 
 
+def t_quantile(alpha: float, df: Floats | float) -> Floats | float:
+    """The same for Student's t. Infinite df give the normal's, and NaN gives NaN."""
+    z = critical_value(alpha)
+    return z if np.all(np.isinf(df)) else np.where(np.isinf(df), z, -special.stdtrit(df, alpha / 2))
+
+
+def upper_tail(statistic: Floats, df: Floats | float = math.inf) -> Floats:
+    """Of Student's t, or of the normal for infinite df."""
+    normal = special.ndtr(-statistic)
+    return (
+        normal
+        if np.all(np.isinf(df))
+        else np.where(np.isinf(df), normal, special.stdtr(df, -statistic))
+    )
+
+
 def estimate_table(
     estimate: Floats,
     std_error: Floats,
@@ -28,29 +44,51 @@ def estimate_table(
     alpha: float = 0.05,
     limits: tuple[Floats, Floats] | None = None,
     null: float = 0.0,
+    df: Floats | float = math.inf,
 ) -> pd.DataFrame:
-    """Wald tests against `null`, and Wald intervals unless `limits` gives better ones."""
-    margin = critical_value(alpha) * std_error
+    """Wald tests against `null`, and Wald intervals unless `limits` gives better ones.
+
+    With finite `df` they use Student's t, and the table says so in a column `df`.
+    """
+    margin = t_quantile(alpha, df) * std_error
     low, high = limits or (estimate - margin, estimate + margin)
     with np.errstate(divide="ignore", invalid="ignore"):
-        z = np.where(std_error > 0, (estimate - null) / std_error, np.nan)
-    values = np.array([estimate, std_error, z, 2 * special.ndtr(-np.abs(z)), low, high])
-    return pd.DataFrame(values.T, index=index, columns=list(COLUMNS), copy=False)
+        t = np.where(std_error > 0, (estimate - null) / std_error, np.nan)
+    figures = np.array([estimate, std_error, t, 2 * upper_tail(np.abs(t), df), low, high])
+    return figures_table(figures, index, df)
 
 
-def estimate_rows(sections: Mapping[str, pd.DataFrame], alpha: float = 0.05) -> Table:
-    """Tables of estimates as one printed table, each under its subheading unless that is empty."""
+def figures_table(figures: Floats, index: Any, df: Floats | float = math.inf) -> pd.DataFrame:
+    """From the six columns, as the rows of an array."""
+    table = pd.DataFrame(figures.T, index=index, columns=list(COLUMNS), copy=False)
+    return table if np.all(np.isinf(df)) else table.assign(df=np.asarray(df, dtype=float))
+
+
+def estimate_rows(
+    sections: Mapping[str, pd.DataFrame], alpha: float = 0.05, student: bool | None = None
+) -> Table:
+    """Tables of estimates as one printed table, each under its subheading unless that is empty.
+
+    `student` says whether the tests are t tests, with a column of df; by default, if any has df.
+    """
+    if student is None:
+        student = any("df" in frame for frame in sections.values())
     rows: list[tuple[str, ...]] = []
     for heading, frame in sections.items():
         if heading and len(frame):
             rows.append((heading,))
-        for label, value, error, z, p, low, high in frame[list(COLUMNS)].itertuples(name=None):
-            test = ("", "") if math.isnan(z) else (f"{z:.2f}", p_value(p))
+        dfs = frame["df"] if "df" in frame else [math.inf] * len(frame)
+        lines = zip(frame[list(COLUMNS)].itertuples(name=None), dfs, strict=True)
+        for (label, value, error, statistic, p, low, high), df in lines:
+            test = [f"{statistic:.2f}", *([degrees(df)] if student else []), p_value(p)]
+            if math.isnan(statistic):
+                test = [""] * len(test)
             rows.append(
                 (str(label), *_alike(error, value, error), *test, *_alike(error, low, high))
             )
     limits = (f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%")
-    return Table(("", "estimate", "std. error", "z", "p", *limits), tuple(rows))
+    test_header = ("t", "df", "p") if student else ("z", "p")
+    return Table(("", "estimate", "std. error", *test_header, *limits), tuple(rows))
 
 
 def _alike(error: float, *values: float) -> list[str]:

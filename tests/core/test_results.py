@@ -5,6 +5,7 @@ import re
 from functools import cache
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
@@ -83,6 +84,7 @@ def test_a_function_gets_the_delta_method():
         ("temp * contact", "linear"),
         ("tmp", "Did you mean"),
         (3, "as text"),
+        (lambda p: None, "must give a number"),
         (lambda p: p["tmp"], "asks for the parameter"),
     ],
 )
@@ -94,6 +96,20 @@ def test_bad_contrasts(given, words):
 def test_an_estimate_on_a_boundary_has_no_wald_test():
     with pytest.raises(ordreg.OrdregError, match="boundary"):
         ordreg.polychoric_table([[280, 9], [11, 0]]).wald_test("rho = 0")
+
+
+def test_a_correlation_is_tested_on_fishers_z():
+    m = ordreg.polychoric_table([[12, 2], [1, 9]])
+    assert m.wald_test("rho").pvalue == pytest.approx(m.pvalues["rho"])
+    assert m.wald_test(f"rho = {m.conf_int().conf_low}").pvalue == pytest.approx(0.05)
+    assert_allclose(m.contrast("rho").iloc[0], m.tidy().loc["rho"])
+
+
+def test_a_deviation_of_zero_is_not_certain():
+    m = ordreg.fit("rating ~ temp + (1 | g)", pd.concat([WINE.assign(g=g) for g in range(4)]))
+    assert m.random_sd == 0 and m.contrast("sd: g")["conf_high"].item() > 0
+    for combination in ("2 * `sd: g`", lambda p: p["sd: g"] ** 2):
+        assert m.contrast(combination)["std_error"].isna().all()
 
 
 def test_shares_sum_to_one_without_error():
@@ -128,7 +144,7 @@ def test_compare_tests_a_twin_models_covariates():
     row = ordreg.compare(small, big).iloc[1]
     assert row["p_value"] == pytest.approx(stats.chi2.sf(2 * (big.llf - small.llf), 1))
     other = twin("smoking ~ sex + age", data=TWINS.assign(age=TWINS.age**2))
-    assert ordreg.compare(small, other)["test"].iloc[1] == "none: not nested"
+    assert "lacks the other's" in ordreg.compare(small, other)["test"].iloc[1]
     assert ordreg.compare(twin("smoking ~ 1", "CE"), twin("smoking ~ 1", "ADE")).test.iloc[1] == (
         "none: not nested"
     )

@@ -1,4 +1,4 @@
-# Freezes brglm2's answers for tests/test_firth.py. Run from this folder: Rscript firth.R
+# Freezes brglm2's answers for tests/regression/test_firth.py. Run from this folder: Rscript firth.R
 suppressMessages({ library(brglm2); library(jsonlite) })
 d <- read.csv("../../ordreg/datasets/wine.csv")
 d$top <- d$rating == 5  # only warm bottles reach it, so temp separates

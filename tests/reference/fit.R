@@ -1,4 +1,4 @@
-# Freezes R's answers for tests/test_reference.py. Run from this folder: Rscript fit.R
+# Freezes R's answers for tests/regression/test_reference.py. Run from this folder: Rscript fit.R
 suppressMessages({
   library(ordinal); library(MASS); library(rms); library(sandwich); library(survey); library(jsonlite)
 })

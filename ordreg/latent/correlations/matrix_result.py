@@ -62,6 +62,7 @@ class CorrelationMatrix(Result):
     method: str
     _items: ItemData
     _estimate: MatrixEstimate
+    _lacks = dict.fromkeys(("aic", "bic"), "a correlation matrix has no rival models.")
 
     @property
     def matrix(self) -> pd.DataFrame:

@@ -58,6 +58,7 @@ class LatentCorrelation(Result):
     notes: tuple[str, ...]
     _fit: PairFit
     _alpha: float = field(default=0.05, kw_only=True)
+    _lacks = dict.fromkeys(("aic", "bic"), "a correlation has no rival models to choose among.")
 
     @property
     def rho(self) -> float:

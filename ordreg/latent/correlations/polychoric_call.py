@@ -24,6 +24,7 @@ from ordreg.latent.items import (
 )
 from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
 from ordreg.numerics.arrays import Floats, sum_at
+from ordreg.numerics.threads import serial_blas
 
 # A threshold with a larger standard error could be at any prevalence at all.
 _VAGUEST_THRESHOLD = 5.0
@@ -124,6 +125,7 @@ def _check_options(method: str, equal_thresholds: bool) -> None:
     check_flag("equal_thresholds", equal_thresholds)
 
 
+@serial_blas
 def _fit(
     table: CountTable,
     lone: tuple[Floats, Floats],

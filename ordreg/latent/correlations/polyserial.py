@@ -15,15 +15,16 @@ from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covar
 from ordreg.latent.correlations.two_step import FARTHEST_Z
 from ordreg.latent.correlations.two_step_serial import SerialPairs
 from ordreg.latent.margins import marginal_thresholds
-from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
+from ordreg.numerics.arrays import Floats, Ints, add_up, chunks, sum_at
 from ordreg.numerics.information import Information
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import OUTSIDE, Evaluation
 from ordreg.numerics.rows import Rows
+from ordreg.numerics.threads import serial_blas
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.cumulative.kernel import block_sums
-from ordreg.regression.solving.blocks import Block, add_up
+from ordreg.regression.solving.blocks import Block
 from ordreg.regression.solving.likelihood import evaluation
 
 
@@ -108,6 +109,7 @@ class SerialModel(PairModel):
         return evaluation(add_up(block_sums(self.probit, params, block) for block in blocks))
 
 
+@serial_blas
 def fit_serial(model: SerialModel) -> PairFit | None:
     """Full maximum likelihood; None if there is no maximum."""
     top = model.climb(model.start)

@@ -9,6 +9,7 @@ from ordreg.latent.twins.models import MODELS, TwinModels
 from ordreg.latent.twins.result import TwinResult
 from ordreg.latent.twins.rows import TwinOptions, sample_of_rows
 from ordreg.latent.twins.sample import TwinSample, sample_of_tables
+from ordreg.numerics.threads import serial_blas
 
 
 def twin(
@@ -108,6 +109,7 @@ def _checked_model(model: str, bounded: bool) -> str:
     return letters
 
 
+@serial_blas
 def _fit(sample: TwinSample, letters: str, bounded: bool) -> TwinResult:
     models = TwinModels(sample)
     return TwinResult(TwinEstimate.of(models, models.structure(letters, bool(bounded))))

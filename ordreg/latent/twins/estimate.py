@@ -98,8 +98,9 @@ class TwinEstimate(Maximum):
             for trait, labels in zip(self.traits, part, strict=True)
             for label in labels
         ]
-        index = pd.MultiIndex.from_tuples(keys, names=["trait", "term"])
-        return index if len(self.traits) > 1 else index.droplevel("trait")
+        if len(self.traits) == 1:
+            return pd.Index([label for _, label in keys], name="term", dtype=object)
+        return pd.MultiIndex.from_tuples(keys, names=["trait", "term"])
 
     @cached_property
     def parameters(self) -> ParameterTable:
@@ -131,7 +132,10 @@ class TwinEstimate(Maximum):
         if profile or self.structure.letters == "E":
             role = replace(role, interval="own")
         if self.structure.bounded:
-            role = replace(role, bounds=(0, 1), test="none" if self.fit.on_bound else "greater")
+            role = replace(role, bounds=(0, 1), test="greater")
+        if self.fit.on_bound:
+            why = "A Wald test of the shares is invalid when one is on its bound. Use compare()."
+            role = replace(role, test="none", no_wald_test=why)
         return role
 
     def _covariance(self, of_rest: Floats) -> Floats:
@@ -157,9 +161,8 @@ class TwinEstimate(Maximum):
         span = self.parameters.spans.get(
             role, slice(0, len(self.structure.letters) * len(self.traits))
         )
-        index = self.parameters.labels[span]
-        names = ["trait", name] if len(self.traits) > 1 else [name]
-        return self.parameters.rows(role, alpha, span).set_axis(index.set_names(names))
+        table = self.parameters.rows(role, alpha, span)
+        return table.rename_axis(["trait", name] if len(self.traits) > 1 else name)
 
     def components(self, alpha: float, profile: bool) -> pd.DataFrame:
         return self.rows(self._share_role(profile), alpha, "component")

@@ -68,10 +68,12 @@ def nested_test(big: "TwinEstimate", small: "TwinEstimate") -> NestedTest:
     letters, fewer = big.structure.letters, small.structure.letters
     bounded = big.structure.bounded
     within_bounds = small.structure.bounded or not bounded or fewer == "E"
-    if not (set(fewer) <= set(letters) and within_bounds):
+    if not set(fewer) <= set(letters):
         return NestedTest.none("not nested")
+    if not within_bounds:
+        return NestedTest.none("only the larger fit is bounded")
     if not big.models.sample.contains_model_of(small.models.sample):
-        return NestedTest.none("not nested")
+        return NestedTest.none("the larger fit lacks the other's covariate columns or thresholds")
     statistic, df = max(2 * (big.llf - small.llf), 0.0), big.n_params - small.n_params
     n_bounded = big.structure.size - small.structure.size if bounded else 0
     if not n_bounded:

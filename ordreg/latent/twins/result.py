@@ -27,7 +27,7 @@ class TwinResult(LikelihoodResult):
 
     `params` has the shares, the slopes and the thresholds. With two traits, tables that differ by
     trait have the trait as the first level of their index, and a hypothesis names a parameter as
-    `smoking: A`.
+    `smoking: A`, and a covariate by its column, such as `sex[T.M]`.
     """
 
     _estimate: TwinEstimate

@@ -11,7 +11,7 @@ import pandas as pd
 from ordreg.data.distributed.partitions import Partitions, add_each, cluster_memory
 from ordreg.data.frames import Frame
 from ordreg.errors import DataError
-from ordreg.numerics.arrays import Floats, chunks, sum_at
+from ordreg.numerics.arrays import Floats, add_up, chunks, sum_at
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
@@ -20,7 +20,7 @@ from ordreg.regression.distributed.census import add_groups, groups_of
 from ordreg.regression.distributed.sample import PartitionedSample, PartitionRows
 from ordreg.regression.families.base import Family, Shape
 from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family
-from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums, Value, add_up
+from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums, Value
 from ordreg.regression.solving.coordinates import Coordinates, F, G
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, solve, solve_globally

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from ordreg.core.objective import Objective
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, add_up
 from ordreg.numerics.information import Information
 from ordreg.numerics.links import Link
 from ordreg.numerics.newton import OUTSIDE, Evaluation
@@ -16,7 +16,6 @@ from ordreg.numerics.threads import ordered_map
 from ordreg.regression.mixed import quadrature
 from ordreg.regression.mixed.blocks import GroupBlock, Grouped, group_blocks
 from ordreg.regression.mixed.coordinates import MixedCoordinates
-from ordreg.regression.solving.blocks import add_up
 
 MAX_SIGMA = 30.0  # in units of the link's spread: a latent correlation above 0.996
 

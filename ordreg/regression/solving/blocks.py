@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
-from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, add_up, sum_at
 from ordreg.numerics.conditioning import spread_sample
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
@@ -156,15 +156,6 @@ class Blocks(ABC):
     def total(self, function: Callable[[Block], Sums]) -> Sums:
         """The sum over blocks of each array that the function returns."""
         return add_up(self.map(function))
-
-
-def add_up(parts: Iterable[Sums]) -> Sums:
-    """Add tuples of arrays, entry by entry."""
-    parts = iter(parts)
-    total = next(parts)
-    for part in parts:
-        total = tuple(a + b for a, b in zip(total, part, strict=True))
-    return total
 
 
 @dataclass(frozen=True, eq=False)

@@ -131,7 +131,7 @@ def test_bounded_fit_of_rank_one_is_the_maximum_over_cholesky_factors():
             squares = [[a * a, a * b, b * b + c * c] for a, b, c in x[:6].reshape(2, 3)]
             return np.concatenate([*squares, x[6:]])
 
-        here = model(natural(x))
+        here = model.evaluate(natural(x))
         if not np.isfinite(here.value):
             return 1e9, 0 * x
         return -here.value, -here.gradient @ finite_differences(natural, x)

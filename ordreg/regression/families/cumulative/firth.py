@@ -10,13 +10,13 @@ from functools import partial
 import numpy as np
 
 from ordreg.errors import ConvergenceError
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, add_up
 from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.newton import advance
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.cumulative.kernel import block_sums
-from ordreg.regression.solving.blocks import Block, Sums, add_up
+from ordreg.regression.solving.blocks import Block, Sums
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution
 
