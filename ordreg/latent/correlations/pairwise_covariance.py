@@ -14,7 +14,7 @@ from ordreg.report.progress import progress
 
 MAX_PARAMETERS = 6000
 
-_DesignColumns = tuple[Ints, Callable[[slice], Floats]]
+_Influence = tuple[Ints, Callable[[slice], Floats]]
 """Positions of some parameters, and the influence of given rows on them."""
 
 
@@ -42,8 +42,8 @@ def pairwise_covariance(fit: PairwiseFit) -> Floats:
     return covariance
 
 
-def _threshold_parts(fit: PairwiseFit) -> list[_DesignColumns]:
-    parts: list[_DesignColumns] = []
+def _threshold_parts(fit: PairwiseFit) -> list[_Influence]:
+    parts: list[_Influence] = []
     start = 0
     for j, cuts in fit.cuts.items():
         by_level = through_thresholds(np.eye(len(cuts)), cuts, fit.prepared.totals[j])
@@ -53,9 +53,9 @@ def _threshold_parts(fit: PairwiseFit) -> list[_DesignColumns]:
     return parts
 
 
-def _correlation_parts(fit: PairwiseFit, position: Ints) -> list[_DesignColumns]:
+def _correlation_parts(fit: PairwiseFit, position: Ints) -> list[_Influence]:
     first = fit.prepared
-    parts: list[_DesignColumns] = []
+    parts: list[_Influence] = []
     for batch in first.batches():
         a, b, pairs, _ = batch
         if isinstance(pairs, SerialPairs):
