@@ -22,6 +22,7 @@ from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
 from ordreg.regression.results.plots import OrdinalPlots, Plots
 from ordreg.report.hypothesis import HypothesisTest
+from ordreg.sampling.survey import Survey
 
 if TYPE_CHECKING:
     from ordreg import datasets, liability
@@ -56,6 +57,7 @@ __all__ = [
     "Power",
     "ScanTable",
     "SeparationError",
+    "Survey",
     "compare",
     "correlations",
     "datasets",

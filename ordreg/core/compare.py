@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 import pandas as pd
 
 from ordreg.core.result import Result
+from ordreg.core.wald import with_denominators
 from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.threads import serial_blas
 from ordreg.report.whole_table import WholeTable
@@ -21,6 +22,7 @@ class NestedTest(NamedTuple):
     df: float
     pvalue: float
     name: str
+    df_denom: float | None = None  # of an F test
 
     @classmethod
     def none(cls, why: str) -> "NestedTest":
@@ -123,9 +125,12 @@ def compare(*fits: LikelihoodResult) -> pd.DataFrame:
     for number, other in enumerate(maxima[1:], start=2):
         _refuse_other_data(maxima[0], other, number)
     tests = [NestedTest.none(""), *(_test_between(*pair) for pair in pairwise(maxima))]
-    rows = [(m.n_params, m.llf, m.aic, m.bic, *test) for m, test in zip(maxima, tests, strict=True)]
+    rows = [
+        (m.n_params, m.llf, m.aic, m.bic, *test[:4]) for m, test in zip(maxima, tests, strict=True)
+    ]
     columns = ["n_params", "llf", "aic", "bic", "statistic", "df", "p_value", "test"]
     table = WholeTable(rows, index=pd.Index(_labels(maxima), name="model"), columns=columns)
+    table = with_denominators(table, [test.df_denom for test in tests])
     if any(m.no_aic for m in maxima):
         table["note"] = [f"no AIC or BIC with {m.no_aic}" if m.no_aic else "" for m in maxima]
     return table

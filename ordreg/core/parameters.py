@@ -12,16 +12,22 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from scipy import sparse
 
 from ordreg.core.roles import Role
 from ordreg.data.formulas.formula import Term
 from ordreg.errors import check_choice
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.covariance import CovarianceOperator
+from ordreg.numerics.matrix import Matrix
 from ordreg.report.document import Table
-from ordreg.report.estimates import COLUMNS, critical_value, estimate_rows
-from ordreg.sampling.design import VarianceMethod
+from ordreg.report.estimates import (
+    estimate_rows,
+    figures_table,
+    t_quantile,
+    upper_tail,
+)
+from ordreg.sampling.variance import VarianceMethod
 
 _MOST_THRESHOLDS = 11  # that a summary prints in full
 _MOST_COLUMNS = 40  # the same, for one term
@@ -73,6 +79,14 @@ class ParameterTable:
         """Where each role's parameters lie."""
         edges = pairwise(accumulate(self.roles.values(), initial=0))
         return {role: slice(*ends) for role, ends in zip(self.roles, edges, strict=True)}
+
+    def degrees_of_freedom(self, part: slice) -> Floats:
+        """Those of some parameters' t tests: infinite, unless the covariance is design-based."""
+        if not self.variance.few_clusters:
+            return np.full(part.stop - part.start, self.variance.df)
+        picks = sparse.eye_array(len(self), format="csr")[part]
+        gradients = Matrix(picks.shape[0], (), picks, np.ones(len(self), dtype=bool))
+        return self.variance.t_df(self.covariance, gradients)
 
     def role_of(self, position: int | np.integer) -> Role:
         return next(role for role, span in self.spans.items() if int(position) < span.stop)
@@ -126,7 +140,8 @@ class ParameterTable:
             self._figures(role, span, self.std_errors[span], alpha)
             for role, span in self.spans.items()
         ]
-        return pd.DataFrame(np.hstack(parts).T, self.labels.copy(), list(COLUMNS), copy=False)
+        *figures, df = np.hstack(parts)
+        return figures_table(np.array(figures), self.labels.copy(), df)
 
     def rows(self, role: Role, alpha: float, part: slice | None = None) -> pd.DataFrame:
         """The table of one role's estimates, or of a `part` of all that lies within the role.
@@ -136,13 +151,14 @@ class ParameterTable:
         part = part or self.spans[role]
         index = list(self.names[part]) if self.index is None else self.index[part]
         figures = self._figures(role, part, self._errors(part), alpha)
-        return pd.DataFrame(figures.T, index, list(COLUMNS), copy=False)
+        return figures_table(figures[:-1], index, figures[-1])
 
     def _figures(self, role: Role, part: slice, errors: Floats, alpha: float) -> Floats:
-        """The six columns of a table of estimates, as the rows of an array."""
+        """The six columns of a table of estimates and the df, as the rows of an array."""
         values, positions = self.values[part], np.arange(part.start, part.stop)
-        statistic, limits = _wald_figures(role, values, errors, critical_value(alpha))
-        statistic[errors == 0] = np.nan
+        df = self.degrees_of_freedom(part)
+        statistic, limits = _wald_figures(role, values, errors, t_quantile(alpha, df))
+        statistic[(errors == 0) | np.isnan(df)] = np.nan
         own = np.full(len(values), role.interval == "own")
         if role.interval == "fisher":
             own = at_boundary(values, errors)
@@ -150,8 +166,10 @@ class ParameterTable:
             limits[:, own] = self.own_limits(positions[own], alpha)
         if role.test == "none":
             statistic = np.full(len(values), np.nan)
-        pvalue = special.ndtr(-statistic) if role.test == "greater" else two_sided(statistic)
-        return np.array([values, errors, statistic, pvalue, *limits.clip(*role.bounds)])
+        pvalue = 2 * upper_tail(np.abs(statistic), df)
+        if role.test == "greater":
+            pvalue = upper_tail(statistic, df)
+        return np.array([values, errors, statistic, pvalue, *limits.clip(*role.bounds), df])
 
     def printed(
         self, alpha: float = 0.05, after: Mapping[Role, pd.DataFrame] | None = None
@@ -160,8 +178,8 @@ class ParameterTable:
 
         `after` holds further rows to print below those of a role.
         """
-        hidden = self._hidden()
-        table, lines = estimate_rows({}, alpha), list[tuple[str, ...]]()
+        hidden, student = self._hidden(), math.isfinite(self.variance.df)
+        table, lines = estimate_rows({}, alpha, student), list[tuple[str, ...]]()
         for role, span in self.spans.items():
             if role.heading and span.stop > span.start:
                 lines.append((role.heading,))
@@ -173,9 +191,9 @@ class ParameterTable:
                 shown = self.rows(role, alpha, slice(a, b))
                 if role.is_threshold:
                     shown["statistic"] = math.nan
-                lines.extend(estimate_rows({"": shown}, alpha).rows)
+                lines.extend(estimate_rows({"": shown}, alpha, student).rows)
             if after and role in after:
-                lines.extend(estimate_rows({"": after[role]}, alpha).rows)
+                lines.extend(estimate_rows({"": after[role]}, alpha, student).rows)
         notes = ["tidy() lists every parameter."] if hidden.any() else []
         return replace(table, rows=tuple(lines)), notes
 
@@ -196,13 +214,11 @@ def at_boundary(rho: Floats, se: Floats) -> Bools:
     return (np.abs(rho) == 1) | (np.isnan(se) & (np.abs(rho) > 0.9999))
 
 
-def two_sided(statistic: Floats) -> Floats:
-    return 2 * special.ndtr(-np.abs(statistic))
-
-
-def _wald_figures(role: Role, values: Floats, errors: Floats, z: float) -> tuple[Floats, Floats]:
+def _wald_figures(
+    role: Role, values: Floats, errors: Floats, quantile: Floats | float
+) -> tuple[Floats, Floats]:
     """The statistics against zero and the limits (2, n), formed on the role's scale."""
-    margins = np.array([[-z], [z]]) * errors
+    margins = np.array([[-1], [1]]) * quantile * errors
     with np.errstate(all="ignore"):
         if role.interval == "log":
             return values / errors, values * np.exp(margins / values)

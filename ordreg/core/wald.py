@@ -16,10 +16,10 @@ from ordreg.errors import OrdregError, listing
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import check_covariance_size
 from ordreg.report.estimates import estimate_table
-from ordreg.report.hypothesis import HypothesisTest, chi_square_pvalue
-from ordreg.sampling.design import VarianceMethod
+from ordreg.report.hypothesis import HypothesisTest
+from ordreg.sampling.variance import Verdict
 
-TOO_FEW_CLUSTERS = "There are too few clusters to test so many parameters at once."
+TOO_FEW_CLUSTERS = "There are too few clusters to test these parameters."
 
 
 def wald_test(table: ParameterTable, hypothesis: str | Sequence[str]) -> HypothesisTest:
@@ -41,15 +41,24 @@ def wald_test(table: ParameterTable, hypothesis: str | Sequence[str]) -> Hypothe
         values.append(value)
     restrictions = np.vstack(rows)
     _refuse_untestable(table, restrictions)
-    statistic, df = wald_statistic(
-        table, *_on_fishers_z(table, restrictions, np.concatenate(values))
-    )
-    if df == 0:
+    verdict = wald_verdict(table, *_on_fishers_z(table, restrictions, np.concatenate(values)))
+    if verdict.df == 0:
         raise OrdregError("The hypothesis restricts nothing that the model leaves free.")
-    note = table.variance.note if df > 1 else ""
-    note = TOO_FEW_CLUSTERS if math.isnan(statistic) else note
-    pvalue = wald_pvalue(table.variance, statistic, df)
-    return HypothesisTest("Wald test", ", ".join(words), statistic, df, pvalue, note)
+    return as_test("Wald test", ", ".join(words), verdict)
+
+
+def as_test(name: str, null: str, verdict: Verdict, note: str = "") -> HypothesisTest:
+    statistic, df, pvalue, df_denom = verdict
+    if df_denom is not None and math.isnan(df_denom):
+        note = TOO_FEW_CLUSTERS
+    return HypothesisTest(name, null, statistic, df, pvalue, note, df_denom=df_denom)
+
+
+def with_denominators(table: pd.DataFrame, df_denom: Sequence[float | None]) -> pd.DataFrame:
+    """A table of tests with a column `df_denom` after `df`, if any of them is an F test."""
+    if any(value is not None for value in df_denom):
+        table.insert(table.columns.get_loc("df") + 1, "df_denom", np.array(df_denom, dtype=float))
+    return table
 
 
 def contrast(table: ParameterTable, combinations: Any, alpha: float) -> pd.DataFrame:
@@ -67,7 +76,8 @@ def contrast(table: ParameterTable, combinations: Any, alpha: float) -> pd.DataF
                 gradients[:, j] = np.where(gradients[:, j], np.nan, 0)
     errors = np.sqrt(table.covariance.variances(np.nan_to_num(gradients)).clip(0))
     errors[np.isnan(gradients).any(axis=1)] = np.nan
-    frame = estimate_table(values, errors, pd.Index(labels, name="contrast"), alpha)
+    df = table.variance.t_df(table.covariance, np.nan_to_num(gradients))
+    frame = estimate_table(values, errors, pd.Index(labels, name="contrast"), alpha, df=df)
     for i, gradient in enumerate(gradients):
         used = np.flatnonzero(gradient)
         roles = [table.role_of(position) for position in used]
@@ -178,9 +188,10 @@ def _refuse_untestable(table: ParameterTable, restrictions: Floats) -> None:
         )
 
 
-def wald_pvalue(variance: VarianceMethod, statistic: float, df: int) -> float:
-    """One restriction keeps the normal p-value that the table of estimates shows."""
-    return variance.joint_pvalue(statistic, df) if df > 1 else chi_square_pvalue(statistic, df)
+def wald_verdict(table: ParameterTable, matrix: Floats, values: Floats | float = 0.0) -> Verdict:
+    """The test of matrix @ params = values: chi-square, or F if the covariance is design-based."""
+    statistic, df = wald_statistic(table, matrix, values)
+    return Verdict.of(statistic, df, table.variance.joint_df(table.covariance, matrix))
 
 
 def name_of_test(wald: bool, reason: str) -> str:
@@ -216,9 +227,9 @@ def wald_statistic(
     variances, axes = table.covariance.principal_axes(standard)
     free = variances > 1e-22
     along = gap @ axes[:, free]
-    if not table.variance.can_test(free.sum() + 1):
+    if free.sum() >= table.variance.df:
         wanted = int(np.linalg.matrix_rank(standard / np.abs(standard).max(axis=0).clip(1e-300)))
-        if not table.variance.can_test(wanted):
+        if wanted > table.variance.df:
             return math.nan, wanted
     if np.abs(gap - axes[:, free] @ along).max(initial=0) > 1e-6 * (1 + np.abs(gap).max(initial=0)):
         raise OrdregError("The equations contradict each other, or the structure of the model.")

@@ -20,6 +20,7 @@ from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
 from ordreg.regression.sample import read_sample
 from ordreg.regression.solving.coordinates import F
+from ordreg.sampling.survey import Survey
 
 if TYPE_CHECKING:
     from ordreg.regression.mixed.result import MixedFit
@@ -44,7 +45,9 @@ def fit(
     sampling_weights: str | None = None,
     cluster: str | None = None,
     strata: str | None = None,
-    robust: bool = False,
+    survey: Survey | None = None,
+    subpop: str | None = None,
+    robust: bool | str = False,
     method: str = "ml",
     quadrature: int | None = None,
     **unknown: Any,
@@ -74,7 +77,11 @@ def fit(
         sampling_weights: A column of survey weights. Standard errors become design-based.
         cluster: A column whose groups of rows may be correlated.
         strata: A column of sampling strata. Clusters are taken as nested in them.
-        robust: Whether to use sandwich standard errors even without the options above.
+        survey: A `Survey`: a design with stages, finite populations or replicate weights. The three
+            options above are its short form.
+        subpop: A boolean or 0/1 column. The fit uses those rows, and the design all.
+        robust: Whether to use sandwich standard errors even without the options above. With
+            under 50 clusters, `"cr1"` gives the plain sandwich in place of the bias-reduced one.
         method: `"ml"` for maximum likelihood, or `"firth"` for reduced-bias estimates, which are
             finite under separation.
         quadrature: The number of nodes for a random intercept; 1 is the Laplace approximation.
@@ -108,6 +115,8 @@ def fit(
         cluster=cluster,
         strata=strata,
         robust=robust,
+        survey=survey,
+        subpop=subpop,
     )
     family = partial(Cumulative.shaped, distribution, thresholds)
     sample = None if is_dask(data) else read_sample(formula, data, options)
@@ -145,7 +154,9 @@ def multinomial(
     sampling_weights: str | None = None,
     cluster: str | None = None,
     strata: str | None = None,
-    robust: bool = False,
+    survey: Survey | None = None,
+    subpop: str | None = None,
+    robust: bool | str = False,
     **unknown: Any,
 ) -> MultinomialFit:
     """Fit a baseline-category logit model, whose levels need no order.
@@ -165,7 +176,11 @@ def multinomial(
         sampling_weights: A column of survey weights. Standard errors become design-based.
         cluster: A column whose groups of rows may be correlated.
         strata: A column of sampling strata. Clusters are taken as nested in them.
-        robust: Whether to use sandwich standard errors even without the options above.
+        survey: A `Survey`: a design with stages, finite populations or replicate weights. The three
+            options above are its short form.
+        subpop: A boolean or 0/1 column. The fit uses those rows, and the design all.
+        robust: Whether to use sandwich standard errors even without the options above. With
+            under 50 clusters, `"cr1"` gives the plain sandwich in place of the bias-reduced one.
         **unknown: Refused, with the nearest valid name.
 
     Raises:
@@ -189,6 +204,8 @@ def multinomial(
         cluster=cluster,
         strata=strata,
         robust=robust,
+        survey=survey,
+        subpop=subpop,
     )
     if is_dask(data):
         return MultinomialFit(_fit_dask(formula, data, options, Multinomial.shaped, ordered=False))
@@ -199,7 +216,7 @@ def multinomial(
             f"cluster={sample.group.name!r} for standard errors that allow for the groups."
         )
     remedy = "Fit an ordinal model, if the levels have an order."
-    return MultinomialFit(fit_sample(sample, Multinomial.shaped, remedy))
+    return MultinomialFit(_warned(fit_sample(sample, Multinomial.shaped, remedy)))
 
 
 def _fit_dask(

@@ -10,17 +10,19 @@ import numpy as np
 
 from ordreg.core.compare import Maximum, NestedTest
 from ordreg.core.parameters import ParameterTable
-from ordreg.core.wald import name_of_test, restrictions_to, wald_pvalue, wald_statistic
+from ordreg.core.wald import name_of_test, restrictions_to, wald_statistic
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.chi_bar import mixture_pvalue
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Wording
 from ordreg.regression.families.response_model import ResponseModel
 from ordreg.regression.sample import Description, Sample
 from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.variance import Verdict
 
 if TYPE_CHECKING:
     from ordreg.regression.maximum_likelihood import FamilyEstimate
@@ -50,6 +52,11 @@ class FittedModel:
     def predictor_names(self) -> tuple[str, ...]:
         """The columns of the linear predictor, if it has one for each cutpoint or level."""
         return self.family.predictor_names(self.description.labels)
+
+    def errors_of(self, gradients: Matrix | Floats) -> tuple[Floats, Floats]:
+        """The delta-method errors of quantities with these gradients, and the df of their t."""
+        errors = np.sqrt(self.covariance.variances(gradients).clip(0))
+        return errors, self.description.variance.t_df(self.covariance, gradients)
 
     @cached_property
     def n_crossed(self) -> int:
@@ -182,18 +189,23 @@ class Estimate(FittedModel, Maximum):
             return NestedTest.none(obstacle or "not nested")
         df, reason = self.n_params - smaller.n_params, self.no_likelihood_ratio
         sigma, name = self.boundary(smaller), name_of_test(bool(reason), reason)
-        statistic = max(2 * (self.llf - smaller.llf), 0.0)
+        verdict = Verdict.of(2 * (self.llf - smaller.llf), df)
         if reason:
             restrictions = restrictions_to(self.parameters, np.arange(len(subspace)), subspace)
             # Near zero it is the variance that is normal, and its z is half the deviation's.
             values = 0.0 if sigma is None else restrictions[:, sigma] * self.params[sigma] / 2
-            statistic = wald_statistic(self.parameters, restrictions, values)[0]
-        if sigma is not None:
-            pvalue = mixture_pvalue(statistic, df, None)
-            return NestedTest(statistic, df, pvalue, f"{name}, boundary-corrected")
-        return NestedTest(
-            statistic, df, wald_pvalue(self.description.variance, statistic, df), name
-        )
+            chi_square = wald_statistic(self.parameters, restrictions, values)[0]
+            covariance_df = self.description.variance.joint_df(self.covariance, restrictions)
+            verdict = Verdict.of(chi_square, df, covariance_df)
+        if sigma is None:
+            return NestedTest(verdict.statistic, df, verdict.pvalue, name, verdict.df_denom)
+        # A variance cannot be negative, so half of the time it adds nothing to the statistic.
+        pvalue = mixture_pvalue(verdict.statistic, df, None)
+        if reason and chi_square > 1e-6:
+            without = Verdict.of(chi_square, df - 1, covariance_df).pvalue if df > 1 else 0.0
+            pvalue = (verdict.pvalue + without) / 2
+        name += ", boundary-corrected"
+        return NestedTest(verdict.statistic, df, pvalue, name, verdict.df_denom)
 
     def _obstacle(self, smaller: "Estimate") -> str:
         """What rules out a test whatever the two fits' columns are; or an empty string."""

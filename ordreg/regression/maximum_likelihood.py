@@ -1,7 +1,7 @@
 """Fit any family to a sample by maximum likelihood."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, Self
 
@@ -10,19 +10,20 @@ from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
-from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.estimate import Estimate, crossing_note
 from ordreg.regression.families.base import Shape, Wording
 from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Description, Sample
 from ordreg.regression.solving.coordinates import Coordinates, F, G
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.profile import profile_limits
 from ordreg.regression.solving.solve import Solution, fit_rows, refit, solve_globally
-from ordreg.sampling.sandwich import sandwich
+from ordreg.sampling.sandwich import is_bias_reduced, sandwich
 
 MAX_SANDWICH_LEVELS = 10_000
+MAX_REPLICATE_LEVELS = 2_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,19 +32,25 @@ class FamilyEstimate(Estimate, Generic[F]):
 
     family: F
     solution: Solution[F]
+    replicate_notes: tuple[str, ...] = field(default=(), kw_only=True)
 
     @classmethod
     def of(cls, sample: Sample, solution: Solution[F]) -> Self:
+        if sample.design.replicates is None:
+            covariance, remarks = sample_covariance(sample, solution), list[str]()
+        else:
+            covariance, remarks = replicate_covariance(sample, solution)
         return cls(
             description=sample.description,
             in_memory=sample,
             family=solution.coordinates.family,
             params=solution.params,
-            covariance=sample_covariance(sample, solution),
+            covariance=covariance,
             llf=solution.llf,
             n_params=solution.coordinates.size,
             iterations=solution.iterations,
             solution=solution,
+            replicate_notes=tuple(remarks),
         )
 
     @cached_property
@@ -89,6 +96,7 @@ class FamilyEstimate(Estimate, Generic[F]):
     @cached_property
     def cautions(self) -> tuple[str, ...]:
         cautions = [crossing_note(self.n_crossed)] if self.n_crossed else []
+        cautions += self.replicate_notes
         if len(flat := self.solution.flat_thresholds()):
             names = listing(self.description.cutpoint_names[j] for j in flat)
             cautions.append(
@@ -135,9 +143,12 @@ def checked_family(make: Callable[[Shape], F], description: Description) -> F:
     """The family for these data, if it is within the size limits."""
     family, reason = make(description.shape), description.variance.reason
     family.check_size()
-    if reason and family.n_levels > MAX_SANDWICH_LEVELS:
+    most = MAX_SANDWICH_LEVELS
+    if description.options.plan.survey.replicates is not None:
+        reason, most = "replicate weights", MAX_REPLICATE_LEVELS
+    if reason and family.n_levels > most:
         raise DataError(
-            f"A fit with {reason} takes at most {MAX_SANDWICH_LEVELS:,} levels, and the response "
+            f"A fit with {reason} takes at most {most:,} levels, and the response "
             f"has {family.n_levels:,}. Merge levels with levels=, or round the response."
         )
     return family
@@ -150,12 +161,10 @@ def sample_likelihood(sample: Sample, family: G) -> Likelihood[G]:
 
 def sample_covariance(sample: Sample, solution: Solution) -> Covariance:
     """The inverse information, or the sandwich where the design calls for one."""
-
-    def scores(part: slice) -> Matrix:
-        return family.scores(params, sample.rows.take(part), sample.y[part])
-
-    family, params = solution.coordinates.family, solution.params
-    return sandwich(solution.covariance(), scores, sample.design)
+    design, family, params = sample.design, solution.coordinates.family, solution.params
+    dense = design.replicates is not None or is_bias_reduced(design.variance, len(params))
+    bread = solution.covariance(allow_banded=not dense)
+    return sandwich(bread, partial(sample.scores, family, params), design)
 
 
 def fit_sample(

@@ -4,6 +4,7 @@ import copy
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,9 @@ from ordreg.data.formulas.formula import (
 )
 from ordreg.data.frames import require_column
 from ordreg.data.missing import Missing
-from ordreg.errors import DataError, OrdregError, check_choice, check_flag, listing
-
-_COLUMN_OPTIONS = ("offset", "freq_weights", "sampling_weights", "cluster", "strata")
+from ordreg.errors import DataError, OrdregError, check_choice, listing
+from ordreg.sampling.plan import SamplingPlan
+from ordreg.sampling.survey import Survey
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,9 +38,11 @@ class Options:
     sampling_weights: str | None = None
     cluster: str | None = None
     strata: str | None = None
-    robust: bool = False
+    robust: bool | str = False
     missing: Any = None
     scores: Any = None
+    survey: Survey | None = None
+    subpop: str | None = None
 
     def __post_init__(self) -> None:
         # The caller may go on to edit a list or a dict, and the fit must not follow.
@@ -47,6 +50,18 @@ class Options:
             if isinstance(value := getattr(self, name), Iterator):
                 value = list(value)
             object.__setattr__(self, name, copy.deepcopy(value))
+
+    @cached_property
+    def plan(self) -> SamplingPlan:
+        return SamplingPlan.of(
+            self.survey,
+            self.subpop,
+            sampling_weights=self.sampling_weights,
+            cluster=self.cluster,
+            strata=self.strata,
+            freq_weights=self.freq_weights,
+            robust=self.robust,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,15 +76,13 @@ class Specification:
 
     @classmethod
     def of(cls, text: str, names: Sequence[str], options: Options) -> "Specification":
-        reserved = [getattr(options, option) for option in _COLUMN_OPTIONS]
-        for option, name in zip(_COLUMN_OPTIONS, reserved, strict=True):
-            if name is not None and not isinstance(name, str):
-                raise DataError(
-                    f"{option}= takes the name of a column, not a {type(name).__name__}."
-                )
-            if name is not None:
-                require_column(name, names)
-        check_flag("robust", options.robust)
+        options.plan.check_names(names)
+        if options.offset is not None and not isinstance(options.offset, str):
+            kind = type(options.offset).__name__
+            raise DataError(f"offset= takes the name of a column, not a {kind}.")
+        if options.offset is not None:
+            require_column(options.offset, names)
+        reserved = [options.offset, *options.plan.columns.values()]
         formula = parse_formula(text, names, reserved)
         if len(formula.responses) > 1:
             raise DataError("A regression has one response; the left of the formula has several.")

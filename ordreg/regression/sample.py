@@ -24,15 +24,18 @@ from ordreg.data.formulas.predictors import (
 from ordreg.data.frames import Frame, read_frame
 from ordreg.data.response import nominal_response, ordered_response
 from ordreg.data.scores import Scores
-from ordreg.errors import DataError, OrdregError, listing, plural, warn
+from ordreg.errors import DataError, OrdregError, listing, warn
 from ordreg.numerics.arrays import Floats, Ints, same_partition, sum_at
 from ordreg.numerics.conditioning import Moments
+from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.base import Shape
+from ordreg.regression.families.base import Family, Shape
 from ordreg.regression.families.response_model import Labels
 from ordreg.regression.options import Options, Specification
-from ordreg.sampling.design import SamplingDesign, VarianceMethod
-from ordreg.sampling.reading import read_design, read_groups, read_weights
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.reading import read_groups
+from ordreg.sampling.rows import usable_rows
+from ordreg.sampling.variance import VarianceMethod
 
 
 @dataclass(frozen=True, eq=False)
@@ -154,6 +157,10 @@ class Sample:
         a, b = (np.ones(1) if s.design.weights is None else s.design.weights for s in (self, other))
         return "" if np.allclose(a, b, rtol=1e-10, atol=0) else "have different weights"
 
+    def scores(self, family: Family, params: Floats, part: slice) -> Matrix:
+        """Some rows' gradients of their unweighted log-likelihoods."""
+        return family.scores(params, self.rows.take(part), self.y[part])
+
     def as_new_rows(self) -> NewRows:
         return NewRows(self.rows, self.index, None)
 
@@ -192,12 +199,10 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         if len(positions) == 0:
             raise DataError(f"No rows are left to fit. {' '.join(notes)}")
         index, response = index[positions], response.take(positions)
-        columns, roles = (
-            {k: c.take(positions) for k, c in part.items()} for part in (columns, roles)
-        )
+        columns = {name: column.take(positions) for name, column in columns.items()}
     notes += check_levels(response.name, response.labels, response.counts())
     declared, response = response.labels, response.without_unused()
-    design = read_design(len(index), roles, options.robust)
+    design = options.plan.design(len(frame), roles, positions)
     learned = learn_predictors(
         columns,
         len(index),
@@ -219,7 +224,9 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         (*notes, *learned.notes),
         ordered or response.kind == "ordered",
     )
-    group = roles["group"].without_unused() if "group" in roles else None
+    group = roles.get("group")
+    if group is not None:
+        group = (group if positions is None else group.take(positions)).without_unused()
     return Sample(
         description,
         response.values,
@@ -281,47 +288,9 @@ def read_response(response: Expression, columns: Mapping[str, Column]) -> Column
 
 
 def read_roles(spec: Specification, frame: Frame) -> dict[str, Column]:
-    """The weights and grouping columns that are in use, by their option's name or `group`."""
-    options, roles, frame = spec.options, {}, frame.as_design_columns()
-    for role in ("freq_weights", "sampling_weights"):
-        if (name := getattr(options, role)) is not None:
-            values = read_weights(frame.column(name), counts=role == "freq_weights")
-            roles[role] = Column(name, "number", values)
-    groups = {"cluster": options.cluster, "strata": options.strata, "group": spec.formula.group}
-    return roles | {
-        role: read_groups(frame, name) for role, name in groups.items() if name is not None
-    }
-
-
-def usable_rows(
-    columns: Sequence[Column], roles: Mapping[str, Column]
-) -> tuple[Ints | None, list[str]]:
-    """The positions of complete rows with weight (None for all), and notes on the others."""
-    columns = [*columns, *roles.values()]
-    n_rows, notes = len(columns[0]), []
-    positions = complete_rows(columns)
-    if positions is not None:
-        counts = {c.name: np.count_nonzero(c.missing()) for c in columns if not c.is_complete}
-        notes.append(missing_note(n_rows - len(positions), counts))
-    zero = np.logical_or.reduce([c.values == 0 for k, c in roles.items() if k.endswith("weights")])
-    if zero.any():
-        before = np.arange(n_rows) if positions is None else positions
-        positions = before[~zero[before]]
-        notes.append(zero_weight_note(len(before) - len(positions)))
-    return positions, notes
-
-
-def zero_weight_note(n_dropped: int) -> str:
-    return f"Dropped {plural(n_dropped, 'row')} with zero weight."
-
-
-def missing_note(n_dropped: int, by_column: Mapping[str, Any]) -> str:
-    worst = sorted(
-        (name for name in by_column if by_column[name]), key=by_column.__getitem__, reverse=True
-    )
-    shown = [f"{name}: {by_column[name]:,}" for name in worst[:6]]
-    detail = ", ".join([*shown, "..."] if len(worst) > 6 else shown)
-    return f"Dropped {plural(n_dropped, 'row')} with missing values ({detail})."
+    """The columns of the sampling design, and any random intercept's groups as `group`."""
+    roles, group = spec.options.plan.read(frame), spec.formula.group
+    return roles if group is None else roles | {"group": read_groups(frame, group)}
 
 
 def check_levels(name: str, labels: Sequence[Hashable], counts: Ints | Floats) -> list[str]:

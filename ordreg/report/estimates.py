@@ -24,7 +24,10 @@ def critical_value(alpha: float) -> float:
 def t_quantile(alpha: float, df: Floats | float) -> Floats | float:
     """The same for Student's t. Infinite df give the normal's, and NaN gives NaN."""
     z = critical_value(alpha)
-    return z if np.all(np.isinf(df)) else np.where(np.isinf(df), z, -special.stdtrit(df, alpha / 2))
+    if np.all(np.isinf(df)):
+        return z
+    distinct, places = np.unique(df, return_inverse=True)  # the quantile is slow to compute
+    return np.where(np.isinf(distinct), z, -special.stdtrit(distinct, alpha / 2))[places]
 
 
 def upper_tail(statistic: Floats, df: Floats | float = math.inf) -> Floats:
@@ -53,7 +56,7 @@ def estimate_table(
     margin = t_quantile(alpha, df) * std_error
     low, high = limits or (estimate - margin, estimate + margin)
     with np.errstate(divide="ignore", invalid="ignore"):
-        t = np.where(std_error > 0, (estimate - null) / std_error, np.nan)
+        t = np.where((std_error > 0) & ~np.isnan(df), (estimate - null) / std_error, np.nan)
     figures = np.array([estimate, std_error, t, 2 * upper_tail(np.abs(t), df), low, high])
     return figures_table(figures, index, df)
 

@@ -1,82 +1,49 @@
-"""How the rows were sampled, and what that means for variances and tests."""
+"""How the rows were sampled: weights, and the units whose totals vary from sample to sample."""
 
-import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.sampling.variance import VarianceMethod
 
 
-@dataclass(frozen=True)
-class VarianceMethod:
-    """Whether a covariance is the inverse information or is design-based, and its df.
+class Stage(NamedTuple):
+    """One stage of sampling, in which units were drawn within groups.
 
-    Attributes:
-        reason: What calls for a design-based covariance, such as "clusters". It also rules out
-            likelihood-ratio tests. It is empty for the inverse information.
+    The groups are the strata, or the units of the stage before. Units without a row in use count
+    in `sizes`, and so add a score of zero. The variance of a total is the sum over groups of
+
+        factor * (sum of the units' squares) - centring * (sum of the units) ** 2
     """
 
-    reason: str = ""
-    nobs: int = 0
-    n_clusters: int | None = None
-    n_strata: int | None = None
+    unit: Ints | None  # of each row in use, from 0 without gaps; None where each is its own
+    group: Ints  # of each unit in use
+    sizes: Floats  # the units drawn in each group
+    factor: Floats
+    centring: Floats
 
-    @property
-    def is_design_based(self) -> bool:
-        return bool(self.reason)
 
-    @property
-    def has_likelihood(self) -> bool:
-        """False where the objective is only a pseudo-likelihood, without AIC or BIC."""
-        return self.reason not in ("sampling weights", "clusters")
-
-    @property
-    def df(self) -> int:
-        """Units less strata: the highest rank that a design-based covariance can have."""
-        return (self.n_clusters or self.nobs) - (self.n_strata or 1)
-
-    def can_test(self, n_restrictions: int, share: float = 1.0) -> bool:
-        """Whether there are enough units. `share` is the part of the df that counts."""
-        return not self.is_design_based or n_restrictions <= share * self.df
-
-    def joint_pvalue(self, statistic: float, df: int, share: float = 1.0) -> float:
-        """The p-value of a Wald or score statistic: chi-square, or Hotelling's T-square.
-
-        A design-based covariance is itself estimated. With a few dozen clusters and a dozen
-        restrictions, chi-square would reject several times too often.
-        """
-        if df <= 0:
-            return math.nan
-        if not self.is_design_based:
-            return float(special.chdtrc(df, np.maximum(statistic, 0.0)))
-        units = share * self.df
-        rest = units - df + 1
-        return float(special.fdtrc(df, rest, statistic * rest / (units * df)))
-
-    @property
-    def note(self) -> str:
-        """What a joint test says of its p-value."""
-        if not self.is_design_based:
-            return ""
-        return (
-            f"Because of the {self.reason}, the covariance is design-based, and p-values come from "
-            f"the F distribution that allows for its {self.df:,} degrees of freedom."
-        )
+class Replicates(NamedTuple):
+    names: tuple[str, ...]
+    weights: Floats  # (replicates, rows in use), on the scale of the design's `weights`
+    multipliers: Floats  # of each one's squared deviation
 
 
 @dataclass(frozen=True, eq=False)
 class SamplingDesign:
-    """How the rows were sampled. Clusters are numbered across strata, both from 0 without gaps."""
+    """How the rows in use were sampled. Clusters are numbered across strata, without gaps."""
 
     n_rows: int
     frequency: Floats | None = None
     sampling_weights: Floats | None = None  # scaled so that the mean over observations is 1
     cluster: Ints | None = None
     strata: Ints | None = None
-    robust: bool = False
+    stages: tuple[Stage, ...] = ()  # none, unless the variance is by linearisation
+    replicates: Replicates | None = None
+    variance: VarianceMethod = field(default_factory=VarianceMethod)
 
     @cached_property
     def weights(self) -> Floats | None:
@@ -93,19 +60,6 @@ class SamplingDesign:
     def n_clusters(self) -> int | None:
         return None if self.cluster is None else int(self.cluster.max()) + 1
 
-    @cached_property
-    def variance(self) -> VarianceMethod:
-        """How this design has the variances of estimates found, and on how many df."""
-        n_strata = None if self.strata is None else int(self.strata.max()) + 1
-        causes = {
-            "sampling weights": self.sampling_weights is not None,
-            "clusters": self.cluster is not None,
-            "strata": self.strata is not None,
-            "robust errors": self.robust,
-        }
-        reason = next((cause for cause, holds in causes.items() if holds), "")
-        return VarianceMethod(reason, self.nobs, self.n_clusters, n_strata)
-
     def units(self) -> tuple[Ints, Floats]:
         """The stratum of each independent unit (a cluster, or else a row), and its repeats."""
         strata = np.zeros(self.n_rows, dtype=np.intp) if self.strata is None else self.strata
@@ -114,3 +68,11 @@ class SamplingDesign:
         of_cluster = np.zeros(self.n_clusters or 0, dtype=np.intp)
         of_cluster[self.cluster] = strata
         return of_cluster, np.ones(len(of_cluster))
+
+    def of_groups(self, rows: Ints) -> "SamplingDesign":
+        """The design of groups that lie within the last stage's units, from a row of each."""
+        weights = None if self.sampling_weights is None else self.sampling_weights[rows]
+        stages = [s._replace(unit=s.unit[rows]) for s in self.stages if s.unit is not None]
+        return SamplingDesign(
+            len(rows), None, weights, stages=tuple(stages), variance=self.variance
+        )

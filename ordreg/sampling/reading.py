@@ -1,6 +1,6 @@
 """Weights, and the labels that group rows into clusters, strata or pairs."""
 
-from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,7 +10,6 @@ from ordreg.data.frames import Frame
 from ordreg.data.text import finite_numbers, refuse_case_twins, refuse_missing_marks
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics.arrays import Floats
-from ordreg.sampling.design import SamplingDesign
 
 
 def read_weights(column: Column, *, counts: bool) -> Floats:
@@ -54,30 +53,12 @@ def read_groups(frame: Frame, name: str) -> Column:
     return column.labelled()
 
 
-def read_design(n_rows: int, roles: Mapping[str, Column], robust: bool) -> SamplingDesign:
-    """From the complete rows of the columns given as `freq_weights`, `cluster` and so on."""
-    frequency = roles["freq_weights"].values if "freq_weights" in roles else None
-    sampling = roles["sampling_weights"].values if "sampling_weights" in roles else None
-    if sampling is not None:
-        sampling = sampling / np.average(sampling, weights=frequency)
-    cluster, strata = (
-        roles[k].without_unused() if k in roles else None for k in ("cluster", "strata")
-    )
-    codes = None if cluster is None else cluster.values
-    if codes is not None and strata is not None:
-        # Surveys number their clusters afresh in each stratum.
-        codes = pd.factorize(codes * len(strata.labels) + strata.values)[0]
-    design = SamplingDesign(
-        n_rows, frequency, sampling, codes, None if strata is None else strata.values, robust
-    )
-    if strata is not None:
-        lonely = np.flatnonzero(np.bincount(*design.units()) < 2)
-        if lonely.size:
-            raise DataError(
-                f"In {strata.name!r}, the strata {listing(strata.labels[i] for i in lonely)} have "
-                f"only one {'row' if cluster is None else 'cluster'}, so their variance cannot be "
-                "estimated. Merge each with a similar stratum."
-            )
-    elif cluster is not None and len(cluster.labels) < 2:
-        raise DataError(f"{cluster.name!r} has only one cluster; standard errors need several.")
-    return design
+def read_membership(column: Column) -> Column:
+    """The column of `subpop=` as 0 and 1. A row for which it is missing lies outside."""
+    numbers = column if column.is_numeric else replace(column, kind="text").as_numbers()
+    if not numbers.is_numeric or not np.isin(numbers.values[~numbers.missing()], (0, 1)).all():
+        raise DataError(
+            f"subpop= takes a column of True and False, or of 1 and 0, and {column.name!r} holds "
+            f"{listing(column.labelled().labels, 4)}. Make one by a comparison."
+        )
+    return Column(column.name, "number", np.nan_to_num(numbers.values))

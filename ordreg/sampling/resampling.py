@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ordreg.errors import OrdregError
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.sampling.design import SamplingDesign
 
 
@@ -20,6 +20,18 @@ def random_generator(seed: Any) -> np.random.Generator:
         ) from error
 
 
+def refuse_bootstrap(design: SamplingDesign) -> None:
+    """Refuse the designs whose variance drawing first-stage units would not reproduce."""
+    if design.replicates is not None:
+        raise OrdregError("The fit's errors already come from replicates, so need no bootstrap.")
+    for stage in design.stages[:1]:
+        if not np.allclose(stage.factor * (stage.sizes - 1), stage.sizes):
+            raise OrdregError(
+                "bootstrap() draws clusters with replacement, which allows neither for fpc= nor "
+                "for a stratum with one cluster. Use the fit's own errors."
+            )
+
+
 def resampled_weights(design: SamplingDesign, rng: np.random.Generator) -> Iterator[Floats]:
     """Endless resamples of the independent units, drawn within strata.
 
@@ -27,12 +39,18 @@ def resampled_weights(design: SamplingDesign, rng: np.random.Generator) -> Itera
     two clusters a stratum of many surveys. So with strata, G - 1 are drawn and weighted up.
     """
     strata, repeats = design.units()
+    n_used = len(strata)
+    if design.stages:
+        # Units without a row in use are drawn too, and bring no rows.
+        absent = design.stages[0].sizes - sum_at(strata, repeats, len(design.stages[0].sizes))
+        strata = np.append(strata, np.flatnonzero(absent))
+        repeats = np.append(repeats, absent[absent > 0])
     sizes = np.bincount(strata, repeats).astype(np.int64)
     draws = sizes - (design.strata is not None)
     each = design.sampling_weights if design.cluster is None else design.weights
     factor = (sizes / draws)[strata]
     for counts in _counts(strata, repeats, draws, rng):
-        weights = counts * factor
+        weights = (counts * factor)[:n_used]
         if design.cluster is not None:
             weights = weights[design.cluster]
         yield weights if each is None else weights * each

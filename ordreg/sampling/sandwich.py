@@ -1,14 +1,19 @@
 """The sandwich covariance that weights, clusters and strata call for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, chunks, sum_at
+from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.covariance import BandedCovariance, Covariance
 from ordreg.numerics.matrix import Matrix
-from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling import few_clusters
+from ordreg.sampling.design import SamplingDesign, Stage
+from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.variance import VarianceMethod
 
 Scores = Callable[[slice], Matrix]
 """The unweighted gradient of each row's log-likelihood, for a stretch of rows."""
@@ -17,44 +22,78 @@ Scores = Callable[[slice], Matrix]
 def sandwich(bread: Covariance, scores: Scores, design: SamplingDesign) -> Covariance:
     """V M V, where V is `bread` and M the covariance of the total score under the design.
 
-    M sums G / (G - 1) times the centred cross-products of the G units' scores in each stratum.
-    Without a design to allow for, it is V itself.
+    Without a design to allow for, it is V itself. Under replicate weights M comes from the
+    replicates' total scores, which is the same as taking one Newton step for each.
     """
     if not design.variance.is_design_based:
         return bread
     if isinstance(bread, BandedCovariance):
-        return replace(bread, meat=_BandedMeat.of(bread, scores, design))
-    sizes = sum_at(*design.units())
-    return from_unit_sums(bread, *unit_sums(bread, scores, design, sizes), sizes)
+        assert design.replicates is None
+        parts = tuple(_BandedMeat.of(bread, scores, design, stage) for stage in design.stages)
+        return replace(bread, meat=partial(_sum_of, parts))
+    if design.replicates is not None:
+        deviations = replicate_steps(bread, scores, design)
+        return Covariance(deviations.T * np.sqrt(design.replicates.multipliers))
+    if design.cluster is not None and is_bias_reduced(design.variance, len(bread.root)):
+        sums = cluster_products(bread, scores, design.cluster, design.frequency)
+        return BiasReduced.of_clusters(bread, *sums)
+    meats = [stage_meat(stage, *unit_sums(bread, scores, design, stage)) for stage in design.stages]
+    return with_meat(bread, np.sum(meats, axis=0))
+
+
+def is_bias_reduced(variance: VarianceMethod, n_params: int) -> bool:
+    return variance.few_clusters and n_params <= few_clusters.MAX_PARAMETERS
+
+
+def replicate_steps(bread: Covariance, scores: Scores, design: SamplingDesign) -> Floats:
+    """How far one Newton step moves the estimates under each replicate: (replicates, P)."""
+    assert design.replicates is not None and design.weights is not None
+    changes = np.zeros((bread.root.shape[1], len(design.replicates.names)))
+    for rows in chunks(design.n_rows, sum(changes.shape)):
+        added = design.replicates.weights[:, rows] - design.weights[rows]
+        changes += (added @ scores(rows).dot(bread.root)).T
+    return (bread.root @ changes).T
+
+
+def cluster_products(
+    bread: Covariance, scores: Scores, cluster: Ints, frequency: Floats | None
+) -> tuple[Floats, Floats]:
+    """Each cluster's sum and cross-products of its observations' scores @ bread.root."""
+    count, rank = int(cluster.max()) + 1, bread.root.shape[1]
+    totals, products = np.zeros((count, rank)), np.zeros((count, rank, rank))
+    for rows in chunks(len(cluster), rank):
+        white, own = scores(rows).dot(bread.root), cluster[rows]
+        counted = white if frequency is None else white * frequency[rows, None]
+        for code in np.unique(own):
+            members = np.flatnonzero(own == code)
+            totals[code] += counted[members].sum(axis=0)
+            products[code] += counted[members].T @ white[members]
+    return totals, products
 
 
 def unit_sums(
-    bread: Covariance, scores: Scores, design: SamplingDesign, sizes: Floats
+    bread: Covariance, scores: Scores, design: SamplingDesign, stage: Stage
 ) -> tuple[Floats, Floats]:
-    """Cross-products of the units' whitened scores, and their totals by stratum.
+    """The weighted cross-products of the units' whitened scores, and their totals by group.
 
-    `sizes` counts each stratum's units in all the data. The sums of different units add up.
+    The sums of different units add up.
     """
-    strata, repeats = design.units()
-    factor = sizes / (sizes - 1)
-    rank = bread.root.shape[1]
-    meat, totals = np.zeros((rank, rank)), np.zeros((len(sizes), rank))
-    for units, part in _unit_scores(scores, design, len(bread.root)):
+    repeats, n_groups, rank = _repeats(design, stage), len(stage.sizes), bread.root.shape[1]
+    products, totals = np.zeros((rank, rank)), np.zeros((n_groups, rank))
+    for units, part in _unit_scores(scores, design, stage, len(bread.root)):
         # Whitening first keeps the cross-products accurate whatever the columns' units.
-        white = Matrix.from_array(part.dot(bread.root))
-        meat += white.gram(repeats[units] * factor[strata[units]])
-        if len(sizes) == 1:
+        white, group = Matrix.from_array(part.dot(bread.root)), stage.group[units]
+        products += white.gram(repeats[units] * stage.factor[group])
+        if n_groups == 1:
             totals += white.transpose_dot(repeats[units])
         else:
-            totals += (
-                white.times_rows(repeats[units]).group_sums(strata[units], len(sizes)).toarray()
-            )
-    return meat, totals
+            totals += white.times_rows(repeats[units]).group_sums(group, n_groups).toarray()
+    return products, totals
 
 
-def from_unit_sums(bread: Covariance, meat: Floats, totals: Floats, sizes: Floats) -> Covariance:
-    """The sandwich, from the `unit_sums` of all units."""
-    return with_meat(bread, meat - (totals.T / (sizes - 1)) @ totals)
+def stage_meat(stage: Stage, products: Floats, totals: Floats) -> Floats:
+    """A stage's part of the covariance of the total, from the `unit_sums` of all its units."""
+    return products - (totals.T * stage.centring) @ totals
 
 
 def with_meat(bread: Covariance, meat: Floats) -> Covariance:
@@ -64,24 +103,37 @@ def with_meat(bread: Covariance, meat: Floats) -> Covariance:
     return Covariance(bread.root @ (vectors * np.sqrt(values)))
 
 
+def _repeats(design: SamplingDesign, stage: Stage) -> Floats:
+    """How many identical units each unit in use stands for."""
+    if stage.unit is None and design.frequency is not None:
+        return design.frequency
+    return np.ones(len(stage.group))
+
+
 def _unit_scores(
-    scores: Scores, design: SamplingDesign, width: int
+    scores: Scores, design: SamplingDesign, stage: Stage, width: int
 ) -> Iterator[tuple[slice, Matrix]]:
     """Weighted scores of one copy of each unit, a stretch of units at a time."""
-    cluster, count = design.cluster, design.n_clusters or 0
-    if cluster is None:
+    if stage.unit is None:
         for rows in chunks(design.n_rows, width):
             yield rows, _weighted(scores, rows, design.sampling_weights)
         return
+    count = len(stage.group)
     totals = np.zeros((count, width))
     for rows in chunks(design.n_rows, width, max(2**19, count * width // 4)):
-        totals += _weighted(scores, rows, design.weights).group_sums(cluster[rows], count).toarray()
+        totals += (
+            _weighted(scores, rows, design.weights).group_sums(stage.unit[rows], count).toarray()
+        )
     for units in chunks(count, width):
         yield units, Matrix.from_array(totals[units])
 
 
 def _weighted(scores: Scores, rows: slice, weights: Floats | None) -> Matrix:
     return scores(rows) if weights is None else scores(rows).times_rows(weights[rows])
+
+
+def _sum_of(meats: Sequence["_BandedMeat"], vectors: Floats) -> Floats:
+    return reduce(add, (meat(vectors) for meat in meats))
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,25 +143,24 @@ class _BandedMeat:
     dense: Floats  # (m, m + k): products of the whitened scores with all scores
     left: Matrix  # the thresholds' block is left' right
     right: Matrix | None  # None for the identity
-    totals: Matrix  # (strata, m + k): each stratum's total over the root of G - 1
+    totals: Matrix  # (groups, m + k): each group's total times the root of its centring
 
     @classmethod
-    def of(cls, bread: BandedCovariance, scores: Scores, design: SamplingDesign) -> "_BandedMeat":
-        size, m = bread.root.shape
-        strata, repeats = design.units()
-        sizes = sum_at(strata, repeats)
-        weights = design.sampling_weights if design.cluster is None else design.weights
+    def of(
+        cls, bread: BandedCovariance, scores: Scores, design: SamplingDesign, stage: Stage
+    ) -> "_BandedMeat":
+        (size, m), repeats = bread.root.shape, _repeats(design, stage)
+        weights = design.sampling_weights if stage.unit is None else design.weights
         units = _weighted(scores, slice(None), weights)
-        if design.cluster is not None:
-            units = units.group_sums(design.cluster, len(strata))
+        if stage.unit is not None:
+            units = units.group_sums(stage.unit, len(stage.group))
         white, cuts = units.dot(bread.root), units.select(np.arange(size) >= m)
         both = Matrix.side_by_side([Matrix.from_array(white), cuts])
-        factor = repeats * (sizes / (sizes - 1))[strata]
-        totals = both.times_rows(repeats / np.sqrt(sizes - 1)[strata]).group_sums(
-            strata, len(sizes)
-        )
+        factor = repeats * stage.factor[stage.group]
+        totals = both.times_rows(repeats * np.sqrt(stage.centring)[stage.group])
+        totals = totals.group_sums(stage.group, len(stage.sizes))
         dense = both.transpose_dot(white * factor[:, None]).T
-        if design.cluster is not None:
+        if stage.unit is not None:
             return cls(dense, cuts.times_rows(factor), cuts, totals)
         # A row touches two thresholds, so this product is tridiagonal and smaller than its factors.
         product = (cuts.times_rows(factor).tosparse().T @ cuts.tosparse()).tocsr()

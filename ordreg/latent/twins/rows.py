@@ -20,7 +20,8 @@ from ordreg.latent.twins.pairing import Pairing, read_pairing
 from ordreg.latent.twins.pairs import Pairs, affected_regions
 from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample, limit_levels, unidentified
 from ordreg.numerics.arrays import Bools, Floats, Ints
-from ordreg.regression.sample import check_levels, missing_note, read_response, suspects_in
+from ordreg.regression.sample import check_levels, read_response, suspects_in
+from ordreg.sampling.rows import missing_note
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,6 +7,7 @@ from scipy.linalg import solve_triangular
 
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import Covariance
+from ordreg.sampling.few_clusters import BiasReduced
 
 NEGLIGIBLE = 1e-9  # a variance, beside one of about 1
 
@@ -15,14 +16,16 @@ class Form(NamedTuple):
     statistic: float
     df: int  # the contrasts that have a variance
     wanted: int  # the contrasts asked for
+    covariance_df: float | None = None  # where it is not the design's own
 
 
-def standard_form(values: Floats, covariance: Floats) -> Form:
-    """values' pinv(covariance) values, for values already scaled to variances near 1."""
-    variances, axes = np.linalg.eigh(covariance)
+def standard_form(white: Floats, estimates: Floats, covariance: Covariance) -> Form:
+    """Test the contrasts white @ estimates, which are already scaled to variances near 1."""
+    values, (variances, axes) = white @ estimates, np.linalg.eigh(covariance.of(white))
     free = variances > NEGLIGIBLE * max(1.0, variances.max(initial=0))
     statistic = (values @ axes[:, free]) ** 2 @ (1 / variances[free])
-    return Form(float(statistic), int(free.sum()), len(values))
+    own_df = covariance.wishart_df(white) if isinstance(covariance, BiasReduced) else None
+    return Form(float(statistic), int(free.sum()), len(values), own_df)
 
 
 def wald_form(contrasts: Floats, params: Floats, bread: Floats, covariance: Covariance) -> Form:
@@ -34,4 +37,4 @@ def wald_form(contrasts: Floats, params: Floats, bread: Floats, covariance: Cova
         return Form(0.0, 0, 0)
     triangle = np.linalg.qr((contrasts @ bread).T, mode="r")
     white = solve_triangular(triangle, contrasts, trans="T")
-    return standard_form(white @ params, covariance.of(white))
+    return standard_form(white, params, covariance)

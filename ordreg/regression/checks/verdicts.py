@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from ordreg.core.wald import TOO_FEW_CLUSTERS
+from ordreg.core.wald import TOO_FEW_CLUSTERS, as_test, with_denominators
 from ordreg.errors import OrdregError
 from ordreg.regression.checks.quadratic import Form
 from ordreg.regression.families.cumulative.family import MAX_NONPARALLEL
@@ -13,6 +13,7 @@ from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.sample import Description
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.whole_table import WholeTable
+from ordreg.sampling.variance import Verdict
 
 MAX_LEVELS = 30
 
@@ -28,13 +29,14 @@ def design_test(
 
     `share` is the part of the design's degrees of freedom that counts.
     """
-    statistic, df, wanted = form
-    if not description.variance.can_test(wanted, share):
-        return no_test(name, null, TOO_FEW_CLUSTERS, wanted)
-    if df == 0:
+    covariance_df = share * description.variance.df
+    if form.wanted > covariance_df:
+        return no_test(name, null, TOO_FEW_CLUSTERS, form.wanted)
+    if form.df == 0:
         return no_test(name, null, note or "The data leave nothing to test.")
-    pvalue = description.variance.joint_pvalue(statistic, df, share)
-    return HypothesisTest(name, null, float(statistic), int(df), pvalue, note)
+    if form.covariance_df is not None:
+        covariance_df = form.covariance_df
+    return as_test(name, null, Verdict.of(form.statistic, form.df, covariance_df), note)
 
 
 def sentences(*parts: str) -> str:
@@ -44,7 +46,8 @@ def sentences(*parts: str) -> str:
 def tests_frame(tests: Mapping[str, HypothesisTest], index_name: str) -> pd.DataFrame:
     rows = [(test.statistic, test.df, test.pvalue, test.note) for test in tests.values()]
     index = pd.Index(list(tests), name=index_name)
-    return WholeTable(rows, index=index, columns=["statistic", "df", "p_value", "note"])
+    table = WholeTable(rows, index=index, columns=["statistic", "df", "p_value", "note"])
+    return with_denominators(table, [test.df_denom for test in tests.values()])
 
 
 def require_maximum(fit: CumulativeEstimate, call: str) -> None:

@@ -11,7 +11,7 @@ import pandas as pd
 from ordreg.data.distributed.partitions import Partitions, add_each, cluster_memory
 from ordreg.data.frames import Frame
 from ordreg.errors import DataError
-from ordreg.numerics.arrays import Floats, add_up, chunks, sum_at
+from ordreg.numerics.arrays import Floats, add_up, chunks
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
@@ -24,7 +24,16 @@ from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums, 
 from ordreg.regression.solving.coordinates import Coordinates, F, G
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, solve, solve_globally
-from ordreg.sampling.sandwich import from_unit_sums, sandwich, unit_sums
+from ordreg.sampling.design import Stage
+from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.sandwich import (
+    cluster_products,
+    is_bias_reduced,
+    sandwich,
+    stage_meat,
+    unit_sums,
+    with_meat,
+)
 
 MAX_SANDWICH_LEVELS = 1_000
 MAX_GROUP_CELLS = 10**8  # clusters or strata x parameters
@@ -177,17 +186,23 @@ def _covariance(sample: PartitionedSample, read: Reading, solution: Solution) ->
     # The banded form for many levels keeps every row's scores, so the root is made in full.
     bread, design = solution.covariance(allow_banded=False), sample.design
     scorer = _Scorer(read, solution.coordinates.family, solution.params)
-    if design.cluster is None:
-        sizes = sum_at(*design.units())
-        by_row = partial(scorer.row_sums, bread, sample.groups, sizes)
-        meat, totals = sample.frames.total(by_row, add_each)
-        return from_unit_sums(bread, meat, totals, sizes)
-    # A cluster may span partitions, so its total is complete only after the last of them.
+    stage = design.stages[0]
+    if stage.unit is None:
+        by_row = partial(scorer.row_sums, bread, sample.groups, stage)
+        return with_meat(bread, stage_meat(stage, *sample.frames.total(by_row, add_each)))
+    # A cluster may span partitions, so its sums are complete only after the last of them.
+    if is_bias_reduced(design.variance, len(bread.root)):
+        frame = sample.frames.total(partial(scorer.cluster_products, bread), add_groups)
+        sums, rank = frame.reindex(sample.groups).to_numpy(), bread.root.shape[1]
+        # A further stage without a correction only divides the clusters.
+        sums = Matrix.from_array(sums).group_sums(stage.unit, len(stage.group)).toarray()
+        return BiasReduced.of_clusters(
+            bread, sums[:, :rank], sums[:, rank:].reshape(-1, rank, rank)
+        )
     totals = (
         sample.frames.total(scorer.cluster_totals, add_groups).reindex(sample.groups).to_numpy()
     )
-    clusters = replace(design, frequency=None)
-    return sandwich(bread, lambda rows: Matrix.from_array(totals[rows]), clusters)
+    return sandwich(bread, Matrix.from_array(totals).take, replace(design, frequency=None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -202,21 +217,27 @@ class _Scorer:
         return self.model.scores(self.params, part.rows.take(rows), part.y[rows])
 
     def row_sums(
-        self, bread: Covariance, strata: pd.MultiIndex | None, sizes: Floats, frame: Frame
+        self, bread: Covariance, groups: pd.MultiIndex, stage: Stage, frame: Frame
     ) -> tuple[Floats, Floats] | None:
+        """`stage` has a unit for each of `groups`, where the partition has one for each row."""
         if (part := self.read(frame)) is None:
             return None
-        design = part.design
-        if strata is not None:
-            codes, labels = groups_of(part.roles)
-            position = strata.get_level_values(0).get_indexer(labels.get_level_values(0))
-            design = replace(design, strata=position[codes])
-        return unit_sums(bread, partial(self.scores, part), design, sizes)
+        codes, labels = groups_of(part.roles, len(part.y))
+        own = stage._replace(group=stage.group[groups.get_indexer(labels)][codes])
+        return unit_sums(bread, partial(self.scores, part), part.design, own)
+
+    def cluster_products(self, bread: Covariance, frame: Frame) -> pd.DataFrame | None:
+        if (part := self.read(frame)) is None:
+            return None
+        codes, labels = groups_of(part.roles, len(part.y))
+        scores = partial(self.scores, part)
+        totals, products = cluster_products(bread, scores, codes, part.design.frequency)
+        return pd.DataFrame(np.hstack([totals, products.reshape(len(labels), -1)]), labels)
 
     def cluster_totals(self, frame: Frame) -> pd.DataFrame | None:
         if (part := self.read(frame)) is None:
             return None
-        (codes, labels), weights = groups_of(part.roles), part.design.weights
+        (codes, labels), weights = groups_of(part.roles, len(part.y)), part.design.weights
         totals = np.zeros((len(labels), len(self.params)))
         for rows in chunks(len(codes), len(self.params), max(2**19, totals.size // 4)):
             scores = self.scores(part, rows)

@@ -56,7 +56,7 @@ class PartitionedSample:
     moments: tuple[Moments, Moments, Moments]  # of x, w and z
     level_weights: Floats
     mean_offset: float | None
-    groups: pd.MultiIndex | None  # the strata and clusters
+    groups: pd.MultiIndex  # the strata and clusters
     design: SamplingDesign  # with one row for each of `groups`
 
 
@@ -100,17 +100,21 @@ def read_partitioned(
             "A random intercept needs each group's rows together, and is not fitted to a Dask "
             "frame. Use cluster= for standard errors that allow for the groups, or fit in memory."
         )
-    roles = (options.freq_weights, options.sampling_weights, options.cluster, options.strata)
-    frames = Partitions.of(data, [*spec.variables, *(name for name in roles if name is not None)])
+    if options.plan.survey.replicates is not None:
+        raise OrdregError(
+            "Replicate weights need a refit for each, and are not used with a Dask frame. Give the "
+            "survey's strata and clusters, or fit in memory."
+        )
+    frames = Partitions.of(data, [*spec.variables, *options.plan.columns.values()])
     census = _checked_census(spec, frames, ordered)
     declared = _declared_levels(census.response, options, ordered)
     levels, level_of, (counts, weights), level_notes = _levels(census.response, declared)
-    design = census.design(spec, counts.sum())
+    design = census.design(options.plan)
     variables, variable_notes = _variables(spec, census)
     bare = {name: column.without_rows() for name, column in variables.items()}
     mean_weight = float(weights.sum() / counts.sum())
     reader = Reader(spec, bare | _response_variables(spec, census), level_of, mean_weight)
-    location, spread = _designs(reader, frames, variables, census.n_usable)
+    location, spread = _designs(reader, frames, variables, census.rows.usable)
     of_xw, of_z = frames.total(partial(_moments, reader, location, spread), add_each)
     split = Split.of(location, of_xw, spread, of_z, spec.nonparallel)
     description = Description(
@@ -119,9 +123,9 @@ def read_partitioned(
         levels,
         declared.labels,
         counts,
-        census.n_usable,
+        census.rows.usable,
         design.variance,
-        (*census.notes(), *level_notes, *variable_notes, *split.report()),
+        (*census.rows.notes(), *level_notes, *variable_notes, *split.report()),
         ordered or declared.kind == "ordered",
     )
     return PartitionedSample(
@@ -130,8 +134,8 @@ def read_partitioned(
         reader,
         split.moments,
         weights / mean_weight,
-        None if options.offset is None else census.offset_sum / census.n_usable,
-        None if census.groups is None else census.groups.index,
+        None if options.offset is None else census.offset_sum / census.rows.usable,
+        census.groups_in_use,
         design,
     )
 
@@ -141,11 +145,11 @@ def _checked_census(spec: Specification, frames: Partitions, ordered: bool) -> C
     if census is None:
         raise DataError("The data have no rows.")
     for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
-        factor.refuse_outside_rows(census.n_rows)
+        factor.refuse_outside_rows(census.rows.total)
     tallies = {name: counts.tally() for name, counts in census.variables.items()}
     screen(spec, {spec.response.label: census.response.tally(), **tallies}, None, ordered)
-    if census.n_usable == 0:
-        raise DataError(f"No rows are left to fit. {' '.join(census.notes())}")
+    if census.rows.usable == 0:
+        raise DataError(f"No rows are left to fit. {' '.join(census.rows.notes())}")
     return census
 
 

@@ -21,7 +21,7 @@ from ordreg.regression.effects.predict import (
 from ordreg.regression.effects.scenarios import read_scenarios, read_variables
 from ordreg.regression.estimate import FittedModel
 from ordreg.regression.families.totals import Totals
-from ordreg.report.estimates import critical_value, estimate_table
+from ordreg.report.estimates import estimate_table, t_quantile
 
 
 class _Quantities(NamedTuple):
@@ -48,25 +48,27 @@ class _Quantities(NamedTuple):
         labels = level_series(description, levels, pd.RangeIndex(len(levels)))
         return cls(labels, constant, *cutpoint_weights(description, which, levels))
 
-    def measure(self, estimate: FittedModel, totals: Iterable[Totals]) -> tuple[Floats, Floats]:
-        """Values without the constant, and standard errors: both (totals, quantities)."""
+    def measure(self, estimate: FittedModel, totals: Iterable[Totals]) -> Floats:
+        """Values without the constant, their standard errors and df: (3, totals, quantities)."""
         combined = (total.combined(self.cuts, self.weights) for total in totals)
-        found = [(value, estimate.covariance.variances(gradient)) for value, gradient in combined]
-        value, variance = np.swapaxes(found, 0, 1)
-        return value, np.sqrt(variance.clip(0))
+        found = [(value, *estimate.errors_of(gradient)) for value, gradient in combined]
+        return np.swapaxes(found, 0, 1)
 
 
 def average_predictions(
     estimate: FittedModel, at: Any = None, by: Any = None, which: str = "prob", alpha: float = 0.05
 ) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, as for single rows."""
-    z, quantities = critical_value(alpha), _Quantities.of(estimate, which)
+    check_fraction("alpha", alpha)
+    quantities = _Quantities.of(estimate, which)
     scenarios = read_scenarios(estimate.sample, at, by)
-    value, error = quantities.measure(estimate, (one for [[one]] in averages(estimate, scenarios)))
+    value, error, df = quantities.measure(
+        estimate, (one for [[one]] in averages(estimate, scenarios))
+    )
     span = possible_range(estimate.description, which)
-    value, error = (value + quantities.constant).ravel().clip(*span), error.ravel()
-    limits = bounded_limits(value, z * error, *span)
-    table = estimate_table(value, error, alpha=alpha, limits=limits)
+    value, error, df = (value + quantities.constant).ravel().clip(*span), error.ravel(), df.ravel()
+    limits = bounded_limits(value, t_quantile(alpha, df) * error, *span)
+    table = estimate_table(value, error, alpha=alpha, limits=limits, df=df)
     return labelled(table, scenarios, [], quantities.labels)
 
 
@@ -87,7 +89,7 @@ def marginal_effects(
         for first, *others in scenario
         for effect in [other - first for other in others] or [first]
     )
-    value, error = quantities.measure(estimate, effects)
+    value, error, df = quantities.measure(estimate, effects)
     contrasts = [(variable.name, label) for variable in variables for label in variable.contrasts]
-    table = estimate_table(value.ravel(), error.ravel(), alpha=alpha)
+    table = estimate_table(value.ravel(), error.ravel(), alpha=alpha, df=df.ravel())
     return labelled(table, scenarios, contrasts, quantities.labels)

@@ -1,5 +1,6 @@
 """Predictions for each row, and their delta-method intervals."""
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -8,13 +9,13 @@ import pandas as pd
 from scipy import special
 
 from ordreg.data.formulas.predictors import NewRows
-from ordreg.errors import DataError, OrdregError, check_choice, warn
+from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, warn
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.estimate import FittedModel, count_crossed, crossing_note
 from ordreg.regression.sample import Description
-from ordreg.report.estimates import critical_value, estimate_table
+from ordreg.report.estimates import estimate_table, t_quantile
 
 BY_LEVEL = ("prob", "cumprob", "exceedance")
 KINDS = (*BY_LEVEL, "class", "median", "mean", "linpred")
@@ -91,7 +92,8 @@ def predict(estimate: FittedModel, newdata: Any, which: str) -> pd.DataFrame | p
 def predict_interval(estimate: FittedModel, newdata: Any, which: str, alpha: float) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, and so stay inside it."""
     check_choice("kind of prediction with an interval", which, (*BY_LEVEL, "mean", "linpred"))
-    z, new, description = critical_value(alpha), new_rows(estimate, newdata), estimate.description
+    check_fraction("alpha", alpha)
+    new, description = new_rows(estimate, newdata), estimate.description
     labels = pd.Index([quantity_name(description, which)])
     if which in BY_LEVEL:
         labels = level_index(description)
@@ -101,13 +103,15 @@ def predict_interval(estimate: FittedModel, newdata: Any, which: str, alpha: flo
 
     def with_errors(rows: Rows) -> Floats:
         value = predicted(estimate, estimate.params, rows, which).reshape(len(rows), len(labels))
-        variance = _variances(estimate, rows, which, len(labels))
-        return np.stack([value, np.sqrt(variance).reshape(value.shape)], axis=2)
+        errors = _errors(estimate, rows, which, len(labels)).reshape(2, *value.shape)
+        return np.stack([value, *errors], axis=2)
 
-    value, error = _by_chunks(estimate, new, with_errors).reshape(-1, 2).T
+    value, error, df = _by_chunks(estimate, new, with_errors).reshape(-1, 3).T
+    df = df if description.variance.is_design_based else math.inf
+    margin = t_quantile(alpha, df) * error
     span = possible_range(description, which)
-    limits = None if which == "linpred" else bounded_limits(value, z * error, *span)
-    table = estimate_table(value, error, alpha=alpha, limits=limits)
+    limits = None if which == "linpred" else bounded_limits(value, margin, *span)
+    table = estimate_table(value, error, alpha=alpha, limits=limits, df=df)
     table.insert(0, "row", new.index.to_flat_index().repeat(len(labels)))
     codes = np.tile(np.arange(len(labels)), len(new.index))
     table.insert(
@@ -170,8 +174,8 @@ def level_series(description: Description, codes: Ints, index: pd.Index) -> pd.S
     return pd.Series(values, index=index, name=description.response, copy=False)
 
 
-def _variances(estimate: FittedModel, rows: Rows, which: str, each: int) -> Floats:
-    """The variance of `each` quantities for every row, row by row."""
+def _errors(estimate: FittedModel, rows: Rows, which: str, each: int) -> Floats:
+    """The standard errors and df (2, n) of `each` quantities for every row, row by row."""
     family, params = estimate.family, estimate.params
     wide = which == "mean" or len(params) < 200 or estimate.description.predictors.w.names
     parts = []
@@ -184,8 +188,8 @@ def _variances(estimate: FittedModel, rows: Rows, which: str, each: int) -> Floa
             gradient = family.gradient(params, rows.take(row), *weights)
         else:
             gradient = family.predictor_gradient(rows.take(row), level)
-        parts.append(estimate.covariance.variances(gradient))
-    return np.concatenate(parts)
+        parts.append(estimate.errors_of(gradient))
+    return np.hstack(parts)
 
 
 def _by_chunks(

@@ -4,14 +4,17 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space
 
-from ordreg.core.wald import name_of_test, wald_pvalue, wald_statistic
+from ordreg.core.wald import name_of_test, wald_statistic, with_denominators
 from ordreg.errors import check_choice
+from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.submodels import Submodel
 from ordreg.report.progress import progress
 from ordreg.report.whole_table import WholeTable
+from ordreg.sampling.variance import Verdict
 
 
 @serial_blas
@@ -24,21 +27,33 @@ def anova(estimate: Estimate, test: str) -> pd.DataFrame:
     wald = test == "wald" or bool(reason)
 
     @cache
-    def loss(labels: frozenset[str]) -> tuple[float, int]:
-        """The chi-square statistic for dropping these terms together, and its df."""
+    def loss(labels: frozenset[str]) -> tuple[float, int, Floats]:
+        """For dropping these terms together: chi-square, its df, and a Wald test's restrictions."""
         smaller = Submodel(estimate, [term for term in parameters.terms if term.label in labels])
+        none = np.empty((0, len(parameters)))
         if not smaller.df_lost:
-            return 0.0, 0
-        if wald:
-            return wald_statistic(parameters, smaller.restrictions())[0], smaller.df_lost
-        return 2 * (estimate.llf - estimate.llf_with(*smaller.columns())), smaller.df_lost
+            return 0.0, 0, none
+        if not wald:
+            return 2 * (estimate.llf - estimate.llf_with(*smaller.columns())), smaller.df_lost, none
+        restrictions = smaller.restrictions()
+        return wald_statistic(parameters, restrictions)[0], smaller.df_lost, restrictions
 
-    rows = []
+    verdicts = []
     for term in progress(parameters.terms, "Testing terms"):
         above = frozenset(other.label for other in parameters.interactions_of(term))
-        (both, df_both), (rest, df_rest) = loss(above | {term.label}), loss(above)
-        statistic, df = np.maximum(both - rest, 0), df_both - df_rest
-        rows.append((statistic, df, wald_pvalue(parameters.variance, statistic, df)))
+        (both, df_both, every), (rest, df_rest, given) = loss(above | {term.label}), loss(above)
+        covariance_df = parameters.variance.df
+        if parameters.variance.few_clusters and df_both > df_rest:
+            # The term's own restrictions are those that are uncorrelated with the others.
+            covariance = parameters.covariance.of(np.vstack([every, given]))
+            own = (
+                null_space(covariance[len(every) :, : len(every)]).T @ every
+                if len(given)
+                else every
+            )
+            covariance_df = parameters.variance.joint_df(parameters.covariance, own)
+        verdicts.append(Verdict.of(both - rest, df_both - df_rest, covariance_df))
     index = pd.Index([term.label for term in parameters.terms], name="term")
-    table = pd.DataFrame(rows, index=index, columns=["statistic", "df", "p_value"])
+    table = pd.DataFrame([v[:3] for v in verdicts], index, ["statistic", "df", "p_value"])
+    table = with_denominators(table, [verdict.df_denom for verdict in verdicts])
     return WholeTable(table.assign(test=name_of_test(wald, reason if test == "lr" else "")))

@@ -25,7 +25,7 @@ from ordreg.numerics.threads import serial_blas
 from ordreg.regression.estimate import Estimate
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.progress import progress
-from ordreg.sampling.resampling import random_generator, resampled_weights
+from ordreg.sampling.resampling import random_generator, refuse_bootstrap, resampled_weights
 
 MAX_VALUES = 10**8  # replicates x parameters
 
@@ -110,6 +110,7 @@ def bootstrap(estimate: Estimate, n: int, seed: Any) -> Bootstrap:
             f"{n:,} resamples of {len(estimate.params):,} parameters are past the limit, "
             f"{MAX_VALUES:,} values. Draw fewer."
         )
+    refuse_bootstrap(estimate.resampling)
     resamples = resampled_weights(estimate.resampling, random_generator(seed))
     refit = estimate.refitter()
     outcomes = [

@@ -1,18 +1,20 @@
 """The summary of a fit."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
 
+import numpy as np
 import pandas as pd
 
 from ordreg.core.roles import Role
 from ordreg.data.columns import number_in
-from ordreg.errors import check_fraction, in_formula, plural
+from ordreg.errors import check_fraction, in_formula, listing, plural
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.printable import Printable
+from ordreg.sampling.few_clusters import BiasReduced
 
 _MOST_LEVELS = 12
 
@@ -45,13 +47,12 @@ def summarize(
         *_scale_anchors(description),
         *((("Offset", offset),) if (offset := description.options.offset) else ()),
         *wording.facts,
-        *_errors(description),
+        *_errors(estimate),
         *_fit_statistics(estimate),
     )
     table, shortened = estimate.parameters.printed(alpha, more_rows)
     notes = [*estimate.notes, *shortened, *_design_notes(description)]
-    if (description.variance.n_clusters or math.inf) < 20:
-        notes.append("With under 20 clusters, cluster-robust errors tend to be too small.")
+    notes += _cluster_notes(estimate)
     blocks = (Facts(facts), table, remark, wording.reading, Items("Notes", tuple(notes)))
     return Summary(Document(wording.title, blocks))
 
@@ -107,8 +108,8 @@ def _design_notes(description: Description) -> list[str]:
             f"anchor at zero; for their numbers, write anchor({moved[0].expression.text}, 0) in "
             "scale=."
         )
-    strata = options.strata
-    survey = options.sampling_weights is not None or options.cluster is not None
+    strata = options.plan.survey.strata
+    survey = options.plan.reason != "strata" or options.survey is not None
     if strata is not None and not survey and strata not in predictors.variables:
         notes.append(
             f"strata= changes only the standard errors. The model does not adjust for {strata}; "
@@ -121,22 +122,37 @@ def _observations(description: Description) -> str:
     text, options = f"{description.nobs:,}", description.options
     if options.freq_weights is not None:
         text += f" in {plural(description.n_rows, 'row')}, counted by {options.freq_weights}"
-    if options.sampling_weights is not None:
-        text += f", with sampling weights {options.sampling_weights}"
+    if (weights := options.plan.survey.weights) is not None:
+        text += f", with sampling weights {weights}"
     return text
 
 
-def _errors(description: Description) -> list[tuple[str, str]]:
-    options = description.options
-    if not description.variance.is_design_based:
+def _errors(estimate: Estimate) -> list[tuple[str, str]]:
+    description, facts = estimate.description, []
+    if (subpop := description.options.subpop) is not None:
+        facts.append(("Subpopulation", subpop))
+    if text := description.variance.text:
+        if isinstance(estimate.covariance, BiasReduced):
+            text = f"bias-reduced {text.rpartition(', ')[0]}, Satterthwaite's df"
+        facts.append(("Standard errors", text))
+    return facts
+
+
+def _cluster_notes(estimate: Estimate) -> list[str]:
+    variance, parameters = estimate.description.variance, estimate.parameters
+    if not isinstance(estimate.covariance, BiasReduced):
+        plain_clusters = not estimate.description.options.plan.is_survey and variance.n_clusters
+        if plain_clusters and variance.df < 20:
+            return ["With 20 clusters or fewer, these cluster-robust errors tend to be too small."]
         return []
-    text = "design-based" if options.sampling_weights or options.strata else "robust (sandwich)"
-    if description.variance.n_clusters:
-        column = options.cluster or description.specification.formula.group
-        text += f", {description.variance.n_clusters:,} clusters in {column}"
-    if description.variance.n_strata:
-        text += f", {description.variance.n_strata:,} strata in {options.strata}"
-    return [("Standard errors", text)]
+    untested = np.isnan(parameters.degrees_of_freedom(slice(0, len(parameters))))
+    if not untested.any():
+        return []
+    return [
+        f"There is no test or interval for {listing(compress(parameters.names, untested))}: one "
+        "cluster alone informs much of each, so nothing shows how it varies between clusters, and "
+        "its standard error is too small."
+    ]
 
 
 def _fit_statistics(estimate: Estimate) -> list[tuple[str, str]]:

@@ -30,7 +30,7 @@ from ordreg.regression.mixed.solve import MAX_NODES, MixedSolution, solve_mixed,
 from ordreg.regression.reduced_bias import firth_obstacle
 from ordreg.regression.sample import Sample
 from ordreg.regression.solving.solve import Solution, fit_rows
-from ordreg.report.estimates import critical_value
+from ordreg.report.estimates import t_quantile
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.sandwich import sandwich
 
@@ -104,7 +104,9 @@ class MixedEstimate(Estimate):
 
     def _sigma_limits(self, positions: Ints, alpha: float) -> Floats:
         if alpha not in self._known_limits:
-            self._known_limits[alpha] = self._profile_sigma(critical_value(alpha))
+            self._known_limits[alpha] = self._profile_sigma(
+                float(t_quantile(alpha, self.description.variance.df))
+            )
         return np.array(self._known_limits[alpha])[:, None]
 
     @cached_property

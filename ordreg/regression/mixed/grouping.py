@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from ordreg.data.columns import Column
-from ordreg.errors import DataError, listing
+from ordreg.errors import DataError, OrdregError, listing
 from ordreg.regression.mixed.blocks import Grouped
 from ordreg.regression.sample import Sample
 from ordreg.sampling.design import SamplingDesign
@@ -13,35 +13,31 @@ from ordreg.sampling.design import SamplingDesign
 
 def independent_groups(sample: Sample) -> tuple[Sample, Grouped, SamplingDesign]:
     """The sample with groups as its sampling units, its responses, and how groups were sampled."""
-    group, design, options = sample.group, sample.design, sample.description.options
+    group, design, survey = sample.group, sample.design, sample.description.options.plan.survey
     assert group is not None
     _check_sizes(group, design)
-    reasons = {
-        "sampling_weights": "A weight applies to a whole group's likelihood. Give each group one "
-        "weight, or drop the random intercept and use cluster=.",
-        "strata": "Each group must lie in one stratum; give each stratum its own ids.",
-        "cluster": "Each group must lie in one cluster, since its rows are not independent.",
-    }
-    sampling, strata, cluster = (
-        _one_per_group(group, values, f"{option}={getattr(options, option)!r}", reasons[option])
-        for option, values in zip(
-            reasons, (design.sampling_weights, design.strata, design.cluster), strict=True
+    if design.replicates is not None:
+        raise OrdregError(
+            "A random intercept takes no replicate weights. Give the survey's strata and clusters, "
+            "or drop the random intercept: the replicates already allow for the groups."
         )
+    weighted = (
+        "A weight applies to a whole group's likelihood. Give each group one weight, or drop the "
+        "random intercept and use cluster=."
     )
-    count = len(group.labels)
-    if design.variance.is_design_based and cluster is None:
-        if strata is not None and np.bincount(strata).min() < 2:
-            raise DataError(
-                f"A stratum of {options.strata!r} has only one group of {group.name!r}, so its "
-                "variance cannot be estimated. Merge it with a similar stratum."
-            )
-        variance = replace(design.variance, n_clusters=count)
-        sample = replace(sample, description=replace(sample.description, variance=variance))
-    if cluster is None:
+    _require_one_per_group(
+        group, design.sampling_weights, f"sampling_weights={survey.weights!r}", weighted
+    )
+    stratified = "Each group must lie in one stratum; give each stratum its own ids."
+    _require_one_per_group(group, design.strata, f"strata={survey.strata!r}", stratified)
+    clustered = "Each group must lie in one cluster, since its rows are not independent."
+    for name, stage in zip(survey.stages, design.stages, strict=False):
+        _require_one_per_group(group, stage.unit, f"cluster={name!r}", clustered)
+    of_groups = design.of_groups(np.unique(group.values, return_index=True)[1])
+    if design.cluster is None:
         sample = replace(sample, design=replace(design, cluster=group.values))
-    weights = np.ones(count) if sampling is None else sampling
-    data = Grouped(sample.y, group.values, design.frequency, weights)
-    return sample, data, SamplingDesign(count, None, sampling, cluster, strata, design.robust)
+    weights = np.ones(of_groups.n_rows) if of_groups.weights is None else of_groups.weights
+    return sample, Grouped(sample.y, group.values, design.frequency, weights), of_groups
 
 
 def _check_sizes(group: Column, design: SamplingDesign) -> None:
@@ -57,11 +53,11 @@ def _check_sizes(group: Column, design: SamplingDesign) -> None:
         )
 
 
-def _one_per_group(
+def _require_one_per_group(
     group: Column, values: np.ndarray | None, option: str, reason: str
-) -> np.ndarray | None:
+) -> None:
     if values is None:
-        return None
+        return
     own = np.zeros(len(group.labels), dtype=values.dtype)
     own[group.values] = values
     varying = np.unique(group.values[np.abs(own[group.values] - values) > 1e-12 * values])
@@ -70,4 +66,3 @@ def _one_per_group(
             f"{option} varies within the groups {listing((group.labels[i] for i in varying), 3)} "
             f"of {group.name!r}. {reason}"
         )
-    return own

@@ -38,18 +38,26 @@ def random_intercept(estimate: MixedEstimate, alpha: float) -> pd.DataFrame:
         slope = 2 * sigma * latent / (sigma**2 + latent) ** 2
         rows["icc"] = (slope * error, *(1 - latent / (ends**2 + latent)))
     errors, values, low, high = np.array(list(rows.values())).T
-    return estimate_table(values, errors, list(rows), alpha, (low, high), null=math.nan)
+    return estimate_table(
+        values, errors, list(rows), alpha, (low, high), math.nan, estimate.description.variance.df
+    )
 
 
 def random_test(estimate: MixedEstimate) -> HypothesisTest:
-    statistic, df, pvalue, kind = estimate.test_of(estimate.without)
+    statistic, df, pvalue, kind, df_denom = estimate.test_of(estimate.without)
     note = (
         "A variance cannot be negative, so the null distribution is an equal mixture of zero and "
-        "chi-square on 1 df."
+        f"{'chi-square on 1 df' if df_denom is None else 'this F'}."
     )
     null = f"the intercept does not vary over {estimate.group_name}"
     return HypothesisTest(
-        f"Test of the random intercept: {kind}", null, statistic, int(df), pvalue, note
+        f"Test of the random intercept: {kind}",
+        null,
+        statistic,
+        int(df),
+        pvalue,
+        note,
+        df_denom=df_denom,
     )
 
 
@@ -69,7 +77,7 @@ def mixed_summary(estimate: MixedEstimate, alpha: float) -> Summary:
         random_test(estimate),
         random_intercept(estimate, alpha).drop(["sd", "variance"]),
     )
-    kind = "Wald" if estimate.no_likelihood_ratio else "likelihood ratio"
+    kind = "Wald F" if estimate.no_likelihood_ratio else "likelihood ratio"
     verdict = (
         f"Against no random intercept: {kind} {test.statistic:.2f}, {p_clause(test.pvalue)} "
         "(boundary-corrected)."

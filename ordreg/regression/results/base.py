@@ -66,6 +66,11 @@ class Fit(LikelihoodResult):
         return self.nobs - self._estimate.n_params
 
     @property
+    def df_design(self) -> float:
+        """The design's degrees of freedom, for t and F tests. Infinite without a design."""
+        return self._estimate.description.variance.df
+
+    @property
     def model(self) -> ModelNames:
         """The names of the response and the parameters, for statsmodels' `summary_col`."""
         description = self._estimate.description

@@ -21,7 +21,7 @@ from ordreg.regression.scan.testing import scan_candidates
 MAX_LEVELS = 200
 MAX_CELLS = 5 * 10**7  # rows x parameters of the null model
 
-_DEPENDENT_ROWS = ("sampling_weights", "cluster", "strata", "robust")
+_DEPENDENT_ROWS = ("survey", "subpop", "sampling_weights", "cluster", "strata", "robust")
 _OTHER_MODELS = ("nonparallel", "scale", "thresholds", "method")
 
 

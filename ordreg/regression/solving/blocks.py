@@ -60,6 +60,8 @@ class Block:
     def reweighted(self, weights: Floats) -> "Block":
         """With new weights for all rows of the sample. Rows without weight are left out."""
         own = weights[self.positions]
+        if own.all():
+            return replace(self, weights=own)
         kept = np.flatnonzero(own > 0)
         edges, own = kept.searchsorted(self.edges), own[kept]
         return Block(self.rows.take(kept), None if (own == 1).all() else own, np.diff(edges), edges)

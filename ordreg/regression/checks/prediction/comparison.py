@@ -187,8 +187,12 @@ def _general_notes(estimate: CumulativeEstimate, validation: CrossValidation) ->
     notes, options = [], estimate.description.options
     if estimate.no_aic:
         notes.append(f"AIC and BIC are not defined with {estimate.no_aic}.")
-    if options.cluster is not None:
-        notes.append(f"Folds keep the clusters of {options.cluster} whole.")
+    if cluster := options.plan.columns.get("cluster"):
+        notes.append(f"Folds keep the clusters of {cluster} whole.")
+    if options.plan.survey.replicates is not None:
+        notes.append(
+            "Replicate weights do not show the clusters, so folds and gain_se ignore them."
+        )
     if validation.unscored:
         notes.append(
             f"{plural(validation.unscored, 'observation')} stayed in every training set, which "

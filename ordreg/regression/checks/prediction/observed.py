@@ -13,9 +13,10 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import new_rows
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.sample import Description, read_response, usable_rows
+from ordreg.regression.sample import Description, read_response
 from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.reading import read_groups, read_weights
+from ordreg.sampling.reading import read_groups, read_membership, read_weights
+from ordreg.sampling.rows import usable_rows
 
 
 class Observed(NamedTuple):
@@ -30,7 +31,7 @@ class Observed(NamedTuple):
 
 
 def observed(estimate: Estimate, newdata: Any) -> Observed:
-    """New data use the fit's columns of weights and clusters if they have them.
+    """New data use the fit's columns of weights, clusters and subpopulation if they have them.
 
     Rows with a missing value or no weight are left out.
     """
@@ -57,12 +58,14 @@ def observed(estimate: Estimate, newdata: Any) -> Observed:
 
 
 def _roles(description: Description, frame: Frame) -> dict[str, Column]:
-    options, roles = description.options, {}
+    names, roles = description.options.plan.columns, {}
     for role in ("freq_weights", "sampling_weights"):
-        if (name := getattr(options, role)) in frame.names:
+        if (name := names.get(role)) is not None and name in frame.names:
             values = read_weights(frame.column(name), counts=role == "freq_weights")
             roles[role] = Column(name, "number", values)
-    cluster = options.cluster or description.specification.formula.group
+    if "subpop" in names and names["subpop"] in frame.names:
+        roles["subpop"] = read_membership(frame.column(names["subpop"]))
+    cluster = names.get("cluster") or description.specification.formula.group
     if cluster is not None and cluster in frame.names:
         roles["cluster"] = read_groups(frame, cluster)
     return roles

@@ -45,5 +45,6 @@ def score_test(fit: CumulativeEstimate) -> TermwiseTest:
         whole.df,
         whole.pvalue,
         note,
+        df_denom=whole.df_denom,
         _table=tests_frame(by_term, "term"),
     )

@@ -71,7 +71,7 @@ class FreeScore:
         values = white @ self.gradient
         if self.meat is None:
             return Form(float(values @ values), len(values), len(values))
-        return standard_form(values, self.meat.of(white))
+        return standard_form(white, self.gradient, self.meat)
 
 
 def _fitted_directions(solution: Solution, width: int) -> Floats:

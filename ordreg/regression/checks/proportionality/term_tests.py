@@ -60,5 +60,5 @@ def _test_each(fit: CumulativeEstimate, extend: Callable[[Term], Extension]) -> 
         except DataError as error:
             tests[term.label] = no_test("", "", str(error))
     table, reason = tests_frame(tests, "term"), fit.no_likelihood_ratio
-    table.insert(3, "test", name_of_test(bool(reason), reason))
+    table.insert(table.columns.get_loc("note"), "test", name_of_test(bool(reason), reason))
     return table
