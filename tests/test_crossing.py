@@ -103,7 +103,7 @@ def chi_square_or_f(m, statistic, df):
     if not options.keys() & {"cluster", "sampling_weights", "robust"}:
         return stats.chi2.sf(statistic, df)
     units = (60 if "cluster" in options else len(DATA)) - (3 if "strata" in options else 1)
-    return stats.f.sf(statistic * (units - df + 1) / (units * df), df, units - df + 1)
+    return stats.f.sf(statistic, df, units - df + 1)
 
 
 def kind_of(m):
@@ -131,6 +131,7 @@ def figures(m):
         and -1e-9 <= m.prsquared < 1
         and m.df_resid + m.df_model < m.nobs
     )
+    assert np.isinf(m.df_design) == ("df" not in m.tidy())
     assert not m.bic < m.aic and np.isfinite(m.slopes).all(axis=None)
     assert_allclose(np.diag(m.cov_params()), m.bse**2, rtol=1e-8)
     assert m.tvalues.index.equals(m.pvalues.index) and m.model.exog_names == list(m.params.index)

@@ -10,6 +10,7 @@ from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.estimate import Estimate, crossing_note
 from ordreg.regression.families.base import Shape, Wording
@@ -164,7 +165,11 @@ def sample_covariance(sample: Sample, solution: Solution) -> Covariance:
     design, family, params = sample.design, solution.coordinates.family, solution.params
     dense = design.replicates is not None or is_bias_reduced(design.variance, len(params))
     bread = solution.covariance(allow_banded=not dense)
-    return sandwich(bread, partial(sample.scores, family, params), design)
+
+    def outcomes(part: slice) -> Iterator[tuple[Matrix, Floats]]:
+        return family.outcomes(params, sample.rows.take(part), sample.y[part])
+
+    return sandwich(bread, partial(sample.scores, family, params), design, outcomes)
 
 
 def fit_sample(

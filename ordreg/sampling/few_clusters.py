@@ -5,7 +5,8 @@ G - 1 df would say. In coordinates where the information is the identity, cluste
 H_g of it. If the rows were independent, its fitted score would have the variance H_g (I - H_g), so
 multiplying that score by (I - H_g)^(-1/2) removes the bias (Bell and McCaffrey 2002, "CR2"). The
 df match the first two moments under the same assumption (Pustejovsky and Tipton 2018). H_g is
-estimated by the cross-products of the cluster's rows' scores, which every model has.
+the cluster's share of the expected information. Where a response has too many levels to sum over,
+the cross-products of its rows' scores stand in.
 """
 
 import math

@@ -1,6 +1,6 @@
 """The sandwich covariance that weights, clusters and strata call for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
@@ -17,9 +17,13 @@ from ordreg.sampling.variance import VarianceMethod
 
 Scores = Callable[[slice], Matrix]
 """The unweighted gradient of each row's log-likelihood, for a stretch of rows."""
+Outcomes = Callable[[slice], Iterable[tuple[Matrix, Floats]]]
+"""For each possible response: the scores that a stretch of rows would have, and its probability."""
 
 
-def sandwich(bread: Covariance, scores: Scores, design: SamplingDesign) -> Covariance:
+def sandwich(
+    bread: Covariance, scores: Scores, design: SamplingDesign, outcomes: Outcomes | None = None
+) -> Covariance:
     """V M V, where V is `bread` and M the covariance of the total score under the design.
 
     Without a design to allow for, it is V itself. Under replicate weights M comes from the
@@ -35,7 +39,7 @@ def sandwich(bread: Covariance, scores: Scores, design: SamplingDesign) -> Covar
         deviations = replicate_steps(bread, scores, design)
         return Covariance(deviations.T * np.sqrt(design.replicates.multipliers))
     if design.cluster is not None and is_bias_reduced(design.variance, len(bread.root)):
-        sums = cluster_products(bread, scores, design.cluster, design.frequency)
+        sums = cluster_products(bread, scores, design.cluster, design.frequency, outcomes)
         return BiasReduced.of_clusters(bread, *sums)
     meats = [stage_meat(stage, *unit_sums(bread, scores, design, stage)) for stage in design.stages]
     return with_meat(bread, np.sum(meats, axis=0))
@@ -56,18 +60,28 @@ def replicate_steps(bread: Covariance, scores: Scores, design: SamplingDesign) -
 
 
 def cluster_products(
-    bread: Covariance, scores: Scores, cluster: Ints, frequency: Floats | None
+    bread: Covariance,
+    scores: Scores,
+    cluster: Ints,
+    frequency: Floats | None,
+    outcomes: Outcomes | None = None,
 ) -> tuple[Floats, Floats]:
-    """Each cluster's sum and cross-products of its observations' scores @ bread.root."""
+    """Each cluster's sum of scores @ bread.root, and their expected cross-products.
+
+    Without `outcomes`, the observed cross-products stand in, which vary more.
+    """
     count, rank = int(cluster.max()) + 1, bread.root.shape[1]
     totals, products = np.zeros((count, rank)), np.zeros((count, rank, rank))
     for rows in chunks(len(cluster), rank):
-        white, own = scores(rows).dot(bread.root), cluster[rows]
-        counted = white if frequency is None else white * frequency[rows, None]
-        for code in np.unique(own):
-            members = np.flatnonzero(own == code)
-            totals[code] += counted[members].sum(axis=0)
-            products[code] += counted[members].T @ white[members]
+        observed, own = scores(rows), cluster[rows]
+        repeats = np.ones(len(own)) if frequency is None else frequency[rows]
+        totals += observed.times_rows(repeats).group_sums(own, count).dot(bread.root)
+        members = {code: np.flatnonzero(own == code) for code in np.unique(own)}
+        for possible, chance in outcomes(rows) if outcomes else [(observed, np.ones(1))]:
+            white = possible.dot(bread.root) * np.sqrt(chance * repeats)[:, None]
+            white[~np.isfinite(white)] = 0  # a response that cannot occur
+            for code, which in members.items():
+                products[code] += white[which].T @ white[which]
     return totals, products
 
 

@@ -57,10 +57,23 @@ designs$sdr <- svrepdesign(
 )
 for (name in names(designs)) {
   out[[name]] <- answer(f, designs[[name]])
+  # svyolr refits replicates at polr's default tolerance, which leaves errors of 1e-4.
+  refit <- function(w, data) {
+    data$w <- w / mean(w)
+    m <- suppressWarnings(MASS::polr(f, data, weights = w, control = tight))
+    c(m$coefficients, m$zeta)
+  }
+  out[[name]]$bse <- unname(SE(withReplicates(designs[[name]], refit)))
   out[[name]]$factors <- unname(round(unclass(weights(designs[[name]], "analysis")) / strat$pw, 8))
 }
 
 examined <- svydesign(~SDMVPSU, strata = ~SDMVSTRA, weights = ~WTMEC2YR, nest = TRUE, data = nhanes)
 out$nhanes <- answer(agecat ~ RIAGENDR, subset(examined, race == 3))
 out$nhanes_missing <- answer(agecat ~ RIAGENDR + HI_CHOL, subset(examined, race == 4))
-write_json(out, "surveys.json", digits = NA, auto_unbox = TRUE, dataframe = "columns")
+# Rows that agree in every column add up, since only the clusters' totals enter.
+nhanes$HI_CHOL <- addNA(factor(nhanes$HI_CHOL))
+nhanes$agecat <- as.integer(nhanes$agecat)
+kept <- subset(nhanes, race >= 3 | !duplicated(paste(SDMVSTRA, SDMVPSU)))
+out$data$nhanes <- aggregate(WTMEC2YR ~ ., kept, sum)
+out$data$nhanes$HI_CHOL <- as.numeric(as.character(out$data$nhanes$HI_CHOL))
+write_json(out, "surveys.json", digits = NA, auto_unbox = TRUE, dataframe = "columns", na = "null")

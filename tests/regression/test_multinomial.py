@@ -74,7 +74,7 @@ def test_vgam_and_marginaleffects(anes):
 
 @pytest.mark.parametrize("errors", ["plain", "robust", "cluster"])
 def test_statsmodels(anes, errors):
-    data = anes.assign(g=np.arange(len(anes)) % 40)
+    data = anes.assign(g=np.arange(len(anes)) % 50)
     model = sm.MNLogit(data["PID"], sm.add_constant(data[["age", "educ", "income"]]))
     peer = model.fit(disp=False, tol=1e-12)
     covariance = peer.cov_params().to_numpy()

@@ -90,7 +90,8 @@ def test_offset(link):
 @pytest.mark.parametrize("link", R["robust"])
 def test_sandwich(link):
     assert_allclose(fit("anes96", link=link, robust=True).bse, R["robust"][link], rtol=1e-6)
-    assert_allclose(fit("anes96", link=link, cluster="psu").bse, R["cluster"][link], rtol=1e-6)
+    plain = fit("anes96", link=link, cluster="psu", robust="cr1")
+    assert_allclose(plain.bse, R["cluster"][link], rtol=1e-6)
 
 
 @pytest.mark.parametrize("link", R["svyolr"])

@@ -140,7 +140,8 @@ def test_score_test_equals_its_definition_by_finite_differences(link, design):
     meat = 50 * np.cov(pd.DataFrame(scores).groupby(data["id"]).sum().T) if design else information
     gap = moves @ scores.sum(axis=0)
     test = m.score_test()
-    assert test.statistic == pytest.approx(gap @ np.linalg.solve(moves @ meat @ moves.T, gap), 1e-6)
+    chi_square = gap @ np.linalg.solve(moves @ meat @ moves.T, gap)
+    assert test.statistic == pytest.approx(chi_square * (41 / (9 * 49) if design else 1), 1e-6)
     assert test.df == 9
 
 

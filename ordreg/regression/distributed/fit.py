@@ -1,6 +1,6 @@
 """Fit any family to rows that stay in their partitions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import add
@@ -216,6 +216,9 @@ class _Scorer:
     def scores(self, part: PartitionRows, rows: slice) -> Matrix:
         return self.model.scores(self.params, part.rows.take(rows), part.y[rows])
 
+    def outcomes(self, part: PartitionRows, rows: slice) -> Iterator[tuple[Matrix, Floats]]:
+        return self.model.outcomes(self.params, part.rows.take(rows), part.y[rows])
+
     def row_sums(
         self, bread: Covariance, groups: pd.MultiIndex, stage: Stage, frame: Frame
     ) -> tuple[Floats, Floats] | None:
@@ -230,8 +233,8 @@ class _Scorer:
         if (part := self.read(frame)) is None:
             return None
         codes, labels = groups_of(part.roles, len(part.y))
-        scores = partial(self.scores, part)
-        totals, products = cluster_products(bread, scores, codes, part.design.frequency)
+        scores, outcomes = partial(self.scores, part), partial(self.outcomes, part)
+        totals, products = cluster_products(bread, scores, codes, part.design.frequency, outcomes)
         return pd.DataFrame(np.hstack([totals, products.reshape(len(labels), -1)]), labels)
 
     def cluster_totals(self, frame: Frame) -> pd.DataFrame | None:

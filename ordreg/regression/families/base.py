@@ -5,7 +5,7 @@ and on Dask, the check for separation, design-based errors, profile intervals an
 """
 
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -25,6 +25,8 @@ from ordreg.regression.solving.blocks import Block, Sums
 
 if TYPE_CHECKING:
     from ordreg.regression.solving.likelihood import Likelihood
+
+_FEW_LEVELS = 20
 
 
 class Shape(NamedTuple):
@@ -114,6 +116,19 @@ class Family(ResponseModel):
     @abstractmethod
     def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
         """Each row's gradient (n, P) of its unweighted log-likelihood."""
+
+    def outcomes(self, params: Floats, rows: Rows, y: Ints) -> Iterator[tuple[Matrix, Floats]]:
+        """Each level's scores and probability, whose products give the expected information.
+
+        With many levels, the observed one alone stands in for them.
+        """
+        if self.n_levels > _FEW_LEVELS:
+            yield self.scores(params, rows, y), np.ones(len(y))
+            return
+        for level, chance in enumerate(self.probabilities(params, rows).T):
+            with np.errstate(all="ignore"):
+                scores = self.scores(params, rows, np.full(len(y), level))
+            yield scores, chance
 
     def log_likelihoods(self, params: Floats, rows: Rows, y: Ints) -> Floats:
         """Each row's term of the likelihood. Predictions differ from it where curves cross."""

@@ -61,11 +61,10 @@ def test_binary_slopes_match_glm(link):
 )
 def test_design_based_statistics_match_survey(name, options):
     test, frozen = fitted(**options).brant(), FROZEN["designs"][name]
-    assert_allclose([test.statistic, *test.table["statistic"]], list(frozen.values()), rtol=1e-6)
-    d = {"clusters": 49, "weights": 499, "all": 45}[name]
-    assert test.pvalue == pytest.approx(
-        stats.f.sf(test.statistic * (d - 11) / (12 * d), 12, d - 11)
-    )
+    d, q = {"clusters": 49, "weights": 499, "all": 45}[name], np.array([12, *test.table["df"]])
+    expected = np.array(list(frozen.values())) * (d - q + 1) / (q * d)
+    assert_allclose([test.statistic, *test.table["statistic"]], expected, rtol=1e-6)
+    assert test.pvalue == pytest.approx(stats.f.sf(test.statistic, 12, d - 11))
 
 
 @pytest.mark.parametrize("link", LINKS)

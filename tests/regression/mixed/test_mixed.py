@@ -176,7 +176,7 @@ def test_the_sandwich_takes_groups_as_its_units(options):
     assert_allclose(m.bse, np.sqrt(len(half) / (len(half) - 1) * (half**2).sum(axis=0)), rtol=1e-4)
     test, z = m.random_test(), m.random_sd / (2 * m.bse["sd: id"])
     assert "Wald" in test.name
-    assert (test.statistic, test.pvalue) == pytest.approx((z**2, stats.norm.sf(z)))
+    assert (test.statistic, test.pvalue) == pytest.approx((z**2, stats.t.sf(z, len(half) - 1)))
     assert f"{len(half)} clusters in {options.get('cluster', 'id')}" in str(m)
 
 
