@@ -5,16 +5,22 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from ordreg.core.parameters import ParameterTable
 from ordreg.errors import OrdregError, check_choice
 from ordreg.regression.estimate import Estimate
-from ordreg.report.estimates import estimate_table
 
 
 def coefficient_table(
-    estimate: Estimate, terms: str | Sequence[str] | None, ratios: bool, alpha: float
+    estimate: Estimate,
+    parameters: ParameterTable,
+    terms: str | Sequence[str] | None,
+    ratios: bool,
+    alpha: float,
 ) -> pd.DataFrame:
-    """A table of estimates, with `shade`: a slope's cutpoint or level, or -1 if it has none."""
-    parameters = estimate.parameters
+    """A table of estimates, with `shade`: a slope's cutpoint or level, or -1 if it has none.
+
+    `parameters` are the estimate's own, or others of the same model.
+    """
     if not parameters.terms:
         raise OrdregError("The model has no predictors, and so no coefficients to draw.")
     if ratios and (reason := estimate.wording.no_odds_ratios):
@@ -29,7 +35,7 @@ def coefficient_table(
     for positions in layout.by_column():
         if positions.shape[1] > 1:
             shades[positions] = np.arange(positions.shape[1])
-    errors = np.sqrt(estimate.covariance.diagonal(slice(max(indices) + 1)))[indices]
-    table = estimate_table(estimate.params[indices], errors, parameters.labels[indices], alpha)
-    table = table[["estimate", "conf_low", "conf_high"]]
+    roles = [role for role, span in parameters.spans.items() if span.start <= max(indices)]
+    table = pd.concat([parameters.rows(role, alpha) for role in roles if parameters.roles[role]])
+    table = table.iloc[indices][["estimate", "conf_low", "conf_high"]]
     return (np.exp(table.clip(-230, 230)) if ratios else table).assign(shade=shades[indices])

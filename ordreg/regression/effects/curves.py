@@ -1,10 +1,11 @@
 """Average predictions along one variable, for drawing."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints
@@ -28,9 +29,21 @@ _QUANTITIES = {
 }
 
 
+Combine = Callable[[Sequence[pd.DataFrame], str, float], pd.DataFrame]
+"""From several fits' tables, the kind of prediction and alpha to one table."""
+
+
 def curves(
-    estimate: FittedModel, variable: str, by: Any, at: Any, which: str | None, alpha: float
+    estimate: FittedModel,
+    variable: str,
+    by: Any,
+    at: Any,
+    which: str | None,
+    alpha: float,
+    others: Sequence[FittedModel] = (),
+    combine: Combine | None = None,
 ) -> Curves:
+    """Of one fit; or, along its values, of it and `others` as `combine` pools them."""
     sample, description = estimate.sample, estimate.description
     if not isinstance(variable, str):
         raise OrdregError("Name one variable of the model, as in plot.probabilities('age').")
@@ -50,8 +63,9 @@ def curves(
             f"A plot shows at most {_MOST_VALUES:,} values of {variable!r}, not {len(x):,}. Choose "
             f"some with at={{{variable!r}: [...]}}."
         )
-    thin = replace(estimate, in_memory=_thinned(estimate, variable, scenarios))
-    table = average_predictions(thin, at, by, which, alpha)
+    thin = (replace(one, in_memory=_thinned(one, variable, by)) for one in (estimate, *others))
+    tables = [average_predictions(one, at, by, which, alpha) for one in thin]
+    table = tables[0] if combine is None else combine(tables, which, alpha)
     bands = table[["estimate", "conf_low", "conf_high"]].to_numpy().T
     bands = bands.reshape(3, len(titles), len(x), -1)
     first, mean = int(which == "exceedance"), description.scores.mean_name
@@ -103,7 +117,7 @@ def group_titles(columns: Mapping[str, list[Hashable]]) -> list[str]:
     ]
 
 
-def _thinned(estimate: FittedModel, variable: str, scenarios: Scenarios) -> Sample:
+def _thinned(estimate: FittedModel, variable: str, by: Any) -> Sample:
     """For a large sample, rows at even quantiles of each group's linear predictor.
 
     They average almost as all rows do, and far more closely than a random draw would.
@@ -113,6 +127,7 @@ def _thinned(estimate: FittedModel, variable: str, scenarios: Scenarios) -> Samp
     most = int(np.clip(100 * _ROWS / estimate.family.n_levels, 200, _ROWS))
     if n_rows <= most:
         return sample
+    scenarios = read_scenarios(sample, None, by)
     held = sample.columns[variable].take(np.zeros(n_rows, dtype=np.intp))
     rows = sample.description.predictors.rows({**sample.columns, variable: held}, n_rows)
     ranking = np.empty(n_rows)

@@ -4,6 +4,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import pandas as pd
+
+from ordreg.core.parameters import ParameterTable
 from ordreg.core.result import Explained
 from ordreg.data.frames import new_frame
 from ordreg.errors import OrdregError
@@ -25,14 +28,10 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Plots(Explained):
-    """A fit's `plot`. Each method returns its Axes, or the Figure if it made several panels."""
+class EstimatePlots(Explained):
+    """The pictures that need only estimates and their intervals, pooled or not."""
 
     _estimate: Estimate
-    _lacks: ClassVar[Mapping[str, str]] = {
-        "latent": "it needs a cumulative-link fit without a random intercept.",
-        "random_effects": "it needs a random intercept.",
-    }
 
     @property
     def _choices(self) -> str:
@@ -53,7 +52,7 @@ class Plots(Explained):
         ax: "Axes | None" = None,
     ) -> "Axes":
         """The coefficients of all terms or of `terms`, with Wald intervals."""
-        table = coefficient_table(self._estimate, terms, odds_ratios, alpha)
+        table = coefficient_table(self._estimate, self._parameters, terms, odds_ratios, alpha)
         return fit_plots.coefficients(table, odds_ratios, alpha, ax)
 
     def probabilities(
@@ -77,7 +76,7 @@ class Plots(Explained):
             alpha: One less the coverage of the bands.
             ax: Where to draw a single panel.
         """
-        return curve_plots.probabilities(curves(self._estimate, variable, by, at, which, alpha), ax)
+        return curve_plots.probabilities(self._curves(variable, by, at, which, alpha), ax)
 
     def effects(
         self,
@@ -93,10 +92,31 @@ class Plots(Explained):
 
         A number with four or more values in `at` or `by` becomes the x axis.
         """
-        table = marginal_effects(self._estimate, terms, at, by, which, alpha)
+        table = self._effects(terms, at, by, which, alpha)
         description = self._estimate.description
         quantity = quantity_name(description, which)
         return effect_plots.effects(table, description.response, quantity, ax)
+
+    @property
+    def _parameters(self) -> ParameterTable:
+        return self._estimate.parameters
+
+    def _curves(
+        self, variable: str, by: Any, at: Any, which: str | None, alpha: float
+    ) -> curve_plots.Curves:
+        return curves([self._estimate], variable, by, at, which, alpha)
+
+    def _effects(self, terms: Any, at: Any, by: Any, which: str, alpha: float) -> pd.DataFrame:
+        return marginal_effects(self._estimate, terms, at, by, which, alpha)
+
+
+class Plots(EstimatePlots):
+    """A fit's `plot`. Each method returns its Axes, or the Figure if it made several panels."""
+
+    _lacks: ClassVar[Mapping[str, str]] = {
+        "latent": "it needs a cumulative-link fit without a random intercept.",
+        "random_effects": "it needs a random intercept.",
+    }
 
     def calibration(
         self,

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError
-from ordreg.report.estimates import COLUMNS
 from ordreg.report.plots.canvas import (
     GROUP_COLORS,
     GUIDE_COLOR,
@@ -38,7 +37,8 @@ _QUANTITIES = {
 
 def effects(table: pd.DataFrame, response: str, which: str, ax: "Axes | None") -> "Axes | Figure":
     """A panel for each contrast, with its own scale, since a derivative has its variable's unit."""
-    keys = [name for name in table.columns if name not in (*COLUMNS, *_CONTRAST, "level")]
+    labels = table.columns[: table.columns.get_loc("estimate")]
+    keys = [name for name in labels if name not in (*_CONTRAST, "level")]
     along = _axis_variable(table, keys)
     groups = [key for key in keys if key != along]
     # Colour carries the groups, unless curves need it for the levels; then groups get panels.

@@ -1,5 +1,6 @@
 """Brant's test: are the slopes of the binary fits at all cutpoints the same?"""
 
+import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -9,6 +10,7 @@ from scipy.linalg import block_diag, null_space
 
 from ordreg.errors import OrdregError, check_fraction, listing
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
@@ -106,31 +108,51 @@ class BrantTest(TermwiseTest):
         return (Table(("", "common", *names), rows, title="Slopes of the binary fits"),)
 
 
+@dataclass(frozen=True, eq=False)
+class BinarySlopes:
+    """A fit's binary fits, with their parameters end to end and the covariance of those."""
+
+    fit: CumulativeEstimate
+    binary: BinaryFits
+    params: Floats
+    bread: Floats
+    covariance: Covariance
+
+    @classmethod
+    def of(cls, estimate: CumulativeEstimate) -> "BinarySlopes":
+        fit = _checked(estimate)
+        sample, starts = fit.sample, _at_each_cutpoint(fit, fit.params)
+        columns = Matrix.side_by_side([sample.rows.x, sample.rows.w])
+        rows = Rows.parallel(columns, sample.rows.offset)
+        binary = fit_cutpoints(fit.family.link, rows, sample.y, sample.design.weights, starts)
+        bread = block_diag(*(one.root for one in binary.fits))
+        if not bread.size:
+            why = _untested(fit, binary, slice(None))
+            raise OrdregError(f"brant() has nothing to compare. {why}")
+        covariance = joint_covariance(binary, sample.design)
+        params = np.concatenate([one.params for one in binary.fits])
+        return cls(fit, binary, params, bread, covariance)
+
+    def test(self, columns: Ints) -> HypothesisTest:
+        """That each of these columns has one slope at all cutpoints."""
+        form = wald_form(_contrasts(self.binary, columns), self.params, self.bread, self.covariance)
+        note = _untested(self.fit, self.binary, columns)
+        return design_test("Brant test", NULL, form, self.fit.description, note)
+
+    def table(self, alpha: float) -> pd.DataFrame:
+        """Without a sandwich, each fit's errors are those that fitting it alone would report."""
+        by_design = self.fit.description.variance.is_design_based
+        variances = self.covariance.diagonal() if by_design else (self.bread**2).sum(axis=1)
+        return _cutpoint_table(self.fit, self.binary, np.sqrt(variances), alpha)
+
+
 @serial_blas
 def brant(estimate: CumulativeEstimate, alpha: float = 0.05) -> BrantTest:
-    fit = _checked(estimate)
     check_fraction("alpha", alpha)
-    sample, description = fit.sample, fit.description
-    rows = Rows.parallel(Matrix.side_by_side([sample.rows.x, sample.rows.w]), sample.rows.offset)
-    starts = _at_each_cutpoint(fit, fit.params)
-    binary = fit_cutpoints(fit.family.link, rows, sample.y, sample.design.weights, starts)
-    bread = block_diag(*(one.root for one in binary.fits))
-    if not bread.size:
-        raise OrdregError(f"brant() has nothing to compare. {_untested(fit, binary, slice(None))}")
-    covariance = joint_covariance(binary, sample.design)
-    params = np.concatenate([one.params for one in binary.fits])
-
-    def test(columns: Ints) -> HypothesisTest:
-        form = wald_form(_contrasts(binary, columns), params, bread, covariance)
-        return design_test("Brant test", NULL, form, description, _untested(fit, binary, columns))
-
+    slopes, description = BinarySlopes.of(estimate), estimate.description
     by_term = description.predictors.x.term_columns
-    table = tests_frame({term.label: test(columns) for term, columns in by_term.items()}, "term")
-    whole = test(np.arange(fit.family.n_parallel))
-    # Without a sandwich, each fit's own errors are those that fitting it alone would report.
-    variances = (
-        covariance.diagonal() if sample.design.variance.is_design_based else (bread**2).sum(axis=1)
-    )
+    tests = {term.label: slopes.test(columns) for term, columns in by_term.items()}
+    whole = slopes.test(np.arange(estimate.family.n_parallel))
     return BrantTest(
         whole.name,
         NULL,
@@ -138,8 +160,9 @@ def brant(estimate: CumulativeEstimate, alpha: float = 0.05) -> BrantTest:
         whole.df,
         whole.pvalue,
         sentences(whole.note, description.variance.note),
-        _table=table,
-        _cutpoints=_cutpoint_table(fit, binary, np.sqrt(variances), alpha),
+        df_denom=whole.df_denom,
+        _table=tests_frame(tests, "term"),
+        _cutpoints=slopes.table(alpha),
         _alpha=alpha,
     )
 
@@ -210,10 +233,12 @@ def _cutpoint_table(
     }
     with np.errstate(divide="ignore", invalid="ignore"):
         lost = 1 - (by_column(_at_each_cutpoint(fit, fit.std_errors)) / errors) ** 2
+    variance = fit.description.variance
+    df = variance.df if variance.is_design_based else math.inf
     return pd.DataFrame(
         {
             **labels,
-            **estimate_table(slopes, errors, alpha=alpha),
+            **estimate_table(slopes, errors, alpha=alpha, df=df),
             "ordinal": by_column(_at_each_cutpoint(fit, fit.params)),
             "precision_lost": lost,
         }

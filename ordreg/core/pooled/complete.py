@@ -1,0 +1,99 @@
+"""The degrees of freedom that complete data would have had, and joint tests that allow for them."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from ordreg.core.pooled.rules import d1
+from ordreg.core.wald import TOO_FEW_CLUSTERS
+from ordreg.numerics.arrays import Floats
+from ordreg.report.hypothesis import HypothesisTest, chi_square_pvalue
+from ordreg.report.whole_table import WholeTable
+from ordreg.sampling.design import VarianceMethod
+
+
+class OwnTest(NamedTuple):
+    """What matters here of the test that one imputation gives by itself."""
+
+    df: float
+    df_denom: float | None
+    pvalue: float
+
+    @classmethod
+    def of(cls, test: HypothesisTest) -> Self:
+        return cls(test.df, test.df_denom, test.pvalue)
+
+    @classmethod
+    def in_row(cls, row: pd.Series) -> Self:
+        return cls(row["df"], row.get("df_denom"), row["p_value"])
+
+
+@dataclass(frozen=True)
+class CompleteData:
+    """Where the degrees of freedom of complete data come from.
+
+    Attributes:
+        df: The design's, or the caller's own; infinite where a fit's tests are z tests.
+        is_design_based: Whether the fits' covariances are.
+        is_given: Whether the caller chose `df`. If not, an estimate's or a test's own prevail.
+    """
+
+    df: float
+    is_design_based: bool
+    is_given: bool
+
+    @classmethod
+    def of(cls, variances: Sequence[VarianceMethod], given: float | None) -> Self:
+        by_design = variances[0].is_design_based
+        own = min(variance.df for variance in variances) if by_design else math.inf
+        return cls(float(own if given is None else given), by_design, given is not None)
+
+    def of_rows(self, tables: Sequence[pd.DataFrame]) -> Floats | float:
+        """The df of each row of a table of estimates that every imputation gives."""
+        if self.is_given or not all("df" in table for table in tables):
+            return self.df
+        return np.mean([table["df"].to_numpy(dtype=float) for table in tables], axis=0)
+
+    def test(
+        self, name: str, null: str, statistics: Sequence[float], df: int, own: Sequence[OwnTest]
+    ) -> HypothesisTest:
+        """The D1 test.
+
+        Args:
+            name: The test's name.
+            null: Its hypothesis.
+            statistics: The Wald statistic of the pooled estimates, and then of each imputation's,
+                all with the mean of the imputations' covariances.
+            df: The number of restrictions.
+            own: Each imputation's test by itself.
+        """
+        units = self._units(own)
+        if not df:
+            return _no_test(name, null, df, "The data leave nothing to test.")
+        if self.is_design_based and not (units > df - 1 and all(t.pvalue >= 0 for t in own)):
+            return _no_test(name, null, df, TOO_FEW_CLUSTERS)
+        found = d1(statistics[0], statistics[1:], df, units, self.is_design_based)
+        test = HypothesisTest.f_test(name, null, found.statistic, df, found.df_denom)
+        if math.isinf(found.df_denom):
+            return replace(test, pvalue=chi_square_pvalue(df * found.statistic, df))
+        return test
+
+    def _units(self, own: Sequence[OwnTest]) -> float:
+        """The df of the covariance. Hotelling's F has one less for each further restriction."""
+        found = [test.df_denom + test.df - 1 for test in own if test.df_denom is not None]
+        return self.df if self.is_given or len(found) < len(own) else float(np.mean(found))
+
+
+def _no_test(name: str, null: str, df: int, why: str) -> HypothesisTest:
+    return HypothesisTest(name, null, math.nan, df, math.nan, why, df_denom=math.nan)
+
+
+def f_tests_frame(tests: dict[str, HypothesisTest]) -> pd.DataFrame:
+    """A row for each term's F test, with a `note` on what limits it."""
+    rows = [(t.statistic, t.df, t.df_denom, t.pvalue, t.note) for t in tests.values()]
+    columns = ["statistic", "df", "df_denom", "p_value", "note"]
+    return WholeTable(rows, index=pd.Index(list(tests), name="term"), columns=columns)

@@ -1,0 +1,1 @@
+"""Regressions pooled over imputations."""

@@ -1,0 +1,43 @@
+"""A pooled test for each term."""
+
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from ordreg.core.pooled.complete import OwnTest, f_tests_frame
+from ordreg.core.pooled.parameters import PooledTable
+from ordreg.core.wald import wald_statistic
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.threads import serial_blas
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.inference.anova import anova
+from ordreg.regression.inference.submodels import Submodel
+from ordreg.report.whole_table import WholeTable
+
+
+@serial_blas
+def pooled_anova(estimates: Sequence[Estimate], pooled: PooledTable) -> pd.DataFrame:
+    """Type II tests by D1: each term given all others, but for the interactions that contain it."""
+    complete, tables = pooled.each.complete, list(pooled.each.with_mean_covariance(pooled.values))
+    own = [anova(one, "wald") for one in estimates] if complete.is_design_based else []
+
+    @cache
+    def loss(labels: frozenset[str]) -> tuple[Floats, int]:
+        """Each table's statistic for dropping these terms together, and its df."""
+        smaller = Submodel(estimates[0], [term for term in pooled.terms if term.label in labels])
+        if not smaller.df_lost:
+            return np.zeros(len(tables)), 0
+        restrictions = smaller.restrictions()
+        return np.array([wald_statistic(one, restrictions)[0] for one in tables]), smaller.df_lost
+
+    tests = {}
+    for term in pooled.terms:
+        above = frozenset(other.label for other in pooled.interactions_of(term))
+        (both, df_both), (rest, df_rest) = loss(above | {term.label}), loss(above)
+        alone = [OwnTest.in_row(table.loc[term.label]) for table in own]
+        tests[term.label] = complete.test("", "", list(both - rest), df_both - df_rest, alone)
+    table = f_tests_frame(tests)
+    table.insert(table.columns.get_loc("note"), "test", "Wald (D1)")
+    return table if table["note"].any() else WholeTable(table.drop(columns="note"))

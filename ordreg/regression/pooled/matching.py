@@ -1,0 +1,57 @@
+"""What regressions must share in order to be pooled, and what may differ with a caution."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ordreg.data.formulas.factors import Factor
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.sample import Description
+
+_SHARED_OPTIONS = ("offset", "freq_weights", "sampling_weights", "cluster", "strata", "subpop")
+
+
+def identity(estimate: Estimate) -> dict[str, Any]:
+    """Each aspect of a fit that no imputation should change."""
+    description = estimate.description
+    predictors, options = description.predictors, description.options
+    references = predictors.x.reference_levels() | predictors.w.reference_levels()
+    references |= predictors.z.reference_levels()
+    aspects = {
+        "response": description.response,
+        "levels": description.levels,
+        "model": f"[{estimate.variant}]",
+        "parameters": tuple(estimate.names),
+        "reference levels": tuple(f"{name} = {level}" for name, level in references.items()),
+        "scores": repr(options.scores),
+        **{f"{name}=": getattr(options, name, None) for name in _SHARED_OPTIONS},
+    }
+    if aspects["subpop="] is None:  # imputed values may decide who belongs to a subpopulation
+        aspects["number of observations"] = description.nobs
+        aspects["number of clusters"] = description.variance.n_clusters
+        aspects["number of strata"] = description.variance.n_strata
+    return aspects
+
+
+def relearned(descriptions: Sequence[Description]) -> list[Factor]:
+    """The factors whose centres, knots or anchors depend on imputed values."""
+    first, *others = (
+        [*one.predictors.x.factors.values(), *one.predictors.z.factors.values()]
+        for one in descriptions
+    )
+    found = {}
+    for other in others:
+        for ours, theirs in zip(first, other, strict=False):
+            if not (_alike(ours.state, theirs.state) and _alike(ours.anchors, theirs.anchors)):
+                found[ours.label] = ours
+    return list(found.values())
+
+
+def _alike(a: Any, b: Any) -> bool:
+    if isinstance(a, Mapping):
+        return a.keys() == b.keys() and all(_alike(a[key], b[key]) for key in a)
+    a, b = np.asarray(a), np.asarray(b)
+    if a.shape == b.shape and a.dtype.kind == b.dtype.kind == "f":
+        return np.allclose(a, b, rtol=1e-9, atol=1e-12, equal_nan=True)
+    return np.array_equal(a, b)

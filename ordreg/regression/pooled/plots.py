@@ -1,0 +1,39 @@
+"""The pictures of a pooled regression."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import pandas as pd
+
+from ordreg.core.parameters import ParameterTable
+from ordreg.regression.effects.curves import curves
+from ordreg.regression.effects.margins import marginal_effects
+from ordreg.regression.pooled.effects import EffectPooling
+from ordreg.regression.results.plots import EstimatePlots
+from ordreg.report.plots.curves import Curves
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class PooledPlots(EstimatePlots):
+    """A pooled regression's `plot`. Intervals and bands allow for the imputation."""
+
+    _table: ParameterTable
+    _pooling: EffectPooling
+    _lacks: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("calibration", "residuals", "latent", "random_effects"),
+        "it is not pooled. Draw it for any of .fits.",
+    )
+
+    @property
+    def _parameters(self) -> ParameterTable:
+        return self._table
+
+    def _curves(self, variable: str, by: Any, at: Any, which: str | None, alpha: float) -> Curves:
+        at, (first, *others) = self._pooling.shared(at), self._pooling.estimates
+        return curves(first, variable, by, at, which, alpha, others, self._pooling.predictions)
+
+    def _effects(self, terms: Any, at: Any, by: Any, which: str, alpha: float) -> pd.DataFrame:
+        at, estimates = self._pooling.shared(at), self._pooling.estimates
+        tables = [marginal_effects(one, terms, at, by, which, alpha) for one in estimates]
+        return self._pooling.effects(tables, alpha)

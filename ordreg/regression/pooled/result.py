@@ -1,0 +1,255 @@
+"""The result of `ordreg.pool` for regressions."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import pandas as pd
+
+from ordreg.core.pooled.result import NO_LIKELIHOOD, Pooled
+from ordreg.data.frames import is_dask
+from ordreg.errors import OrdregError, UnavailableError, check_choice, listing
+from ordreg.regression.checks.proportionality.brant import BrantTest
+from ordreg.regression.effects.predict import KINDS
+from ordreg.regression.inference.intervals import LIMITS
+from ordreg.regression.inference.summary import summarize
+from ordreg.regression.mixed.result import MixedFit
+from ordreg.regression.pooled import matching
+from ordreg.regression.pooled.anova import pooled_anova
+from ordreg.regression.pooled.brant import pooled_brant
+from ordreg.regression.pooled.effects import EffectPooling
+from ordreg.regression.pooled.plots import PooledPlots
+from ordreg.report.document import Facts
+
+_OF_ONE_FIT = ("Log", "AIC", "Integration", "Scale anchored")  # how such facts' names begin
+_MOST_LEVELS = 12
+
+
+class PooledFit(Pooled[Any]):
+    """Ordinal, multinomial or mixed fits to several imputations, combined by Rubin's rules.
+
+    The methods take the arguments of one fit's. `conditional=` is for fits with a random intercept.
+    """
+
+    _lacks: ClassVar[Mapping[str, str]] = dict.fromkeys(
+        ("llf", "aic", "bic", "llnull", "prsquared"), NO_LIKELIHOOD
+    )
+
+    @property
+    def levels(self) -> list[Hashable]:
+        """The levels of the response, lowest first."""
+        return self.fits[0].levels
+
+    @property
+    def nobs(self) -> int:
+        """The observations in each fit; their mean, if a subpopulation varies in size."""
+        return round(float(np.mean([fit.nobs for fit in self.fits])))
+
+    @property
+    def slopes(self) -> pd.Series | pd.DataFrame:
+        """The pooled slopes, laid out as in one fit."""
+        return self._mean_of("slopes")
+
+    @property
+    def thresholds(self) -> pd.Series:
+        """The pooled cutpoints of an ordinal model."""
+        return self._mean_of("thresholds")
+
+    @property
+    def intercepts(self) -> pd.Series:
+        """The pooled intercepts of a multinomial model."""
+        return self._mean_of("intercepts")
+
+    @property
+    def plot(self) -> PooledPlots:
+        """Pictures: `coefficients`, `probabilities` and `effects`."""
+        return PooledPlots(self.fits[0]._estimate, self._parameters, self._pooling)
+
+    def conf_int(
+        self, alpha: float = 0.05, method: str = "wald", terms: str | Sequence[str] | None = None
+    ) -> pd.DataFrame:
+        """Intervals by Student's t, for all parameters or for `terms`. There are no profiles."""
+        _require_wald("method", method, "profile")
+        return self.tidy(alpha).iloc[self._parameters.positions(terms)][LIMITS]
+
+    def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """The exponentials of the pooled slopes and of their limits. For the logit link only."""
+        _require_wald("method", method, "profile")
+        estimate = self.fits[0]._estimate
+        if reason := estimate.wording.no_odds_ratios:
+            raise OrdregError(f"There are no odds ratios {reason}. Use marginal_effects().")
+        table = self.tidy(alpha).iloc[: estimate.independent.family.layout.gamma.stop].copy()
+        with np.errstate(over="ignore"):
+            table[["estimate", *LIMITS]] = np.exp(table[["estimate", *LIMITS]])
+        return table.assign(std_error=table["std_error"] * table["estimate"])
+
+    def anova(self, test: str = "wald") -> pd.DataFrame:
+        """Test each term given the others, leaving out interactions that contain it (type II).
+
+        Each `statistic` is the F of the D1 test, on `df` and `df_denom` degrees of freedom.
+        """
+        _require_wald("test", test, "lr")
+        return pooled_anova(self._pooling.estimates, self._parameters)
+
+    def brant(self, alpha: float = 0.05) -> BrantTest:
+        """Brant's test by D1, with a `table` by term, the pooled `cutpoints` and `plot()`.
+
+        A slope is tested at the cutpoints where every imputation's binary fit has it.
+        """
+        if "brant" in (lacks := self.fits[0]._lacks):
+            raise UnavailableError(f"There is no brant here: {lacks['brant']}")
+        estimates = [fit._estimate for fit in self.fits]
+        return pooled_brant(
+            estimates, self._parameters, f"Brant test, {self._pooled_by} (D1)", alpha
+        )
+
+    def random_intercept(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Its `sd`, `variance` and `icc`, which share one interval, on the log of the `sd`."""
+        tables = [fit.random_intercept(alpha) for fit in self.fits]
+        return self._pooled(tables, alpha, ["log", "log", "logit"][: len(tables[0])])
+
+    def predict(
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        conditional: bool | str = False,
+        *,
+        missing: Any = None,
+    ) -> pd.DataFrame | pd.Series:
+        """The mean of the fits' predictions, for new rows or for each imputation's own.
+
+        `"class"` and `"median"` are those of the mean probabilities.
+        """
+        check_choice("kind of prediction", which, KINDS)
+        options = self._for_rows(newdata, conditional, missing)
+        return self._pooling.predict(
+            which, lambda i, kind: self.fits[i].predict(newdata, kind, **options)
+        )
+
+    def predict_interval(
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        alpha: float = 0.05,
+        conditional: bool | str = False,
+        *,
+        missing: Any = None,
+    ) -> pd.DataFrame:
+        """Pooled predictions with errors, as a long table. Limits stay in the possible range."""
+        options = self._for_rows(newdata, conditional, missing)
+        tables = [fit.predict_interval(newdata, which, alpha, **options) for fit in self.fits]
+        return self._pooling.predictions(tables, which, alpha)
+
+    def marginal_effects(
+        self,
+        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        which: str = "prob",
+        alpha: float = 0.05,
+        conditional: bool | str = False,
+    ) -> pd.DataFrame:
+        """Average marginal effects, each averaged over its own imputation's rows and then pooled.
+
+        `"mean"` in `at` is the mean over all imputations.
+        """
+        at, options = self._pooling.shared(at), self._seen_as(conditional)
+        tables = [fit.marginal_effects(terms, at, by, which, alpha, **options) for fit in self.fits]
+        return self._pooling.effects(tables, alpha)
+
+    def average_predictions(
+        self,
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        which: str = "prob",
+        alpha: float = 0.05,
+        conditional: bool | str = False,
+    ) -> pd.DataFrame:
+        """Predictions averaged over each imputation's rows, and then pooled."""
+        at, options = self._pooling.shared(at), self._seen_as(conditional)
+        tables = [fit.average_predictions(at, by, which, alpha, **options) for fit in self.fits]
+        return self._pooling.predictions(tables, which, alpha)
+
+    def win_probability(
+        self,
+        term: str | Mapping[str, Any],
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        alpha: float = 0.05,
+    ) -> pd.DataFrame:
+        """The pooled P(Y1 > Y0) + P(Y1 = Y0) / 2, tested against one half."""
+        at = self._pooling.shared(at)
+        tables = [fit.win_probability(term, at, by, alpha) for fit in self.fits]
+        return self._pooling.wins(tables, alpha)
+
+    @property
+    def _pooling(self) -> EffectPooling:
+        return EffectPooling([fit._estimate for fit in self.fits], self._complete)
+
+    def _mean_of(self, name: str) -> Any:
+        if not hasattr(type(self.fits[0]), name):
+            raise UnavailableError(f"These fits have no {name}. params has all their parameters.")
+        return sum(getattr(fit, name) for fit in self.fits) / self.n_imputations
+
+    def _seen_as(self, conditional: bool | str) -> dict[str, Any]:
+        if isinstance(self.fits[0], MixedFit):
+            return {"conditional": conditional}
+        if conditional is not False:
+            raise OrdregError("conditional= needs fits with a random intercept.")
+        return {}
+
+    def _for_rows(self, newdata: Any, conditional: bool | str, missing: Any) -> dict[str, Any]:
+        if is_dask(newdata):
+            raise OrdregError("A pooled fit predicts for rows in memory, and not for a Dask frame.")
+        if newdata is None:
+            self._pooling.require_same_rows()
+        return {"missing": missing, **self._seen_as(conditional)}
+
+    def _identity(self, fit: Any) -> dict[str, Any]:
+        return matching.identity(fit._estimate) | super()._identity(fit)
+
+    def _notes_of(self, fit: Any) -> Sequence[str]:
+        return fit._estimate.notes
+
+    @property
+    def _cautions(self) -> tuple[str, ...]:
+        bases = [factor.label for factor in self._relearned if len(factor.names) > 1]
+        caution = (
+            f"The knots or the basis of {listing(bases)} differ between imputations, so the pooled "
+            "coefficients and their tests mix different columns. Predictions and effects hold. "
+            "Give knots and bounds as numbers, or use poly(..., raw=True)."
+        )
+        return (*super()._cautions, *([caution] if bases else []))
+
+    def _own_notes(self) -> list[str]:
+        notes, sizes = super()._own_notes(), [fit.nobs for fit in self.fits]
+        if moved := [factor.label for factor in self._relearned if len(factor.names) == 1]:
+            notes.append(
+                f"Each imputation has its own centre, scale or anchor for {listing(moved)}, which "
+                "adds a little to the errors. Write the numbers in the formula to avoid that."
+            )
+        if min(sizes) < max(sizes):
+            notes.append(
+                f"The subpopulation has {min(sizes):,} to {max(sizes):,} observations, depending "
+                "on the imputation. The counts above are those of the first."
+            )
+        return notes
+
+    @property
+    def _relearned(self) -> list[Any]:
+        return matching.relearned([fit._estimate.description for fit in self.fits])
+
+    def _heading(self) -> tuple[str, Sequence[tuple[str, str]], str]:
+        estimate = self.fits[0]._estimate
+        blocks = summarize(estimate, self._alpha).document.blocks
+        facts = dict(next(block for block in blocks if isinstance(block, Facts)).pairs)
+        if len(names := estimate.description.level_names) <= _MOST_LEVELS:  # without their counts
+            facts["Levels"] = (" < " if estimate.family.is_ordered else ", ").join(names)
+        kept = [pair for pair in facts.items() if not pair[0].startswith(_OF_ONE_FIT)]
+        return estimate.wording.title, kept, estimate.wording.reading
+
+
+def _require_wald(what: str, value: str, by_likelihood: str) -> None:
+    check_choice(what, value, ("wald", by_likelihood))
+    if value != "wald":
+        raise OrdregError(f"A pooled result has no likelihood, so it takes only {what}='wald'.")
