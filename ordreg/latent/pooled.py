@@ -1,6 +1,7 @@
 """The results of `ordreg.pool` for correlations and twin models."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,6 +35,7 @@ def _span(sizes: Sequence[float]) -> str:
     return " to ".join(dict.fromkeys(f"{size:,.10g}" for size in (min(sizes), max(sizes))))
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class PooledCorrelation(Pooled[LatentCorrelation]):
     """A polychoric or polyserial correlation, pooled on atanh(rho)."""
 
@@ -74,6 +76,7 @@ class PooledCorrelation(Pooled[LatentCorrelation]):
         return f"{kind} correlation of {x.name} and {y.name}", facts, ""
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class PooledMatrix(Pooled[CorrelationMatrix]):
     """A correlation matrix, each entry pooled on atanh(rho)."""
 
@@ -139,6 +142,7 @@ class PooledMatrix(Pooled[CorrelationMatrix]):
         return "Correlations", [("Method", self.fits[0].method), ("Pairs", _span(list(sizes)))], ""
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class PooledTwin(Pooled[TwinResult]):
     """A twin model. The shares are pooled as they are, so that they still sum to one."""
 

@@ -84,8 +84,8 @@ class CompleteData:
 
     def _units(self, own: Sequence[OwnTest]) -> float:
         """The df of the covariance. Hotelling's F has one less for each further restriction."""
-        found = [test.df_denom + test.df - 1 for test in own if test.df_denom is not None]
-        return self.df if self.is_given or len(found) < len(own) else float(np.mean(found))
+        found = [t.df_denom + t.df - 1 for t in own if t.df_denom is not None and t.df_denom > 0]
+        return float(np.mean(found)) if found and not self.is_given else self.df
 
 
 def _no_test(name: str, null: str, df: int, why: str) -> HypothesisTest:

@@ -15,6 +15,7 @@ import pandas as pd
 from ordreg.core import wald
 from ordreg.core.pooled.complete import CompleteData, OwnTest
 from ordreg.core.pooled.parameters import Imputations, PooledTable
+from ordreg.core.pooled.rules import combine
 from ordreg.core.pooled.tables import pool_tables, stacked
 from ordreg.core.result import Result
 from ordreg.errors import DataError, UnavailableError, check_fraction, listing
@@ -24,6 +25,7 @@ from ordreg.report.hypothesis import HypothesisTest
 R = TypeVar("R", bound=Result)
 
 _MOST_NOTES = 6  # of those that only some fits have
+_FEW_DF = 200
 _SCALES = {
     "log": "Standard deviations are pooled on the log scale.",
     "fisher": "Correlations are pooled on atanh(rho).",
@@ -109,11 +111,12 @@ class Pooled(Result, Generic[R]):
             combinations = list(combinations)  # type: ignore[arg-type]
         tables = [fit.contrast(combinations, alpha) for fit in self.fits]
         pooled, tidy = self._pooled(tables, alpha), self.tidy(alpha)
+        each, errors = self._parameters.each, stacked(tables, "std_error")
         for i, values in enumerate(stacked(tables, "estimate").T):
             # A parameter by itself keeps the scale that suits its role.
-            same = np.flatnonzero((self._parameters.each.values == values[:, None]).all(axis=0))
-            if len(same) == 1 and np.ptp(values) > 0:
-                pooled.iloc[i] = tidy.iloc[same[0]][pooled.columns]
+            same = np.isclose(each.errors, errors[:, [i]], rtol=1e-9, atol=0, equal_nan=True)
+            if (same := (same & (each.values == values[:, None])).all(axis=0)).any():
+                pooled.iloc[i] = tidy.iloc[same.argmax()][pooled.columns]
         return pooled
 
     def summary(self, alpha: float = 0.05) -> Self:
@@ -197,7 +200,7 @@ class Pooled(Result, Generic[R]):
         if needed <= self.n_imputations:
             return []
         return [
-            f"Other imputations would move the estimate of {table.names[noise.argmax()]} by about "
+            f"New imputations would move the estimate of {table.names[noise.argmax()]} by about "
             f"{noise.max() / math.sqrt(self.n_imputations):.0%} of its standard error. Some "
             f"{needed} imputations would bring that to 10%."
         ]
@@ -209,6 +212,9 @@ class Pooled(Result, Generic[R]):
             facts = [*facts, ("Complete-data df", degrees(self.df_complete))]
         used = self._parameters.each.scales.names
         key = ["The column 'missing' is the fraction of missing information."]
+        if self.df_complete < _FEW_DF:
+            floor = combine(np.zeros((2, 1)), np.ones((2, 1)), self.df_complete).missing_information
+            key.append(f"On so few df it is {floor[0]:.0%} even where nothing is missing.")
         key += [sentence for scale, sentence in _SCALES.items() if (used == scale).any()]
         notes = Items("Notes", (*self.notes, *shortened))
         blocks = (Facts(tuple(facts)), table, " ".join(key), reading, notes)

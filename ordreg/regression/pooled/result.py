@@ -1,6 +1,7 @@
 """The result of `ordreg.pool` for regressions."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -13,6 +14,8 @@ from ordreg.regression.checks.proportionality.brant import BrantTest
 from ordreg.regression.effects.predict import KINDS
 from ordreg.regression.inference.intervals import LIMITS
 from ordreg.regression.inference.summary import summarize
+from ordreg.regression.mixed.estimate import MixedEstimate
+from ordreg.regression.mixed.random_intercept import no_icc
 from ordreg.regression.mixed.result import MixedFit
 from ordreg.regression.pooled import matching
 from ordreg.regression.pooled.anova import pooled_anova
@@ -25,6 +28,7 @@ _OF_ONE_FIT = ("Log", "AIC", "Integration", "Scale anchored")  # how such facts'
 _MOST_LEVELS = 12
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class PooledFit(Pooled[Any]):
     """Ordinal, multinomial or mixed fits to several imputations, combined by Rubin's rules.
 
@@ -59,6 +63,18 @@ class PooledFit(Pooled[Any]):
     def intercepts(self) -> pd.Series:
         """The pooled intercepts of a multinomial model."""
         return self._mean_of("intercepts")
+
+    @property
+    def random_sd(self) -> float:
+        """The pooled standard deviation of a random intercept."""
+        return float(self.params[f"sd: {self._mixed().group_name}"])
+
+    @property
+    def icc(self) -> float:
+        """The random intercept's share of the latent variance, at the pooled `random_sd`."""
+        if reason := no_icc(self._mixed()):
+            raise UnavailableError(f"There is no intraclass correlation {reason}. Use random_sd.")
+        return self.random_sd**2 / (self.random_sd**2 + self._mixed().family.given.link.variance)
 
     @property
     def plot(self) -> PooledPlots:
@@ -185,6 +201,11 @@ class PooledFit(Pooled[Any]):
     @property
     def _pooling(self) -> EffectPooling:
         return EffectPooling([fit._estimate for fit in self.fits], self._complete)
+
+    def _mixed(self) -> MixedEstimate:
+        if not isinstance(self.fits[0], MixedFit):
+            raise UnavailableError("These fits have no random intercept.")
+        return self.fits[0]._estimate
 
     def _mean_of(self, name: str) -> Any:
         if not hasattr(type(self.fits[0]), name):

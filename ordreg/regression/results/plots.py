@@ -104,7 +104,7 @@ class EstimatePlots(Explained):
     def _curves(
         self, variable: str, by: Any, at: Any, which: str | None, alpha: float
     ) -> curve_plots.Curves:
-        return curves([self._estimate], variable, by, at, which, alpha)
+        return curves(self._estimate, variable, by, at, which, alpha)
 
     def _effects(self, terms: Any, at: Any, by: Any, which: str, alpha: float) -> pd.DataFrame:
         return marginal_effects(self._estimate, terms, at, by, which, alpha)
