@@ -31,6 +31,11 @@ def ordered(data):
     return data.assign(school=data["school"].cat.as_ordered())
 
 
+def with_replicates(data):
+    return data.assign(**{f"r{k}": data["w"] * (data["stratum"] != k) * 15 / 14 for k in range(15)})
+
+
+JACKKNIFE = ordreg.Survey("w", replicates=[f"r{k}" for k in range(15)], method="jackknife")
 REGRESSIONS = {
     "ordinal": lambda d: ordreg.fit(SHORT, d),
     "probit": lambda d: ordreg.fit(SHORT, d, link="probit"),
@@ -38,6 +43,8 @@ REGRESSIONS = {
     "scale": lambda d: ordreg.fit(SHORT, d, scale="income"),
     "firth": lambda d: ordreg.fit(SHORT, d, method="firth"),
     "survey": lambda d: ordreg.fit(SHORT, d, **DESIGN),
+    "few clusters": lambda d: ordreg.fit(SHORT, d, cluster="stratum"),
+    "replicates": lambda d: ordreg.fit(SHORT, with_replicates(d), survey=JACKKNIFE),
     "robust": lambda d: ordreg.fit(SHORT, d, robust=True),
     "multinomial": lambda d: ordreg.multinomial(SHORT, d),
     "mixed": lambda d: ordreg.fit(SHORT + " + (1 | ClinLR)", d),
@@ -201,6 +208,27 @@ def test_brant_leaves_out_a_slope_that_any_imputation_separates():
     assert test.cutpoints["estimate"].isna().sum() == 1
 
 
+def test_imputed_values_may_define_a_subpopulation():
+    sets = [d.assign(poor=d["income"] < 15) for d in imputations()]
+    p = pool(ordreg.fit("y ~ age", d, subpop="poor", **DESIGN) for d in sets)
+    assert len({m.nobs for m in p.fits}) > 1 and p.df_design == 30
+    assert "depending on the imputation" in " ".join(p.notes) and "poor" in repr(p)
+    assert p.marginal_effects()["df"].between(1, 30).all()
+
+
+def test_few_clusters_keep_their_own_df():
+    m = fits(SHORT, cluster="stratum")[0]
+    with pytest.warns(OrdregWarning, match="same estimates"):
+        p = pool([m, m])
+    for call in (lambda r: r.tidy(), lambda r: r.marginal_effects(), lambda r: r.brant().cutpoints):
+        df = call(m)["df"]
+        assert_allclose(call(p)["df"], df * (df + 1) / (df + 3))
+    for call in (lambda r: r.anova(), lambda r: r.brant().table):
+        df = call(m)["df_denom"]
+        assert_allclose(call(p)["statistic"], call(m)["statistic"])
+        assert_allclose(call(p)["df_denom"], df * (df + 1) / (df + 3))
+
+
 def test_too_few_clusters_give_no_joint_test():
     p = pooled(cluster="psu")
     assert np.isnan(p.brant().pvalue) and "too few clusters" in p.brant().note
@@ -217,7 +245,7 @@ def test_too_few_clusters_give_no_joint_test():
         (lambda d: ordreg.fit(FORMULA, d[d["y"] < 4]), "levels: only fit 1 has 4"),
         (lambda d: ordreg.fit(FORMULA, d, levels=[4, 3, 2, 1]), "levels"),
         (lambda d: ordreg.fit(FORMULA, d[1:]), "observations: 944 and 943"),
-        (lambda d: ordreg.fit(FORMULA, d, sampling_weights="w"), "sampling_weights="),
+        (lambda d: ordreg.fit(FORMULA, d, sampling_weights="w"), "survey design"),
         (lambda d: ordreg.fit(FORMULA, d, robust=True), "design"),
         (lambda d: ordreg.fit(FORMULA, d, offset="w"), "offset="),
         (lambda d: ordreg.fit(FORMULA, d, scores=[0, 1, 2, 9]), "scores"),

@@ -59,9 +59,9 @@ def level_draws(
         yield np.where(lost, drawn, y)
 
 
-def regression(rng: np.random.Generator, strata: int = 0) -> Outcomes:
+def regression(rng: np.random.Generator, psus: int = 600, **design: str) -> Outcomes:
     """600 rows, of which about 35% lack x, more often at high levels. g has no effect."""
-    n, psus = 600, 2 * strata or 600
+    n = 600
     psu = np.arange(n) % psus
     x, z, own = rng.standard_normal((3, n))
     # The error is logistic whatever the share of it that a cluster has in common.
@@ -69,7 +69,6 @@ def regression(rng: np.random.Generator, strata: int = 0) -> Outcomes:
     y = np.digitize(SLOPE * x + 0.4 * z + error, CUTS)
     data = pd.DataFrame({"y": y, "x": x, "z": z, "g": rng.choice(list("abcd"), n), "psu": psu})
     data = data.assign(stratum=psu // 2, w=rng.uniform(0.5, 2, n))
-    design = {"sampling_weights": "w", "cluster": "psu", "strata": "stratum"} if strata else {}
     given = np.column_stack([np.eye(4)[y], z, pd.get_dummies(data["g"], drop_first=True)])
     lost = rng.random(n) < special.expit(-1.3 + 0.45 * y)
     sets = normal_draws(data, given.astype(float), lost, rng)
@@ -132,10 +131,13 @@ def twins(rng: np.random.Generator) -> Outcomes:
 
 STUDIES: dict[str, Callable[[np.random.Generator], Outcomes]] = {
     "plain": regression,
-    "survey-15-df": partial(regression, strata=15),
+    "survey-15-df": partial(
+        regression, psus=30, sampling_weights="w", cluster="psu", strata="stratum"
+    ),
     "polychoric": polychoric,
     "twins": twins,
     "mixed": mixed,
+    "12-clusters": partial(regression, psus=12, cluster="psu"),
 }
 
 

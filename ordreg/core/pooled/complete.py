@@ -12,8 +12,7 @@ from ordreg.core.pooled.rules import d1
 from ordreg.core.wald import TOO_FEW_CLUSTERS
 from ordreg.numerics.arrays import Floats
 from ordreg.report.hypothesis import HypothesisTest, chi_square_pvalue
-from ordreg.report.whole_table import WholeTable
-from ordreg.sampling.design import VarianceMethod
+from ordreg.sampling.variance import VarianceMethod
 
 
 class OwnTest(NamedTuple):
@@ -48,9 +47,8 @@ class CompleteData:
 
     @classmethod
     def of(cls, variances: Sequence[VarianceMethod], given: float | None) -> Self:
-        by_design = variances[0].is_design_based
-        own = min(variance.df for variance in variances) if by_design else math.inf
-        return cls(float(own if given is None else given), by_design, given is not None)
+        df = min(variance.df for variance in variances) if given is None else given
+        return cls(float(df), variances[0].is_design_based, given is not None)
 
     def of_rows(self, tables: Sequence[pd.DataFrame]) -> Floats | float:
         """The df of each row of a table of estimates that every imputation gives."""
@@ -90,10 +88,3 @@ class CompleteData:
 
 def _no_test(name: str, null: str, df: int, why: str) -> HypothesisTest:
     return HypothesisTest(name, null, math.nan, df, math.nan, why, df_denom=math.nan)
-
-
-def f_tests_frame(tests: dict[str, HypothesisTest]) -> pd.DataFrame:
-    """A row for each term's F test, with a `note` on what limits it."""
-    rows = [(t.statistic, t.df, t.df_denom, t.pvalue, t.note) for t in tests.values()]
-    columns = ["statistic", "df", "df_denom", "p_value", "note"]
-    return WholeTable(rows, index=pd.Index(list(tests), name="term"), columns=columns)

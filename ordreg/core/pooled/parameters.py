@@ -48,9 +48,10 @@ class Imputations:
 
     @cached_property
     def df_complete(self) -> Floats | float:
-        if not self.complete.is_design_based:
+        if self.complete.is_given:
             return self.complete.df
-        return self.complete.of_rows([table.tidy() for table in self.tables])
+        every = slice(0, len(self.tables[0]))
+        return np.mean([table.degrees_of_freedom(every) for table in self.tables], axis=0)
 
     def estimates(self, alpha: float) -> pd.DataFrame:
         scales, labels = list(self.scales.names), self.tables[0].labels.copy()
@@ -121,6 +122,9 @@ class PooledTable(ParameterTable):
                 table.loc[own, "p_value"] = upper_tail(statistic, df)
         return table
 
+    def degrees_of_freedom(self, part: slice) -> Floats:
+        return self.tidy()["df"].to_numpy()[part]
+
     def rows(self, role: Role, alpha: float, part: slice | None = None) -> pd.DataFrame:
         return self.tidy(alpha).iloc[part or self.spans[role]]
 
@@ -128,17 +132,19 @@ class PooledTable(ParameterTable):
         self, alpha: float = 0.05, after: Mapping[Role, pd.DataFrame] | None = None
     ) -> tuple[Table, list[str]]:
         tidy, hidden = self.tidy(alpha).set_axis(list(self.names)), self._hidden()
+        header = (*estimate_rows({}, alpha, student=True).header, "missing")
         lines: list[tuple[str, ...]] = []
         for role, span in self.spans.items():
             shown = tidy.iloc[span][~hidden[span]]
             if role.heading and len(shown):
                 lines.append((role.heading,))
             lines += _lines(shown.assign(statistic=np.nan) if role.is_threshold else shown, alpha)
+            if count := hidden[span].sum():
+                lines.append((f"... and {count:,} more", *[""] * (len(header) - 1)))
             if after and role in after:
                 lines += _lines(after[role], alpha)
-        header = (*estimate_rows({}, alpha, student=True).header, "missing")
-        notes = [f"{hidden.sum():,} parameters are not shown. tidy() lists every one."]
-        return Table(header, tuple(lines)), notes if hidden.any() else []
+        notes = ["tidy() lists every parameter."] if hidden.any() else []
+        return Table(header, tuple(lines)), notes
 
 
 def _lines(frame: pd.DataFrame, alpha: float) -> list[tuple[str, ...]]:

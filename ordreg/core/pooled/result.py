@@ -76,6 +76,11 @@ class Pooled(Result, Generic[R]):
         return self._complete.df
 
     @property
+    def df_design(self) -> float:
+        """The design's degrees of freedom: the least of the fits'. Infinite without a design."""
+        return min(fit._parameters.variance.df for fit in self.fits)
+
+    @property
     def notes(self) -> tuple[str, ...]:
         """What limits the result, and what the fits themselves note."""
         counts = Counter(note for fit in self.fits for note in dict.fromkeys(self._notes_of(fit)))
@@ -208,15 +213,19 @@ class Pooled(Result, Generic[R]):
     def _document(self) -> Document:
         title, facts, reading = self._heading()
         table, shortened = self._parameters.printed(self._alpha)
-        if math.isfinite(self.df_complete):
+        if (design := self.fits[0]._parameters.variance.text) and "Standard errors" not in dict(
+            facts
+        ):
+            facts = [*facts, ("Standard errors", design)]
+        if self._complete.is_given:
             facts = [*facts, ("Complete-data df", degrees(self.df_complete))]
         used = self._parameters.each.scales.names
         key = ["The column 'missing' is the fraction of missing information."]
         if self.df_complete < _FEW_DF:
             floor = combine(np.zeros((2, 1)), np.ones((2, 1)), self.df_complete).missing_information
-            key.append(f"On so few df it is {floor[0]:.0%} even where nothing is missing.")
+            key.append(f"On so few df it is at least {floor[0]:.0%}, even with nothing missing.")
         key += [sentence for scale, sentence in _SCALES.items() if (used == scale).any()]
-        notes = Items("Notes", (*self.notes, *shortened))
+        notes = Items("Notes", tuple(dict.fromkeys([*self.notes, *shortened])))
         blocks = (Facts(tuple(facts)), table, " ".join(key), reading, notes)
         return Document(f"{title}, {self._pooled_by}", blocks)
 

@@ -6,11 +6,12 @@ from functools import cache
 import numpy as np
 import pandas as pd
 
-from ordreg.core.pooled.complete import OwnTest, f_tests_frame
+from ordreg.core.pooled.complete import OwnTest
 from ordreg.core.pooled.parameters import PooledTable
 from ordreg.core.wald import wald_statistic
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.verdicts import tests_frame
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.anova import anova
 from ordreg.regression.inference.submodels import Submodel
@@ -38,6 +39,6 @@ def pooled_anova(estimates: Sequence[Estimate], pooled: PooledTable) -> pd.DataF
         (both, df_both), (rest, df_rest) = loss(above | {term.label}), loss(above)
         alone = [OwnTest.in_row(table.loc[term.label]) for table in own]
         tests[term.label] = complete.test("", "", list(both - rest), df_both - df_rest, alone)
-    table = f_tests_frame(tests)
+    table = tests_frame(tests, "term")
     table.insert(table.columns.get_loc("note"), "test", "Wald (D1)")
     return table if table["note"].any() else WholeTable(table.drop(columns="note"))

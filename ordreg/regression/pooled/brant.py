@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ordreg.core.pooled.complete import CompleteData, OwnTest, f_tests_frame
+from ordreg.core.pooled.complete import CompleteData, OwnTest
 from ordreg.core.pooled.parameters import PooledTable
 from ordreg.core.pooled.tables import pool_tables, stacked
 from ordreg.errors import check_fraction, listing
@@ -16,7 +16,7 @@ from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.proportionality.brant import NULL, BinarySlopes, BrantTest
 from ordreg.regression.checks.quadratic import wald_form
-from ordreg.regression.checks.verdicts import sentences
+from ordreg.regression.checks.verdicts import sentences, tests_frame
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.progress import progress
@@ -54,7 +54,9 @@ def pooled_brant(
         whole.pvalue,
         whole.note,
         df_denom=whole.df_denom,
-        _table=f_tests_frame({term.label: test(columns) for term, columns in by_term.items()}),
+        _table=tests_frame(
+            {term.label: test(columns) for term, columns in by_term.items()}, "term"
+        ),
         _cutpoints=_cutpoints([one.table(alpha) for one in each], complete, alpha),
         _alpha=alpha,
     )

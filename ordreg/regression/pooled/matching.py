@@ -9,8 +9,6 @@ from ordreg.data.formulas.factors import Factor
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
 
-_SHARED_OPTIONS = ("offset", "freq_weights", "sampling_weights", "cluster", "strata", "subpop")
-
 
 def identity(estimate: Estimate) -> dict[str, Any]:
     """Each aspect of a fit that no imputation should change."""
@@ -25,12 +23,16 @@ def identity(estimate: Estimate) -> dict[str, Any]:
         "parameters": tuple(estimate.names),
         "reference levels": tuple(f"{name} = {level}" for name, level in references.items()),
         "scores": repr(options.scores),
-        **{f"{name}=": getattr(options, name, None) for name in _SHARED_OPTIONS},
+        "offset=": options.offset,
+        "freq_weights=": options.freq_weights,
+        "subpop=": options.subpop,
+        "survey design": repr(options.plan.survey),
     }
-    if aspects["subpop="] is None:  # imputed values may decide who belongs to a subpopulation
+    if options.subpop is None:  # imputed values may decide who belongs to a subpopulation
         aspects["number of observations"] = description.nobs
         aspects["number of clusters"] = description.variance.n_clusters
         aspects["number of strata"] = description.variance.n_strata
+        aspects["correction for few clusters"] = description.variance.few_clusters
     return aspects
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -22,7 +23,7 @@ from ordreg.regression.pooled.anova import pooled_anova
 from ordreg.regression.pooled.brant import pooled_brant
 from ordreg.regression.pooled.effects import EffectPooling
 from ordreg.regression.pooled.plots import PooledPlots
-from ordreg.report.document import Facts
+from ordreg.report.document import Document, Facts, Items
 
 _OF_ONE_FIT = ("Log", "AIC", "Integration", "Scale anchored")  # how such facts' names begin
 _MOST_LEVELS = 12
@@ -254,15 +255,20 @@ class PooledFit(Pooled[Any]):
                 f"The subpopulation has {min(sizes):,} to {max(sizes):,} observations, depending "
                 "on the imputation. The counts above are those of the first."
             )
-        return notes
+        [printed] = (block.items for block in self._first_page.blocks if isinstance(block, Items))
+        return notes + [note for note in printed if note not in self._notes_of(self.fits[0])]
+
+    @cached_property
+    def _first_page(self) -> Document:
+        """The first fit's summary, for what it says of the model and the design."""
+        return summarize(self.fits[0]._estimate, self._alpha).document
 
     @property
     def _relearned(self) -> list[Any]:
         return matching.relearned([fit._estimate.description for fit in self.fits])
 
     def _heading(self) -> tuple[str, Sequence[tuple[str, str]], str]:
-        estimate = self.fits[0]._estimate
-        blocks = summarize(estimate, self._alpha).document.blocks
+        estimate, blocks = self.fits[0]._estimate, self._first_page.blocks
         facts = dict(next(block for block in blocks if isinstance(block, Facts)).pairs)
         if len(names := estimate.description.level_names) <= _MOST_LEVELS:  # without their counts
             facts["Levels"] = (" < " if estimate.family.is_ordered else ", ").join(names)

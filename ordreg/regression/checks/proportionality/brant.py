@@ -1,6 +1,5 @@
 """Brant's test: are the slopes of the binary fits at all cutpoints the same?"""
 
-import math
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -141,9 +140,10 @@ class BinarySlopes:
 
     def table(self, alpha: float) -> pd.DataFrame:
         """Without a sandwich, each fit's errors are those that fitting it alone would report."""
-        by_design = self.fit.description.variance.is_design_based
-        variances = self.covariance.diagonal() if by_design else (self.bread**2).sum(axis=1)
-        return _cutpoint_table(self.fit, self.binary, np.sqrt(variances), alpha)
+        method = self.fit.description.variance
+        own = self.covariance if method.is_design_based else Covariance(self.bread)
+        df = method.t_df(own, np.eye(len(self.params)))
+        return _cutpoint_table(self.fit, self.binary, np.sqrt(own.diagonal()), df, alpha)
 
 
 @serial_blas
@@ -215,7 +215,7 @@ def _untested(fit: CumulativeEstimate, binary: BinaryFits, columns: Ints | slice
 
 
 def _cutpoint_table(
-    fit: CumulativeEstimate, binary: BinaryFits, errors: Floats, alpha: float
+    fit: CumulativeEstimate, binary: BinaryFits, errors: Floats, df: Floats, alpha: float
 ) -> pd.DataFrame:
     predictors, cutpoints = fit.description.predictors, fit.description.cutpoint_names
     x, w = predictors.x, predictors.w
@@ -233,12 +233,10 @@ def _cutpoint_table(
     }
     with np.errstate(divide="ignore", invalid="ignore"):
         lost = 1 - (by_column(_at_each_cutpoint(fit, fit.std_errors)) / errors) ** 2
-    variance = fit.description.variance
-    df = variance.df if variance.is_design_based else math.inf
     return pd.DataFrame(
         {
             **labels,
-            **estimate_table(slopes, errors, alpha=alpha, df=df),
+            **estimate_table(slopes, errors, alpha=alpha, df=by_column(df)),
             "ordinal": by_column(_at_each_cutpoint(fit, fit.params)),
             "precision_lost": lost,
         }
