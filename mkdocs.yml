@@ -37,6 +37,7 @@ nav:
       - fitting.md
       - data.md
       - weights.md
+      - imputation.md
       - prediction.md
       - proportional-odds.md
       - multinomial.md
@@ -56,6 +57,8 @@ nav:
       - liability.md
   - Methods:
       - methods/fitting.md
+      - methods/surveys.md
+      - methods/imputation.md
       - methods/checks.md
       - methods/comparison.md
       - methods/effects.md

@@ -30,8 +30,10 @@ if TYPE_CHECKING:
     from ordreg.latent.correlations.polychoric_call import polychoric, polychoric_table
     from ordreg.latent.correlations.polyserial_call import polyserial
     from ordreg.latent.twins.calls import twin, twin_table
+    from ordreg.pooling import pool
     from ordreg.regression.inference.power import Power, power
     from ordreg.regression.mixed.result import MixedFit
+    from ordreg.regression.pooled.result import PooledFit
     from ordreg.regression.scan.call import scan
     from ordreg.regression.scan.result import ScanTable
 
@@ -54,6 +56,7 @@ __all__ = [
     "OrdregError",
     "OrdregWarning",
     "Plots",
+    "PooledFit",
     "Power",
     "ScanTable",
     "SeparationError",
@@ -67,6 +70,7 @@ __all__ = [
     "polychoric",
     "polychoric_table",
     "polyserial",
+    "pool",
     "power",
     "scan",
     "twin",
@@ -76,12 +80,14 @@ __all__ = [
 # What a first fit does not need loads on first use: each name with its module.
 _ON_FIRST_USE = {
     "MixedFit": "regression.mixed.result",
+    "PooledFit": "regression.pooled.result",
     "Power": "regression.inference.power",
     "ScanTable": "regression.scan.result",
     "correlations": "latent.correlations.matrix_call",
     "polychoric": "latent.correlations.polychoric_call",
     "polychoric_table": "latent.correlations.polychoric_call",
     "polyserial": "latent.correlations.polyserial_call",
+    "pool": "pooling",
     "power": "regression.inference.power",
     "scan": "regression.scan.call",
     "twin": "latent.twins.calls",

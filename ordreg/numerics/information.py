@@ -113,6 +113,12 @@ class Cholesky:
     def size(self) -> int:
         return sum(self.coupling.shape)
 
+    @property
+    def is_nearly_singular(self) -> bool:
+        """Whether some pivot of the corner is rounding error beside the largest information."""
+        pivots = np.abs(self.schur.diagonal())
+        return bool((pivots < 1e-6 * max(pivots.max(initial=0), self.band[0].max(initial=0))).any())
+
     def forward(self, right: Floats) -> Floats:
         """inv(L) @ right, for a vector or a matrix."""
         m = len(self.schur)

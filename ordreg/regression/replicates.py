@@ -49,7 +49,8 @@ def _refit(likelihood: Likelihood, solution: Solution, weights: Floats, guess: F
     if replicate is not None and n_present == likelihood.family.n_levels:
         # From so good a start one pass is usually enough: the last step is taken unchecked.
         optimum = replicate.climb(coordinates.point(guess), 4, looser=1e10)
-        if optimum.converged and np.abs(optimum.step).max() < 0.01:
+        unique = optimum.cholesky is not None and not optimum.cholesky.is_nearly_singular
+        if unique and np.abs(optimum.step).max() < 0.01:
             return coordinates.natural(optimum.point)
     elif n_present < 2 or not likelihood.family.can_lose_levels:
         return nothing

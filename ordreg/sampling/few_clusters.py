@@ -10,7 +10,7 @@ the cross-products of its rows' scores stand in.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,6 +43,10 @@ class BiasReduced(Covariance):
         white = bread.root @ colour
         root = white @ np.einsum("grs,gs->rg", adjustments, totals @ whiten)
         return cls(root, white, shares, adjustments)
+
+    def mapped(self, jacobian: Matrix) -> "BiasReduced":
+        """The covariance of functions of the parameters."""
+        return replace(self, root=jacobian.dot(self.root), white=jacobian.dot(self.white))
 
     def satterthwaite(self, gradients: Matrix) -> Floats:
         """Each quantity's df. NaN if much of its variance lies where one cluster alone informs."""

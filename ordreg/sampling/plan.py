@@ -101,6 +101,11 @@ class SamplingPlan:
                 raise DataError(
                     f"{option}= takes the name of a column, not a {type(name).__name__}."
                 )
+            if role == "subpop" and name not in names and set(name) & set("<>=!&|"):
+                raise DataError(
+                    "subpop= takes the name of a column, not a condition. Store the condition's "
+                    "True and False in a column first."
+                )
             require_column(name, names)
 
     def read(self, frame: Frame) -> dict[str, Column]:
@@ -151,6 +156,8 @@ class SamplingPlan:
 
     def _linearized(self, stage: Stage, roles: Roles, frequency: Floats | None) -> VarianceMethod:
         survey, df = self.survey, design_df(stage, frequency)
+        if not df and len(stage.group) == 1:
+            raise DataError("The rows used all lie in one cluster; standard errors need several.")
         if not df:
             raise DataError(
                 "Every stratum has only one cluster, so the design has no degrees of freedom. "
@@ -184,11 +191,14 @@ class SamplingPlan:
         every = np.array([roles[key].values[weighted] for key in keys])
         names = tuple(roles[key].name for key in keys)
         _check_replicates(survey, names, every, full[weighted])
-        sizes = np.linalg.eigvalsh(every @ every.T)
+        weights = np.array([own[key].values for key in keys]) / unit
+        sizes = np.linalg.eigvalsh(weights @ weights.T)
         df = int(np.count_nonzero(sizes > 1e-11 * sizes.max())) - 1
         if df < 1:
-            raise DataError(f"The replicate weights {listing(names, 3)} are all alike.")
-        weights = np.array([own[key].values for key in keys]) / unit
+            raise DataError(
+                f"The replicate weights {listing(names, 3)} are all alike in the rows used, but "
+                "for a factor, so they give no standard errors. Those rows may lie in one cluster."
+            )
         if frequency is not None:
             weights *= frequency
         text = f"design-based, {len(keys):,} replicates ({survey.method}), {df:,} df"

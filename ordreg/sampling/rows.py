@@ -78,8 +78,11 @@ def missing_note(n_dropped: int, by_column: Mapping[str, Any]) -> str:
 
 
 def design_rows(roles: Roles) -> Ints | None:
-    """The positions of the rows that belong to the design (None for all)."""
-    columns = [column for role, column in roles.items() if role != "subpop"]
+    """The positions of the rows that belong to the design (None for all).
+
+    A subsample's weights are often missing outside it, which means the same as zero.
+    """
+    columns = [c for role, c in roles.items() if role not in ("subpop", "sampling_weights")]
     if "cluster" in roles and "group" in roles:
         columns.remove(roles["group"])
     counted = {role: roles[role] for role in roles.keys() & {"freq_weights"}}

@@ -10,6 +10,7 @@ import numpy as np
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.covariance import BandedCovariance, Covariance
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.threads import ordered_map
 from ordreg.sampling import few_clusters
 from ordreg.sampling.design import SamplingDesign, Stage
 from ordreg.sampling.few_clusters import BiasReduced
@@ -132,12 +133,13 @@ def _unit_scores(
         for rows in chunks(design.n_rows, width):
             yield rows, _weighted(scores, rows, design.sampling_weights)
         return
-    count = len(stage.group)
-    totals = np.zeros((count, width))
-    for rows in chunks(design.n_rows, width, max(2**19, count * width // 4)):
-        totals += (
-            _weighted(scores, rows, design.weights).group_sums(stage.unit[rows], count).toarray()
-        )
+    count, unit = len(stage.group), stage.unit
+
+    def sums(rows: slice) -> Floats:
+        return _weighted(scores, rows, design.weights).group_sums(unit[rows], count).toarray()
+
+    stretches = list(chunks(design.n_rows, width, max(2**19, count * width // 4)))
+    totals = reduce(add, ordered_map(sums, stretches))
     for units in chunks(count, width):
         yield units, Matrix.from_array(totals[units])
 

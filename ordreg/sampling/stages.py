@@ -50,6 +50,16 @@ def build_stages(
             factor, centring = factor * more, centring * more
         stages.append(Stage(unit_in_use, groups_in_use, sizes, factor, centring))
         names, group, reach = cluster, unit, (reach * drawn)[group_of_unit]
+    if survey.corrections and survey.weights is None and np.ptp(reach) > 1e-6 * reach.max():
+        raise DataError(
+            f"By fpc={listing(survey.corrections)}, rows were drawn with unequal chances, so the "
+            "design needs weights=: for each row, 1 over the product of its sampling fractions."
+        )
+    if survey.corrections and reach.min() == 1:
+        raise DataError(
+            f"By fpc={listing(survey.corrections)}, the whole population was drawn, which leaves "
+            "no sampling error. Check the column, or leave out fpc=."
+        )
     return tuple(stages)
 
 
@@ -59,9 +69,12 @@ def numbered(role: str, stage: int) -> str:
 
 
 def design_df(stage: Stage, frequency: Floats | None) -> int:
-    """Units less strata, but in each stratum no more than the units that have a row in use."""
+    """Units less strata, but in each stratum no more than the units that have a row in use.
+
+    The scores of all units in use sum to zero, which leaves one df fewer than there are of them.
+    """
     in_use = sum_at(stage.group, frequency if stage.unit is None else None, len(stage.sizes))
-    return round(np.minimum(in_use, stage.sizes - 1).sum())
+    return round(min(np.minimum(in_use, stage.sizes - 1).sum(), in_use.sum() - 1))
 
 
 def _sampling_fractions(fpc: Column | None, group: Ints, sizes: Floats) -> Floats:

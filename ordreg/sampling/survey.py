@@ -57,7 +57,8 @@ class Survey:
         # The caller may go on to edit a list, and the design must not follow.
         for name in ("cluster", "fpc", "replicates", "scale"):
             value = getattr(self, name)
-            if isinstance(value, list | tuple | pd.Index) or (name == "scale" and np.ndim(value)):
+            names = isinstance(value, np.ndarray) and name == "replicates" and value.ndim == 1
+            if isinstance(value, list | pd.Index) or names or (name == "scale" and np.ndim(value)):
                 object.__setattr__(self, name, tuple(value))
         check_choice("treatment of lonely clusters", self.lonely, LONELY)
         if self.fpc is not None and len(self.corrections) != max(len(self.stages), 1):

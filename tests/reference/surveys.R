@@ -28,6 +28,9 @@ staged <- svydesign(~dnum + snum, weights = ~pw, fpc = ~fpc1 + fpc2, data = two)
 out$two <- answer(f, staged)
 out$two_subpop <- answer(factor(band) ~ meals, subset(staged, elementary == 1))
 
+clustered <- svydesign(~dnum, weights = ~pw, data = one)
+out$share_error <- unname(SE(svymean(~as.numeric(band > 0), clustered)))[1]
+
 # Strata of districts, of which the last holds one.
 two$zone <- pmin(as.integer(factor(two$dnum)) %/% 8, 5)
 out$data$two <- two

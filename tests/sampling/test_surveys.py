@@ -112,8 +112,8 @@ def test_tests_and_intervals_use_the_designs_df():
 
 
 def test_replicates_reach_the_checks_and_pickle():
-    data, survey = replicated("fay")
-    m = pickle.loads(pickle.dumps(ordreg.fit(BAND, data, survey=survey)))
+    data, survey = jackknifed()
+    m = pickle.loads(pickle.dumps(ordreg.fit("y ~ x", data, survey=survey)))
     for test in (m.brant(), m.score_test(), m.goodness_of_fit().lipsitz):
         assert 0 < test.pvalue < 1 and test.df_denom == m.df_design - test.df + 1
     assert m.nonparallel_tests()["p_value"].notna().all() and str(m.diagnose())
@@ -212,3 +212,73 @@ def test_few_clusters_on_dask():
         ordreg.fit("y ~ within", d, cluster="id") for d in (data, dd.from_pandas(data, 4))
     )
     pd.testing.assert_frame_equal(ours.tidy(), lazy.tidy(), rtol=1e-7)
+
+
+def jackknifed():
+    rng = np.random.default_rng(0)
+    psu = np.arange(12).repeat(40)
+    data = pd.DataFrame({"y": rng.integers(3, size=480), "x": rng.normal(size=480), "psu": psu})
+    replicates = {f"r{k}": (psu != k) * 12 / 11 for k in range(12)}
+    data = data.assign(w=1.0, some=psu < 5, one=psu == 0, **replicates)
+    return data, Survey("w", replicates=np.array(list(replicates)), method="jackknife")
+
+
+def test_a_subpopulation_has_the_df_of_its_own_clusters():
+    data, jackknife = jackknifed()
+    for survey in (jackknife, Survey("w", cluster="psu")):
+        assert ordreg.fit("y ~ x", data, survey=survey).df_design == 11
+        assert ordreg.fit("y ~ x", data, survey=survey, subpop="some").df_design == 4
+        with pytest.raises(DataError, match="in one cluster"):
+            ordreg.fit("y ~ x", data, survey=survey, subpop="one")
+
+
+def test_a_replicate_without_a_group_is_named_whichever_is_the_reference():
+    data, jackknife = jackknifed()
+    errors = []
+    for group in (data["one"], ~data["one"]):
+        with pytest.warns(OrdregWarning, match="'r0'"):
+            errors.append(ordreg.fit("y ~ x + g", data.assign(g=group), survey=jackknife).bse)
+    assert_allclose(errors[0].iloc[:2], errors[1].iloc[:2], rtol=1e-5)
+
+
+def test_a_missing_weight_is_a_zero_weight():
+    data, survey = jackknifed()[0], Survey("w", cluster="psu")
+    missing, zero = (
+        ordreg.fit("y ~ x", data.assign(w=data["w"].where(data["some"], gap)), survey=survey).bse
+        for gap in (np.nan, 0)
+    )
+    assert_allclose(missing, zero)
+
+
+def test_corrections_that_imply_weights_or_a_census_are_refused():
+    data, survey = jackknifed()[0], Survey(strata="psu", fpc="size")
+    with pytest.raises(DataError, match="needs weights="):
+        ordreg.fit("y ~ x", data.assign(size=100 + data["psu"]), survey=survey)
+    with pytest.raises(DataError, match="whole population"):
+        ordreg.fit("y ~ x", data.assign(size=40), survey=survey)
+
+
+def test_another_identification_keeps_the_df_of_few_clusters():
+    m = ordreg.fit("y ~ x + some", jackknifed()[0], cluster="psu")
+    assert_allclose(m.identify("intercept").pvalues.iloc[:2], m.pvalues.iloc[:2])
+
+
+def test_average_predictions_allow_for_the_sampling_of_the_predictors():
+    data = ONE.assign(high=lambda d: d["band"] > 0)
+    m = ordreg.fit("high ~ meals + elementary", data, sampling_weights="pw", cluster="dnum")
+    # A logit fit's average prediction is the observed share.
+    assert_allclose(m.average_predictions()["std_error"], FROZEN["share_error"], rtol=1e-6)
+
+
+def test_errors_of_average_predictions_are_their_derivatives_in_the_clusters_weights():
+    def margins(weights):
+        m = ordreg.fit(BAND, ONE.assign(pw=weights), sampling_weights="pw", cluster="dnum")
+        return m.average_predictions(at={"meals": [0.2, 0.6]}, by="stype")
+
+    pushes = [1e-4 * ONE["pw"] * (ONE["dnum"] == one) for one in ONE["dnum"].unique()]
+    slopes = [
+        (margins(ONE["pw"] + push)["estimate"] - margins(ONE["pw"] - push)["estimate"]) / 2e-4
+        for push in pushes
+    ]
+    errors = np.sqrt(len(slopes) * np.var(slopes, axis=0, ddof=1))
+    assert_allclose(margins(ONE["pw"])["std_error"], errors, rtol=1e-4)

@@ -10,6 +10,7 @@ import pandas as pd
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.effects.margins import average_predictions
+from ordreg.regression.effects.population import describes_population
 from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.effects.scenarios import Scenarios, read_scenarios, read_variables
 from ordreg.regression.estimate import FittedModel
@@ -125,7 +126,7 @@ def _thinned(estimate: FittedModel, variable: str, by: Any) -> Sample:
     sample = estimate.sample
     n_rows, weights = len(sample.y), sample.design.weights
     most = int(np.clip(100 * _ROWS / estimate.family.n_levels, 200, _ROWS))
-    if n_rows <= most:
+    if n_rows <= most or describes_population(estimate):  # whose errors need every row
         return sample
     scenarios = read_scenarios(sample, None, by)
     held = sample.columns[variable].take(np.zeros(n_rows, dtype=np.intp))

@@ -9,6 +9,7 @@ import pandas as pd
 from ordreg.errors import check_choice, check_fraction
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.effects.averages import averages, labelled
+from ordreg.regression.effects.population import describes_population, population_errors
 from ordreg.regression.effects.predict import (
     BY_LEVEL,
     bounded_limits,
@@ -62,9 +63,13 @@ def average_predictions(
     check_fraction("alpha", alpha)
     quantities = _Quantities.of(estimate, which)
     scenarios = read_scenarios(estimate.sample, at, by)
-    value, error, df = quantities.measure(
-        estimate, (one for [[one]] in averages(estimate, scenarios))
-    )
+    means = (one for [[one]] in averages(estimate, scenarios))
+    if describes_population(estimate):
+        kept = list(means)
+        value, _, df = quantities.measure(estimate, kept)
+        error = population_errors(estimate, scenarios, kept, quantities.cuts, quantities.weights)
+    else:
+        value, error, df = quantities.measure(estimate, means)
     span = possible_range(estimate.description, which)
     value, error, df = (value + quantities.constant).ravel().clip(*span), error.ravel(), df.ravel()
     limits = bounded_limits(value, t_quantile(alpha, df) * error, *span)

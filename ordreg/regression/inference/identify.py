@@ -14,12 +14,13 @@ from ordreg.core.result import Result
 from ordreg.core.roles import Role
 from ordreg.errors import OrdregError, check_choice
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.covariance import DenseCovariance, check_covariance_size
+from ordreg.numerics.covariance import CovarianceOperator, DenseCovariance, check_covariance_size
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.report.document import Document, Facts, Items, number
+from ordreg.sampling.few_clusters import BiasReduced
 
 _FIXED = {
     "intercept": "the first threshold at 0, and sigma at 1",
@@ -79,11 +80,14 @@ class Identified(Result):
         *coefficients, thresholds = fitted.roles.items()
         own = [(_ROLES[name], 1) for name in self._extras]
         own[0] = replace(own[0][0], heading="Latent variable"), 1
+        covariance: CovarianceOperator = DenseCovariance(self._variances, self._covariance)
+        if isinstance(self._estimate.covariance, BiasReduced):  # it also knows each value's df
+            covariance = self._estimate.covariance.mapped(self._jacobian)
         return replace(
             fitted,
             names=[*fitted.names[:m], *extras, *fitted.names[m:]],
             values=self._values,
-            covariance=DenseCovariance(self._variances, self._covariance),
+            covariance=covariance,
             roles=dict([*coefficients, *own, thresholds]),
         )
 

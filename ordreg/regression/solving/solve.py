@@ -128,11 +128,18 @@ def refit(likelihood: Likelihood, start: Floats, weights: Floats) -> Floats:
     resampled = likelihood.reweighted(weights)
     present = resampled.level_weights > 0
     if present.all():
-        return solve(resampled, start).params
+        return _unique(solve(resampled, start))
     coefficients, constants = np.split(start, [likelihood.coordinates.layout.n_coefficients])
     start = np.append(coefficients, constants[np.flatnonzero(present)[:-1]])
-    params = solve(resampled.without_empty_levels(), start).params
+    params = _unique(solve(resampled.without_empty_levels(), start))
     return likelihood.family.with_lost_levels(params, present)
+
+
+def _unique(solution: Solution) -> Floats:
+    """A resample's estimates. Without a group's rows, its coefficient rests on rounding error."""
+    if solution.cholesky.is_nearly_singular:
+        raise ConvergenceError("The rows that are left do not determine every coefficient.")
+    return solution.params
 
 
 def _maximum(

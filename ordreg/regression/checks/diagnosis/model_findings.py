@@ -178,7 +178,9 @@ def check_fit(fit: CumulativeEstimate) -> Outcome:
         if not math.isnan(test.pvalue) and SPARSE not in test.note
     ]
     if not tests:
-        raise OrdregError("The fitted values are too few, or the counts too small, for any test.")
+        raise OrdregError(
+            "The fitted values or clusters are too few, or the counts too small, for any test."
+        )
     shown = [f"{test.name.removesuffix(' test')} {p_clause(test.pvalue)}" for test in tests]
     result = ", ".join(shown)
     if min(test.pvalue for test in tests) > _FIT / len(tests):

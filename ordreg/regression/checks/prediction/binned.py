@@ -14,7 +14,7 @@ from ordreg.regression.checks.prediction.observed import observed
 from ordreg.regression.checks.prediction.residuals import center, residuals_of
 from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.estimate import Estimate
-from ordreg.report.estimates import critical_value
+from ordreg.report.estimates import t_quantile
 from ordreg.report.plots.canvas import evenly
 from ordreg.report.plots.fit import Binned, ResidualView
 from ordreg.sampling.design import SamplingDesign
@@ -29,7 +29,8 @@ def calibration(
     estimate: Estimate, newdata: Any, bins: int | None, alpha: float
 ) -> dict[str, Binned]:
     """The observed share above each cutpoint against the predicted; by level if unordered."""
-    z, data, description = critical_value(alpha), observed(estimate, newdata), estimate.description
+    data, description = observed(estimate, newdata), estimate.description
+    z = t_quantile(alpha, data.design.variance.df)
     family, names, ordered = estimate.family, description.level_names, description.ordered
     if bins is None:
         bins = int(np.clip(round(data.design.nobs ** (1 / 3) * 0.75), 3, 20))
@@ -84,7 +85,8 @@ def residual_view(estimate: Estimate, against: str | None, kind: str, seed: Any)
     link, trend = estimate.family.error_link, None
     if kind != "surrogate" or not np.isnan(link.mean):
         mean, variance, _ = _means(groups, values, design)
-        half = critical_value(0.05) * np.sqrt(np.where(variance > 0, variance, np.nan))
+        error = np.sqrt(np.where(variance > 0, variance, np.nan))
+        half = t_quantile(0.05, design.variance.df) * error
         trend = Binned(_bin_means(groups, x, weights), mean, mean - half, mean + half)
     quantiles = None
     if kind == "surrogate" and against is None:
