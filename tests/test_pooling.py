@@ -224,9 +224,9 @@ def test_few_clusters_keep_their_own_df():
         df = call(m)["df"]
         assert_allclose(call(p)["df"], df * (df + 1) / (df + 3))
     for call in (lambda r: r.anova(), lambda r: r.brant().table):
-        df = call(m)["df_denom"]
+        df = call(m)["df_denom"] + call(m)["df"] - 1
         assert_allclose(call(p)["statistic"], call(m)["statistic"])
-        assert_allclose(call(p)["df_denom"], df * (df + 1) / (df + 3))
+        assert_allclose(call(p)["df_denom"], call(m)["df_denom"] * (df + 1) / (df + 3))
 
 
 def test_too_few_clusters_give_no_joint_test():

@@ -65,8 +65,8 @@ def test_a_survey_agrees_with_svyolr_and_mitools():
     assert_allclose(p.bse, np.sqrt(np.diag(frozen["mitools"]["cov"])), rtol=1e-4)
     assert_table(p.tidy(), frozen["mice"], 1e-4)
     test, school = p.wald_test("school"), frozen["school"]
-    assert test.statistic == pytest.approx(school["statistic"] * 29 / 30, rel=1e-4)
-    assert test.df_denom == pytest.approx(school["df_denom"], rel=1e-4)
+    assert test.statistic == pytest.approx(school["statistic"], rel=1e-4)
+    assert test.df_denom == pytest.approx(school["df_denom"] * 29 / 30, rel=1e-4)
     assert p.anova().loc["school", "p_value"] == pytest.approx(test.pvalue)
     assert (p.marginal_effects("income")["df"] < 30).all()
     assert p.brant().df_denom < 30 - 10 + 1
@@ -173,20 +173,21 @@ def test_the_tables_own_df_prevail_unless_the_caller_gives_some():
     assert_allclose(own["df"], [5 * 6 / 8, 9 * 10 / 12])
     assert_allclose(pool_tables(tables, CompleteData(30, True, True), 0.05)["df"], 30 * 31 / 33)
     test = CompleteData(30, True, False).test("", "", [6.0] * 4, 2, [OwnTest(2, 9.0, 0.1)] * 3)
-    assert (test.statistic, test.df_denom) == pytest.approx((3 * 9 / 10, 9 * 10 / 12))
+    assert (test.statistic, test.df_denom) == pytest.approx((3 * 9 / 10, 9 * 11 / 13))
 
 
 @pytest.mark.parametrize(("m", "k", "df"), [(10, 3, 15), (10, 10, 15), (3, 2, 8), (20, 4, 6)])
 def test_the_joint_test_holds_its_size_with_few_design_df(m, k, df):
-    """Normal estimates with a Wishart covariance, and a fifth of the information missing."""
+    """Normal estimates that lack a fifth of their information, with one Wishart covariance.
+
+    That is the worst case: a mean of covariances that differ is steadier.
+    """
     rng, rejected = np.random.default_rng(0), 0
     for _ in range(2000):
-        shared = rng.standard_normal((df + 1, k))
-        lost = 0.5 * rng.standard_normal((m + 1, df + 1, k))
-        units = (0.8**0.5 * shared[1:] + 0.8**0.5 * lost[1:, 1:]).reshape(-1, k)
-        precision = np.linalg.inv(units.T @ units / len(units))
-        estimates = 1.25**0.5 * shared[0] + lost[1:, 0]
+        estimates = 1.25**0.5 * rng.standard_normal(k) + 0.5 * rng.standard_normal((m, k))
+        units = rng.standard_normal((df, k))
+        precision = np.linalg.inv(units.T @ units / df)
         forms = [q @ precision @ q for q in (estimates.mean(axis=0), *estimates)]
         test = d1(forms[0], forms[1:], k, df, estimated=True)
         rejected += special.fdtrc(k, test.df_denom, test.statistic) < 0.05
-    assert rejected / 2000 < 0.06
+    assert rejected / 2000 < 0.05

@@ -122,8 +122,8 @@ sq <- lapply(surveyed, coef)
 su <- lapply(surveyed, vcov)
 out$survey <- list(
   mitools = by_mitools(sq, su, df.complete = 30), mice = by_mice(sq, su, 30),
-  # Hotelling's F would have 30 - 2 + 1 df. The test scales this statistic by 29 / 30.
-  school = d1(sq, su, picks[4:5, ], df = 29)
+  # Hotelling's factor for two restrictions is 29 / 30. The test applies it to these df too.
+  school = d1(sq, lapply(su, `*`, 30 / 29), picks[4:5, ], df = 30)
 )
 
 nominal <- lapply(sets, function(d) {

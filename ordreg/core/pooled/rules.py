@@ -21,12 +21,11 @@ class Combined(NamedTuple):
 
 
 class JointTest(NamedTuple):
-    """An F statistic with its degrees of freedom, and the mean fraction of missing information."""
+    """An F statistic with its degrees of freedom."""
 
     statistic: float
     df: int
     df_denom: float
-    missing_information: float
 
 
 def combine(estimates: Floats, variances: Floats, df_complete: Floats | float) -> Combined:
@@ -36,7 +35,7 @@ def combine(estimates: Floats, variances: Floats, df_complete: Floats | float) -
     total = variances.mean(axis=0) + between
     share = between / np.where(total == 0, 1, total)
     df = barnard_rubin(m, share, df_complete)
-    return Combined(estimates.mean(axis=0), np.sqrt(total), df, _missing_information(share, df))
+    return Combined(estimates.mean(axis=0), np.sqrt(total), df, share + (1 - share) * 2 / (df + 3))
 
 
 def barnard_rubin(m: int, share: Floats | float, df_complete: Floats | float) -> Floats:
@@ -60,17 +59,16 @@ def d1(
         estimated: Whether the whole covariance is estimated on those, as a design-based one is.
             Complete data would then get Hotelling's F, and so does this.
     """
-    m = len(of_each)
-    increase = max((m + 1) / (m - 1) * (float(np.mean(of_each)) - of_mean) / df, 0.0)
-    statistic, share = max(of_mean, 0.0) / (df * (1 + increase)), increase / (1 + increase)
-    if estimated and math.isfinite(df_complete):
-        statistic *= (df_complete - df + 1) / df_complete
-        df_complete -= df - 1
+    m, hotelling = len(of_each), 1 - (df - 1) / df_complete if estimated else 1.0
+    # The inverse of an estimated covariance is too large, in the spread as in the statistic.
+    spread = hotelling * max(float(np.mean(of_each)) - of_mean, 0.0)
+    increase = (m + 1) / (m - 1) * spread / df
+    statistic = hotelling * max(of_mean, 0.0) / (df * (1 + increase))
     if df == 1:  # as in the table of estimates
-        df_denom = float(barnard_rubin(m, share, df_complete))
+        df_denom = float(barnard_rubin(m, increase / (1 + increase), df_complete))
     else:
-        df_denom = _joint_df(m, df, increase, df_complete)
-    return JointTest(statistic, df, df_denom, float(_missing_information(share, df_denom)))
+        df_denom = hotelling * _joint_df(m, df, increase, df_complete)
+    return JointTest(statistic, df, df_denom)
 
 
 def _joint_df(m: int, df: int, increase: float, df_complete: float) -> float:
@@ -107,7 +105,3 @@ def _with_observed(
     with np.errstate(divide="ignore", over="ignore"):
         df = 1 / (inverse + 1 / observed)
     return np.where(df > _ENDLESS, np.inf, df)
-
-
-def _missing_information(share: Floats | float, df: Floats | float) -> Floats:
-    return np.asarray(share + (1 - share) * 2 / (df + 3))

@@ -16,7 +16,7 @@ def identity(estimate: Estimate) -> dict[str, Any]:
     predictors, options = description.predictors, description.options
     references = predictors.x.reference_levels() | predictors.w.reference_levels()
     references |= predictors.z.reference_levels()
-    aspects = {
+    aspects: dict[str, Any] = {
         "response": description.response,
         "levels": description.levels,
         "model": f"[{estimate.variant}]",
