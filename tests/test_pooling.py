@@ -107,6 +107,11 @@ def test_every_regression_predicts_and_draws(kind):
         assert "F(" in repr(p.brant()) and p.brant().plot().axes
 
 
+def test_a_long_run_of_thresholds_is_shortened():
+    text = repr(pooled("age ~ income"))
+    assert text.index("21|22") < text.index("... 64 more") < text.index("87|88")
+
+
 def test_bands_are_the_pooled_averages():
     p, at = pooled(**DESIGN), {"income": [5, 20], "selfLR": "mean"}
     bands = p.plot._curves("income", None, at, "mean", 0.05).bands.reshape(3, -1).T

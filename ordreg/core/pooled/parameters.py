@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
+from itertools import groupby
 
 import numpy as np
 import pandas as pd
@@ -135,12 +136,13 @@ class PooledTable(ParameterTable):
         header = (*estimate_rows({}, alpha, student=True).header, "missing")
         lines: list[tuple[str, ...]] = []
         for role, span in self.spans.items():
-            shown = tidy.iloc[span][~hidden[span]]
-            if role.heading and len(shown):
+            if role.heading and span.stop > span.start:
                 lines.append((role.heading,))
-            lines += _lines(shown.assign(statistic=np.nan) if role.is_threshold else shown, alpha)
-            if count := hidden[span].sum():
-                lines.append((f"... and {count:,} more", *[""] * (len(header) - 1)))
+            for is_hidden, run in groupby(range(span.start, span.stop), hidden.__getitem__):
+                rows = tidy.iloc[list(run)]
+                rows = rows.assign(statistic=np.nan) if role.is_threshold else rows
+                gap = (f"... {len(rows):,} more", *[""] * (len(header) - 1))
+                lines += [gap] if is_hidden else _lines(rows, alpha)
             if after and role in after:
                 lines += _lines(after[role], alpha)
         notes = ["tidy() lists every parameter."] if hidden.any() else []
