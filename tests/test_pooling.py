@@ -107,6 +107,11 @@ def test_every_regression_predicts_and_draws(kind):
         assert "F(" in repr(p.brant()) and p.brant().plot().axes
 
 
+def test_a_long_run_of_thresholds_is_shortened():
+    text = repr(pooled("age ~ income"))
+    assert text.index("21|22") < text.index("... 64 more") < text.index("87|88")
+
+
 def test_bands_are_the_pooled_averages():
     p, at = pooled(**DESIGN), {"income": [5, 20], "selfLR": "mean"}
     bands = p.plot._curves("income", None, at, "mean", 0.05).bands.reshape(3, -1).T
@@ -224,9 +229,9 @@ def test_few_clusters_keep_their_own_df():
         df = call(m)["df"]
         assert_allclose(call(p)["df"], df * (df + 1) / (df + 3))
     for call in (lambda r: r.anova(), lambda r: r.brant().table):
-        df = call(m)["df_denom"]
+        df = call(m)["df_denom"] + call(m)["df"] - 1
         assert_allclose(call(p)["statistic"], call(m)["statistic"])
-        assert_allclose(call(p)["df_denom"], df * (df + 1) / (df + 3))
+        assert_allclose(call(p)["df_denom"], call(m)["df_denom"] * (df + 1) / (df + 3))
 
 
 def test_too_few_clusters_give_no_joint_test():

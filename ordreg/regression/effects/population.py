@@ -59,10 +59,11 @@ def population_errors(
             sandwich(Covariance(np.eye(len(value))), influence, sample.design).diagonal()
         )
 
-    found = []
+    found, row_weights = [], sample.design.weights
+    assert row_weights is not None
     for group in scenarios.groups:
         member = np.zeros(len(sample.y))
         member[slice(None) if group is None else group] = 1
-        share = member / (member * sample.design.weights).sum()
+        share = member / (member @ row_weights)
         found += [errors(share, setting, next(each)) for setting in scenarios.settings]
     return np.array(found)
