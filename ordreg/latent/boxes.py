@@ -75,9 +75,13 @@ class Boxes(Observations):
 
     def scores(self, model: MomentModel, point: Floats) -> tuple[Floats, Floats]:
         """Each row's unweighted log probability (n,), and its gradient (n, P)."""
-        cells = self._cells(model, point, slice(None))
-        log_p, inside = self._within_rows(cells)
-        return log_p, _row_scores(model, cells, inside)
+        n, each, d = self.low.shape
+        log_p, scores = np.empty(n), np.empty((n, model.size))
+        for rows in chunks(n, each * 4 * d * max(model.slope_span.stop, 4 * d)):
+            cells = self._cells(model, point, rows)
+            log_p[rows], inside = self._within_rows(cells)
+            scores[rows] = _row_scores(model, cells, inside)
+        return log_p, scores
 
     def pair_probabilities(self, model: MomentModel, point: Floats, rho: Floats | float) -> Floats:
         """For two variables, each row's probability at correlations that may be +1 or -1."""

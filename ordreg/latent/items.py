@@ -16,8 +16,11 @@ from ordreg.data.response import ordered_response
 from ordreg.data.scales import scale_ranks
 from ordreg.data.text import finite_numbers
 from ordreg.errors import DataError, listing, plural, suggestion, warn
+from ordreg.latent.design_columns import DesignColumns, any_of, refuse_one_cluster
 from ordreg.latent.tables import MAX_LEVELS
 from ordreg.numerics.arrays import Floats, sum_at
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.reading import read_weights
 
 MAX_COLUMNS = 1000
@@ -38,27 +41,41 @@ class ItemData:
     freq_weights: Floats | None
     notes: tuple[str, ...]
     header: tuple[Hashable, ...] = ()  # a pandas frame's own column labels, which may not be text
+    design: SamplingDesign | None = None  # if the errors are design-based
+    subpop: str = ""
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
     @property
-    def weights(self) -> Floats:
+    def repeats(self) -> Floats:
+        """How many observations each row is."""
         return np.ones(len(self.columns[0])) if self.freq_weights is None else self.freq_weights
+
+    @property
+    def given_weights(self) -> Floats | None:
+        """Each row's weight in the estimates, unless all are 1."""
+        return self.freq_weights if self.design is None else self.design.weights
+
+    @property
+    def weights(self) -> Floats:
+        return self.repeats if self.given_weights is None else self.given_weights
 
 
 def read_items(
-    data: Any, ordinal: Any, levels: Any, freq_weights: str | None, missing: Any
+    data: Any, ordinal: Any, levels: Any, freq_weights: str | None, missing: Any, plan: SamplingPlan
 ) -> ItemData:
-    """Every column of a frame but the weights."""
+    """Every column of a frame but the weights and the design's."""
     frame = read_frame(
         pd.DataFrame(data) if isinstance(data, np.ndarray) and data.ndim == 2 else data, missing
     )
     weights = None
     if freq_weights is not None:
         weights = read_counts(frame.as_design_columns().column(freq_weights))
-    names = [name for name in frame.names if name != freq_weights]
+    sampling = DesignColumns.of_frame(plan, frame)
+    reserved = {freq_weights, *plan.columns.values()}
+    names = [name for name in frame.names if name not in reserved]
     if not 2 <= len(names) <= MAX_COLUMNS:
         raise DataError(
             f"Correlations need 2 to {MAX_COLUMNS:,} columns, and the data have {len(names):,}."
@@ -98,13 +115,20 @@ def read_items(
     for j, column in zip(orders, ordered, strict=True):
         columns[j] = column
     own = dict(zip(frame.names, frame.native.columns, strict=True))
-    return replace(checked_items(columns, weights), header=tuple(own[name] for name in names))
+    return replace(
+        sampled_items(columns, weights, sampling), header=tuple(own[name] for name in names)
+    )
 
 
 def read_pair(
-    first: Any, second: Any, names: tuple[str, str], freq_weights: Any, missing: Any
-) -> tuple[Column, Column, Floats | None, Missing]:
-    """Two columns and their weights, which are matched by position; and `missing=`, applied."""
+    first: Any,
+    second: Any,
+    names: tuple[str, str],
+    freq_weights: Any,
+    missing: Any,
+    plan: SamplingPlan,
+) -> tuple[Column, Column, Floats | None, Missing, DesignColumns | None]:
+    """Two columns, their counts, `missing=` (applied) and the design, matched by position."""
     if isinstance(freq_weights, str):
         raise DataError(f"Pass the weights themselves, as freq_weights=data[{freq_weights!r}].")
     given = dict(zip((*names, "freq_weights"), (first, second, freq_weights), strict=True))
@@ -114,7 +138,10 @@ def read_pair(
     if len({len(column) for column in columns}) > 1:
         lengths = ", ".join(f"{column.name!r} has {len(column):,}" for column in columns)
         raise DataError(f"The columns must have one length, but {lengths}.")
-    indexes = [values.index for values in given.values() if isinstance(values, pd.Series)]
+    sampling = DesignColumns.of_values(plan, len(x))
+    indexes = [
+        v.index for v in (*given.values(), *plan.columns.values()) if isinstance(v, pd.Series)
+    ]
     for a, b in combinations(indexes, 2):
         if not a.equals(b) and a.nlevels == b.nlevels and a.isin(b).any():
             raise DataError(
@@ -124,7 +151,7 @@ def read_pair(
     screening.refuse_header_rows({"first": x, "second": y})
     declared = Missing.of(missing, [x.name, y.name])
     counts = read_counts(weights[0]) if weights else None
-    return declared.applied(x), declared.applied(y), counts, declared
+    return declared.applied(x), declared.applied(y), counts, declared, sampling
 
 
 def by_name(
@@ -145,7 +172,7 @@ def read_counts(column: Column) -> Floats:
     if fractions.size:
         raise DataError(
             f"Frequency weights count identical rows, but {column.name!r} holds "
-            f"{listing(fractions, 3)}. Liability models take no survey weights."
+            f"{listing(fractions, 3)}. Survey weights belong in sampling_weights=."
         )
     return np.rint(values)
 
@@ -201,6 +228,27 @@ def checked_items(
             notes.append(empty_level_note(column.name, lost))
     _refuse_many_levels(used)
     return ItemData(tuple(used), weights, tuple(notes))
+
+
+def sampled_items(
+    columns: Sequence[Column],
+    counts: Floats | None,
+    sampling: DesignColumns | None,
+    keep_levels: bool = False,
+    complete: bool = False,
+) -> ItemData:
+    """The same, with the design of the rows that have any value; or all, if `complete`."""
+    if sampling is None:
+        return checked_items(columns, counts, keep_levels)
+    rows, design, notes = sampling.select(columns if complete else [any_of(columns)], counts)
+    items = checked_items([column.take(rows) for column in columns], design.frequency, keep_levels)
+    refuse_one_cluster(items.columns, design)
+    return replace(
+        items,
+        notes=(*notes, *items.notes),
+        design=design if design.variance.is_design_based else None,
+        subpop=sampling.subpop,
+    )
 
 
 def _refuse_many_levels(columns: Sequence[Column]) -> None:

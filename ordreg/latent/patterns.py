@@ -35,6 +35,7 @@ class Patterns:
     values: Floats  # (n, c): NaN where missing
     weights: Floats  # (n,)
     levels: tuple[int, ...]
+    of_row: Ints | None = None  # the pattern of each row that was collected
 
     @classmethod
     def collect(
@@ -50,7 +51,7 @@ class Patterns:
             key = key * base + digit
         _, rows, inverse = np.unique(key, return_index=True, return_inverse=True)
         counts = sum_at(inverse, weights)
-        return cls(codes[rows].astype(np.intp), values[rows], counts, levels)
+        return cls(codes[rows].astype(np.intp), values[rows], counts, levels, inverse)
 
     @property
     def size(self) -> int:
@@ -123,6 +124,16 @@ class PatternRows(Observations):
             jacobian = sparse.csr_array(jacobian) if len(point) > 150 else jacobian
             sums[2] = jacobian.T @ sums[2] @ jacobian
         return sums
+
+    def scores(self, point: Floats) -> Floats:
+        """The gradient (n, P) of each pattern's unweighted log-likelihood."""
+        data, moments, parts = self.data, affine_at(self.moments, point), []
+        for rows in _pieces(data, 2):
+            given = _condition(data, moments, rows)
+            points = None if self.points is None else self.points[rows]
+            cell = log_rectangles(*given[-3:], 1, points=points)
+            parts.append(_Chain(data, rows, given, cell).scores() @ self.moments[:, 1:])
+        return np.vstack(parts)
 
 
 class _Given(NamedTuple):
@@ -251,11 +262,24 @@ class _Chain:
         by_entry = data.by_entry(self.by_sigma.sum(axis=0))
         return np.concatenate([by_cut, self.by_mean[:, d:].sum(axis=0), by_entry])
 
+    def _standard_tangents(self) -> tuple[Floats, Floats]:
+        """The slopes of the rectangles' own coordinates, and of the log spreads."""
+        tangent, log_spread = _tangents(self.data, self.rows, self.given)
+        tangent /= self.divisor[:, :, None]
+        tangent -= self.at[:, :, None] * (self.powers @ log_spread)
+        return tangent, log_spread
+
+    def scores(self) -> Floats:
+        data, pull = self.data, self.given.pull
+        scores = np.einsum("nc,ncp->np", self.cell.gradient, self._standard_tangents()[0])
+        scores[:, data.means] += pull[:, len(data.levels) :]
+        by_sigma = pull[:, :, None] * pull[:, None] - self.given.precision[self.given.group]
+        scores[:, data.means.stop :] += data.by_entry(by_sigma / 2)
+        return scores
+
     def hessian(self) -> Floats:
         data, d, powers = self.data, len(self.data.levels), self.powers
-        tangent, log_spread = _tangents(data, self.rows, self.given)
-        tangent /= self.divisor[:, :, None]
-        tangent -= self.at[:, :, None] * (powers @ log_spread)
+        tangent, log_spread = self._standard_tangents()
         # The rectangle's own curvature, then that of standardising, then that of conditioning.
         total = _gram(tangent, (self.weights[:, :, None] * self.cell.hessian) @ tangent)
         spread = powers.T * self.slope[:, None]

@@ -12,10 +12,13 @@ from ordreg.latent.correlations.joint_fit import FLAT, JointFit, JointSearch
 from ordreg.latent.correlations.matrix_result import MatrixEstimate
 from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
 from ordreg.latent.correlations.product_moments import standardized
+from ordreg.latent.design_errors import Errors, from_scores, variance_of_some
 from ordreg.latent.items import ItemData
 from ordreg.latent.patterns import Patterns
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.report.progress import progress
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.variance import VarianceMethod
 
 MAX_ORDINAL = 12
 MAX_COLUMNS = 50
@@ -35,7 +38,8 @@ def full_information(items: ItemData) -> MatrixEstimate:
     if not fit.converged:
         raise _failure(search, fit, names)
 
-    matrix, covariance = _as_correlations(search, fit, back)
+    matrix, jacobian = _as_correlations(search, fit, back)
+    covariance, variance = _errors(search, fit, items.design).mapped(jacobian)
     upper, cuts = np.triu_indices(data.size, 1), data.means.start
     notes: tuple[str, ...] = ()
     if fit.barrier:
@@ -44,6 +48,8 @@ def full_information(items: ItemData) -> MatrixEstimate:
         covariance[cuts:][lost] = covariance[:, cuts:][:, lost] = np.nan
         involved = [items.names[j] for j in np.flatnonzero(tied)]
         notes = (_boundary_note(involved, data.size * fit.barrier),)
+        if items.design is not None:
+            notes += ("At such a boundary the design gives no standard errors for any column.",)
         if data.size > 2:
             warn(notes[0])
     se = np.zeros_like(matrix)
@@ -57,7 +63,17 @@ def full_information(items: ItemData) -> MatrixEstimate:
         partial(_inner_limits, data, fit, back, at_boundary(matrix, se)),
         fit.llf + log_jacobian,
         notes,
+        variance_of_some(variance, slice(cuts, None)),
     )
+
+
+def _errors(search: JointSearch, fit: JointFit, design: SamplingDesign | None) -> Errors:
+    if design is None:
+        return Errors(fit.covariance, VarianceMethod())
+    if fit.barrier:  # the scores do not sum to zero there
+        return Errors(np.full_like(fit.covariance, np.nan), design.variance)
+    assert search.data.of_row is not None
+    return from_scores(fit.covariance, search.scores(fit.point), search.data.of_row, design)
 
 
 def _check_size(items: ItemData) -> None:
@@ -109,7 +125,7 @@ def _passes(patterns: int) -> Iterator[Callable[[float], None]]:
 
 
 def _as_correlations(search: JointSearch, fit: JointFit, back: Ints) -> tuple[Floats, Floats]:
-    """The matrix in the user's order; the covariance of the thresholds and its upper triangle."""
+    """The matrix in the user's order; the Jacobian of the thresholds and its upper triangle."""
     data, sigma = search.data, search.matrix(fit.point)
     first, second = data.entries
     scale = np.sqrt(sigma.diagonal())
@@ -125,8 +141,7 @@ def _as_correlations(search: JointSearch, fit: JointFit, back: Ints) -> tuple[Fl
     jacobian[pairs, place[i, j]] = 1 / (scale[i] * scale[j])
     for k in (i, j):
         jacobian[pairs, place[k, k]] = -matrix[i, j] / (2 * sigma[k, k])
-    covariance = jacobian[:, :-1] @ fit.covariance @ jacobian[:, :-1].T
-    return matrix[np.ix_(back, back)], (covariance + covariance.T) / 2
+    return matrix[np.ix_(back, back)], jacobian[:, :-1]
 
 
 def _dependent(search: JointSearch, fit: JointFit) -> Bools:

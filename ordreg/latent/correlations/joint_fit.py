@@ -100,6 +100,10 @@ class JointSearch:
         """The observed information, by the coarsest lattice."""
         return -replace(self._rows, points=self.points(_FOR_HESSIAN)).sums(self.model, point, 2)[2]
 
+    def scores(self, point: Floats) -> Floats:
+        """Each pattern's unweighted gradient."""
+        return replace(self._rows, points=self.points(_FOR_GRADIENT)).scores(point)
+
     def points(self, single: int) -> Ints:
         """A pattern's error counts once for each of its rows, so common ones get more points."""
         root = np.sqrt(self.data.weights)

@@ -1,15 +1,27 @@
 """The correlation matrix of ordinal and continuous columns."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
+
+import numpy as np
 
 from ordreg.errors import check_choice
 from ordreg.latent.correlations.full_information import full_information
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix, MatrixEstimate
 from ordreg.latent.correlations.pairwise import fit_pairwise
-from ordreg.latent.correlations.pairwise_covariance import pairwise_covariance
+from ordreg.latent.correlations.pairwise_covariance import (
+    count_parameters,
+    pairwise_covariance,
+    pairwise_errors,
+    pairwise_variances,
+)
+from ordreg.latent.design_errors import variance_of_some
 from ordreg.latent.items import ItemData, read_items
+from ordreg.sampling.plan import SamplingPlan
+from ordreg.sampling.sandwich import is_bias_reduced
+from ordreg.sampling.survey import Survey
 
 
 def correlations(
@@ -20,6 +32,12 @@ def correlations(
     levels: Sequence[Any] | Mapping[str, Sequence[Any]] | None = None,
     missing: Any = None,
     freq_weights: str | None = None,
+    survey: Survey | None = None,
+    subpop: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    robust: bool | str = False,
 ) -> CorrelationMatrix:
     """Polychoric, polyserial and Pearson correlations of all columns, with standard errors.
 
@@ -36,6 +54,14 @@ def correlations(
             its labels, or a dict of lists by column. A tuple in a list merges levels.
         missing: Values to treat as missing: one list, or a dict of lists by column.
         freq_weights: The column that counts identical rows.
+        survey: The sampling design, as an `ordreg.Survey`. Errors are then design-based, and tests
+            use t and F on `df_design`.
+        subpop: A column of True and False that marks the rows to analyse. The others stay in the
+            design.
+        sampling_weights: With `cluster` and `strata`, the short form of `survey`.
+        cluster: The column of clusters.
+        strata: The column of strata.
+        robust: Sandwich errors, which do not assume normality. Pairwise errors never do.
 
     Returns:
         The matrix, with its errors, thresholds and plots.
@@ -49,14 +75,35 @@ def correlations(
         b  0.652  1.000
     """
     check_choice("method", method, _METHODS)
-    items = read_items(data, ordinal, levels, freq_weights, missing)
+    plan = SamplingPlan.of(
+        survey,
+        subpop,
+        sampling_weights=sampling_weights,
+        cluster=cluster,
+        strata=strata,
+        robust=robust,
+    )
+    items = read_items(data, ordinal, levels, freq_weights, missing, plan)
     return CorrelationMatrix(method, items, _METHODS[method](items))
 
 
 def _pairwise(items: ItemData) -> MatrixEstimate:
     fit = fit_pairwise(items)
     covariance = partial(pairwise_covariance, fit)
-    return MatrixEstimate(fit.matrix, fit.se, fit.nobs, fit.cuts, covariance, fit.boundary_limits)
+    estimate = MatrixEstimate(
+        fit.matrix, fit.se, fit.nobs, fit.cuts, covariance, fit.boundary_limits
+    )
+    if (design := items.design) is None:
+        return estimate
+    se, upper = np.zeros_like(fit.se), np.triu_indices(len(fit.se), 1)
+    if is_bias_reduced(design.variance, count_parameters(fit)):
+        errors, pairs = pairwise_errors(fit, design), slice(-len(upper[0]), None)
+        variances = errors.covariance.diagonal()[pairs]
+        variance = variance_of_some(errors.variance, pairs)
+    else:
+        variances, variance = pairwise_variances(fit, design), design.variance
+    se[upper] = se.T[upper] = np.sqrt(variances)
+    return replace(estimate, se=se, variance=variance)
 
 
 _METHODS = {"pairwise": _pairwise, "fiml": full_information}

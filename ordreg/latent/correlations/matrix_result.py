@@ -1,7 +1,7 @@
 """The result of `correlations`, by whichever method."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -16,12 +16,14 @@ from ordreg.errors import check_choice, check_fraction, listing, plural
 from ordreg.latent.boundary import boundary_drop, one_sided
 from ordreg.latent.correlations.nearest import nearest_correlation
 from ordreg.latent.correlations.product_moments import ProductMoments, standardized
+from ordreg.latent.design_errors import NO_INTERVAL, design_facts, likelihood_fact
 from ordreg.latent.items import ItemData
 from ordreg.latent.tables import threshold_labels
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.report.plots import correlations as correlation_plots
+from ordreg.sampling.variance import VarianceMethod
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -47,6 +49,7 @@ class MatrixEstimate:
     boundary_limits: Callable[[float], Floats]  # (p, p), by the fall in llf
     llf: float = np.nan
     notes: tuple[str, ...] = ()
+    variance: VarianceMethod = field(default_factory=VarianceMethod)  # of the correlations
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -77,7 +80,12 @@ class CorrelationMatrix(Result):
     @property
     def nobs(self) -> pd.DataFrame:
         """How many rows have both values."""
-        return self._frame(self._estimate.nobs.astype(np.int64))
+        return self._frame(self._nobs.astype(np.int64))
+
+    @property
+    def df_design(self) -> float:
+        """The design's degrees of freedom, for t and F tests. Infinite without a design."""
+        return self._estimate.variance.df
 
     @property
     def kinds(self) -> pd.DataFrame:
@@ -129,9 +137,10 @@ class CorrelationMatrix(Result):
         notes = [*self._items.notes, *self._estimate.notes]
         boundary = np.abs(self._estimate.matrix[self._upper]) == 1
         if boundary.any():
+            rest = NO_INTERVAL if self._items.design else "tidy() gives one-sided intervals."
             notes.append(
                 f"At the boundary of +1 or -1, with no standard error: "
-                f"{listing(self._pair_labels(boundary))}. tidy() gives one-sided intervals."
+                f"{listing(self._pair_labels(boundary))}. {rest}"
             )
         if not self.positive_definite:
             notes.append(
@@ -165,8 +174,10 @@ class CorrelationMatrix(Result):
         rho, se = self._estimate.matrix[self._upper], self._estimate.se[self._upper]
         covariance = DenseCovariance(partial(np.square, se), self._pair_covariance)
         roles = {CORRELATIONS: len(rho)}
+        limits = None if self._items.design else self._boundary_limits
+        variance = self._estimate.variance
         return ParameterTable(
-            self._pair_labels(), rho, covariance, roles, own_limits=self._boundary_limits
+            self._pair_labels(), rho, covariance, roles, variance=variance, own_limits=limits
         )
 
     def _pair_covariance(self) -> Floats:
@@ -209,6 +220,13 @@ class CorrelationMatrix(Result):
         return pearson_matrix(self._items)
 
     @cached_property
+    def _nobs(self) -> Floats:
+        if self._items.design is None:
+            return self._estimate.nobs
+        seen = ~np.array([column.missing() for column in self._items.columns])
+        return np.asarray(seen * self._items.repeats @ seen.T)
+
+    @cached_property
     def _upper(self) -> tuple[Ints, ...]:
         return np.triu_indices(len(self._items.columns), 1)
 
@@ -221,11 +239,12 @@ class CorrelationMatrix(Result):
         return pd.DataFrame(values, header, header, copy=True)
 
     def _document(self) -> Document:
-        nobs = self._estimate.nobs[self._upper]
+        nobs = self._nobs[self._upper]
         span = "" if nobs.min() == nobs.max() else f"{nobs.min():,.0f} to "
         facts = [("Method", _METHODS[self.method]), ("Pairs", span + plural(nobs.max(), "row"))]
+        facts += design_facts(self._estimate.variance, self._items.subpop)
         if not np.isnan(self.llf):
-            facts.append(("Log-likelihood", f"{self.llf:.3f}"))
+            facts.append(likelihood_fact(self._estimate.variance, self.llf))
         scales: dict[tuple, list[str]] = {}
         for column in self._items.columns:
             scales.setdefault(column.labels, []).append(column.name)

@@ -10,6 +10,7 @@ from ordreg.latent.correlations.polychoric import (
     saturated_llf,
     saturated_with_lone_values,
 )
+from ordreg.latent.design_errors import invalid
 from ordreg.numerics.arrays import Floats
 from ordreg.report.hypothesis import HypothesisTest
 
@@ -26,6 +27,10 @@ def normality_test(model: TableModel, fit: PairFit, fitted: Floats, method: str)
     tie = ", at the fixed thresholds" if model.fixed else ", at equal thresholds" * model.equal
     name = "Likelihood-ratio test of bivariate normality"
     null = f"the table comes from cutting a bivariate normal distribution{tie}"
+    # Robust errors alone leave the rows independent, which is all that the test needs.
+    if fit.variance.reason not in ("", "robust errors"):
+        note = invalid("a likelihood-ratio test", fit.variance)
+        return HypothesisTest(name, null, math.nan, df, math.nan, note)
     if not df:
         note = "The model has as many parameters as the table, so with 0 df there is no test."
         return HypothesisTest(name, null, statistic, 0, math.nan, note)

@@ -5,16 +5,18 @@ A point holds z = atanh(rho) first, and the other parameters after it.
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from ordreg.core.objective import Held, Objective
 from ordreg.errors import ConvergenceError
 from ordreg.latent.correlations.two_step import FARTHEST_Z, LONGEST_STEP
+from ordreg.latent.design_errors import Errors
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, maximize
 from ordreg.numerics.profile import find_crossing
+from ordreg.sampling.variance import VarianceMethod
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,6 +29,10 @@ class PairFit:
     covariance: Floats  # of rho, cuts_x and cuts_y; NaN at a boundary
     llf: float
     limit: Callable[[int, float], float]  # see `PairModel.limit`, with its first two arguments set
+    variance: VarianceMethod = field(default_factory=VarianceMethod)
+
+    def with_errors(self, errors: Errors) -> "PairFit":
+        return replace(self, covariance=errors.covariance, variance=errors.variance)
 
 
 class PairModel(Objective):

@@ -19,6 +19,13 @@ from ordreg.latent.correlations.normality import normality_test
 from ordreg.latent.correlations.one_correlation import PairFit
 from ordreg.latent.correlations.polychoric import TableModel, sampled_probabilities
 from ordreg.latent.correlations.product_moments import table_pearson
+from ordreg.latent.design_errors import (
+    NO_INTERVAL,
+    design_facts,
+    invalid,
+    likelihood_fact,
+    variance_of_some,
+)
 from ordreg.latent.items import ItemData
 from ordreg.latent.tables import CountTable, threshold_labels
 from ordreg.numerics.arrays import Floats, Ints
@@ -58,6 +65,7 @@ class LatentCorrelation(Result):
     notes: tuple[str, ...]
     _fit: PairFit
     _alpha: float = field(default=0.05, kw_only=True)
+    _subpop: str = field(default="", kw_only=True)
     _lacks = dict.fromkeys(("aic", "bic"), "a correlation has no rival models to choose among.")
 
     @property
@@ -77,8 +85,13 @@ class LatentCorrelation(Result):
 
     @property
     def llf(self) -> float:
-        """The log-likelihood at the estimates."""
+        """The log-likelihood at the estimates. Sampling weights are scaled to a mean of 1."""
         return self._fit.llf
+
+    @property
+    def df_design(self) -> float:
+        """The design's degrees of freedom, for t and F tests. Infinite without a design."""
+        return self._fit.variance.df
 
     @cached_property
     def _parameters(self) -> ParameterTable:
@@ -89,7 +102,8 @@ class LatentCorrelation(Result):
             np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])[:size],
             DenseCovariance.from_matrix(fit.covariance[:size, :size]),
             {CORRELATIONS: 1, THRESHOLDS: size - 1},
-            own_limits=self._boundary_limits,
+            variance=variance_of_some(fit.variance, slice(size)),
+            own_limits=None if fit.variance.is_design_based else self._boundary_limits,
         )
 
     def _boundary_limits(self, positions: Ints, alpha: float) -> Floats:
@@ -104,6 +118,10 @@ class LatentCorrelation(Result):
             method: `"wald"` on Fisher's z, or `"profile"` likelihood for a full ML fit.
         """
         check_choice("method", method, ("wald", "profile"))
+        if method == "profile" and self._fit.variance.is_design_based:
+            raise OrdregError(
+                f'{invalid("a profile interval", self._fit.variance)} Use method="wald".'
+            )
         if method == "wald" or self.boundary:
             row = self._parameters.rows(CORRELATIONS, alpha).iloc[0]
             return Limits(float(row["conf_low"]), float(row["conf_high"]))
@@ -139,13 +157,17 @@ class LatentCorrelation(Result):
         (kind, own), (x, y) = self._description(), self._sides()
         facts = [("Method", METHODS[self.method]), ("Pairs", f"{self.nobs:,.10g}")]
         facts += [(s.name, level_order(tuple(s.levels)) or "continuous") for s in (x, y)]
-        facts += [("Log-likelihood", f"{self.llf:.3f}"), *own]
+        facts += design_facts(self._fit.variance, self._subpop)
+        facts += [likelihood_fact(self._fit.variance, self.llf), *own]
         rows, shortened = self._parameters.printed(self._alpha)
         notes = (*self.notes, *shortened)
         if self.boundary:
+            rest = ", and its interval is one-sided."
+            if self._fit.variance.is_design_based:
+                rest = f". {NO_INTERVAL}"
             notes += (
                 f"The estimate is at the boundary of {self.rho:+.0f}, where the likelihood is "
-                "highest. It has no standard error, and its interval is one-sided.",
+                f"highest. It has no standard error{rest}",
             )
         title = f"{kind} correlation of {x.name} and {y.name}"
         scale = "" if self.boundary else "The test and interval of rho are formed on atanh(rho)."
@@ -167,7 +189,7 @@ class Polychoric(LatentCorrelation):
 
     @property
     def observed(self) -> pd.DataFrame:
-        """The counts of complete pairs."""
+        """The counts of complete pairs; weighted, if there are sampling weights."""
         return self._table.frame(self._table.counts)
 
     @property

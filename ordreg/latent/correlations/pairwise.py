@@ -151,7 +151,7 @@ def _prepare(items: ItemData) -> FirstStep:
     codes = [column.values for column in ordinal.values()]
     tables = np.empty((0, 0))
     if codes:
-        tables = cross_tables(codes, sizes[sizes > 0].tolist(), items.freq_weights)
+        tables = cross_tables(codes, sizes[sizes > 0].tolist(), items.given_weights)
     starts = np.cumsum(sizes) - sizes
     margins = {j: tables.diagonal()[starts[j] + 1 : starts[j] + sizes[j]] for j in ordinal}
     scores = np.empty((len(continuous), len(weights)))

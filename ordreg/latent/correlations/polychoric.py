@@ -14,13 +14,15 @@ from ordreg.latent.correlations.two_step import (
     solve_each,
     through_thresholds,
 )
+from ordreg.latent.design_errors import Errors, Influence, from_influence, from_scores
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import marginal_thresholds
 from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum
 from ordreg.numerics.normal.bivariate import log_cells
+from ordreg.sampling.design import SamplingDesign
 
 _ONE_CORRELATION = CovarianceStructure(unstructured(2))
 
@@ -48,11 +50,17 @@ class TableModel(PairModel):
             return MomentModel(_ONE_CORRELATION, Thresholds.of(sets[:1], np.array([[0, 0]])))
         return MomentModel(_ONE_CORRELATION, Thresholds.of(sets, np.array([[0, 1]])))
 
+    @property
+    def totals(self) -> Floats:
+        """The counts, with a first row and column for the values that were seen alone."""
+        totals = np.zeros(np.add(self.counts.shape, 1))
+        totals[1:, 1:], totals[1:, 0], totals[0, 1:] = self.counts, self.only_x, self.only_y
+        return totals
+
     @cached_property
     def observed(self) -> Boxes:
         """The cells that have pairs, and the levels of values that were seen alone."""
-        totals = np.zeros(np.add(self.counts.shape, 1))
-        totals[1:, 1:], totals[1:, 0], totals[0, 1:] = self.counts, self.only_x, self.only_y
+        totals = self.totals
         codes = np.argwhere(totals > 0) - 1
         return Boxes.of_answers(codes, self.counts.shape, totals[totals > 0])
 
@@ -179,13 +187,40 @@ def _on_boundary(model: TableModel, sign: int, point: Floats, value: float) -> P
     return PairFit(float(sign), *model.cuts(top), unknown, value, partial(model.limit, top, value))
 
 
-def fit_table_in_two_steps(model: TableModel) -> PairFit:
-    """Thresholds from the margins of a table without NaN cells or lone values, and then rho."""
-    point, counts = model.start(), model.counts
-    pairs, (x, y), n = model.pairs(point), model.cuts(point), np.array(counts.sum())
-    # The search judges flatness on the scale of whole counts.
-    z = solve_each(replace(pairs, counts=pairs.counts / np.minimum(n, 1)).terms, pairs.guess())
-    rho = float(np.tanh(z[0]))
+def table_errors(model: TableModel, fit: PairFit, codes: Ints, design: SamplingDesign) -> Errors:
+    """The design-based errors of a full ML fit, from each row's two levels (n, 2)."""
+    if abs(fit.rho) == 1:
+        return Errors(fit.covariance, design.variance)
+    size, shape = model.ties.shape[1], np.add(model.counts.shape, 1)
+    place = np.zeros(shape, dtype=np.intp)
+    cells = np.column_stack(np.nonzero(model.totals > 0))
+    place[tuple(cells.T)] = np.arange(len(cells))
+    point = np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])[:size]
+    _, scores = model.observed.scores(model.moments, point)
+    of_row = place[tuple(codes.T + 1)]
+    return from_scores(fit.covariance[:size, :size], scores, of_row, design).mapped(model.ties)
+
+
+def two_step_errors(model: TableModel, fit: PairFit, codes: Ints, design: SamplingDesign) -> Errors:
+    """The same for a fit in two steps, whose rows are all complete."""
+    with np.errstate(divide="ignore"):
+        z = np.arctanh([fit.rho])
+    on_rho, by_x, by_y = _two_step_influence(model, model.pairs(model.start()), z)
+    x, y = codes.T
+
+    def on_threshold(j: Ints, rows: slice) -> Floats:
+        return by_x[j, x[rows]] + by_y[j, y[rows]]
+
+    parts: list[Influence] = [(np.array([0]), lambda rows: on_rho[x[rows], y[rows]])]
+    parts += [(j, partial(on_threshold, j)) for j in np.arange(1, len(by_x))[:, None]]
+    return from_influence(parts, len(by_x), design)
+
+
+def _two_step_influence(
+    model: TableModel, pairs: TablePairs, z: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """A pair's influence on rho by its cell, and on the thresholds by each of its levels."""
+    x, y, n = pairs.cuts_x[0], pairs.cuts_y[0], np.array(model.counts.sum())
     # A pair moves each variable's thresholds by its level there: effects (parameter, level).
     by_x, by_y = np.zeros((len(model.ties), len(x) + 1)), np.zeros((len(model.ties), len(y) + 1))
     by_x[1 : len(x) + 1] = through_thresholds(np.eye(len(x)), x, n)[:, 1:]
@@ -195,6 +230,17 @@ def fit_table_in_two_steps(model: TableModel) -> PairFit:
     cells, cross_x, cross_y = (part[0] for part in pairs.scores(z))
     cross = np.concatenate([cross_x, cross_y])
     on_rho = cells[1:, 1:] + (cross @ by_x[1:])[:, None] + cross @ by_y[1:]
+    return on_rho, by_x, by_y
+
+
+def fit_table_in_two_steps(model: TableModel) -> PairFit:
+    """Thresholds from the margins of a table without NaN cells or lone values, and then rho."""
+    point, counts = model.start(), model.counts
+    pairs, (x, y), n = model.pairs(point), model.cuts(point), np.array(counts.sum())
+    # The search judges flatness on the scale of whole counts.
+    z = solve_each(replace(pairs, counts=pairs.counts / np.minimum(n, 1)).terms, pairs.guess())
+    rho = float(np.tanh(z[0]))
+    on_rho, by_x, by_y = _two_step_influence(model, pairs, z)
     joint = by_x @ counts @ by_y.T
     covariance = by_x * counts.sum(1) @ by_x.T + by_y * counts.sum(0) @ by_y.T + joint + joint.T
     covariance[0] = covariance[:, 0] = by_x @ (counts * on_rho).sum(1) + by_y @ (

@@ -10,21 +10,32 @@ from ordreg.data.columns import Column, fold, number_in
 from ordreg.data.scales import scale_ranks
 from ordreg.data.screening import in_response, refuse_suspects
 from ordreg.errors import ConvergenceError, DataError, check_choice, check_flag, listing, plural
+from ordreg.latent.correlations.one_correlation import PairFit
 from ordreg.latent.correlations.pair_results import METHODS, Polychoric
-from ordreg.latent.correlations.polychoric import TableModel, fit_table, fit_table_in_two_steps
+from ordreg.latent.correlations.polychoric import (
+    TableModel,
+    fit_table,
+    fit_table_in_two_steps,
+    table_errors,
+    two_step_errors,
+)
+from ordreg.latent.design_columns import one_column
 from ordreg.latent.items import (
     by_name,
-    checked_items,
     empty_level_note,
     missing_notes,
     on_shared_scales,
     read_pair,
     refuse_uninformative,
+    sampled_items,
     spread_levels,
 )
 from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
 from ordreg.numerics.arrays import Floats, sum_at
 from ordreg.numerics.threads import serial_blas
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.plan import SamplingPlan
+from ordreg.sampling.survey import Survey
 
 # A threshold with a larger standard error could be at any prevalence at all.
 _VAGUEST_THRESHOLD = 5.0
@@ -41,6 +52,12 @@ def polychoric(
     thresholds: Any = None,
     levels: Any = None,
     missing: Any = None,
+    survey: Survey | None = None,
+    subpop: Any = None,
+    sampling_weights: Any = None,
+    cluster: Any = None,
+    strata: Any = None,
+    robust: bool | str = False,
 ) -> Polychoric:
     """The correlation of the normal variables behind two ordinal ones; tetrachoric for binary ones.
 
@@ -56,6 +73,13 @@ def polychoric(
         levels: The order from low to high: one list for both, a pair of lists, or a dict of lists
             by name. A tuple in a list merges levels.
         missing: Values to treat as missing: one list for both, or a dict of lists by name.
+        survey: The sampling design, as an `ordreg.Survey` that holds the columns themselves.
+            Errors are then design-based, and tests use t and F on `df_design`.
+        subpop: True for the rows to analyse. The others stay in the design.
+        sampling_weights: With `cluster` and `strata`, the short form of `survey`.
+        cluster: Each row's cluster.
+        strata: Each row's stratum.
+        robust: Sandwich errors, which do not assume normality. Two-step errors never do.
 
     Returns:
         The estimate, with its error, thresholds, expected counts and test of fit.
@@ -67,12 +91,22 @@ def polychoric(
         (0.652, 0.063)
     """
     _check_options(method, equal_thresholds)
-    first, second, weights, declared = read_pair(x, y, ("x", "y"), freq_weights, missing)
+    plan = SamplingPlan.of(
+        survey,
+        subpop,
+        sampling_weights=sampling_weights,
+        cluster=one_column(cluster),
+        strata=strata,
+        robust=robust,
+    )
+    first, second, weights, declared, sampling = read_pair(
+        x, y, ("x", "y"), freq_weights, missing, plan
+    )
     orders = _two_orders(levels, first, second)
     suspects = [in_response(first, weights, orders[0]), in_response(second, weights, orders[1])]
     refuse_suspects(suspects, declared, [first.name, second.name])
     pair = on_shared_scales([first, second], orders)
-    items = checked_items(pair, weights, keep_levels=True)
+    items = sampled_items(pair, weights, sampling, keep_levels=True, complete=method != "ml")
     first, second = items.columns
     refuse_uninformative(first, second)
     if equal_thresholds:
@@ -82,9 +116,31 @@ def polychoric(
     counts = sum_at(cells, items.weights, shape[0] * shape[1]).reshape(shape)
     table = CountTable(counts[1:, 1:], first.labels, second.labels, (first.name, second.name))
     only_x, only_y = counts[1:, 0], counts[0, 1:]
-    notes = [*items.notes, *missing_notes(method, only_x.sum() + only_y.sum(), counts[0, 0])]
+    rows = (
+        counts if items.design is None else sum_at(cells, items.repeats, counts.size).reshape(shape)
+    )
+    notes = [
+        *items.notes,
+        *missing_notes(method, rows[1:, 0].sum() + rows[0, 1:].sum(), rows[0, 0]),
+    ]
     lone = (only_x, only_y) if method == "ml" else (0 * only_x, 0 * only_y)
-    return _fit(table, lone, method, equal_thresholds, thresholds, notes)
+    result = _fit(table, lone, method, equal_thresholds, thresholds, notes)
+    if items.design is not None:
+        fit = _with_design(result, first, second, items.design)
+        result = replace(result, nobs=int(rows[1:, 1:].sum()), _fit=fit)
+    return replace(result, _subpop=items.subpop)
+
+
+@serial_blas
+def _with_design(result: Polychoric, x: Column, y: Column, design: SamplingDesign) -> PairFit:
+    table, model = result._table, result._model
+    # The table may have lost levels that have no rows.
+    codes = [
+        column.recode([kept.index(a) if a in kept else -1 for a in column.labels], kept).values
+        for column, kept in ((x, table.rows), (y, table.columns))
+    ]
+    errors = two_step_errors if result.method == "two-step" and not model.fixed else table_errors
+    return result._fit.with_errors(errors(model, result._fit, np.column_stack(codes), design))
 
 
 def polychoric_table(

@@ -14,18 +14,23 @@ import numpy as np
 from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
 from ordreg.latent.correlations.two_step import FARTHEST_Z
 from ordreg.latent.correlations.two_step_serial import SerialPairs
+from ordreg.latent.design_errors import from_scores
 from ordreg.latent.margins import marginal_thresholds
 from ordreg.numerics.arrays import Floats, Ints, add_up, chunks, sum_at
 from ordreg.numerics.information import Information
+from ordreg.numerics.interval import interval
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.normal.bivariate import padded
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.cumulative.kernel import block_sums
 from ordreg.regression.solving.blocks import Block
 from ordreg.regression.solving.likelihood import evaluation
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.variance import VarianceMethod
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +42,8 @@ class SerialModel(PairModel):
     log_unit: float  # the log of the deviation by which x was divided
     start: Floats
     separated: int  # +1 or -1 if x splits the levels perfectly, else 0
+    x: Floats
+    codes: Ints
 
     @classmethod
     def of(cls, x: Floats, unit: float, codes: Ints, weights: Floats) -> "SerialModel":
@@ -55,6 +62,8 @@ class SerialModel(PairModel):
             math.log(unit),
             np.concatenate([[np.arctanh(np.clip(guess, -0.95, 0.95)), 0.0, 0.0], cuts]),
             _separation(x[both], codes[both], levels),
+            x,
+            codes,
         )
 
     @property
@@ -81,6 +90,24 @@ class SerialModel(PairModel):
         cross = -2 * mean * precision
         information[1:3, 1:3] += n * np.array([[precision, cross], [cross, 2 * squares]])
         return Evaluation(value, gradient, Information.dense(information))
+
+    def scores(self, point: Floats) -> Floats:
+        """The gradient (n, P) of each row's unweighted log-likelihood."""
+        (z, mean, log_sd), has_x = point[:3], ~np.isnan(self.x)
+        u = np.where(has_x, self.x - mean, 0.0) * math.exp(-log_sd)
+        # Without x, the level has its marginal probability, as if z were 0.
+        cosh, sinh = np.cosh(z * has_x), np.sinh(z * has_x)
+        limits, rows = padded(point[3:]), np.arange(len(u))
+        low = np.maximum(self.codes, 0)
+        high = np.where(self.codes < 0, len(limits) - 1, self.codes + 1)
+        p = interval(LINKS["probit"], limits[low] * cosh - u * sinh, limits[high] * cosh - u * sinh)
+        by_limit = np.zeros((len(u), len(limits)))
+        by_limit[rows, low], by_limit[rows, high] = -p.lower, p.upper
+        by_cut, by_shift = by_limit[:, 1:-1], p.upper - p.lower
+        by_z = by_cut @ point[3:] * sinh - by_shift * u * cosh
+        pull = by_shift * sinh + u  # minus the slope in u
+        of_x = pull * math.exp(-log_sd), pull * u - has_x
+        return np.column_stack([by_z, *of_x, by_cut * cosh[:, None]])
 
     def _given_x(
         self, z: float, mean: float, log_sd: float, tau: Floats
@@ -110,23 +137,33 @@ class SerialModel(PairModel):
 
 
 @serial_blas
-def fit_serial(model: SerialModel) -> PairFit | None:
+def fit_serial(model: SerialModel, design: SamplingDesign | None = None) -> PairFit | None:
     """Full maximum likelihood; None if there is no maximum."""
     top = model.climb(model.start)
     point, z = top.point.copy(), top.point[0]
     kept = [0, *range(3, len(point))]
+    variance = VarianceMethod() if design is None else design.variance
     # Separated levels leave a plateau, unless lone values hold the thresholds out of the gaps.
     held = (
         bool(model.lone) and top.converged and top.cholesky and top.cholesky.inverse()[0, 0] < 1e4
     )
     if (model.separated and not held) or abs(z) > FARTHEST_Z - 1:
         point[0], covariance = np.sign(z) * np.inf, np.full((len(kept),) * 2, np.nan)
+    elif top.converged and design is not None:
+        assert top.cholesky is not None
+        jacobian = np.eye(len(point))[kept]
+        jacobian[0, 0] = np.cosh(z) ** -2
+        scores, rows = model.scores(point), np.arange(design.n_rows)
+        errors = from_scores(top.cholesky.inverse(), scores, rows, design)
+        covariance, variance = errors.mapped(jacobian)
     elif top.converged:
         covariance = covariance_of_rho(top)[np.ix_(kept, kept)]
     else:
         return None
     limit = partial(model.limit, point, top.value)
-    return PairFit(float(np.tanh(point[0])), np.empty(0), point[3:], covariance, top.value, limit)
+    return PairFit(
+        float(np.tanh(point[0])), np.empty(0), point[3:], covariance, top.value, limit, variance
+    )
 
 
 def _blocks(x: Floats, codes: Ints, weights: Floats, levels: int) -> tuple[Block, ...]:

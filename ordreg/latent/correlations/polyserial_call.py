@@ -11,10 +11,12 @@ from ordreg.errors import ConvergenceError, check_choice, warn
 from ordreg.latent.correlations.one_correlation import PairFit
 from ordreg.latent.correlations.pair_results import METHODS, Polyserial
 from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
-from ordreg.latent.correlations.pairwise_covariance import pairwise_covariance
+from ordreg.latent.correlations.pairwise_covariance import pairwise_covariance, pairwise_errors
 from ordreg.latent.correlations.polyserial import SerialModel, fit_serial
 from ordreg.latent.correlations.product_moments import standardized
 from ordreg.latent.correlations.two_step import FARTHEST_Z
+from ordreg.latent.design_columns import one_column
+from ordreg.latent.design_errors import variance_of_some
 from ordreg.latent.items import (
     FEW_VALUES,
     ItemData,
@@ -23,8 +25,12 @@ from ordreg.latent.items import (
     on_shared_scales,
     read_pair,
     refuse_uninformative,
+    sampled_items,
 )
 from ordreg.latent.items import continuous as as_continuous
+from ordreg.sampling.plan import SamplingPlan
+from ordreg.sampling.survey import Survey
+from ordreg.sampling.variance import VarianceMethod
 
 
 def polyserial(
@@ -35,6 +41,12 @@ def polyserial(
     *,
     levels: Sequence[Any] | None = None,
     missing: Any = None,
+    survey: Survey | None = None,
+    subpop: Any = None,
+    sampling_weights: Any = None,
+    cluster: Any = None,
+    strata: Any = None,
+    robust: bool | str = False,
 ) -> Polyserial:
     """The correlation of a continuous variable with the normal one behind an ordinal variable.
 
@@ -48,6 +60,13 @@ def polyserial(
         freq_weights: How many identical pairs each row stands for.
         levels: The order of `ordinal` from low to high. A tuple merges levels.
         missing: Values to treat as missing: one list for both, or a dict of lists by name.
+        survey: The sampling design, as an `ordreg.Survey` that holds the columns themselves.
+            Errors are then design-based, and tests use t and F on `df_design`.
+        subpop: True for the rows to analyse. The others stay in the design.
+        sampling_weights: With `cluster` and `strata`, the short form of `survey`.
+        cluster: Each row's cluster.
+        strata: Each row's stratum.
+        robust: Sandwich errors, which do not assume normality. Two-step errors never do.
 
     Returns:
         The estimate, with its error and thresholds.
@@ -61,14 +80,25 @@ def polyserial(
     """
     check_choice("method", method, METHODS)
     names = ("continuous", "ordinal")
-    x, y, weights, declared = read_pair(continuous, ordinal, names, freq_weights, missing)
+    plan = SamplingPlan.of(
+        survey,
+        subpop,
+        sampling_weights=sampling_weights,
+        cluster=one_column(cluster),
+        strata=strata,
+        robust=robust,
+    )
+    x, y, weights, declared, sampling = read_pair(
+        continuous, ordinal, names, freq_weights, missing, plan
+    )
     suspects = [in_predictor(x, weights), in_response(y, weights, levels)]
     refuse_suspects(suspects, declared, [x.name, y.name])
     x = as_continuous(x, "The continuous variable comes first, and the ordinal one second.")
-    items = checked_items([x, *on_shared_scales([y], [levels])], weights)
+    pair = [x, *on_shared_scales([y], [levels])]
+    items = sampled_items(pair, weights, sampling, complete=method != "ml")
     refuse_uninformative(items.columns[0], items.columns[1])
     absent = np.add(*(column.missing() for column in items.columns), dtype=np.intp)
-    nobs, alone, neither = np.bincount(absent, items.weights, 3)
+    nobs, alone, neither = np.bincount(absent, items.repeats, 3)
     notes = [*items.notes, *missing_notes(method, alone, neither)]
     if method == "two-step" and absent.any():
         items = checked_items(items.columns, items.weights * (absent == 0))
@@ -81,19 +111,24 @@ def polyserial(
         )
     scores, _, unit = standardized(x.values, items.weights)
     model = SerialModel.of(scores, unit, y.values, items.weights)
-    fit = fit_serial(model) if method == "ml" else _in_two_steps(items, model)
+    fit = fit_serial(model, items.design) if method == "ml" else _in_two_steps(items, model)
     if fit is None:
         raise ConvergenceError("The search for the polyserial correlation did not converge.")
-    return Polyserial(method, int(nobs), tuple(notes), fit, items)
+    return Polyserial(method, int(nobs), tuple(notes), fit, items, _subpop=items.subpop)
 
 
 def _in_two_steps(items: ItemData, model: SerialModel) -> PairFit:
     fit = fit_pairwise(items)
     z, cuts = np.clip(fit.z[0, 1], -FARTHEST_Z, FARTHEST_Z), fit.cuts[1]
     llf = model.evaluate(np.concatenate([[z, 0.0, 0.0], cuts])).value
-    covariance = np.roll(pairwise_covariance(fit), 1, axis=(0, 1))  # rho to the front
+    if items.design is None:
+        covariance, variance = pairwise_covariance(fit), VarianceMethod()
+    else:
+        covariance, variance = pairwise_errors(fit, items.design)
+    order = np.roll(np.arange(len(covariance)), 1)  # rho to the front
+    covariance, variance = covariance[np.ix_(order, order)], variance_of_some(variance, order)
     return PairFit(
-        float(fit.matrix[0, 1]), np.empty(0), cuts, covariance, llf, partial(_limit, fit)
+        float(fit.matrix[0, 1]), np.empty(0), cuts, covariance, llf, partial(_limit, fit), variance
     )
 
 

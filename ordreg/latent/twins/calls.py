@@ -10,6 +10,8 @@ from ordreg.latent.twins.result import TwinResult
 from ordreg.latent.twins.rows import TwinOptions, sample_of_rows
 from ordreg.latent.twins.sample import TwinSample, sample_of_tables
 from ordreg.numerics.threads import serial_blas
+from ordreg.sampling.plan import SamplingPlan
+from ordreg.sampling.survey import Survey
 
 
 def twin(
@@ -29,6 +31,12 @@ def twin(
     thresholds: Any = None,
     ascertainment: str | None = None,
     affected: Any = None,
+    survey: Survey | None = None,
+    subpop: str | None = None,
+    sampling_weights: str | None = None,
+    cluster: str | None = None,
+    strata: str | None = None,
+    robust: bool | str = False,
     weights: None = None,
 ) -> TwinResult:
     """Split the variance of one or two traits' liabilities into genes and environment.
@@ -55,6 +63,15 @@ def twin(
         ascertainment: `"complete"` if every pair with an affected twin was sampled, or `"single"`
             if pairs were found through one affected twin each. Of two traits, the first counts.
         affected: The lowest level that is affected. By default, all but the lowest are.
+        survey: The sampling design, as an `ordreg.Survey`. Its unit is the pair, so co-twins must
+            agree in its columns. Errors are then design-based, and tests are Wald's.
+        subpop: A column of True and False that marks the twins to analyse. The others' pairs stay
+            in the design.
+        sampling_weights: The pairs' weights. With `cluster` and `strata`, the short form of
+            `survey`.
+        cluster: The column of clusters of pairs, such as schools.
+        strata: The column of strata.
+        robust: Sandwich errors, which take pairs as independent but do not assume normality.
         weights: Not accepted: it does not say which kind of weights is meant.
 
     Examples:
@@ -67,15 +84,43 @@ def twin(
     letters = _checked_model(model, bounded)
     if weights is not None:
         raise OrdregError(
-            "There is no weights=. Counts of identical pairs go in freq_weights=; twin models take "
-            "no sampling weights."
+            "There is no weights=. Counts of identical pairs go in freq_weights=, and a survey's "
+            "weights in sampling_weights=."
         )
     if ascertainment is not None:
         check_choice("ascertainment", ascertainment, ("single", "complete"))
     elif affected is not None:
         raise OrdregError("affected= needs ascertainment='single' or 'complete'.")
+    plan = SamplingPlan.of(
+        survey,
+        subpop,
+        sampling_weights=sampling_weights,
+        cluster=cluster,
+        strata=strata,
+        robust=robust,
+    )
+    if plan.reason and bounded:
+        raise OrdregError(
+            f"bounded=True cannot be combined with {plan.reason}: its tests and intervals rest on "
+            "the likelihood. Fit the unbounded model, or drop a component with model=."
+        )
+    if plan.reason and ascertainment:
+        raise OrdregError(
+            f"ascertainment= cannot be combined with {plan.reason}. If every kind of pair had a "
+            "known chance of being sampled, use sampling_weights= alone."
+        )
     options = TwinOptions(
-        pair, zygosity, mz, dz, order, levels, freq_weights, thresholds, ascertainment, affected
+        pair,
+        zygosity,
+        mz,
+        dz,
+        order,
+        levels,
+        freq_weights,
+        thresholds,
+        ascertainment,
+        affected,
+        plan,
     )
     return _fit(sample_of_rows(formula, read_frame(data, missing), options), letters, bounded)
 

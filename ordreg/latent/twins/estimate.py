@@ -7,11 +7,13 @@ from typing import ClassVar
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import block_diag
 
 from ordreg.core.compare import Maximum, NestedTest
 from ordreg.core.parameters import ParameterTable
 from ordreg.core.roles import CORRELATIONS, SLOPES, THRESHOLDS, Role
 from ordreg.latent.boundary import boundary_drop, one_sided
+from ordreg.latent.design_errors import variance_for
 from ordreg.latent.tables import threshold_labels
 from ordreg.latent.twins.likelihood_ratios import full_model, nested_test
 from ordreg.latent.twins.maximum import TwinMaximum
@@ -19,11 +21,13 @@ from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.profile import profile_limits, share, twin_correlation
 from ordreg.latent.twins.sample import ZYGOSITIES
 from ordreg.latent.twins.structure import TwinStructure
+from ordreg.latent.twins.wald_tests import nested_by_wald
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.estimates import critical_value, estimate_table
 from ordreg.report.progress import progress
+from ordreg.sampling.variance import VarianceMethod
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +48,7 @@ class TwinEstimate(Maximum):
 
     @property
     def nobs(self) -> float:
-        return float(self.models.sample.pairs.weight.sum())
+        return float(self.models.sample.counted.weight.sum())
 
     @property
     def label(self) -> str:
@@ -59,7 +63,15 @@ class TwinEstimate(Maximum):
         return self.models.sample.difference_from(other.models.sample)
 
     def test_of(self, smaller: "TwinEstimate") -> NestedTest:
-        return nested_test(self, smaller)
+        return (nested_by_wald if self.design_based else nested_test)(self, smaller)
+
+    @property
+    def no_aic(self) -> str:
+        return "" if self.fit.variance.has_likelihood else self.fit.variance.reason
+
+    @property
+    def design_based(self) -> bool:
+        return self.fit.variance.is_design_based
 
     @property
     def fit(self) -> TwinMaximum:
@@ -72,7 +84,8 @@ class TwinEstimate(Maximum):
     @property
     def profiled(self) -> bool:
         """Whether the default intervals are by profile, since Wald's fail at a boundary."""
-        return len(self.traits) == 1 and (self.fit.singular or self.fit.on_bound)
+        on_boundary = self.fit.singular or self.fit.on_bound
+        return len(self.traits) == 1 and on_boundary and not self.design_based
 
     @cached_property
     def _spread(self) -> TwinMaximum | None:
@@ -123,6 +136,9 @@ class TwinEstimate(Maximum):
                 SLOPES: len(slopes),
                 THRESHOLDS: len(cuts),
             },
+            variance=variance_for(
+                self.fit.variance, block_diag(_share_slopes(self.fit), rest[:, 1:])
+            ),
             own_limits=self._share_limits,
             index=index,
         )
@@ -146,10 +162,7 @@ class TwinEstimate(Maximum):
         shares, rest = slice(n_shares), slice(n_shares, None)
         covariance[rest, rest] = of_rest @ fit.covariance[k:, k:] @ of_rest.T
         if spread is not None:
-            size = spread.structure.size
-            slopes = np.einsum("mttk->tmk", spread.structure.components[..., 1:]).reshape(
-                n_shares, size
-            )
+            size, slopes = spread.structure.size, _share_slopes(spread)
             covariance[shares, shares] = slopes @ spread.covariance[:size, :size] @ slopes.T
             if spread is fit:
                 covariance[shares, rest] = slopes @ fit.covariance[:k, k:] @ of_rest.T
@@ -204,7 +217,8 @@ class TwinEstimate(Maximum):
         structure = self.models.structure(full_model(self.structure.letters))
         fit = self.models.require(structure)
         estimate, index = self._correlation_rows(fit.matrices)
-        error = fit.errors(self._correlation_rows(fit.structure.matrices)[0])
+        rows = self._correlation_rows(fit.structure.matrices)[0]
+        error = fit.errors(rows)
         if fit.singular and not (np.abs(estimate) == 1).any():
             error[:] = np.nan
 
@@ -221,7 +235,13 @@ class TwinEstimate(Maximum):
             {CORRELATIONS: len(error)},
         )
         table = ParameterTable(
-            index, estimate, covariance, roles, own_limits=boundary_limits, index=index
+            index,
+            estimate,
+            covariance,
+            roles,
+            variance=_variance_of(fit, rows),
+            own_limits=None if self.design_based else boundary_limits,
+            index=index,
         )
         return table.tidy(alpha)
 
@@ -229,7 +249,7 @@ class TwinEstimate(Maximum):
         """Each component's correlation between the traits, and its part in their correlation."""
         letters, matrices = self.structure.letters, self.fit.components
         estimate, error = np.full((2, len(letters)), np.nan)
-        notes = []
+        notes, rows = [], np.zeros((len(letters), 1 + self.structure.size))
         for m, ((first, both), (_, second)) in enumerate(matrices):
             lacking = [t for t, v in zip(self.traits, (first, second), strict=True) if v <= 1e-8]
             if lacking:
@@ -240,12 +260,15 @@ class TwinEstimate(Maximum):
                 slopes = self._spread.structure.components[m]
                 row = slopes[0, 1] / math.sqrt(first * second)
                 row = row - r / 2 * (slopes[0, 0] / first + slopes[1, 1] / second)
-                error[m] = self._spread.errors(row)
+                error[m], rows[m] = self._spread.errors(row), row
             on_edge = abs(abs(r) - 1) < 1e-5
             estimate[m] = round(r) if on_edge else r
             beyond = f"beyond 1 in size: the matrix of {letters[m]} is not positive semidefinite"
             notes.append("on the boundary" if on_edge else beyond if abs(r) > 1 else "")
-        table = estimate_table(estimate, error, pd.Index(list(letters), name="component"), alpha)
+        covariance = DenseCovariance.from_matrix(np.diag(error**2))
+        df = _variance_of(self.fit, rows).t_df(covariance, np.eye(len(letters)))
+        index = pd.Index(list(letters), name="component")
+        table = estimate_table(estimate, error, index, alpha, df=df)
         for side in ("conf_low", "conf_high"):
             table[side] = np.where(np.abs(estimate) > 1, table[side], table[side].clip(-1, 1))
         parts = matrices[:, 0, 1]
@@ -277,3 +300,14 @@ class TwinEstimate(Maximum):
                 rows += [value * constant for value in given.ravel()[: len(names)]]
             labels.append(names)
         return np.array(rows), labels
+
+
+def _share_slopes(fit: TwinMaximum) -> Floats:
+    """The slopes of each trait's shares in the structure's parameters."""
+    slopes = np.einsum("mttk->tmk", fit.structure.components[..., 1:])
+    return slopes.reshape(len(slopes) * slopes.shape[1], fit.structure.size)
+
+
+def _variance_of(fit: TwinMaximum, affine: Floats) -> VarianceMethod:
+    """The method for some affine rows of the structure."""
+    return variance_for(fit.variance, np.pad(affine[:, 1:], ((0, 0), (0, len(fit.rest)))))

@@ -19,7 +19,7 @@ from ordreg.report.progress import progress
 if TYPE_CHECKING:
     from ordreg.latent.twins.estimate import TwinEstimate
 
-_ACROSS = {
+ACROSS = {
     "both": (SEPARATE, "both twins and both zygosities"),
     "twins": (BY_TWIN, "first and second twins"),
     "zygosity": (BY_ZYGOSITY, "MZ and DZ twins"),
@@ -106,8 +106,8 @@ def _bounded_pvalue(models: TwinModels, full: str, name: str, statistic: float, 
 
 def threshold_test(models: TwinModels, across: str) -> HypothesisTest:
     """Separate thresholds against shared ones, both with free MZ and DZ correlations."""
-    check_choice("across", across, _ACROSS)
-    sets, who = _ACROSS[across]
+    check_choice("across", across, ACROSS)
+    sets, who = ACROSS[across]
     name, null = "Likelihood-ratio test of equal thresholds", f"{who} share their thresholds"
     if any(given is not None for given in models.sample.fixed):
         null = f"{who} have the thresholds that were fixed"

@@ -4,7 +4,7 @@ For one trait the region is a polygon, and its edges and corners are fitted exac
 bounded by cones of semidefinite matrices, and a vanishing log barrier leads to them.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, varianc
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.newton import Optimum
+from ordreg.sampling.variance import VarianceMethod
 
 # Toward an empty cell the likelihood flattens so fast that Newton's method stops short of the
 # boundary. It leaves a correlation with a variance far above this.
@@ -33,6 +34,7 @@ class TwinMaximum:
     covariance: Floats
     singular: bool = False  # a correlation matrix is on the boundary, as with a correlation of 1
     on_bound: bool = False  # `bounded` holds a component back
+    variance: VarianceMethod = field(default_factory=VarianceMethod)
 
     @property
     def structure(self) -> TwinStructure:

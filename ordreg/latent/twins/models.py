@@ -6,6 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
+from ordreg.latent.boxes import Boxes
+from ordreg.latent.design_errors import from_scores
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import level_means
 from ordreg.latent.moment_model import MomentModel, Slopes, Thresholds
@@ -70,8 +72,22 @@ class TwinModels:
         if key not in self._known:
             likelihood = self.likelihood(structure, sets)
             fit = fit_twins(likelihood, *self._start(likelihood.model, sets))
-            self._known[key] = fit if fit and self._determined(fit) else None
+            self._known[key] = self._with_design(fit) if fit and self._determined(fit) else None
         return self._known[key]
+
+    def _with_design(self, fit: TwinMaximum) -> TwinMaximum:
+        """The fit with the covariance that the sampling design calls for."""
+        design, of_row = self.sample.design, self.sample.of_row
+        if design is None or of_row is None:
+            return fit
+        if fit.singular:
+            unknown = np.full_like(fit.covariance, np.nan)
+            return replace(fit, covariance=unknown, variance=design.variance)
+        (pairs,) = fit.likelihood.observations
+        assert isinstance(pairs, Boxes)
+        _, scores = pairs.scores(fit.likelihood.model, fit.point)
+        covariance, variance = from_scores(fit.covariance, scores, of_row, design)
+        return replace(fit, covariance=covariance, variance=variance)
 
     def require(self, structure: TwinStructure, sets: Sets | None = None) -> TwinMaximum:
         if fit := self.find(structure, sets):

@@ -58,9 +58,9 @@ def read_pairing(
     weight = np.ones(len(sizes))
     if freq_weights is not None:
         counts = read_counts(frame.as_design_columns().column(freq_weights))
-        weight = _agreed(ids, counts, f"the weight {freq_weights!r}, which counts identical pairs")
+        weight = agreed(ids, counts, f"the weight {freq_weights!r}, which counts identical pairs")
     twin = _row_order(ids) if order is None else _given_order(ids, read_groups(frame, order))
-    return Pairing(ids, twin, _agreed(ids, by_row, f"the zygosity {zygosity!r}"), weight, facts)
+    return Pairing(ids, twin, agreed(ids, by_row, f"the zygosity {zygosity!r}"), weight, facts)
 
 
 def _names(ids: Column, pairs: Bools) -> str:
@@ -68,7 +68,7 @@ def _names(ids: Column, pairs: Bools) -> str:
     return f"{plural(np.count_nonzero(pairs), 'pair')} ({shown})"
 
 
-def _agreed(ids: Column, values: Floats, what: str) -> Floats:
+def agreed(ids: Column, values: Floats, what: str) -> Floats:
     """Each pair's one value. A twin who lacks it takes the co-twin's."""
     rows = (ids.values >= 0) & ~np.isnan(values)
     pairs, values = ids.values[rows], values[rows]

@@ -29,6 +29,10 @@ class Pairs:
 
     def distinct(self) -> "Pairs":
         """The same sample with identical pairs merged, so that each is evaluated once."""
+        return self.merged()[0]
+
+    def merged(self) -> tuple["Pairs", Ints]:
+        """The `distinct` pairs, and each pair's place among them."""
         n = len(self.dz)
         key = self.dz.astype(np.int64)
         for codes, size in zip(self.codes.T, 2 * self.sizes, strict=True):
@@ -38,7 +42,7 @@ class Pairs:
             key = np.ascontiguousarray(rows).view(f"V{8 * rows.shape[1]}")[:, 0]
         _, first, inverse = np.unique(key, return_index=True, return_inverse=True)
         weight = sum_at(inverse, self.weight, len(first))
-        return Pairs(self.dz[first], self.codes[first], self.x[first], weight, self.sizes)
+        return Pairs(self.dz[first], self.codes[first], self.x[first], weight, self.sizes), inverse
 
     def boxes(self) -> Boxes:
         """What was observed. A missing response spans all of its levels."""

@@ -9,10 +9,12 @@ import pandas as pd
 from ordreg.core.compare import LikelihoodResult, Maximum
 from ordreg.core.parameters import ParameterTable
 from ordreg.core.roles import SLOPES, THRESHOLDS
-from ordreg.errors import UnavailableError, check_choice, check_fraction
+from ordreg.errors import OrdregError, UnavailableError, check_choice, check_fraction
+from ordreg.latent.design_errors import invalid
 from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.likelihood_ratios import compare_models, threshold_test
 from ordreg.latent.twins.summary import COMPONENT_NAMES, pair_counts, twin_document
+from ordreg.latent.twins.wald_tests import compare_by_wald, thresholds_by_wald
 from ordreg.report.document import Document
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots.shares import plot_shares
@@ -103,6 +105,11 @@ class TwinResult(LikelihoodResult):
         return self._estimate.n_params
 
     @property
+    def df_design(self) -> float:
+        """The design's degrees of freedom, for t and F tests. Infinite without a design."""
+        return self._estimate.fit.variance.df
+
+    @property
     def boundary(self) -> bool:
         """Whether a correlation has reached +1 or -1, or a bounded component its bound."""
         return self._estimate.fit.singular or self._estimate.fit.on_bound
@@ -116,6 +123,9 @@ class TwinResult(LikelihoodResult):
         """
         if method is not None:
             check_choice("method", method, ("wald", "profile"))
+        if method == "profile" and self._estimate.design_based:
+            why = invalid("a profile interval", self._estimate.fit.variance)
+            raise OrdregError(f'{why} Use method="wald".')
         profile = self._estimate.profiled if method is None else method == "profile"
         return self._estimate.components(alpha, profile)[["conf_low", "conf_high"]]
 
@@ -125,12 +135,18 @@ class TwinResult(LikelihoodResult):
         Each row has `llf`, `n_params`, `aic` and `bic`, and a likelihood-ratio test (`statistic`,
         `df`, `p_value`) against the model named in `against`. After `bounded=True`, the submodels'
         p-values come from the chi-square mixture. A model without a maximum has NaN.
+
+        Under a design, the submodels have Wald F tests, with `df_denom`. There is then no saturated
+        model, AIC or BIC.
         """
+        if self._estimate.design_based:
+            return compare_by_wald(self._estimate.models, self.model)
         return compare_models(self._estimate.models, self.model, self._estimate.structure.bounded)
 
     def threshold_test(self, across: str = "both") -> HypothesisTest:
         """Test that the thresholds are equal across `"twins"`, `"zygosity"` or `"both"`."""
-        return threshold_test(self._estimate.models, across)
+        test = thresholds_by_wald if self._estimate.design_based else threshold_test
+        return test(self._estimate.models, across)
 
     def summary(self, alpha: float = 0.05) -> "TwinResult":
         """The printed page, with intervals of coverage 1 - alpha."""

@@ -1,7 +1,7 @@
 """From a formula and a frame with one row a twin to a checked sample of pairs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,14 +13,17 @@ from ordreg.data.formulas.predictors import plain_variables, refuse_lost_none
 from ordreg.data.frames import Frame
 from ordreg.data.missing import Missing
 from ordreg.errors import DataError, listing, plural
+from ordreg.latent.design_columns import DesignColumns
 from ordreg.latent.items import by_name, on_shared_scales
 from ordreg.latent.tables import read_thresholds
 from ordreg.latent.twins.covariates import read_covariates
 from ordreg.latent.twins.pairing import Pairing, read_pairing
 from ordreg.latent.twins.pairs import Pairs, affected_regions
 from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample, limit_levels, unidentified
+from ordreg.latent.twins.survey import design_of_pairs, members, roles_of_pairs
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.regression.sample import check_levels, read_response, suspects_in
+from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.rows import missing_note
 
 
@@ -38,12 +41,15 @@ class TwinOptions:
     thresholds: Any
     ascertainment: str | None
     affected: Any
+    plan: SamplingPlan
 
 
 def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     """A twin is left out for a missing covariate or for having no response; the co-twin stays."""
     o = options
-    formula = _formula(text, frame, [o.pair, o.zygosity, o.order, o.freq_weights])
+    sampling = DesignColumns.of_frame(o.plan, frame)
+    reserved = [o.pair, o.zygosity, o.order, o.freq_weights, *o.plan.columns.values()]
+    formula = _formula(text, frame, reserved)
     pairing = read_pairing(frame, o.pair, o.zygosity, o.mz, o.dz, o.order, o.freq_weights)
     names = [response.label for response in formula.responses]
     columns = {name: frame.column(name) for name in variables_of(formula.responses + formula.terms)}
@@ -54,7 +60,9 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     traits = [read_response(response, columns) for response in formula.responses]
     traits = on_shared_scales(traits, orders)
     columns = {name: columns[name] for name in variables_of(formula.terms)}
-    usable, notes = _usable(pairing, traits, list(columns.values()), o)
+    roles = roles_of_pairs(sampling, pairing) if sampling else {}
+    inside = members(sampling, len(frame))
+    usable, notes = _usable(pairing, traits, list(columns.values()), roles, inside, o)
     affected = _affected(traits[0], o.affected) if o.ascertainment else 0
     unaffected = traits[0].labels[:affected]
     if affected:
@@ -73,7 +81,12 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     x, covariates, dropped = read_covariates(
         formula.terms, columns, traits, weights, fixed, frame.missing
     )
-    pairs = _pairs(pairing, rows, traits, x).distinct()
+    pairs, design = _pairs(pairing, rows, traits, x), None
+    if sampling and o.plan.reason:
+        used = np.unique(pairing.ids.values[rows])
+        design = design_of_pairs(sampling, roles, pairing, used, o.freq_weights is not None)
+        pairs = pairs if design.weights is None else replace(pairs, weight=design.weights)
+    pairs, of_row = pairs.merged()
     _refuse_unpaired(pairs, names)
     regions, facts = [], pairing.facts
     if affected:
@@ -90,6 +103,9 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
         covariates,
         facts,
         (*notes, *dropped),
+        design,
+        of_row if design else None,
+        sampling.subpop if sampling else "",
     )
 
 
@@ -133,8 +149,14 @@ def _by_trait(option: str, value: Any, names: list[str]) -> list[Any]:
 
 
 def _usable(
-    pairing: Pairing, traits: Sequence[Column], covariates: Sequence[Column], options: TwinOptions
+    pairing: Pairing,
+    traits: Sequence[Column],
+    covariates: Sequence[Column],
+    design: Mapping[str, Column],
+    inside: Bools,
+    options: TwinOptions,
 ) -> tuple[Bools, list[str]]:
+    """`design` has its columns by pair, and `inside` marks the subpopulation's twins."""
     pair = pairing.ids.values
     dz, weight = (np.append(values, 1.0)[pair] for values in (pairing.dz, pairing.weight))
     missing = {
@@ -144,12 +166,20 @@ def _usable(
     roles = options.pair, options.zygosity, str(options.freq_weights)
     for name, mask in zip(roles, (pair < 0, np.isnan(dz), np.isnan(weight)), strict=True):
         missing[name] = missing.get(name, False) | mask
-    lost, notes = np.logical_or.reduce(list(missing.values())), []
+    for role, column in design.items():
+        if not role.startswith("replicate"):
+            gaps = np.append(column.missing(), False)[pair]
+            missing[column.name] = missing.get(column.name, False) | gaps
+    if "sampling_weights" in design:
+        weight = weight * np.append(design["sampling_weights"].values, 1.0)[pair]
+    missing = {name: mask & inside for name, mask in missing.items()}
+    lost = np.logical_or.reduce(list(missing.values()))
+    notes = [] if inside.any() else ["The subpopulation has no rows."]
     if lost.any():
         notes.append(missing_note(lost.sum(), {name: m.sum() for name, m in missing.items()}))
-    if (zero := ~lost & (weight == 0)).any():
+    if (zero := inside & ~lost & (weight == 0)).any():
         notes.append(f"Dropped {plural(zero.sum(), 'row')} with zero weight.")
-    return ~(lost | zero), notes
+    return inside & ~(lost | zero), notes
 
 
 def _affected(trait: Column, level: Any) -> int:

@@ -1,7 +1,7 @@
 """A checked sample of twin pairs, and how two tables of counts become one."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,9 @@ from ordreg.latent.boxes import Boxes
 from ordreg.latent.items import empty_level_note
 from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
 from ordreg.latent.twins.pairs import Pairs
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.variance import VarianceMethod
 
 ZYGOSITIES = ("MZ", "DZ")
 MAX_LEVELS = 100
@@ -42,6 +44,20 @@ class TwinSample:
     covariates: Covariates = field(default_factory=Covariates)
     facts: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
+    design: SamplingDesign | None = None  # of the pairs as sampled, if the errors are design-based
+    of_row: Ints | None = None  # each of those pairs' place among the distinct ones
+    subpop: str = ""
+
+    @property
+    def variance(self) -> VarianceMethod:
+        return VarianceMethod() if self.design is None else self.design.variance
+
+    @property
+    def counted(self) -> Pairs:
+        """The distinct pairs with their numbers, and without sampling weights."""
+        if self.design is None or self.of_row is None:
+            return self.pairs
+        return replace(self.pairs, weight=sum_at(self.of_row, self.design.frequency))
 
     def difference_from(self, other: "TwinSample") -> str:
         """How two samples' pairs or their ascertainment differ; or an empty string."""
@@ -50,6 +66,8 @@ class TwinSample:
             ours.iloc[:, 0], theirs.iloc[:, 0]
         ):
             return "use different pairs, traits or levels"
+        if self.variance != other.variance:
+            return "have different sampling designs"
         a, b = (sample._sampled_from() for sample in (self, other))
         return "" if a == b else "allow for different ascertainment"
 

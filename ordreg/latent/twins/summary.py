@@ -5,6 +5,7 @@ import pandas as pd
 
 from ordreg.core.roles import SLOPES, THRESHOLDS
 from ordreg.latent.correlations.matrix_result import level_order
+from ordreg.latent.design_errors import NO_INTERVAL, design_facts, invalid, likelihood_fact
 from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.likelihood_ratios import full_model
 from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample
@@ -27,7 +28,7 @@ _NEGATIVE = {
 
 def pair_counts(sample: TwinSample) -> pd.DataFrame:
     """Pairs by zygosity: those with both twins observed, and those with one."""
-    pairs = sample.pairs
+    pairs = sample.counted
     both = pairs.present.all(axis=1)
     counts = np.bincount(2 * pairs.dz + ~both, pairs.weight, 4).reshape(2, 2)
     whole = counts.astype(np.int64) if (counts % 1 == 0).all() else counts
@@ -75,7 +76,7 @@ def _facts(estimate: TwinEstimate) -> Facts:
     sample = estimate.models.sample
     facts = []
     for t, (name, levels) in enumerate(zip(sample.traits, sample.levels, strict=True)):
-        counts = sample.pairs.counts(t).sum(axis=(0, 1))
+        counts = sample.counted.counts(t).sum(axis=(0, 1))
         shown = [f"{level} ({count:,.0f})" for level, count in zip(levels, counts, strict=True)]
         facts.append((f"Levels of {name}" if name else "Levels", level_order(tuple(shown))))
     for name, complete, lone in pair_counts(sample).itertuples():
@@ -85,7 +86,8 @@ def _facts(estimate: TwinEstimate) -> Facts:
         (
             *facts,
             *sample.facts,
-            ("Log-likelihood", f"{estimate.fit.value:.3f}"),
+            *design_facts(estimate.fit.variance, sample.subpop),
+            likelihood_fact(estimate.fit.variance, estimate.fit.value),
             ("Parameters", str(estimate.n_params)),
         )
     )
@@ -99,6 +101,8 @@ def _notes(
         letter, of = (key[1], f" of {key[0]}") if cross is not None else (key, "")
         if value < -1e-9 and letter in _NEGATIVE:
             chance = " It may be chance; bounded=True keeps components at zero or above."
+            if estimate.design_based:
+                chance = " It may be chance."
             if high < 0:
                 chance = " Its interval lies below zero, so this model does not suit the data."
             at_floor = (estimate.implied_correlations() == -1).any()
@@ -120,6 +124,8 @@ def _notes(
         notes.append("At a boundary, the shares' intervals are by profile likelihood.")
     if estimate.structure.bounded and not (fit.on_bound or fit.singular):
         notes.append("The shares' p-values are one-sided.")
+    if estimate.no_aic:
+        notes.append(invalid("AIC and BIC", fit.variance))
     if sample.covariates.names:
         notes.append(
             "Shares are of the variance that the covariates leave. A positive slope moves the "
@@ -136,6 +142,11 @@ def _notes(
 
 
 def _boundary(estimate: TwinEstimate) -> str:
+    if estimate.design_based:
+        return (
+            "The estimate is on the boundary, as empty cells can make it, and has no standard "
+            f"errors. {NO_INTERVAL}"
+        )
     ends = estimate.implied_correlations()
     if not (ends.abs() == 1).any():
         return (

@@ -1,0 +1,177 @@
+"""Design-based covariances of latent models, from rows' scores or influence values.
+
+Latent results keep plain matrices, in which NaN marks an estimate on a boundary. So what
+Satterthwaite's df need of a bias-reduced sandwich travels in the `VarianceMethod`.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.linalg import block_diag
+
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.covariance import Covariance, CovarianceOperator
+from ordreg.numerics.matrix import Matrix
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.sandwich import is_bias_reduced, sandwich
+from ordreg.sampling.variance import VarianceMethod
+
+Influence = tuple[Ints, Callable[[slice], Floats]]
+"""Positions of some parameters, and the influence of given rows on them: NaN at a boundary."""
+
+NO_INTERVAL = (
+    "The one-sided interval at a boundary rests on the likelihood, so a design gives none."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class FewClusters(VarianceMethod):
+    """Satterthwaite's df, for linear functions of parameters that were fitted in equal blocks."""
+
+    blocks: tuple[BiasReduced, ...] = ()
+    jacobian: Floats = field(default_factory=lambda: np.empty((0, 0)))  # in the blocks' parameters
+
+    @classmethod
+    def of(cls, plain: VarianceMethod, blocks: Sequence[BiasReduced]) -> "FewClusters":
+        text = f"bias-reduced {plain.text.rpartition(', ')[0]}, Satterthwaite's df"
+        identity = np.eye(sum(len(block.root) for block in blocks))
+        return cls(**asdict(plain) | {"text": text}, blocks=tuple(blocks), jacobian=identity)
+
+    def t_df(self, covariance: CovarianceOperator, gradients: Matrix | Floats) -> Floats:
+        rows = gradients.toarray() if isinstance(gradients, Matrix) else gradients
+        involved = (self._involved(row[None]) for row in rows)
+        return np.array([one.satterthwaite(Matrix.from_array(row))[0] for one, row in involved])
+
+    def joint_df(self, covariance: CovarianceOperator, gradients: Floats) -> float:
+        reduced, rows = self._involved(gradients)
+        return reduced.wishart_df(rows)
+
+    def _involved(self, gradients: Floats) -> tuple[BiasReduced, Floats]:
+        """The blocks that some quantities depend on, as one; and their gradients in those."""
+        by_block = (gradients @ self.jacobian).reshape(len(gradients), len(self.blocks), -1)
+        used = np.flatnonzero(by_block.any(axis=(0, 2))).tolist() or [0]
+        blocks = [self.blocks[k] for k in used]
+        return _side_by_side(blocks), by_block[:, used].reshape(len(gradients), -1)
+
+
+class Errors(NamedTuple):
+    covariance: Floats
+    variance: VarianceMethod
+
+    def mapped(self, jacobian: Floats) -> "Errors":
+        """Those of `jacobian @ parameters`."""
+        covariance = jacobian @ self.covariance @ jacobian.T
+        return Errors((covariance + covariance.T) / 2, variance_for(self.variance, jacobian))
+
+
+def variance_for(variance: VarianceMethod, jacobian: Floats) -> VarianceMethod:
+    """The method for the quantities `jacobian @ parameters`."""
+    if isinstance(variance, FewClusters):
+        return replace(variance, jacobian=jacobian @ variance.jacobian)
+    return variance
+
+
+def variance_of_some(variance: VarianceMethod, positions: Ints | slice) -> VarianceMethod:
+    """The method for some of the parameters."""
+    if isinstance(variance, FewClusters):
+        return replace(variance, jacobian=variance.jacobian[positions])
+    return variance
+
+
+def from_scores(inverse: Floats, scores: Floats, of_row: Ints, design: SamplingDesign) -> Errors:
+    """At a maximum, from the inverse information and the scores (m, P) of m kinds of rows."""
+    scale = np.sqrt(inverse.diagonal())
+    sizes, axes = np.linalg.eigh(inverse / np.outer(scale, scale))
+    bread = Covariance(scale[:, None] * axes * np.sqrt(sizes.clip(0)))
+    covariance = sandwich(bread, lambda rows: Matrix.from_array(scores[of_row[rows]]), design)
+    if isinstance(covariance, BiasReduced):
+        return Errors(covariance.toarray(), FewClusters.of(design.variance, [covariance]))
+    return Errors(covariance.toarray(), design.variance)
+
+
+def from_influence(parts: Sequence[Influence], size: int, design: SamplingDesign) -> Errors:
+    """For `size` estimates that each solve an equation of their own, as in two steps."""
+
+    def influence(rows: slice) -> Floats:
+        values = np.empty((size, len(range(design.n_rows)[rows])))
+        for at, of_rows in parts:
+            values[at] = of_rows(rows)
+        return values
+
+    variance = design.variance
+    if is_bias_reduced(variance, size):
+        # An estimate bends toward a cluster by that cluster's share in its own equation only.
+        blocks = {}
+        for at, of_rows in parts:
+            for j, values in zip(np.atleast_1d(at), _all_rows(of_rows, design), strict=True):
+                blocks[j] = _of_totals(values[None], design)
+        in_order = [block for _, block in sorted(blocks.items()) if isinstance(block, BiasReduced)]
+        covariance = Covariance(np.vstack([block.root for block in in_order])).toarray()
+        variance = FewClusters.of(variance, in_order)
+    else:
+        covariance = sandwich(
+            Covariance(np.eye(size)), lambda rows: _as_scores(influence(rows)), design
+        ).toarray()
+    unknown = np.isnan(influence(slice(0, 1))[:, 0])
+    covariance[unknown] = covariance[:, unknown] = np.nan
+    return Errors(covariance, variance)
+
+
+def variances_from_influence(
+    parts: Iterable[Influence], size: int, design: SamplingDesign
+) -> Floats:
+    """The diagonal of the plain sandwich, for more estimates than a matrix could hold."""
+    plain = replace(design, variance=replace(design.variance, few_clusters=False))
+    variances = np.full(size, np.nan)
+    for at, of_rows in parts:
+        values = _all_rows(of_rows, design)
+        own = _of_totals(values, plain).diagonal()
+        variances[np.atleast_1d(at)] = np.where(np.isnan(values[:, 0]), np.nan, own)
+    return variances
+
+
+def design_facts(variance: VarianceMethod, subpop: str) -> list[tuple[str, str]]:
+    """The lines of a summary that describe the design."""
+    facts = ("Subpopulation", subpop), ("Standard errors", variance.text)
+    return [(name, text) for name, text in facts if text]
+
+
+def likelihood_fact(variance: VarianceMethod, llf: float) -> tuple[str, str]:
+    return "Log-likelihood" if variance.has_likelihood else "Log pseudo-likelihood", f"{llf:.3f}"
+
+
+def invalid(what: str, variance: VarianceMethod) -> str:
+    """A sentence that rules out something which rests on the likelihood."""
+    return f"Because of the {variance.reason.removeprefix('a ')}, {what} would be invalid."
+
+
+def _all_rows(of_rows: Callable[[slice], Floats], design: SamplingDesign) -> Floats:
+    return np.atleast_2d(of_rows(slice(0, design.n_rows)))
+
+
+def _as_scores(influence: Floats) -> Matrix:
+    return Matrix.from_array(np.nan_to_num(influence).T)
+
+
+def _of_totals(values: Floats, design: SamplingDesign) -> Covariance:
+    """The covariance of the weighted totals of values (m, rows)."""
+    bread = Covariance(np.eye(len(values)))
+    return sandwich(bread, lambda rows: _as_scores(values[:, rows]), design)
+
+
+def _side_by_side(blocks: Sequence[BiasReduced]) -> BiasReduced:
+    if len(blocks) == 1:
+        return blocks[0]
+
+    def by_cluster(stacks: Iterable[Floats]) -> Floats:
+        return np.array([block_diag(*matrices) for matrices in zip(*stacks, strict=True)])
+
+    return BiasReduced(
+        np.vstack([block.root for block in blocks]),
+        block_diag(*(block.white for block in blocks)),
+        by_cluster(block.shares for block in blocks),
+        by_cluster(block.adjustments for block in blocks),
+    )
