@@ -38,7 +38,7 @@ class FewClusters(VarianceMethod):
     def of(cls, plain: VarianceMethod, blocks: Sequence[BiasReduced]) -> "FewClusters":
         text = f"bias-reduced {plain.text.rpartition(', ')[0]}, Satterthwaite's df"
         identity = np.eye(sum(len(block.root) for block in blocks))
-        return cls(**asdict(plain) | {"text": text}, blocks=tuple(blocks), jacobian=identity)
+        return cls(**asdict(replace(plain, text=text)), blocks=tuple(blocks), jacobian=identity)
 
     def t_df(self, covariance: CovarianceOperator, gradients: Matrix | Floats) -> Floats:
         rows = gradients.toarray() if isinstance(gradients, Matrix) else gradients

@@ -166,10 +166,11 @@ def test_tests_use_the_designs_df(call, data):
 
 @each_kind
 def test_few_clusters_get_the_bias_reduced_sandwich(call, data):
+    # Only large clusters hold near-equal shares of the information, where the two should agree.
+    data = simulated(6000) if data is ITEMS else data
     fit, plain = call(data, cluster="g"), call(data, cluster="g", robust="cr1")
     table, names = fit.tidy(), fit._parameters.names
-    # One outlying row holds much of the information on Pearson's r, which rightly costs it df.
-    assert table["df"].drop("u ~~ v", errors="ignore").between(7, 11).all()
+    assert table["df"].between(7, 11).all()
     assert_allclose(fit.bse, plain.bse, rtol=0.1)
     assert "Satterthwaite" in str(fit)
     assert "Satterthwaite" not in str(plain)
