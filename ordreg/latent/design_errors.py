@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.linalg import block_diag
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.covariance import Covariance, CovarianceOperator
 from ordreg.numerics.matrix import Matrix
 from ordreg.sampling.design import SamplingDesign
@@ -81,19 +81,34 @@ def variance_of_some(variance: VarianceMethod, positions: Ints | slice) -> Varia
     return variance
 
 
-def from_scores(inverse: Floats, scores: Floats, of_row: Ints, design: SamplingDesign) -> Errors:
-    """At a maximum, from the inverse information and the scores (m, P) of m kinds of rows."""
+def from_scores(
+    inverse: Floats, scores: Floats, of_row: Ints, given: Floats | Bools, design: SamplingDesign
+) -> Errors:
+    """At a maximum, from the inverse information and the scores (m, P) of m distinct rows.
+
+    `given` (m, k) is what the model takes as given of each: its gaps, group and covariates.
+    """
     scale = np.sqrt(inverse.diagonal())
     sizes, axes = np.linalg.eigh(inverse / np.outer(scale, scale))
     bread = Covariance(scale[:, None] * axes * np.sqrt(sizes.clip(0)))
+    if is_bias_reduced(design.variance, len(inverse)):
+        kind = np.unique(given, axis=0, return_inverse=True)[1].ravel()
+        reduced = _bias_reduced(bread, scores[of_row], kind[of_row], design)
+        return Errors(reduced.toarray(), FewClusters.of(design.variance, [reduced]))
     covariance = sandwich(bread, lambda rows: Matrix.from_array(scores[of_row[rows]]), design)
-    if isinstance(covariance, BiasReduced):
-        return Errors(covariance.toarray(), FewClusters.of(design.variance, [covariance]))
     return Errors(covariance.toarray(), design.variance)
 
 
-def from_influence(parts: Sequence[Influence], size: int, design: SamplingDesign) -> Errors:
-    """For `size` estimates that each solve an equation of their own, as in two steps."""
+def from_influence(
+    parts: Sequence[Influence],
+    size: int,
+    design: SamplingDesign,
+    gaps: Callable[[int], Ints] | None = None,
+) -> Errors:
+    """For `size` estimates that each solve an equation of their own, as in two steps.
+
+    `gaps` numbers the rows by which of an estimate's columns they lack, if any do.
+    """
 
     def influence(rows: slice) -> Floats:
         values = np.empty((size, len(range(design.n_rows)[rows])))
@@ -104,11 +119,12 @@ def from_influence(parts: Sequence[Influence], size: int, design: SamplingDesign
     variance = design.variance
     if is_bias_reduced(variance, size):
         # An estimate bends toward a cluster by that cluster's share in its own equation only.
-        blocks = {}
+        blocks, unit = {}, Covariance(np.eye(1))
         for at, of_rows in parts:
             for j, values in zip(np.atleast_1d(at), _all_rows(of_rows, design), strict=True):
-                blocks[j] = _of_totals(values[None], design)
-        in_order = [block for _, block in sorted(blocks.items()) if isinstance(block, BiasReduced)]
+                kind = np.zeros(design.n_rows, dtype=np.intp) if gaps is None else gaps(j)
+                blocks[j] = _bias_reduced(unit, np.nan_to_num(values)[:, None], kind, design)
+        in_order = [blocks[j] for j in range(size)]
         covariance = Covariance(np.vstack([block.root for block in in_order])).toarray()
         variance = FewClusters.of(variance, in_order)
     else:
@@ -160,6 +176,25 @@ def _of_totals(values: Floats, design: SamplingDesign) -> Covariance:
     """The covariance of the weighted totals of values (m, rows)."""
     bread = Covariance(np.eye(len(values)))
     return sandwich(bread, lambda rows: _as_scores(values[:, rows]), design)
+
+
+def _bias_reduced(
+    bread: Covariance, scores: Floats, kind: Ints, design: SamplingDesign
+) -> BiasReduced:
+    """Rows of one kind have one expected information: the mean of their scores' cross-products.
+
+    A cluster's own cross-products would follow its outliers, and overcorrect.
+    """
+    assert design.cluster is not None
+    white, cluster = scores @ bread.root, design.cluster
+    repeats = np.ones(design.n_rows) if design.frequency is None else design.frequency
+    of_kind, totals, products = sum_at(kind, repeats), [], []
+    for code in range(int(cluster.max()) + 1):
+        own = np.flatnonzero(cluster == code)
+        share = sum_at(kind[own], repeats[own], len(of_kind)) / of_kind.clip(1)
+        totals.append(repeats[own] @ white[own])
+        products.append(white.T * (repeats * share[kind]) @ white)
+    return BiasReduced.of_clusters(bread, np.array(totals), np.array(products))
 
 
 def _side_by_side(blocks: Sequence[BiasReduced]) -> BiasReduced:

@@ -12,6 +12,7 @@ from support import reference
 
 import ordreg
 from ordreg import DataError, OrdregError, Survey
+from ordreg.pooling import pool
 
 FROZEN = reference("latent_surveys")
 STRAT, ONE, TWO = (pd.DataFrame(FROZEN["data"][name]) for name in ("strat", "one", "two"))
@@ -166,8 +167,6 @@ def test_tests_use_the_designs_df(call, data):
 
 @each_kind
 def test_few_clusters_get_the_bias_reduced_sandwich(call, data):
-    # Only large clusters hold near-equal shares of the information, where the two should agree.
-    data = simulated(6000) if data is ITEMS else data
     fit, plain = call(data, cluster="g"), call(data, cluster="g", robust="cr1")
     table, names = fit.tidy(), fit._parameters.names
     assert table["df"].between(7, 11).all()
@@ -178,6 +177,23 @@ def test_few_clusters_get_the_bias_reduced_sandwich(call, data):
     if len(names) > 1:
         assert 6 < fit.wald_test(f"{names[0]} = 0, {names[1]} = 0").df_denom < 10.01
     assert str(pickle.loads(pickle.dumps(fit))) == str(fit)
+
+
+@pytest.mark.parametrize("name", list(KINDS)[:-2])
+def test_clusters_of_one_size_need_only_the_usual_correction(name):
+    data = ITEMS.dropna().groupby("g").head(15)
+    fit, plain = (KINDS[name][0](data, cluster="g", robust=r) for r in (False, "cr1"))
+    assert_allclose(fit.tidy()[["std_error", "df"]], plain.tidy()[["std_error", "df"]], rtol=1e-5)
+
+
+@each_kind
+@pytest.mark.parametrize("options", [{"cluster": "g"}, {"cluster": "g", "sampling_weights": "w"}])
+def test_pooling_keeps_the_designs_errors(call, data, options):
+    fit = call(data, **options)
+    pooled = pool([fit, call(data.iloc[::-1], **options)])
+    assert_allclose(pooled.bse, fit.bse, rtol=1e-4)
+    assert (pooled.tidy()["df"] <= fit.tidy()["df"] + 1e-6).all()
+    assert "12 clusters in g" in " ".join(str(pooled).split())
 
 
 def test_a_pair_has_the_same_errors_in_a_matrix():

@@ -72,8 +72,10 @@ def _errors(search: JointSearch, fit: JointFit, design: SamplingDesign | None) -
         return Errors(fit.covariance, VarianceMethod())
     if fit.barrier:  # the scores do not sum to zero there
         return Errors(np.full_like(fit.covariance, np.nan), design.variance)
-    assert search.data.of_row is not None
-    return from_scores(fit.covariance, search.scores(fit.point), search.data.of_row, design)
+    data = search.data
+    assert data.of_row is not None
+    gaps = np.hstack([data.codes < 0, np.isnan(data.values)])
+    return from_scores(fit.covariance, search.scores(fit.point), data.of_row, gaps, design)
 
 
 def _check_size(items: ItemData) -> None:

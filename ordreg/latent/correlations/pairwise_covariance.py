@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 
@@ -37,7 +38,15 @@ def pairwise_covariance(fit: PairwiseFit) -> Floats:
 
 def pairwise_errors(fit: PairwiseFit, design: SamplingDesign) -> Errors:
     """The same under a design."""
-    return from_influence(_all_parts(fit), count_parameters(fit), design)
+    parts, absent = _all_parts(fit), [column.missing() for column in fit.prepared.items.columns]
+    columns = [(j, j) for j, cuts in fit.cuts.items() for _ in cuts]
+    columns += combinations(range(len(absent)), 2)
+
+    def gaps(position: int) -> Ints:
+        i, j = columns[position]
+        return absent[i] + 2 * absent[j].astype(np.intp)
+
+    return from_influence(parts, len(columns), design, gaps)
 
 
 def pairwise_variances(fit: PairwiseFit, design: SamplingDesign) -> Floats:

@@ -198,7 +198,8 @@ def table_errors(model: TableModel, fit: PairFit, codes: Ints, design: SamplingD
     point = np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])[:size]
     _, scores = model.observed.scores(model.moments, point)
     of_row = place[tuple(codes.T + 1)]
-    return from_scores(fit.covariance[:size, :size], scores, of_row, design).mapped(model.ties)
+    errors = from_scores(fit.covariance[:size, :size], scores, of_row, cells == 0, design)
+    return errors.mapped(model.ties)
 
 
 def two_step_errors(model: TableModel, fit: PairFit, codes: Ints, design: SamplingDesign) -> Errors:

@@ -154,7 +154,8 @@ def fit_serial(model: SerialModel, design: SamplingDesign | None = None) -> Pair
         jacobian = np.eye(len(point))[kept]
         jacobian[0, 0] = np.cosh(z) ** -2
         scores, rows = model.scores(point), np.arange(design.n_rows)
-        errors = from_scores(top.cholesky.inverse(), scores, rows, design)
+        gaps = np.column_stack([np.isnan(model.x), model.codes < 0])
+        errors = from_scores(top.cholesky.inverse(), scores, rows, gaps, design)
         covariance, variance = errors.mapped(jacobian)
     elif top.converged:
         covariance = covariance_of_rho(top)[np.ix_(kept, kept)]

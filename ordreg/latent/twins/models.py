@@ -83,10 +83,11 @@ class TwinModels:
         if fit.singular:
             unknown = np.full_like(fit.covariance, np.nan)
             return replace(fit, covariance=unknown, variance=design.variance)
-        (pairs,) = fit.likelihood.observations
-        assert isinstance(pairs, Boxes)
-        _, scores = pairs.scores(fit.likelihood.model, fit.point)
-        covariance, variance = from_scores(fit.covariance, scores, of_row, design)
+        (boxes,), pairs = fit.likelihood.observations, self.sample.pairs
+        assert isinstance(boxes, Boxes)
+        _, scores = boxes.scores(fit.likelihood.model, fit.point)
+        given = np.column_stack([pairs.dz, pairs.codes < 0, pairs.x.reshape(len(pairs.dz), -1)])
+        covariance, variance = from_scores(fit.covariance, scores, of_row, given, design)
         return replace(fit, covariance=covariance, variance=variance)
 
     def require(self, structure: TwinStructure, sets: Sets | None = None) -> TwinMaximum:
