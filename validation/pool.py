@@ -137,7 +137,6 @@ STUDIES: dict[str, Callable[[np.random.Generator], Outcomes]] = {
     "polychoric": polychoric,
     "twins": twins,
     "mixed": mixed,
-    "12-clusters": partial(regression, psus=12, cluster="psu"),
 }
 
 
