@@ -221,6 +221,22 @@ def test_imputed_values_may_define_a_subpopulation():
     assert p.marginal_effects()["df"].between(1, 30).all()
 
 
+def test_correlations_and_twins_pool_under_a_design():
+    sets = [ordered(d).assign(poor=d["income"] < 15) for d in imputations()[:3]]
+    p = pool(
+        ordreg.correlations(d[[*ITEMS, *DESIGN.values(), "poor"]], subpop="poor", **DESIGN)
+        for d in sets
+    )
+    assert p.tidy()["df"].between(0, 30).all() and "poor" in repr(p) and "30 df" in repr(p)
+    assert p.wald_test("y ~~ school = 0, y ~~ income = 0").df_denom < 29
+    with pytest.raises(DataError, match="observations"):
+        pool(ordreg.polyserial(d["age"], d["y"], robust=True) for d in (sets[0], sets[1][5:]))
+    villages = [d.assign(village=d["pair"] % 60) for d in twin_sets()]
+    p = pool(twin("smoking ~ age", d, cluster="village") for d in villages)
+    assert p.df_design == 59 and (p.components["df"] < 59).all()
+    assert (p.correlations["df"] < 59).all()
+
+
 def test_few_clusters_keep_their_own_df():
     m = fits(SHORT, cluster="stratum")[0]
     with pytest.warns(OrdregWarning, match="same estimates"):

@@ -24,11 +24,19 @@ if TYPE_CHECKING:
 Heading = tuple[str, Sequence[tuple[str, str]], str]
 
 
-def _size(fit: Any, size: float) -> dict[str, float]:
-    """Fits share their size, unless a design lets imputed values define a subpopulation."""
-    if fit._parameters.variance.is_design_based:
-        return {}
-    return {"number of observations": float(f"{size:.10g}")}
+def _sample(fit: Any, subpop: str, size: float) -> dict[str, Any]:
+    """What fits share of their rows. Imputed values may decide who is in a subpopulation."""
+    if subpop:
+        return {"subpop=": subpop}
+    return {
+        "subpop=": None,
+        "number of observations": float(f"{size:.10g}"),
+        "survey design": fit._parameters.variance.text,
+    }
+
+
+def _subpopulation(name: str) -> list[tuple[str, str]]:
+    return [("Subpopulation", name)] if name else []
 
 
 def _span(sizes: Sequence[float]) -> str:
@@ -62,7 +70,7 @@ class PooledCorrelation(Pooled[LatentCorrelation]):
             "method": fit.method,
             "thresholds": own.get("Thresholds", "free"),
             **super()._identity(fit),
-            **_size(fit, fit.nobs),
+            **_sample(fit, fit._subpop, fit.nobs),
         }
 
     def _notes_of(self, fit: LatentCorrelation) -> Sequence[str]:
@@ -72,7 +80,7 @@ class PooledCorrelation(Pooled[LatentCorrelation]):
         first = self.fits[0]
         (kind, own), (x, y) = first._description(), first._sides()
         facts = [("Method", METHODS[first.method]), ("Pairs", _span([f.nobs for f in self.fits]))]
-        facts += [pair for pair in own if pair[0] == "Thresholds"]
+        facts += [pair for pair in own if pair[0] == "Thresholds"] + _subpopulation(first._subpop)
         return f"{kind} correlation of {x.name} and {y.name}", facts, ""
 
 
@@ -122,7 +130,7 @@ class PooledMatrix(Pooled[CorrelationMatrix]):
             **{f"levels of {name}": tuple(levels) for name, levels in fit.levels.items()},
             "method": fit.method,
             **super()._identity(fit),
-            **_size(fit, fit._estimate.nobs.max()),
+            **_sample(fit, fit._items.subpop, fit._estimate.nobs.max()),
         }
 
     def _notes_of(self, fit: CorrelationMatrix) -> Sequence[str]:
@@ -139,7 +147,8 @@ class PooledMatrix(Pooled[CorrelationMatrix]):
 
     def _heading(self) -> Heading:
         sizes = np.concatenate([fit.nobs.to_numpy()[fit._upper] for fit in self.fits])
-        return "Correlations", [("Method", self.fits[0].method), ("Pairs", _span(list(sizes)))], ""
+        facts = [("Method", self.fits[0].method), ("Pairs", _span(list(sizes)))]
+        return "Correlations", facts + _subpopulation(self.fits[0]._items.subpop), ""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -192,7 +201,7 @@ class PooledTwin(Pooled[TwinResult]):
             "thresholds": str(["free" if t is None else t.tolist() for t in sample.fixed]),
             "ascertainment": "none" if not sample.regions else sorted(sample._sampled_from()),
             **super()._identity(fit),
-            **_size(fit, fit.nobs),
+            **_sample(fit, sample.subpop, fit.nobs),
         }
 
     def _notes_of(self, fit: TwinResult) -> Sequence[str]:
@@ -202,4 +211,5 @@ class PooledTwin(Pooled[TwinResult]):
     def _heading(self) -> Heading:
         traits = " and ".join(self.fits[0]._estimate.traits)
         facts = [("Pairs", _span([fit.nobs for fit in self.fits]))]
+        facts += _subpopulation(self.fits[0]._estimate.models.sample.subpop)
         return f"{self.model} twin model of {traits}", facts, ""
