@@ -38,7 +38,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", ordreg.OrdregWarning)
     repeats = int(sys.argv[1]) if sys.argv[1:] else 2000
     print("| clusters | sizes | sd | between | within | joint |\n|--:|---|--:|--:|--:|--:|")
-    for n_clusters in (4, 6, 10, 20, 40):
+    for n_clusters in (4, 6, 10, 20):
         for equal, sd in ((True, 0.3), (True, 1.0), (False, 0.3), (False, 1.0)):
             shares = " | ".join(f"{x:.1%}" for x in rejections(n_clusters, equal, sd, repeats))
             sizes = "30" if equal else "8 to 80"

@@ -16,6 +16,7 @@ from ordreg.latent.correlations.joint_fit import JointSearch
 from ordreg.latent.correlations.pairwise import fit_pairwise
 from ordreg.latent.items import read_items
 from ordreg.numerics.normal.rectangle import log_rectangles
+from ordreg.sampling.plan import SamplingPlan
 
 FIVE = [-1.2, -0.4, 0.4, 1.2]
 
@@ -81,7 +82,8 @@ def lattice():
     print("variables  levels  rows    estimates (in errors)  errors (relative)  log-likelihood")
     cases = [(d, FIVE, 1500) for d in (5, 8, 12)] + [(6, [0.8], 20_000), (7, FIVE, 100_000)]
     for d, cuts, n in cases:
-        items = read_items(questionnaire(rng, n, d, cuts, len(cuts) > 1)[0], True, None, None)
+        answers = questionnaire(rng, n, d, cuts, len(cuts) > 1)[0]
+        items = read_items(answers, True, None, None, None, SamplingPlan())
         data, order, _ = joint_patterns(items)
         usual = JointSearch(data).fit(starting_point(data, fit_pairwise(items), order))
         fine = JointSearch(data, effort=8).fit(usual.point)

@@ -22,6 +22,8 @@ from ordreg.sampling.variance import VarianceMethod
 Influence = tuple[Ints, Callable[[slice], Floats]]
 """Positions of some parameters, and the influence of given rows on them: NaN at a boundary."""
 
+_MOSTLY = 0.5  # of a variable's sum of squares
+
 NO_INTERVAL = (
     "The one-sided interval at a boundary rests on the likelihood, so a design gives none."
 )
@@ -81,19 +83,46 @@ def variance_of_some(variance: VarianceMethod, positions: Ints | slice) -> Varia
     return variance
 
 
+def describes_clusters(values: Floats, design: SamplingDesign) -> bool:
+    """Whether a variable varies mostly between few clusters, as a treatment given to some does.
+
+    The clusters then differ in what they tell of its correlations, as only their own scores show.
+    """
+    if design.cluster is None or not design.variance.few_clusters:
+        return False
+    known = ~np.isnan(values)
+    repeats = np.ones(design.n_rows) if design.frequency is None else design.frequency
+    cluster, repeats = design.cluster[known], repeats[known]
+    centred = values[known] - np.average(values[known], weights=repeats)
+    between = sum_at(cluster, repeats * centred) ** 2 / sum_at(cluster, repeats).clip(1)
+    return bool(between.sum() > _MOSTLY * (repeats @ centred**2))
+
+
+def with_gaps(codes: Ints) -> Floats:
+    """Levels' codes as numbers, with NaN for a missing one."""
+    return np.where(codes < 0, np.nan, codes)
+
+
 def from_scores(
-    inverse: Floats, scores: Floats, of_row: Ints, given: Floats | Bools, design: SamplingDesign
+    inverse: Floats,
+    scores: Floats,
+    of_row: Ints,
+    given: Floats | Bools,
+    design: SamplingDesign,
+    variables: Iterable[Floats] = (),
 ) -> Errors:
     """At a maximum, from the inverse information and the scores (m, P) of m distinct rows.
 
     `given` (m, k) is what the model takes as given of each: its gaps, group and covariates.
+    `variables` are the correlated ones, each with a value for every distinct row.
     """
     scale = np.sqrt(inverse.diagonal())
     sizes, axes = np.linalg.eigh(inverse / np.outer(scale, scale))
     bread = Covariance(scale[:, None] * axes * np.sqrt(sizes.clip(0)))
     if is_bias_reduced(design.variance, len(inverse)):
-        kind = np.unique(given, axis=0, return_inverse=True)[1].ravel()
-        reduced = _bias_reduced(bread, scores[of_row], kind[of_row], design)
+        kind = np.unique(given, axis=0, return_inverse=True)[1].ravel()[of_row]
+        own = any(describes_clusters(values[of_row], design) for values in variables)
+        reduced = _bias_reduced(bread, scores[of_row], None if own else kind, design)
         return Errors(reduced.toarray(), FewClusters.of(design.variance, [reduced]))
     covariance = sandwich(bread, lambda rows: Matrix.from_array(scores[of_row[rows]]), design)
     return Errors(covariance.toarray(), design.variance)
@@ -103,11 +132,12 @@ def from_influence(
     parts: Sequence[Influence],
     size: int,
     design: SamplingDesign,
-    gaps: Callable[[int], Ints] | None = None,
+    kinds: Callable[[int], Ints | None],
 ) -> Errors:
     """For `size` estimates that each solve an equation of their own, as in two steps.
 
-    `gaps` numbers the rows by which of an estimate's columns they lack, if any do.
+    `kinds` numbers the rows by which of an estimate's columns they lack. It gives None where one of
+    those columns `describes_clusters`.
     """
 
     def influence(rows: slice) -> Floats:
@@ -122,8 +152,7 @@ def from_influence(
         blocks, unit = {}, Covariance(np.eye(1))
         for at, of_rows in parts:
             for j, values in zip(np.atleast_1d(at), _all_rows(of_rows, design), strict=True):
-                kind = np.zeros(design.n_rows, dtype=np.intp) if gaps is None else gaps(j)
-                blocks[j] = _bias_reduced(unit, np.nan_to_num(values)[:, None], kind, design)
+                blocks[j] = _bias_reduced(unit, np.nan_to_num(values)[:, None], kinds(j), design)
         in_order = [blocks[j] for j in range(size)]
         covariance = Covariance(np.vstack([block.root for block in in_order])).toarray()
         variance = FewClusters.of(variance, in_order)
@@ -179,14 +208,16 @@ def _of_totals(values: Floats, design: SamplingDesign) -> Covariance:
 
 
 def _bias_reduced(
-    bread: Covariance, scores: Floats, kind: Ints, design: SamplingDesign
+    bread: Covariance, scores: Floats, kind: Ints | None, design: SamplingDesign
 ) -> BiasReduced:
     """Rows of one kind have one expected information: the mean of their scores' cross-products.
 
-    A cluster's own cross-products would follow its outliers, and overcorrect.
+    A cluster's own cross-products follow its outliers and overcorrect, so they serve only where
+    `kind` is None.
     """
     assert design.cluster is not None
     white, cluster = scores @ bread.root, design.cluster
+    kind = cluster if kind is None else kind
     repeats = np.ones(design.n_rows) if design.frequency is None else design.frequency
     of_kind, totals, products = sum_at(kind, repeats), [], []
     for code in range(int(cluster.max()) + 1):

@@ -61,7 +61,7 @@ class HypothesisTest(Printable):
         if math.isnan(self.pvalue):
             return "no test"
         if self.df_denom is not None:
-            name = f"F({self.df}, {degrees(self.df_denom)})"
+            name = f"F({self.df}, {degrees(self.df_denom).replace(',', '')})"
             return f"{name} = {self.statistic:.3f}, {p_clause(self.pvalue)}"
         return f"chi-square = {self.statistic:.3f} on {self.df} df, {p_clause(self.pvalue)}"
 

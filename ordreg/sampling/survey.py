@@ -106,7 +106,7 @@ class Survey:
 
     def _check_replicates(self) -> None:
         if not isinstance(self.replicates, tuple) or len(self.replicates) < 2:
-            raise OrdregError("replicates= takes a list of two or more columns.")
+            raise OrdregError("replicates= takes a list of two or more columns, each by itself.")
         names = [name for name in self.replicates if isinstance(name, str)]
         if len(set(names)) < len(names):
             raise OrdregError(f"replicates= names {max(names, key=names.count)!r} more than once.")

@@ -306,3 +306,17 @@ def test_robust_wald_tests_of_thresholds_are_near_the_likelihood_ratios():
         ratio, wald = plain.threshold_test(across), robust.threshold_test(across)
         assert wald.df == ratio.df
         assert_allclose(wald.statistic * wald.df, ratio.statistic, rtol=0.03)
+
+
+@pytest.mark.parametrize("kind", ["ml", "two-step", "polyserial", "pairwise", "fiml"])
+def test_a_variable_that_one_cluster_alone_has_gets_no_test(kind):
+    rng, cluster = np.random.default_rng(0), np.arange(20).repeat(40)
+    y = np.digitize(rng.normal(0, 0.5, 20)[cluster] + rng.normal(size=800), [-0.6, 0.6])
+    data = pd.DataFrame({"treated": 1 * (cluster == 0), "y": y, "id": cluster})
+    if kind in ("ml", "two-step"):
+        r = ordreg.polychoric(data["treated"], y, cluster=cluster, method=kind)
+    elif kind == "polyserial":
+        r = ordreg.polyserial(data["treated"], y, cluster=cluster)
+    else:
+        r = ordreg.correlations(data, cluster="id", method=kind)
+    assert not r.tidy()["p_value"].iloc[0] < 0.2

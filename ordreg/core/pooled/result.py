@@ -222,8 +222,12 @@ class Pooled(Result, Generic[R]):
         used = self._parameters.each.scales.names
         key = ["The column 'missing' is the fraction of missing information."]
         if self.df_complete < _FEW_DF:
-            floor = combine(np.zeros((2, 1)), np.ones((2, 1)), self.df_complete).missing_information
-            key.append(f"On so few df it is at least {floor[0]:.0%}, even with nothing missing.")
+            df = np.nan_to_num(
+                np.atleast_1d(self._parameters.each.df_complete), nan=self.df_complete
+            )
+            floors = combine(np.zeros((2, len(df))), np.ones((2, len(df))), df).missing_information
+            floor = " to ".join(dict.fromkeys(f"{x:.0%}" for x in (floors.min(), floors.max())))
+            key.append(f"On so few df it is {floor} even with nothing missing.")
         key += [sentence for scale, sentence in _SCALES.items() if (used == scale).any()]
         notes = Items("Notes", tuple(dict.fromkeys([*self.notes, *shortened])))
         blocks = (Facts(tuple(facts)), table, " ".join(key), reading, notes)

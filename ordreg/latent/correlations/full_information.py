@@ -12,7 +12,7 @@ from ordreg.latent.correlations.joint_fit import FLAT, JointFit, JointSearch
 from ordreg.latent.correlations.matrix_result import MatrixEstimate
 from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
 from ordreg.latent.correlations.product_moments import standardized
-from ordreg.latent.design_errors import Errors, from_scores, variance_of_some
+from ordreg.latent.design_errors import Errors, from_scores, variance_of_some, with_gaps
 from ordreg.latent.items import ItemData
 from ordreg.latent.patterns import Patterns
 from ordreg.numerics.arrays import Bools, Floats, Ints
@@ -75,7 +75,8 @@ def _errors(search: JointSearch, fit: JointFit, design: SamplingDesign | None) -
     data = search.data
     assert data.of_row is not None
     gaps = np.hstack([data.codes < 0, np.isnan(data.values)])
-    return from_scores(fit.covariance, search.scores(fit.point), data.of_row, gaps, design)
+    scores, variables = search.scores(fit.point), [*with_gaps(data.codes).T, *data.values.T]
+    return from_scores(fit.covariance, scores, data.of_row, gaps, design, variables)
 
 
 def _check_size(items: ItemData) -> None:

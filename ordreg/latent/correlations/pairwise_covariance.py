@@ -10,7 +10,13 @@ from ordreg.errors import OrdregError
 from ordreg.latent.correlations.pairwise import PairwiseFit
 from ordreg.latent.correlations.two_step import through_thresholds
 from ordreg.latent.correlations.two_step_serial import SerialPairs
-from ordreg.latent.design_errors import Errors, Influence, from_influence, variances_from_influence
+from ordreg.latent.design_errors import (
+    Errors,
+    Influence,
+    describes_clusters,
+    from_influence,
+    variances_from_influence,
+)
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.report.progress import progress
 from ordreg.sampling.design import SamplingDesign
@@ -42,11 +48,18 @@ def pairwise_errors(fit: PairwiseFit, design: SamplingDesign) -> Errors:
     columns = [(j, j) for j, cuts in fit.cuts.items() for _ in cuts]
     columns += combinations(range(len(absent)), 2)
 
-    def gaps(position: int) -> Ints:
+    of_clusters = [
+        describes_clusters(np.where(gaps, np.nan, column.values), design)
+        for gaps, column in zip(absent, fit.prepared.items.columns, strict=True)
+    ]
+
+    def kinds(position: int) -> Ints | None:
         i, j = columns[position]
+        if of_clusters[i] or of_clusters[j]:
+            return None
         return absent[i] + 2 * absent[j].astype(np.intp)
 
-    return from_influence(parts, len(columns), design, gaps)
+    return from_influence(parts, len(columns), design, kinds)
 
 
 def pairwise_variances(fit: PairwiseFit, design: SamplingDesign) -> Floats:

@@ -14,7 +14,14 @@ from ordreg.latent.correlations.two_step import (
     solve_each,
     through_thresholds,
 )
-from ordreg.latent.design_errors import Errors, Influence, from_influence, from_scores
+from ordreg.latent.design_errors import (
+    Errors,
+    Influence,
+    describes_clusters,
+    from_influence,
+    from_scores,
+    with_gaps,
+)
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import marginal_thresholds
 from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
@@ -198,7 +205,8 @@ def table_errors(model: TableModel, fit: PairFit, codes: Ints, design: SamplingD
     point = np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])[:size]
     _, scores = model.observed.scores(model.moments, point)
     of_row = place[tuple(codes.T + 1)]
-    errors = from_scores(fit.covariance[:size, :size], scores, of_row, cells == 0, design)
+    inverse, variables = fit.covariance[:size, :size], with_gaps(cells - 1).T
+    errors = from_scores(inverse, scores, of_row, cells == 0, design, variables)
     return errors.mapped(model.ties)
 
 
@@ -214,7 +222,8 @@ def two_step_errors(model: TableModel, fit: PairFit, codes: Ints, design: Sampli
 
     parts: list[Influence] = [(np.array([0]), lambda rows: on_rho[x[rows], y[rows]])]
     parts += [(j, partial(on_threshold, j)) for j in np.arange(1, len(by_x))[:, None]]
-    return from_influence(parts, len(by_x), design)
+    own = any(describes_clusters(values, design) for values in with_gaps(codes).T)
+    return from_influence(parts, len(by_x), design, lambda _: None if own else np.zeros_like(x))
 
 
 def _two_step_influence(

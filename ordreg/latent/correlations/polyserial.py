@@ -14,7 +14,7 @@ import numpy as np
 from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
 from ordreg.latent.correlations.two_step import FARTHEST_Z
 from ordreg.latent.correlations.two_step_serial import SerialPairs
-from ordreg.latent.design_errors import from_scores
+from ordreg.latent.design_errors import from_scores, with_gaps
 from ordreg.latent.margins import marginal_thresholds
 from ordreg.numerics.arrays import Floats, Ints, add_up, chunks, sum_at
 from ordreg.numerics.information import Information
@@ -155,7 +155,8 @@ def fit_serial(model: SerialModel, design: SamplingDesign | None = None) -> Pair
         jacobian[0, 0] = np.cosh(z) ** -2
         scores, rows = model.scores(point), np.arange(design.n_rows)
         gaps = np.column_stack([np.isnan(model.x), model.codes < 0])
-        errors = from_scores(top.cholesky.inverse(), scores, rows, gaps, design)
+        variables = model.x, with_gaps(model.codes)
+        errors = from_scores(top.cholesky.inverse(), scores, rows, gaps, design, variables)
         covariance, variance = errors.mapped(jacobian)
     elif top.converged:
         covariance = covariance_of_rho(top)[np.ix_(kept, kept)]
