@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise
+from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -16,7 +16,7 @@ from scipy import sparse
 
 from ordreg.core.roles import Role
 from ordreg.data.formulas.formula import Term
-from ordreg.errors import check_choice
+from ordreg.errors import check_choice, listing
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.covariance import CovarianceOperator
 from ordreg.numerics.matrix import Matrix
@@ -195,7 +195,21 @@ class ParameterTable:
             if after and role in after:
                 lines.extend(estimate_rows({"": after[role]}, alpha, student).rows)
         notes = ["tidy() lists every parameter."] if hidden.any() else []
-        return replace(table, rows=tuple(lines)), notes
+        return replace(table, rows=tuple(lines)), notes + self.untested_notes()
+
+    def untested_notes(self) -> list[str]:
+        """A sentence on the estimates for which a few clusters give no test, if there are any."""
+        if not self.variance.few_clusters:
+            return []
+        untested = np.isnan(self.degrees_of_freedom(slice(0, len(self))))
+        untested &= np.isfinite(self.std_errors)
+        if not untested.any():
+            return []
+        return [
+            f"There is no test or interval for {listing(compress(self.names, untested))}: one "
+            "cluster alone informs much of each, so nothing shows how it varies between clusters, "
+            "and its standard error is too small."
+        ]
 
     def _hidden(self) -> Bools:
         """The middles of wide terms and of long runs of thresholds."""

@@ -320,3 +320,5 @@ def test_a_variable_that_one_cluster_alone_has_gets_no_test(kind):
     else:
         r = ordreg.correlations(data, cluster="id", method=kind)
     assert not r.tidy()["p_value"].iloc[0] < 0.2
+    if kind != "polyserial":
+        assert "one cluster alone informs" in " ".join(str(r).split())

@@ -142,6 +142,8 @@ class CorrelationMatrix(Result):
                 f"At the boundary of +1 or -1, with no standard error: "
                 f"{listing(self._pair_labels(boundary))}. {rest}"
             )
+        if self._items.design is not None:
+            notes += self._parameters.untested_notes()
         if not self.positive_definite:
             notes.append(
                 "The matrix is not positive definite: its smallest eigenvalue is "

@@ -2,14 +2,12 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import compress
 
-import numpy as np
 import pandas as pd
 
 from ordreg.core.roles import Role
 from ordreg.data.columns import number_in
-from ordreg.errors import check_fraction, in_formula, listing, plural
+from ordreg.errors import check_fraction, in_formula, plural
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
@@ -144,15 +142,7 @@ def _cluster_notes(estimate: Estimate) -> list[str]:
         plain_clusters = not estimate.description.options.plan.is_survey and variance.n_clusters
         if plain_clusters and variance.df < 20:
             return ["With 20 clusters or fewer, these cluster-robust errors tend to be too small."]
-        return []
-    untested = np.isnan(parameters.degrees_of_freedom(slice(0, len(parameters))))
-    if not untested.any():
-        return []
-    return [
-        f"There is no test or interval for {listing(compress(parameters.names, untested))}: one "
-        "cluster alone informs much of each, so nothing shows how it varies between clusters, and "
-        "its standard error is too small."
-    ]
+    return []
 
 
 def _fit_statistics(estimate: Estimate) -> list[tuple[str, str]]:
