@@ -98,6 +98,11 @@ class Bootstrap(Result):
                 f"In {plural(endless, 'resample')} an outermost level has no rows, so that its "
                 "threshold is infinite and has no standard error."
             )
+        if (variance := estimate.description.variance).few_clusters and variance.df < 20:
+            notes.append(
+                "With 20 clusters or fewer, a bootstrap's intervals are too narrow. The fit's own "
+                "allow for their number."
+            )
         title = f"Bootstrap: {estimate.wording.title}"
         return Document(title, (Facts(facts), table, Items("Notes", tuple(notes))))
 

@@ -137,11 +137,10 @@ def _errors(estimate: Estimate) -> list[tuple[str, str]]:
 
 
 def _cluster_notes(estimate: Estimate) -> list[str]:
-    variance, parameters = estimate.description.variance, estimate.parameters
-    if not isinstance(estimate.covariance, BiasReduced):
-        plain_clusters = not estimate.description.options.plan.is_survey and variance.n_clusters
-        if plain_clusters and variance.df < 20:
-            return ["With 20 clusters or fewer, these cluster-robust errors tend to be too small."]
+    variance = estimate.description.variance
+    plain_clusters = not estimate.description.options.plan.is_survey and variance.n_clusters
+    if plain_clusters and variance.df < 20 and not isinstance(estimate.covariance, BiasReduced):
+        return ["With 20 clusters or fewer, these cluster-robust errors tend to be too small."]
     return []
 
 
