@@ -10,6 +10,7 @@ from ordreg.latent.arithmetic.cells import (
 )
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix
 from ordreg.latent.correlations.pair_results import Polychoric, Polyserial
+from ordreg.latent.pooled import PooledCorrelation, PooledMatrix, PooledTwin
 from ordreg.latent.twins.result import TwinResult
 
 __all__ = [
@@ -17,6 +18,9 @@ __all__ = [
     "CorrelationMatrix",
     "Polychoric",
     "Polyserial",
+    "PooledCorrelation",
+    "PooledMatrix",
+    "PooledTwin",
     "TwinResult",
     "bias_study",
     "cell_probabilities",

@@ -15,7 +15,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.covariance import Covariance, CovarianceOperator
 from ordreg.numerics.matrix import Matrix
 from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.few_clusters import WHOLE, BiasReduced
 from ordreg.sampling.sandwich import is_bias_reduced, sandwich
 from ordreg.sampling.variance import VarianceMethod
 
@@ -23,6 +23,7 @@ Influence = tuple[Ints, Callable[[slice], Floats]]
 """Positions of some parameters, and the influence of given rows on them: NaN at a boundary."""
 
 _MOSTLY = 0.5  # of a variable's sum of squares
+_NEARLY_WHOLE = 0.95  # a cluster's own scores show only roughly that it alone informs a direction
 
 NO_INTERVAL = (
     "The one-sided interval at a boundary rests on the likelihood, so a design gives none."
@@ -83,7 +84,7 @@ def variance_of_some(variance: VarianceMethod, positions: Ints | slice) -> Varia
     return variance
 
 
-def describes_clusters(values: Floats, design: SamplingDesign) -> bool:
+def _describes_clusters(values: Floats, design: SamplingDesign) -> bool:
     """Whether a variable varies mostly between few clusters, as a treatment given to some does.
 
     The clusters then differ in what they tell of its correlations, as only their own scores show.
@@ -121,7 +122,7 @@ def from_scores(
     bread = Covariance(scale[:, None] * axes * np.sqrt(sizes.clip(0)))
     if is_bias_reduced(design.variance, len(inverse)):
         kind = np.unique(given, axis=0, return_inverse=True)[1].ravel()[of_row]
-        own = any(describes_clusters(values[of_row], design) for values in variables)
+        own = any(_describes_clusters(values[of_row], design) for values in variables)
         reduced = _bias_reduced(bread, scores[of_row], None if own else kind, design)
         return Errors(reduced.toarray(), FewClusters.of(design.variance, [reduced]))
     covariance = sandwich(bread, lambda rows: Matrix.from_array(scores[of_row[rows]]), design)
@@ -132,12 +133,11 @@ def from_influence(
     parts: Sequence[Influence],
     size: int,
     design: SamplingDesign,
-    kinds: Callable[[int], Ints | None],
+    variables: Callable[[int], Sequence[Floats]],
 ) -> Errors:
     """For `size` estimates that each solve an equation of their own, as in two steps.
 
-    `kinds` numbers the rows by which of an estimate's columns they lack. It gives None where one of
-    those columns `describes_clusters`.
+    `variables` gives the columns that an estimate rests on, with NaN in their gaps.
     """
 
     def influence(rows: slice) -> Floats:
@@ -149,10 +149,10 @@ def from_influence(
     variance = design.variance
     if is_bias_reduced(variance, size):
         # An estimate bends toward a cluster by that cluster's share in its own equation only.
-        blocks, unit = {}, Covariance(np.eye(1))
+        blocks = {}
         for at, of_rows in parts:
             for j, values in zip(np.atleast_1d(at), _all_rows(of_rows, design), strict=True):
-                blocks[j] = _bias_reduced(unit, np.nan_to_num(values)[:, None], kinds(j), design)
+                blocks[j] = _one_estimate(np.nan_to_num(values), variables(j), design)
         in_order = [blocks[j] for j in range(size)]
         covariance = Covariance(np.vstack([block.root for block in in_order])).toarray()
         variance = FewClusters.of(variance, in_order)
@@ -207,6 +207,25 @@ def _of_totals(values: Floats, design: SamplingDesign) -> Covariance:
     return sandwich(bread, lambda rows: _as_scores(values[:, rows]), design)
 
 
+def _one_estimate(
+    influence: Floats, variables: Sequence[Floats], design: SamplingDesign
+) -> BiasReduced:
+    """The bias-reduced variance of a two-step estimate."""
+    if not any(_describes_clusters(values, design) for values in variables):
+        gaps = np.dot(2 ** np.arange(len(variables)), np.isnan(variables))
+        return _bias_reduced(Covariance(np.eye(1)), influence[:, None], gaps, design)
+    # The variables' means then compete with the correlation for the same few clusters.
+    known = np.nan_to_num(variables)
+    weights = ~np.isnan(variables) * (1.0 if design.frequency is None else design.frequency)
+    means = np.average(known, axis=1, weights=weights)
+    centred = np.nan_to_num(variables - means[:, None])
+    sizes = np.linalg.norm(influence) / np.linalg.norm(centred, axis=1, keepdims=True)
+    scores = np.vstack([influence, sizes * centred]).T
+    identity = np.eye(scores.shape[1])
+    together = _bias_reduced(Covariance(identity), scores, None, design)
+    return together.mapped(Matrix.from_array(identity[:1]))
+
+
 def _bias_reduced(
     bread: Covariance, scores: Floats, kind: Ints | None, design: SamplingDesign
 ) -> BiasReduced:
@@ -217,7 +236,7 @@ def _bias_reduced(
     """
     assert design.cluster is not None
     white, cluster = scores @ bread.root, design.cluster
-    kind = cluster if kind is None else kind
+    kind, whole = (cluster, _NEARLY_WHOLE) if kind is None else (kind, WHOLE)
     repeats = np.ones(design.n_rows) if design.frequency is None else design.frequency
     of_kind, totals, products = sum_at(kind, repeats), [], []
     for code in range(int(cluster.max()) + 1):
@@ -225,7 +244,7 @@ def _bias_reduced(
         share = sum_at(kind[own], repeats[own], len(of_kind)) / of_kind.clip(1)
         totals.append(repeats[own] @ white[own])
         products.append(white.T * (repeats * share[kind]) @ white)
-    return BiasReduced.of_clusters(bread, np.array(totals), np.array(products))
+    return BiasReduced.of_clusters(bread, np.array(totals), np.array(products), whole)
 
 
 def _side_by_side(blocks: Sequence[BiasReduced]) -> BiasReduced:

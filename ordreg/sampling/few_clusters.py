@@ -20,7 +20,7 @@ from ordreg.numerics.matrix import Matrix
 
 FEW = 50  # clusters; from here on the plain sandwich is good enough
 MAX_PARAMETERS = 600  # each cluster needs the eigenvectors of a matrix of this size
-_WHOLE = 1 - 1e-8  # a share that means that one cluster alone informs a direction
+WHOLE = 1 - 1e-8  # a share that means that one cluster alone informs a direction
 _LEAST_SEEN = 0.9  # of a quantity's variance, for a test
 
 
@@ -31,14 +31,16 @@ class BiasReduced(Covariance):
     adjustments: Floats  # (G, r, r): (I - H_g)^(-1/2), and zero where H_g is 1
 
     @classmethod
-    def of_clusters(cls, bread: Covariance, totals: Floats, products: Floats) -> "BiasReduced":
+    def of_clusters(
+        cls, bread: Covariance, totals: Floats, products: Floats, whole: float = WHOLE
+    ) -> "BiasReduced":
         """From each cluster's sum (G, r) and cross-products (G, r, r) of scores @ bread.root."""
         sizes, axes = np.linalg.eigh(products.sum(axis=0))
         informed = sizes > 1e-10 * sizes.max()
         whiten, colour = (axes[:, informed] * sizes[informed] ** power for power in (-0.5, 0.5))
         shares = whiten.T @ products @ whiten
         leverages, vectors = np.linalg.eigh(shares)
-        factors = np.where(leverages < _WHOLE, 1 - leverages, np.inf) ** -0.5
+        factors = np.where(leverages < whole, 1 - leverages, np.inf) ** -0.5
         adjustments = vectors * factors[:, None] @ vectors.swapaxes(1, 2)
         white = bread.root @ colour
         root = white @ np.einsum("grs,gs->rg", adjustments, totals @ whiten)

@@ -309,8 +309,9 @@ def test_robust_wald_tests_of_thresholds_are_near_the_likelihood_ratios():
 
 
 @pytest.mark.parametrize("kind", ["ml", "two-step", "polyserial", "pairwise", "fiml"])
-def test_a_variable_that_one_cluster_alone_has_gets_no_test(kind):
-    rng, cluster = np.random.default_rng(0), np.arange(20).repeat(40)
+@pytest.mark.parametrize("n_clusters", [2, 20])
+def test_a_variable_that_one_cluster_alone_has_gets_no_test(kind, n_clusters):
+    rng, cluster = np.random.default_rng(0), np.arange(n_clusters).repeat(800 // n_clusters)
     y = np.digitize(rng.normal(0, 0.5, 20)[cluster] + rng.normal(size=800), [-0.6, 0.6])
     data = pd.DataFrame({"treated": 1 * (cluster == 0), "y": y, "id": cluster})
     if kind in ("ml", "two-step"):
@@ -319,6 +320,5 @@ def test_a_variable_that_one_cluster_alone_has_gets_no_test(kind):
         r = ordreg.polyserial(data["treated"], y, cluster=cluster)
     else:
         r = ordreg.correlations(data, cluster="id", method=kind)
-    assert not r.tidy()["p_value"].iloc[0] < 0.2
-    if kind != "polyserial":
-        assert "one cluster alone informs" in " ".join(str(r).split())
+    assert np.isnan(r.tidy()["p_value"].iloc[0])
+    assert "one cluster alone informs" in " ".join(str(r).split())

@@ -10,13 +10,7 @@ from ordreg.errors import OrdregError
 from ordreg.latent.correlations.pairwise import PairwiseFit
 from ordreg.latent.correlations.two_step import through_thresholds
 from ordreg.latent.correlations.two_step_serial import SerialPairs
-from ordreg.latent.design_errors import (
-    Errors,
-    Influence,
-    describes_clusters,
-    from_influence,
-    variances_from_influence,
-)
+from ordreg.latent.design_errors import Errors, Influence, from_influence, variances_from_influence
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.report.progress import progress
 from ordreg.sampling.design import SamplingDesign
@@ -44,22 +38,14 @@ def pairwise_covariance(fit: PairwiseFit) -> Floats:
 
 def pairwise_errors(fit: PairwiseFit, design: SamplingDesign) -> Errors:
     """The same under a design."""
-    parts, absent = _all_parts(fit), [column.missing() for column in fit.prepared.items.columns]
-    columns = [(j, j) for j, cuts in fit.cuts.items() for _ in cuts]
-    columns += combinations(range(len(absent)), 2)
+    values = [np.where(one.missing(), np.nan, one.values) for one in fit.prepared.items.columns]
+    columns: list[tuple[int, ...]] = [(j,) for j, cuts in fit.cuts.items() for _ in cuts]
+    columns += combinations(range(len(values)), 2)
 
-    of_clusters = [
-        describes_clusters(np.where(gaps, np.nan, column.values), design)
-        for gaps, column in zip(absent, fit.prepared.items.columns, strict=True)
-    ]
+    def variables(position: int) -> list[Floats]:
+        return [values[j] for j in columns[position]]
 
-    def kinds(position: int) -> Ints | None:
-        i, j = columns[position]
-        if of_clusters[i] or of_clusters[j]:
-            return None
-        return absent[i] + 2 * absent[j].astype(np.intp)
-
-    return from_influence(parts, len(columns), design, kinds)
+    return from_influence(_all_parts(fit), len(columns), design, variables)
 
 
 def pairwise_variances(fit: PairwiseFit, design: SamplingDesign) -> Floats:

@@ -14,14 +14,7 @@ from ordreg.latent.correlations.two_step import (
     solve_each,
     through_thresholds,
 )
-from ordreg.latent.design_errors import (
-    Errors,
-    Influence,
-    describes_clusters,
-    from_influence,
-    from_scores,
-    with_gaps,
-)
+from ordreg.latent.design_errors import Errors, Influence, from_influence, from_scores, with_gaps
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import marginal_thresholds
 from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
@@ -222,8 +215,8 @@ def two_step_errors(model: TableModel, fit: PairFit, codes: Ints, design: Sampli
 
     parts: list[Influence] = [(np.array([0]), lambda rows: on_rho[x[rows], y[rows]])]
     parts += [(j, partial(on_threshold, j)) for j in np.arange(1, len(by_x))[:, None]]
-    own = any(describes_clusters(values, design) for values in with_gaps(codes).T)
-    return from_influence(parts, len(by_x), design, lambda _: None if own else np.zeros_like(x))
+    variables = list(with_gaps(codes).T)
+    return from_influence(parts, len(by_x), design, lambda _: variables)
 
 
 def _two_step_influence(
