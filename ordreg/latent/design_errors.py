@@ -6,6 +6,7 @@ Satterthwaite's df need of a bias-reduced sandwich travels in the `VarianceMetho
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -89,14 +90,16 @@ def _describes_clusters(values: Floats, design: SamplingDesign) -> bool:
 
     The clusters then differ in what they tell of its correlations, as only their own scores show.
     """
-    if design.cluster is None or not design.variance.few_clusters:
-        return False
-    known = ~np.isnan(values)
-    repeats = np.ones(design.n_rows) if design.frequency is None else design.frequency
-    cluster, repeats = design.cluster[known], repeats[known]
-    centred = values[known] - np.average(values[known], weights=repeats)
-    between = sum_at(cluster, repeats * centred) ** 2 / sum_at(cluster, repeats).clip(1)
-    return bool(between.sum() > _MOSTLY * (repeats @ centred**2))
+    assert design.cluster is not None
+    centred, repeats = _centred(values, design)
+    sums, sizes = sum_at(design.cluster, repeats * centred), sum_at(design.cluster, repeats)
+    return bool((sums**2 / sizes.clip(1)).sum() > _MOSTLY * (repeats @ centred**2))
+
+
+def _centred(values: Floats, design: SamplingDesign) -> tuple[Floats, Floats]:
+    """Deviations from the mean, and how often each row counts. Both are zero in a gap."""
+    repeats = ~np.isnan(values) * (1.0 if design.frequency is None else design.frequency)
+    return np.nan_to_num(values - np.average(np.nan_to_num(values), weights=repeats)), repeats
 
 
 def with_gaps(codes: Ints) -> Floats:
@@ -129,6 +132,14 @@ def from_scores(
     return Errors(covariance.toarray(), design.variance)
 
 
+def all_influence(parts: Sequence[Influence], size: int, n_rows: int, rows: slice) -> Floats:
+    """The influence of some of the `n_rows` rows on every estimate: (size, rows)."""
+    values = np.empty((size, len(range(n_rows)[rows])))
+    for at, of_rows in parts:
+        values[at] = of_rows(rows)
+    return values
+
+
 def from_influence(
     parts: Sequence[Influence],
     size: int,
@@ -139,13 +150,7 @@ def from_influence(
 
     `variables` gives the columns that an estimate rests on, with NaN in their gaps.
     """
-
-    def influence(rows: slice) -> Floats:
-        values = np.empty((size, len(range(design.n_rows)[rows])))
-        for at, of_rows in parts:
-            values[at] = of_rows(rows)
-        return values
-
+    influence = partial(all_influence, parts, size, design.n_rows)
     variance = design.variance
     if is_bias_reduced(variance, size):
         # An estimate bends toward a cluster by that cluster's share in its own equation only.
@@ -215,10 +220,7 @@ def _one_estimate(
         gaps = np.dot(2 ** np.arange(len(variables)), np.isnan(variables))
         return _bias_reduced(Covariance(np.eye(1)), influence[:, None], gaps, design)
     # The variables' means then compete with the correlation for the same few clusters.
-    known = np.nan_to_num(variables)
-    weights = ~np.isnan(variables) * (1.0 if design.frequency is None else design.frequency)
-    means = np.average(known, axis=1, weights=weights)
-    centred = np.nan_to_num(variables - means[:, None])
+    centred = np.array([_centred(values, design)[0] for values in variables])
     sizes = np.linalg.norm(influence) / np.linalg.norm(centred, axis=1, keepdims=True)
     scores = np.vstack([influence, sizes * centred]).T
     identity = np.eye(scores.shape[1])

@@ -10,7 +10,13 @@ from ordreg.errors import OrdregError
 from ordreg.latent.correlations.pairwise import PairwiseFit
 from ordreg.latent.correlations.two_step import through_thresholds
 from ordreg.latent.correlations.two_step_serial import SerialPairs
-from ordreg.latent.design_errors import Errors, Influence, from_influence, variances_from_influence
+from ordreg.latent.design_errors import (
+    Errors,
+    Influence,
+    all_influence,
+    from_influence,
+    variances_from_influence,
+)
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.report.progress import progress
 from ordreg.sampling.design import SamplingDesign
@@ -28,9 +34,7 @@ def pairwise_covariance(fit: PairwiseFit) -> Floats:
     weights, parts = items.weights, _all_parts(fit)
     covariance = np.zeros((size, size))
     for rows in progress(list(chunks(len(weights), size, 2**23)), "Covariance"):
-        influence = np.empty((size, rows.stop - rows.start))
-        for at, of_rows in parts:
-            influence[at] = of_rows(rows)
+        influence = all_influence(parts, size, len(weights), rows)
         influence *= np.sqrt(weights[rows])
         covariance += influence @ influence.T
     return covariance
@@ -38,12 +42,12 @@ def pairwise_covariance(fit: PairwiseFit) -> Floats:
 
 def pairwise_errors(fit: PairwiseFit, design: SamplingDesign) -> Errors:
     """The same under a design."""
-    values = [np.where(one.missing(), np.nan, one.values) for one in fit.prepared.items.columns]
+    items = fit.prepared.items.columns
     columns: list[tuple[int, ...]] = [(j,) for j, cuts in fit.cuts.items() for _ in cuts]
-    columns += combinations(range(len(values)), 2)
+    columns += combinations(range(len(items)), 2)
 
     def variables(position: int) -> list[Floats]:
-        return [values[j] for j in columns[position]]
+        return [np.where(items[j].missing(), np.nan, items[j].values) for j in columns[position]]
 
     return from_influence(_all_parts(fit), len(columns), design, variables)
 
