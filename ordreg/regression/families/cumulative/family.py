@@ -19,7 +19,9 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Family, Shape, Wording
 from ordreg.regression.families.cumulative import identification, kernel, peaks
 from ordreg.regression.families.cumulative.model import CumulativeModel
+from ordreg.regression.families.cumulative.shifted import ShiftedCumulative
 from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.location import LocationFamily
 from ordreg.regression.families.response_model import Labels
 from ordreg.regression.families.thresholds import ThresholdStructure
 from ordreg.regression.solving.blocks import Block, Sums
@@ -30,7 +32,7 @@ MAX_SYMMETRIC_LEVELS = 1_000
 
 
 @dataclass(frozen=True)
-class Cumulative(CumulativeModel, Family):
+class Cumulative(CumulativeModel, LocationFamily):
     constant_sign = -1
 
     @classmethod
@@ -157,6 +159,15 @@ class Cumulative(CumulativeModel, Family):
 
     def block_sums(self, params: Floats, block: Block) -> Sums:
         return kernel.block_sums(self, params, block)
+
+    def cutpoints_of(self, block: Block) -> Ints:
+        levels = block.levels()
+        return np.array([np.minimum(levels, self.n_levels - 2), np.maximum(levels - 1, 0)])
+
+    def shifted(self, params: Floats, block: Block) -> ShiftedCumulative:
+        lower, upper = kernel.distances(block, self.layout, params, np.inf)
+        offset = 0.0 if block.rows.offset is None else block.rows.offset
+        return ShiftedCumulative(self, params, block, self, lower - offset, upper - offset)
 
     def log_likelihoods(self, params: Floats, rows: Rows, y: Ints) -> Floats:
         return self.observed(params, rows, y).log_p
