@@ -6,15 +6,20 @@ Thresholds touch only their neighbours, so the matrix of a cumulative model is
     [ border'  T      ]      with T tridiagonal,
 
 and a solve by the Schur complement of T costs time linear in the number of thresholds.
-A model without that structure has a corner only.
+A model without that structure has a corner only. A censored response that spans several levels
+links the thresholds at its two ends, and T is then sparse, and is factored as a wider band.
 """
 
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy import sparse
 from scipy.linalg import lapack
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.banded import inverse_entries, narrow_band
+
+_DAMPINGS = 10.0 ** np.arange(-8, 13)
 
 
 @dataclass(frozen=True)
@@ -25,11 +30,17 @@ class Information:
     border: Floats  # (m, k)
     diagonal: Floats  # (k,)
     off_diagonal: Floats  # (k - 1,)
+    spans: sparse.coo_array | None = None  # the tail's other entries above the diagonal
 
     @classmethod
     def dense(cls, matrix: Floats) -> "Information":
         """Wrap a matrix that has no special structure."""
         return cls(matrix, np.empty((len(matrix), 0)), np.empty(0), np.empty(0))
+
+    @property
+    def loose(self) -> Bools:
+        """The gaps between neighbouring thresholds that no row keeps open; see `ties`."""
+        return (self.off_diagonal == 0) & (self.spans is not None)
 
     def dot(self, right: Floats) -> Floats:
         """The matrix times a matrix."""
@@ -37,6 +48,8 @@ class Information:
         lower = self.border.T @ head + self.diagonal[:, None] * tail
         lower[1:] += self.off_diagonal[:, None] * tail[:-1]
         lower[:-1] += self.off_diagonal[:, None] * tail[1:]
+        if self.spans is not None:
+            lower += self.spans @ tail + self.spans.T @ tail
         return np.concatenate([self.corner @ head + self.border @ tail, lower])
 
     def holding(self, positions: Ints) -> "Information":
@@ -62,12 +75,25 @@ class Information:
         at = np.arange(m, m + k)
         full[at, at] = self.diagonal
         full[at[1:], at[:-1]] = full[at[:-1], at[1:]] = self.off_diagonal
+        if self.spans is not None:
+            full[m:, m:] += (self.spans + self.spans.T).toarray()
         return full
 
-    def cholesky(self, damping: float = 0.0) -> "Cholesky | None":
+    def damped_cholesky(self, tied: Bools | None = None) -> "tuple[Cholesky | None, bool]":
+        """A factor with as much damping as it needs, and whether it needed none."""
+        if exact := self.cholesky(0.0, tied):
+            return exact, True
+        for damping in _DAMPINGS:
+            if self.cholesky(damping, tied):
+                # The least damping that works leaves a matrix so near singular that steps are huge.
+                return self.cholesky(2 * damping, tied), False
+        return None, False
+
+    def cholesky(self, damping: float = 0.0, tied: Bools | None = None) -> "Cholesky | None":
         """Factor the matrix, or return None if it is not positive definite.
 
-        `damping` adds that share of each diagonal entry's size to it.
+        `damping` adds that share of each diagonal entry's size to it. Thresholds on the two sides
+        of a gap that is `tied` count as one parameter.
         """
         corner, diagonal = self.corner, self.diagonal
         if damping:
@@ -76,13 +102,12 @@ class Information:
             extra = damping * np.maximum(size, 1e-4 * size.mean() or 1.0)
             corner = corner + np.diag(extra[: len(corner)])
             diagonal = diagonal + extra[len(corner) :]
-        band = np.zeros((2, len(diagonal)))
-        band[0], band[1, :-1] = diagonal, self.off_diagonal
+        band, places = self._tail_as_band(diagonal, tied)
         if len(diagonal):
             band, failed = lapack.dpbtrf(band, lower=1)
             if failed:
                 return None
-        coupling = _band_solve(band, self.border.T, "N")
+        coupling = _band_solve(band, _gathered(self.border.T, places), "N")
         schur = corner - coupling.T @ coupling
         if len(schur):
             schur, failed = lapack.dpotrf(schur, lower=1)
@@ -90,7 +115,29 @@ class Information:
                 return None
         if not np.isfinite(schur.trace() + band[0].sum()):
             return None
-        return Cholesky(band, coupling, schur)
+        return Cholesky(band, coupling, schur, places)
+
+    def _tail_as_band(self, diagonal: Floats, tied: Bools | None) -> tuple[Floats, Ints | None]:
+        """T with this diagonal, and each threshold's place in the band unless that is its own."""
+        if self.spans is None:
+            band = np.zeros((2, len(diagonal)))
+            band[0], band[1, :-1] = diagonal, self.off_diagonal
+            return band, None
+        group = np.arange(len(diagonal)) if tied is None else np.append(0, np.cumsum(~tied))
+        first = np.append(group[:-1], group[self.spans.row])
+        second = np.append(group[1:], group[self.spans.col])
+        values = np.append(self.off_diagonal, self.spans.data)
+        # An entry between two tied thresholds stands twice in the sum that is their diagonal.
+        values[first == second] *= 2
+        band, places = narrow_band(sum_at(group, diagonal), first, second, values)
+        return band, places[group]
+
+
+def _gathered(right: Floats, places: Ints | None) -> Floats:
+    """Rows for the thresholds, summed into their places in a band."""
+    if places is None:
+        return right
+    return sparse.csr_array((np.ones(len(places)), (places, np.arange(len(places))))) @ right
 
 
 def _band_solve(band: Floats, right: Floats, trans: str) -> Floats:
@@ -105,9 +152,10 @@ def _triangular_solve(lower: Floats, right: Floats, trans: int) -> Floats:
 class Cholesky:
     """L with L L' = information, the tail eliminated first."""
 
-    band: Floats  # (2, k): the bidiagonal factor of T
+    band: Floats  # the factor of T, which is bidiagonal (2, k) unless there are `places`
     coupling: Floats  # (k, m): that factor's inverse times border'
     schur: Floats  # (m, m): the factor of the Schur complement
+    places: Ints | None = None  # of the thresholds in the band; tied ones share a place
 
     @property
     def size(self) -> int:
@@ -119,10 +167,18 @@ class Cholesky:
         pivots = np.abs(self.schur.diagonal())
         return bool((pivots < 1e-6 * max(pivots.max(initial=0), self.band[0].max(initial=0))).any())
 
+    @property
+    def tail_pivots(self) -> Floats:
+        """The diagonal of T's factor, in the order of the thresholds."""
+        return self._scattered(self.band[0])
+
+    def _scattered(self, by_place: Floats) -> Floats:
+        return by_place if self.places is None else by_place[self.places]
+
     def forward(self, right: Floats) -> Floats:
         """inv(L) @ right, for a vector or a matrix."""
         m = len(self.schur)
-        tail = _band_solve(self.band, right[m:], "N")
+        tail = _band_solve(self.band, _gathered(right[m:], self.places), "N")
         head = _triangular_solve(self.schur, right[:m] - self.coupling.T @ tail, 0)
         return np.concatenate([head, tail])
 
@@ -130,7 +186,8 @@ class Cholesky:
         """inv(L') @ right. For the identity, that is a square root of the inverse information."""
         m = len(self.schur)
         head = _triangular_solve(self.schur, right[:m], 1)
-        return np.concatenate([head, _band_solve(self.band, right[m:] - self.coupling @ head, "T")])
+        tail = _band_solve(self.band, right[m:] - self.coupling @ head, "T")
+        return np.concatenate([head, self._scattered(tail)])
 
     def solve(self, right: Floats) -> Floats:
         """inv(information) @ right."""
@@ -142,10 +199,15 @@ class Cholesky:
 
     def tail_solve(self, right: Floats) -> Floats:
         """inv(T) @ right."""
-        return _band_solve(self.band, _band_solve(self.band, right, "N"), "T")
+        half = _band_solve(self.band, _gathered(right, self.places), "N")
+        return self._scattered(_band_solve(self.band, half, "T"))
 
     def tail_inverse_bands(self) -> tuple[Floats, Floats]:
         """The diagonal and first off-diagonal of inv(T), by Takahashi's recurrence."""
+        if (places := self.places) is not None:
+            pairs = np.append(places, places[:-1]), np.append(places, places[1:])
+            entries = inverse_entries(self.band, *pairs)
+            return entries[: len(places)], entries[len(places) :]
         ratio = self.band[1] / self.band[0]
         recurrence = np.stack([np.ones_like(ratio), -(ratio**2)])
         diagonal = _band_solve(recurrence, self.band[0] ** -2, "T")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.information import Cholesky, Information
 from ordreg.numerics.threads import serial_blas
+from ordreg.numerics.ties import step_in_order
 
 _MAX_HALVINGS = 60
 _FEW_GAPS = 30
 _WIDE_GAP = 5.0
-_DAMPINGS = 10.0 ** np.arange(-8, 13)
 
 
 @dataclass(frozen=True)
@@ -62,23 +62,24 @@ def maximize(
     step, previous, iteration = np.zeros_like(point), np.inf, 0
     while iteration < max_iterations and np.isfinite(here.value):
         iteration += 1
-        exact = here.information.cholesky()
-        factor = exact or _damped(here.information)
+        proposed, factor, exact = newton_step(point, here)
         if factor is None:
             break
-        step = factor.solve(here.gradient)
+        step = proposed
+        loose = None if here.information.spans is None else here.information.loose
         decrement = float(here.gradient @ step)
         noise = 1e-12 * (1 + abs(here.value))
         # A tiny decrement that has stopped falling is the rounding error of the gradient.
         if decrement <= tolerance or previous <= decrement <= min(noise, 1e-8):
-            if exact:
-                point = advance(point, step, ordered)
             value = here.value + decrement / 2
-            return Optimum(point, value, here.information, exact, step, iteration, bool(exact))
+            if not exact:
+                return Optimum(point, value, here.information, None, step, iteration, False)
+            point = advance(point, step, ordered, loose)
+            return Optimum(point, value, here.information, factor, step, iteration, True)
         previous = decrement
         for halvings in range(_MAX_HALVINGS):
             length = 0.5**halvings
-            trial = advance(point, length * step, ordered)
+            trial = advance(point, length * step, ordered, loose)
             there = objective(trial) if np.isfinite(trial).all() else OUTSIDE
             if there.value >= here.value + 1e-4 * length * decrement - noise:
                 point, here = trial, there
@@ -88,12 +89,24 @@ def maximize(
     return Optimum(point, here.value, here.information, None, step, iteration, False)
 
 
-def advance(point: Floats, step: Floats, ordered: Sequence[slice]) -> Floats:
+def newton_step(point: Floats, here: Evaluation) -> tuple[Floats, Cholesky | None, bool]:
+    """The step, the factor that gave it, and whether that is undamped. No factor means no step."""
+    if here.information.spans is not None and here.information.loose.any():
+        return step_in_order(point, here.gradient, here.information)
+    factor, exact = here.information.damped_cholesky()
+    return np.zeros(len(point)) if factor is None else factor.solve(here.gradient), factor, exact
+
+
+def advance(
+    point: Floats, step: Floats, ordered: Sequence[slice], loose: Bools | None = None
+) -> Floats:
     """Take a step. Within each ordered slice, move the increments so that they stay positive.
 
     An increment follows the step until it has halved, and from there shrinks on the log scale.
     The log scale throughout would bend each of thousands of increments a little, and those
     errors add up along the thresholds until the cauchit link cannot converge.
+
+    Increments that are `loose` may reach zero, and follow the step all the way.
     """
     moved = point + step
     for part in ordered:
@@ -101,6 +114,8 @@ def advance(point: Floats, step: Floats, ordered: Sequence[slice]) -> Floats:
         gaps = now[1:] - now[:-1]
         with np.errstate(all="ignore"):
             growth = (change[1:] - change[:-1]) / gaps
+            if loose is not None:
+                gaps, growth = np.where(loose, np.diff(after), gaps), np.where(loose, 0.0, growth)
             if growth.min(initial=0) < -0.5:
                 factors = np.where(growth < -0.5, 0.5 * np.exp(2 * growth + 1), 1 + growth)
                 after[1:] = after[:1] + np.cumsum(gaps * factors)
@@ -111,11 +126,3 @@ def advance(point: Floats, step: Floats, ordered: Sequence[slice]) -> Floats:
                 extra = np.concatenate([[0], np.cumsum(narrow * growth**2 / (1 - growth))])
                 after += extra - extra.sum() / len(extra)
     return moved
-
-
-def _damped(information: Information) -> Cholesky | None:
-    for damping in _DAMPINGS:
-        if information.cholesky(damping):
-            # The least damping that works leaves a matrix so near singular that steps are huge.
-            return information.cholesky(2 * damping)
-    return None

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 
+from ordreg.numerics import ranges
 from ordreg.numerics.arrays import Bools, Floats, Ints, add_up, sum_at
 from ordreg.numerics.conditioning import spread_sample
 from ordreg.numerics.matrix import Matrix
@@ -29,33 +30,42 @@ _THREADED_BLOCKS = 16  # with fewer, handing the interpreter back and forth cost
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Conditioned rows in order of level. Level j has the rows edges[j]:edges[j + 1]."""
+    """Conditioned rows in order of level. Level j has the rows edges[j]:edges[j + 1].
+
+    Where responses are censored, that level is the first of a row's range, which runs to `last`.
+    """
 
     rows: Rows
     weights: Floats | None
     counts: Ints
     edges: Ints
     positions: Ints | None = None  # of its rows in the sample
+    last: Ints | None = None
 
     @classmethod
     def joined(cls, blocks: Sequence["Block"]) -> "Block":
         """One block with the rows of all."""
         order = np.concatenate([block.levels() for block in blocks]).argsort(kind="stable")
         weights = [block.weights for block in blocks if block.weights is not None]
+        lasts = [block.last for block in blocks if block.last is not None]
         counts = np.sum([block.counts for block in blocks], axis=0)
         return cls(
             Rows.stacked([block.rows for block in blocks]).take(order),
             np.concatenate(weights)[order] if weights else None,
             counts,
             np.append(0, counts.cumsum()),
+            last=np.concatenate(lasts)[order] if lasts else None,
         )
+
+    def _take(self, rows: Ints, weights: Floats | None) -> "Block":
+        """Some rows, in order, with these weights."""
+        edges, last = rows.searchsorted(self.edges), None if self.last is None else self.last[rows]
+        return Block(self.rows.take(rows), weights, np.diff(edges), edges, last=last)
 
     def thinned(self, stride: int) -> "Block":
         """One row from each run of about `stride`."""
         rows = spread_sample(len(self.rows), max(1, round(len(self.rows) / stride)))
-        edges = rows.searchsorted(self.edges)
-        weights = None if self.weights is None else self.weights[rows]
-        return Block(self.rows.take(rows), weights, np.diff(edges), edges)
+        return self._take(rows, None if self.weights is None else self.weights[rows])
 
     def reweighted(self, weights: Floats) -> "Block":
         """With new weights for all rows of the sample. Rows without weight are left out."""
@@ -63,13 +73,15 @@ class Block:
         if own.all():
             return replace(self, weights=own)
         kept = np.flatnonzero(own > 0)
-        edges, own = kept.searchsorted(self.edges), own[kept]
-        return Block(self.rows.take(kept), None if (own == 1).all() else own, np.diff(edges), edges)
+        return self._take(kept, None if (own[kept] == 1).all() else own[kept])
 
     def with_levels(self, present: Bools) -> "Block":
-        """Without some levels, which must have no rows."""
-        counts = self.counts[present]
-        return replace(self, counts=counts, edges=np.append(0, counts.cumsum()))
+        """Without some levels, which must be no row's only ones."""
+        counts, last = self.counts[present], None
+        if self.last is not None:
+            first, last = ranges.among(present, self.levels(), self.last)
+            counts = np.bincount(first, minlength=len(counts))
+        return replace(self, counts=counts, edges=np.append(0, counts.cumsum()), last=last)
 
     def worst_rows(self, margin: Floats) -> Ints:
         """The rows with the most negative margins: overall, by level and by wide factor."""
@@ -89,6 +101,10 @@ class Block:
         return group
 
     def level_weights(self) -> Floats:
+        """A range's weight is shared among those of its levels that can have mass."""
+        if self.last is not None:
+            possible = ranges.possible_levels(self.levels(), self.last, len(self.counts))
+            return ranges.shared_out(possible, self.levels(), self.last, self.weights)
         return (
             self.counts.astype(float) if self.weights is None else self.sum_by_level(self.weights)
         )
@@ -100,6 +116,28 @@ class Block:
     def levels(self) -> Ints:
         """Each row's level."""
         return np.arange(len(self.counts)).repeat(self.counts)
+
+    @property
+    def reach_top(self) -> slice | Bools:
+        """The rows with no threshold above them."""
+        return (
+            slice(self.edges[-2], None) if self.last is None else self.last == len(self.counts) - 1
+        )
+
+    def sum_by_end(self, values: Floats) -> Floats:
+        """As `sum_by_level`, but values[0], which are for the upper cut, go to the last level."""
+        sums = self.sum_by_level(values)
+        if self.last is not None:
+            sums[0] = sum_at(self.last, values[0], len(self.counts))
+        return sums
+
+    def dot_by_end(self, vectors: Floats, matrix: Matrix) -> Floats:
+        """As `dot_by_level`, with the same difference."""
+        sums = self.dot_by_level(vectors, matrix)
+        if self.last is not None:
+            upper = matrix.times_rows(vectors[0]).group_sums(self.last, len(self.counts))
+            sums[0] = upper.toarray().T
+        return sums
 
     def sum_by_level(self, values: Floats) -> Floats:
         """Sum (..., rows) within levels: (..., K)."""
@@ -155,6 +193,10 @@ class Blocks(ABC):
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         """The function's value on each block, in a fixed order."""
 
+    def start_weights(self, level_weights: Floats) -> Floats:
+        """The levels' weights in the distribution that a climb starts from."""
+        return level_weights
+
     def total(self, function: Callable[[Block], Sums]) -> Sums:
         """The sum over blocks of each array that the function returns."""
         return add_up(self.map(function))
@@ -169,12 +211,17 @@ class MemoryBlocks(Blocks):
     def of(
         cls, coordinates: "Coordinates", rows: Rows, y: Ints, weights: Floats | None
     ) -> "MemoryBlocks":
-        """Sort within blocks, not across them, so that the data are read once and in order."""
+        """Sort within blocks, not across them, so that the data are read once and in order.
+
+        Censored responses (n, 2) stay in one block, since all rows decide which levels count.
+        """
         n_levels = coordinates.family.n_levels
         width = rows.x.width + rows.w.width + rows.z.width
         # A block's sums cost levels x width and width x width, which its rows must outweigh.
         size = max(_BLOCK_ROWS, 4 * n_levels, min(width**2 // 2, 2**27 // (rows.stored_width + 16)))
-        count = -(-len(y) // size)
+        count, last = -(-len(y) // size), None
+        if y.ndim == 2:
+            count, (y, last) = 1, ranges.first_and_last(y)
         narrow = np.min_scalar_type(n_levels)  # NumPy's stable sort is a radix sort up to 16 bits
         # One large allocation gets huge pages, which are several times quicker to touch first.
         n_dense = len(rows.x.dense)
@@ -188,12 +235,21 @@ class MemoryBlocks(Blocks):
             block_weights = None if weights is None else weights[order]
             out = storage[n_dense * start : n_dense * stop].reshape(n_dense, stop - start)
             conditioned = coordinates.condition(rows, order, out)
-            return Block(conditioned, block_weights, counts, edges, order)
+            own_last = None if last is None else last[order]
+            return Block(conditioned, block_weights, counts, edges, order, own_last)
 
         return cls(tuple(ordered_map(build, range(count), _THREADED_BLOCKS)), len(y))
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         return ordered_map(function, self.blocks, _THREADED_BLOCKS)
+
+    def start_weights(self, level_weights: Floats) -> Floats:
+        """Few of the levels that ranges allow end up with mass, so start from the fewest."""
+        block = self.blocks[0]
+        if block.last is None:
+            return level_weights
+        fewest = ranges.fewest_levels(block.levels(), block.last, len(level_weights))
+        return ranges.shared_out(fewest, block.levels(), block.last, block.weights)
 
     def changed(self, function: Callable[[Block], Block]) -> "MemoryBlocks":
         blocks = tuple(block for block in self.map(function) if len(block.rows))

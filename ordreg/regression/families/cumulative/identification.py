@@ -35,7 +35,7 @@ def _jacobian_products(model: CumulativeModel, params: Floats, block: Block) -> 
     """J'J in the place of the information. Precisions only scale rows of J, so are left out."""
     lower, upper = distances(block, model.layout, params, 0.0)
     finite = np.ones((2, len(lower)))
-    finite[0, block.edges[-2] :] = finite[1, : block.edges[1]] = 0
+    finite[0, block.reach_top] = finite[1, : block.edges[1]] = 0
     offset = 0.0 if block.rows.offset is None else block.rows.offset
     cuts, zero = finite * (np.array([upper, lower]) - offset), np.zeros(len(lower))
     scale = np.vstack([-cuts, (cuts**2).sum(axis=0), zero])

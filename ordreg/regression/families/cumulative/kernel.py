@@ -2,15 +2,17 @@
 
 A row's log-likelihood depends on U and L, the distances from its location up to the threshold
 above its level and up to the one below, and on its log scale s. Derivatives are taken in those
-three and then summed into the parameters.
+three and then summed into the parameters. For a censored row, U belongs to the last level of its
+range and L to the first.
 """
 
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, sum_at
 from ordreg.numerics.interval import interval
 from ordreg.numerics.matrix import Matrix
 from ordreg.regression.families.cumulative.model import CumulativeModel
@@ -33,10 +35,15 @@ def distances(block: Block, layout: Layout, params: Floats, end: float) -> tuple
     beta, gamma, _, tau = layout.split(params)
     location = block.rows.x.dot(beta)
     padded = np.concatenate([[-end], tau, [end]])
-    lower, upper = block.spread(padded[:-1]), block.spread(padded[1:])
+    lower = block.spread(padded[:-1])
+    upper = block.spread(padded[1:]) if block.last is None else padded[1:][block.last]
     lower -= location
     upper -= location
-    if len(gamma):
+    if len(gamma) and block.last is not None:
+        padded_gamma = np.pad(gamma, ((0, 0), (1, 1)))
+        lower -= np.einsum("qn,qn->n", block.rows.w.toarray().T, padded_gamma[:, block.levels()])
+        upper -= np.einsum("qn,qn->n", block.rows.w.toarray().T, padded_gamma[:, block.last + 1])
+    elif len(gamma):
         w, edges = block.rows.w.toarray(), block.edges
         for j, slopes in enumerate(gamma.T):
             shift = w[edges[j] : edges[j + 2]] @ slopes
@@ -75,7 +82,7 @@ def derivatives_at(
     shift[1] += b_slope
     scale = np.empty((4 if model.n_scale else 0, *a.shape))
     if model.n_scale:
-        lower[..., : block.edges[1]] = upper[..., block.edges[-2] :] = 0
+        lower[..., : block.edges[1]] = upper[..., block.reach_top] = 0
         cuts, gap = np.array([upper, lower]), mixed * (upper - lower)
         scale[:2] = gradient - shift * cuts + [gap, -gap]
         scale[2:] = -(scale[:2] * cuts).sum(axis=0), -(gradient * cuts).sum(axis=0)
@@ -100,20 +107,42 @@ def to_cutpoints(by_level: Floats) -> Floats:
 
 def sum_rows(model: CumulativeModel, block: Block, row: RowDerivatives) -> Sums:
     """From the rows' derivatives to those in the parameters."""
+    if block.last is None:
+        return _sum_with_neighbours(model, block, row)
+    first, last = block.levels(), block.last
+    far = np.flatnonzero((first > 0) & (first < last) & (last < model.n_levels - 1))
+    neighbours = row._replace(mixed=np.where(first == last, row.mixed, 0))
+    value, gradient, corner, border, diagonal, off_diagonal = _sum_with_neighbours(
+        model, block, neighbours
+    )
+    # What is left of a wider range is a curvature in U - L, which links two far thresholds.
+    below, above, curvature, k = first[far] - 1, last[far], -row.mixed[far], len(diagonal)
+    diagonal += sum_at(below, curvature, k) + sum_at(above, curvature, k)
+    spans = sparse.coo_array((-curvature, (below, above)), shape=(k, k))
+    if model.n_nonparallel:
+        ends, signs = np.column_stack([above, below]), np.tile([1.0, -1.0], (len(far), 1))
+        widths = model.cut_gradient(np.zeros(len(gradient)), block.rows.take(far), ends, signs)
+        of_corner, of_border = np.hsplit(widths.gram(curvature)[:-k], [-k])
+        corner, border = corner + of_corner, border + of_border
+    return value, gradient, corner, border, diagonal, off_diagonal, spans
+
+
+def _sum_with_neighbours(model: CumulativeModel, block: Block, row: RowDerivatives) -> Sums:
+    """The sums where U and L meet only in rows that lie between neighbouring thresholds."""
     x, z, at = block.rows.x, block.rows.z, model.layout
     m, k = at.tau.start, model.n_levels - 1
     gradient = np.empty(m + k)
     upper = np.zeros((m, m + k))  # the corner and the border
     gradient[at.beta] = -x.transpose_dot(row.gradient[0] + row.gradient[1])
-    gradient[at.tau] = to_cutpoints(block.sum_by_level(row.gradient))
+    gradient[at.tau] = to_cutpoints(block.sum_by_end(row.gradient))
     upper[at.beta, at.beta] = x.gram(row.shift[0] + row.shift[1])
-    upper[at.beta, at.tau] = -to_cutpoints(block.dot_by_level(row.shift, x))
+    upper[at.beta, at.tau] = -to_cutpoints(block.dot_by_end(row.shift, x))
     off_diagonal = block.sum_by_level(row.mixed)
-    diagonal = to_cutpoints(block.sum_by_level(row.shift) - off_diagonal)
+    diagonal = to_cutpoints(block.sum_by_end(row.shift) - off_diagonal)
     if model.n_scale:
         gradient[at.zeta] = z.transpose_dot(row.scale[3])
         upper[at.zeta, at.zeta] = z.gram(row.scale[2])
-        upper[at.zeta, at.tau] = to_cutpoints(block.dot_by_level(row.scale[:2], z))
+        upper[at.zeta, at.tau] = to_cutpoints(block.dot_by_end(row.scale[:2], z))
         with_location = z.times_rows(row.scale[0] + row.scale[1])
         upper[at.beta, at.zeta] = -x.transpose_dot(with_location.toarray())
         upper[at.zeta, at.beta] = upper[at.beta, at.zeta].T
@@ -127,7 +156,7 @@ def _sum_nonparallel(
 ) -> None:
     """Fill in gamma's part. Each column of w acts as thresholds do, with rows scaled by -w."""
     at, q, k = model.layout, model.n_nonparallel, model.n_levels - 1
-    gradient[at.gamma] = -to_cutpoints(block.dot_by_level(row.gradient, block.rows.w)).ravel()
+    gradient[at.gamma] = -to_cutpoints(block.dot_by_end(row.gradient, block.rows.w)).ravel()
     # Curvature of (U, U), (L, L) and (U, L), between each column of w and each of [w, -1].
     sums = _products_by_level(block, np.vstack([row.shift - row.mixed, row.mixed]))
     with_x = np.empty((q, model.n_parallel, k))
@@ -140,9 +169,9 @@ def _sum_nonparallel(
         block.rows.w.toarray().T if model.n_parallel + model.n_scale else ()
     ):
         if model.n_parallel:
-            with_x[c] = to_cutpoints(block.dot_by_level(row.shift * column, block.rows.x))
+            with_x[c] = to_cutpoints(block.dot_by_end(row.shift * column, block.rows.x))
         if model.n_scale:
-            with_z[c] = -to_cutpoints(block.dot_by_level(row.scale[:2] * column, block.rows.z))
+            with_z[c] = -to_cutpoints(block.dot_by_end(row.scale[:2] * column, block.rows.z))
     upper[at.gamma, at.gamma] = bands[:, :, :q].reshape(q * k, q * k)
     upper[at.gamma, at.tau] = bands[:, :, q].reshape(q * k, k)
     for part, sums in ((at.beta, with_x), (at.zeta, with_z)):
@@ -154,8 +183,8 @@ def _products_by_level(block: Block, weights: Floats) -> Floats:
     """w' diag(weights) [w, -1] within each level, for each of the weights: (3, q, q + 1, K)."""
     w, n_levels = block.rows.w, len(block.counts)
     both = Matrix.side_by_side([w, Matrix.from_array(-np.ones((w.n_rows, 1)))]).take(slice(None))
-    if w.width <= n_levels:
-        return np.stack([block.dot_by_level(weights * c, both) for c in w.toarray().T], axis=1)
+    if w.width <= n_levels or block.last is not None:
+        return np.stack([block.dot_by_end(weights * c, both) for c in w.toarray().T], axis=1)
     # With more columns than levels, a product for each level is quicker, and can be sparse.
     sums = np.empty((3, w.width, w.width + 1, n_levels))
     for level, (a, b) in enumerate(pairwise(block.edges.tolist())):
