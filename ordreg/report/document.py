@@ -1,25 +1,115 @@
 """The one table model that every printed result is made of. All of its strings are plain text."""
 
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
 from numbers import Integral, Real
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
+
+
+class Indented(str):
+    """A row's label that stands under a heading, as a level does under its factor."""
+
+
+class Span(NamedTuple):
+    """A heading over the columns from `start` up to `stop`."""
+
+    text: str
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
 class Table:
     """Rows of cells under a header. A row of one cell in a wider table is a subheading.
 
-    The first `labels` columns are aligned left, and the others right.
+    Attributes:
+        labels: How many columns in front are labels. They are aligned left, and the others right.
+        above: Further rows of the header, from the top. Equal neighbours in one are joined.
+        marks: The columns that hold marks, such as stars, for the figures on their left.
     """
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
     labels: int = 1
     title: str = ""
+    above: tuple[tuple[str, ...], ...] = ()
+    marks: frozenset[int] = frozenset()
+
+    @property
+    def width(self) -> int:
+        return len(self.header)
+
+    def is_subheading(self, row: Sequence[str]) -> bool:
+        return len(row) < self.width
+
+    def is_aligned_left(self, column: int) -> bool:
+        return column < self.labels or column in self.marks
+
+    def spans(self) -> list[list[Span]]:
+        """Each row of `above` with its equal neighbours joined, but only under the same heading."""
+        found = []
+        for depth, row in enumerate(self.above, start=1):
+            paths = list(zip(*self.above[:depth], strict=True))
+            runs = (list(run) for _, run in groupby(range(self.width), paths.__getitem__))
+            found.append([Span(row[run[0]], run[0], run[-1] + 1) for run in runs])
+        return found
+
+    def lengths(self) -> list[int]:
+        """The characters that each column needs. A long heading widens the first under it."""
+        full = [row for row in (self.header, *self.rows) if not self.is_subheading(row)]
+        lengths = [
+            max(len(text) + 2 * isinstance(text, Indented) for text in column)
+            for column in zip(*full, strict=True)
+        ]
+        for spans in reversed(self.spans()):
+            for text, start, stop in spans:
+                lengths[start] += max(len(text) - sum(lengths[start:stop]), 0)
+        return lengths
+
+    def split(self, widths: Sequence[float], line: float) -> list[list[int]]:
+        """Runs of columns that fit on a line, each beside the labels.
+
+        The columns under one innermost heading stay together, as an estimate and its error must.
+        """
+        labels, figures = list(range(self.labels)), range(self.labels, self.width)
+        blocks = [[column] for column in figures]
+        if self.above:
+            blocks = [[j for j in figures if a <= j < b] for _, a, b in self.spans()[-1]]
+        parts = [labels]
+        for block in blocks:
+            if parts[-1] != labels and sum(widths[j] for j in parts[-1] + block) > line:
+                parts.append(labels)
+            parts[-1] = parts[-1] + block
+        return parts
+
+    def select(self, columns: Sequence[int]) -> "Table":
+        """The table with only these columns, which must include the labels."""
+
+        def picked(row: tuple[str, ...]) -> tuple[str, ...]:
+            return row if self.is_subheading(row) else tuple(row[j] for j in columns)
+
+        return replace(
+            self,
+            header=picked(self.header),
+            rows=tuple(map(picked, self.rows)),
+            above=tuple(map(picked, self.above)),
+            marks=frozenset(new for new, old in enumerate(columns) if old in self.marks),
+        )
+
+    def flattened(self) -> "Table":
+        """The same table with a header of one row, and each mark in the cell of its figure."""
+        paths = zip(*self.above, self.header, strict=True)
+        header = tuple(", ".join(filter(None, path)) for path in paths)
+        rows = tuple(
+            tuple(text + row[j + 1] if j + 1 in self.marks else text for j, text in enumerate(row))
+            for row in self.rows
+        )
+        joined = Table(header, rows, self.labels, self.title)
+        return joined.select([j for j in range(self.width) if j not in self.marks])
 
 
 @dataclass(frozen=True)
@@ -46,7 +136,7 @@ class Code:
 
 @dataclass(frozen=True)
 class Document:
-    """A title over blocks. A string is a paragraph, and an empty one prints nothing."""
+    """A title over blocks. A string is a paragraph. An empty one, or title, prints nothing."""
 
     title: str
     blocks: tuple[Table | Facts | Items | Code | str, ...]

@@ -2,9 +2,8 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
 
-from ordreg.report.document import Facts, Table
+from ordreg.report.document import Facts, Indented, Span, Table
 from ordreg.report.render import Renderer
 
 _LINE = 345.0  # points
@@ -13,49 +12,18 @@ _GAP = 6.0  # between columns
 _LONGEST_LABEL = 32  # characters; a longer one wraps
 _ROWS_ON_PAGE = 48
 
-_GREEK = dict(
-    zip(
-        "\u03b1\u03b2\u03b3\u03b4\u03b5\u03b6\u03b7\u03b8\u03b9\u03ba\u03bb\u03bc\u03bd\u03be\u03c0"
-        "\u03c1\u03c3\u03c4\u03c5\u03c6\u03c7\u03c8\u03c9\u0393\u0394\u0398\u039b\u039e\u03a0\u03a3"
-        "\u03a6\u03a8\u03a9",
-        [
-            "alpha",
-            "beta",
-            "gamma",
-            "delta",
-            "varepsilon",
-            "zeta",
-            "eta",
-            "theta",
-            "iota",
-            "kappa",
-            "lambda",
-            "mu",
-            "nu",
-            "xi",
-            "pi",
-            "rho",
-            "sigma",
-            "tau",
-            "upsilon",
-            "varphi",
-            "chi",
-            "psi",
-            "omega",
-            "Gamma",
-            "Delta",
-            "Theta",
-            "Lambda",
-            "Xi",
-            "Pi",
-            "Sigma",
-            "Phi",
-            "Psi",
-            "Omega",
-        ],
-        strict=True,
-    )
+# The Greek letters that have a command, by Unicode's name for them.
+_SMALL_GREEK = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lamda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega"
 )
+_CAPITAL_GREEK = "Gamma Delta Theta Lamda Xi Pi Sigma Phi Psi Omega"
+_COMMANDS = {"epsilon": "varepsilon", "phi": "varphi", "lamda": "lambda", "Lamda": "Lambda"}
+_GREEK = {
+    unicodedata.lookup(f"GREEK {case} LETTER {name}"): _COMMANDS.get(name, name)
+    for case, names in (("SMALL", _SMALL_GREEK), ("CAPITAL", _CAPITAL_GREEK))
+    for name in names.split()
+}
 _SYMBOLS = {
     **{letter: rf"$\{name}$" for letter, name in _GREEK.items()},
     "\N{GREATER-THAN OR EQUAL TO}": r"$\geq$",
@@ -133,49 +101,48 @@ class Latex(Renderer):
 
     def table(self, table: Table) -> str:
         """A wide or long table goes on in further ones, each with the header and the labels."""
-        full = [row for row in (table.header, *table.rows) if len(row) == len(table.header)]
-        lengths = [max(map(len, column)) for column in zip(*full, strict=True)]
+        widths = [
+            min(length, _LONGEST_LABEL) * _CHARACTER + (0 if j in table.marks else _GAP)
+            for j, length in enumerate(table.lengths())
+        ]
         parts = []
-        for shown in _column_groups(lengths, table.labels):
-            columns = "".join(_alignment(lengths[j], j < table.labels) for j in shown)
-            head, *body = (
-                self._line(row if len(row) < len(lengths) else [row[j] for j in shown], len(shown))
-                for row in (table.header, *table.rows)
-            )
-            for start in range(0, max(len(body), 1), _ROWS_ON_PAGE):
-                lines = [
-                    r"\hline",
-                    head,
-                    r"\hline",
-                    *body[start : start + _ROWS_ON_PAGE],
-                    r"\hline",
-                ]
-                parts.append(self._tabular(columns, lines))
+        for columns in table.split(widths, _LINE):
+            parts += self._pages(table.select(columns))
         small = rf"\footnotesize\setlength{{\tabcolsep}}{{{_GAP / 2:g}pt}}"
         return f"{{{small}\n{self.join(parts)}\\par}}"
 
-    def _line(self, row: Sequence[str], width: int) -> str:
-        if len(row) < width:
-            return rf"\multicolumn{{{width}}}{{l}}{{\textit{{{self.escape(row[0])}}}}} \\"
-        return " & ".join(map(self.escape, row)) + r" \\"
+    def _pages(self, table: Table) -> list[str]:
+        columns = "".join(_alignment(table, j, length) for j, length in enumerate(table.lengths()))
+        head = [*map(self._spans, table.spans()), self._line(table, table.header)]
+        body = [self._line(table, row) for row in table.rows]
+        pages = [body[i : i + _ROWS_ON_PAGE] for i in range(0, len(body), _ROWS_ON_PAGE)] or [[]]
+        rule = r"\hline"
+        return [self._tabular(columns, [rule, *head, rule, *page, rule]) for page in pages]
+
+    def _spans(self, spans: list[Span]) -> str:
+        cells = (rf"\multicolumn{{{b - a}}}{{c}}{{{self.escape(text)}}}" for text, a, b in spans)
+        return " & ".join(cells) + r" \\"
+
+    def _line(self, table: Table, row: tuple[str, ...]) -> str:
+        if table.is_subheading(row):
+            return rf"\multicolumn{{{table.width}}}{{l}}{{\textit{{{self.escape(row[0])}}}}} \\"
+        cells = []
+        for j, text in enumerate(row):
+            escaped = self.escape(text)
+            if isinstance(text, Indented):
+                escaped = rf"\hspace*{{1em}}{escaped}"
+            elif j >= table.labels:  # in math mode a hyphen is a minus sign
+                escaped = re.sub(r"(?<![^ (])-\d+(\.\d+)?", r"$\g<0>$", escaped)
+            cells.append(escaped)
+        return " & ".join(cells) + r" \\"
 
     def _tabular(self, columns: str, lines: list[str]) -> str:
         return "\n".join([rf"\noindent\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"])
 
 
-def _alignment(length: int, is_label: bool) -> str:
+def _alignment(table: Table, column: int, length: int) -> str:
+    if column in table.marks:
+        return "@{}l"
     if length > _LONGEST_LABEL:
         return f"p{{{_LONGEST_LABEL * _CHARACTER:.0f}pt}}"
-    return "l" if is_label else "r"
-
-
-def _column_groups(lengths: list[int], n_labels: int) -> Iterator[list[int]]:
-    """Runs of columns that fit on a line beside the labels."""
-    widths = [min(length, _LONGEST_LABEL) * _CHARACTER + _GAP for length in lengths]
-    group = labels = list(range(n_labels))
-    for j in range(n_labels, len(widths)):
-        if len(group) > n_labels and sum(widths[i] for i in (*group, j)) > _LINE:
-            yield group
-            group = labels
-        group = [*group, j]
-    yield group
+    return "l" if column < table.labels else "r"

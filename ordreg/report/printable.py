@@ -1,6 +1,7 @@
 """The base of every result that prints."""
 
 from abc import ABC, abstractmethod
+from typing import Any
 
 from ordreg.report.document import Document
 from ordreg.report.latex import Latex
@@ -30,3 +31,13 @@ class Printable(ABC):
     def as_markdown(self) -> str:
         """The result as Markdown with pipe tables."""
         return Markdown().render(self._document())
+
+    def to_docx(self, path: Any) -> None:
+        """Write the result for Word. This needs python-docx: `pip install "ordreg[word]"`.
+
+        Args:
+            path: The file to write, or a binary stream; or a `docx.Document` to add the result to.
+        """
+        from ordreg.report.word import write_docx
+
+        write_docx(self._document(), path)

@@ -4,54 +4,69 @@ import html
 import re
 import textwrap
 from abc import ABC, abstractmethod
+from typing import Generic, TypeVar
 
-from ordreg.report.document import Code, Document, Facts, Items, Table
+from ordreg.report.document import Code, Document, Facts, Indented, Items, Span, Table
 
 _WIDTH = 88
 
+Part = TypeVar("Part")
 
-class Renderer(ABC):
+
+class Writer(ABC, Generic[Part]):
     """One output format. Each method escapes the text that it is given."""
 
-    def render(self, document: Document) -> str:
-        parts = [self.title(document.title)]
+    def parts(self, document: Document) -> list[Part]:
+        parts = [self.title(document.title)] if document.title else []
         for block in document.blocks:
             if isinstance(block, Table):
-                parts += [self.heading(block.title)] if block.title else []
+                if block.title:
+                    parts.append(self.heading(block.title))
                 parts.append(self.table(block))
             elif isinstance(block, Facts):
                 parts.append(self.facts(block))
             elif isinstance(block, Items):
-                parts += [self.heading(block.title), self.items(block.items)] if block.items else []
+                if block.items:
+                    parts += [self.heading(block.title), self.items(block.items)]
             elif isinstance(block, Code):
                 parts.append(self.code(block.text))
             elif block:
                 parts.append(self.paragraph(block))
-        return self.join(parts)
+        return parts
+
+    def title(self, text: str) -> Part:
+        return self.heading(text)
+
+    def facts(self, facts: Facts) -> Part:
+        return self.table(Table(("", ""), facts.pairs, labels=2))
+
+    @abstractmethod
+    def code(self, text: str) -> Part: ...
+
+    @abstractmethod
+    def heading(self, text: str) -> Part: ...
+
+    @abstractmethod
+    def paragraph(self, text: str) -> Part: ...
+
+    @abstractmethod
+    def items(self, items: tuple[str, ...]) -> Part: ...
+
+    @abstractmethod
+    def table(self, table: Table) -> Part: ...
+
+
+class Renderer(Writer[str]):
+    """A format that is text."""
+
+    def render(self, document: Document) -> str:
+        return self.join(self.parts(document))
 
     def join(self, parts: list[str]) -> str:
         return "\n\n".join(parts)
 
-    def title(self, text: str) -> str:
-        return self.heading(text)
-
-    def facts(self, facts: Facts) -> str:
-        return self.table(Table(("", ""), facts.pairs, labels=2))
-
     def code(self, text: str) -> str:
         return textwrap.indent(text, "    ")
-
-    @abstractmethod
-    def heading(self, text: str) -> str: ...
-
-    @abstractmethod
-    def paragraph(self, text: str) -> str: ...
-
-    @abstractmethod
-    def items(self, items: tuple[str, ...]) -> str: ...
-
-    @abstractmethod
-    def table(self, table: Table) -> str: ...
 
 
 def _fill(text: str, first: str = "") -> str:
@@ -83,21 +98,29 @@ class Text(Renderer):
         return "\n".join(_fill(value, name.ljust(width)) for name, value in facts.pairs)
 
     def table(self, table: Table) -> str:
-        full = [row for row in (table.header, *table.rows) if len(row) == len(table.header)]
-        widths = [max(map(len, column)) for column in zip(*full, strict=True)]
-        rule = "-" * (sum(widths) + 2 * len(widths) - 2)
+        lengths = table.lengths()
+        gaps = [0 if j == 0 or j in table.marks else 2 for j in range(table.width)]
+        rule = "-" * (sum(lengths) + sum(gaps))
 
         def line(row: tuple[str, ...]) -> str:
-            if len(row) < len(widths):
+            if table.is_subheading(row):
                 return f"-- {row[0]} ".ljust(len(rule), "-")
-            cells = (
-                text.ljust(width) if i < table.labels else text.rjust(width)
-                for i, (text, width) in enumerate(zip(row, widths, strict=True))
-            )
-            return "  ".join(cells).rstrip()
+            cells = []
+            for j, text in enumerate(row):
+                text = f"  {text}" if isinstance(text, Indented) else text
+                align = str.ljust if table.is_aligned_left(j) else str.rjust
+                cells.append(" " * gaps[j] + align(text, lengths[j]))
+            return "".join(cells).rstrip()
 
-        ruled = bool(table.rows) and len(table.rows[0]) < len(widths)
-        return "\n".join([line(table.header), *([] if ruled else [rule]), *map(line, table.rows)])
+        def centred(span: Span) -> str:
+            room = sum(lengths[span.start : span.stop]) + sum(gaps[span.start + 1 : span.stop])
+            return " " * gaps[span.start] + span.text.center(room)
+
+        head = ["".join(map(centred, spans)).rstrip() for spans in table.spans()]
+        head.append(line(table.header))
+        if not (table.rows and table.is_subheading(table.rows[0])):
+            head.append(rule)
+        return "\n".join([*head, *map(line, table.rows)])
 
 
 class Html(Renderer):
@@ -123,22 +146,32 @@ class Html(Renderer):
         return f"<ul>{''.join(f'<li>{self.escape(item)}</li>' for item in items)}</ul>"
 
     def table(self, table: Table) -> str:
-        def line(row: tuple[str, ...], tag: str) -> str:
-            if len(row) < len(table.header):
-                span = f'colspan="{len(table.header)}" style="text-align:left"'
-                return f"<tr><td {span}><em>{self.escape(row[0])}</em></td></tr>"
-            rule = ";border-bottom:1px solid" if tag == "th" else ""
-            cells = (
-                f'<{tag} style="padding:.15em .6em;vertical-align:top;text-align:'
-                f'{"left" if i < table.labels else "right"}{rule}">{self.escape(text)}</{tag}>'
-                for i, text in enumerate(row)
-            )
-            return f"<tr>{''.join(cells)}</tr>"
-
-        head = f"<thead>{line(table.header, 'th')}</thead>" if any(table.header) else ""
-        body = "\n".join(line(row, "td") for row in table.rows)
+        head = [f"<tr>{''.join(map(self._span, spans))}</tr>" for spans in table.spans()]
+        if any(table.header):
+            head.append(self._row(table, table.header, "th"))
+        header = f"<thead>{''.join(head)}</thead>" if head else ""
+        body = "\n".join(self._row(table, row, "td") for row in table.rows)
         style = "margin:.6em 0;border-collapse:collapse;table-layout:auto"
-        return f'<table style="{style}">{head}<tbody>\n{body}\n</tbody></table>'
+        return f'<table style="{style}">{header}<tbody>\n{body}\n</tbody></table>'
+
+    def _span(self, span: Span) -> str:
+        attributes = f'colspan="{span.stop - span.start}" style="text-align:center"'
+        return f"<th {attributes}>{self.escape(span.text)}</th>"
+
+    def _row(self, table: Table, row: tuple[str, ...], tag: str) -> str:
+        if table.is_subheading(row):
+            attributes = f'colspan="{table.width}" style="text-align:left"'
+            return f"<tr><td {attributes}><em>{self.escape(row[0])}</em></td></tr>"
+        cells = []
+        for j, text in enumerate(row):
+            left = "1.8em" if isinstance(text, Indented) else "0" if j in table.marks else ".6em"
+            right = "0" if j + 1 in table.marks else ".6em"
+            style = f"padding:.15em {right} .15em {left};vertical-align:top;text-align:"
+            style += "left" if table.is_aligned_left(j) else "right;white-space:nowrap"
+            if tag == "th":
+                style += ";border-bottom:1px solid"
+            cells.append(f'<{tag} style="{style}">{self.escape(text)}</{tag}>')
+        return f"<tr>{''.join(cells)}</tr>"
 
 
 class Markdown(Renderer):
@@ -160,12 +193,12 @@ class Markdown(Renderer):
         return self.items(tuple(f"{name}: {value}" for name, value in facts.pairs))
 
     def table(self, table: Table) -> str:
-        width = len(table.header)
-        rule = [":--" if i < table.labels else "--:" for i in range(width)]
-        head, *body = (
-            [*map(self.escape, row)]
-            if len(row) == width
-            else [f"*{self.escape(row[0])}*", *[""] * (width - 1)]
-            for row in (table.header, *table.rows)
-        )
+        table = table.flattened()
+        rule = [":--" if table.is_aligned_left(j) else "--:" for j in range(table.width)]
+        head, *body = (self._cells(table, row) for row in (table.header, *table.rows))
         return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))
+
+    def _cells(self, table: Table, row: tuple[str, ...]) -> list[str]:
+        if table.is_subheading(row):
+            return [f"*{self.escape(row[0])}*", *[""] * (table.width - 1)]
+        return [("&emsp;" if isinstance(x, Indented) else "") + self.escape(x) for x in row]

@@ -1,0 +1,155 @@
+"""A document as a Word file, whose tables are ruled as journals rule them."""
+
+import os
+import re
+from typing import Any
+
+try:
+    import docx
+except ImportError as error:
+    raise ImportError('to_docx needs python-docx: pip install "ordreg[word]".') from error
+from docx.enum.text import WD_ALIGN_PARAGRAPH
+from docx.oxml import OxmlElement
+from docx.oxml.ns import qn
+from docx.shared import Pt
+
+from ordreg.errors import OrdregError
+from ordreg.report.document import Document, Indented, Table
+from ordreg.report.render import Writer
+
+# All in points.
+_FONT_SIZE = 9
+_CHARACTER = 5.0  # the width of a digit, with a little to spare
+_MARGIN = 4.0  # on each side of a cell
+_LONGEST_LABEL = 32  # characters; a longer one wraps
+_NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+def write_docx(document: Document, target: Any) -> None:
+    """Add to `target` if it is a python-docx document; otherwise write a new file there."""
+    if isinstance(target, docx.document.Document):
+        Word(target).parts(document)
+        return
+    if not (isinstance(target, str | os.PathLike) or hasattr(target, "write")):
+        raise OrdregError(f"to_docx takes a path such as 'table.docx', not {target!r}.")
+    file = docx.Document()
+    # The blank document names python-docx as its author.
+    file.core_properties.author = file.core_properties.comments = ""
+    Word(file).parts(document)
+    file.save(os.fspath(target) if isinstance(target, os.PathLike) else target)
+
+
+class Word(Writer[object]):
+    """Each method adds to the end of a python-docx document.
+
+    It uses no named style, since the caller's own template may lack any.
+    """
+
+    def __init__(self, file: Any) -> None:
+        self.file = file
+
+    def heading(self, text: str) -> object:
+        paragraph = self.file.add_paragraph()
+        paragraph.paragraph_format.keep_with_next = True
+        _add_text(paragraph, text, size=None).bold = True
+        return paragraph
+
+    def paragraph(self, text: str) -> Any:
+        paragraph = self.file.add_paragraph()
+        _add_text(paragraph, text)
+        return paragraph
+
+    def code(self, text: str) -> object:
+        paragraph = self.paragraph(text)
+        paragraph.runs[0].font.name = "Courier New"
+        return paragraph
+
+    def items(self, items: tuple[str, ...]) -> object:
+        return [self.paragraph(f"\N{BULLET} {item}") for item in items]
+
+    def table(self, table: Table) -> object:
+        """A wide table goes on in further ones, each with the labels."""
+        section = self.file.sections[-1]
+        line = (section.page_width - section.left_margin - section.right_margin) / Pt(1)
+        widths = [
+            min(length, _LONGEST_LABEL) * _CHARACTER + 2 * _MARGIN * (j not in table.marks)
+            for j, length in enumerate(table.lengths())
+        ]
+        if table.labels == table.width:  # only words, whose last column takes the rest of the line
+            widths[-1] = max(line - sum(widths[:-1]), widths[-1])
+        return [
+            self._grid(table.select(columns), [widths[j] for j in columns])
+            for columns in table.split(widths, line)
+        ]
+
+    def _grid(self, table: Table, widths: list[float]) -> object:
+        grid = self.file.add_table(0, table.width)
+        grid.autofit = False
+        for column, width in zip(grid.columns, widths, strict=True):
+            column.width = Pt(width)
+        for spans in table.spans():
+            cells = _add_row(grid, in_header=True)
+            for text, start, stop in spans:
+                joined = cells[start].merge(cells[stop - 1])
+                _fill(joined, text, WD_ALIGN_PARAGRAPH.CENTER)
+        if any(table.header):
+            cells = _add_row(grid, in_header=True)
+            for cell in cells:
+                _rule(cell._tc.get_or_add_tcPr(), "w:tcBorders", "bottom")
+            _fill_row(table, cells, table.header)
+        for row in table.rows:
+            _fill_row(table, _add_row(grid), row)
+        if any(table.header):
+            _rule(grid._tbl.tblPr, "w:tblBorders", "top", "bottom")
+        # Word joins two tables that have no paragraph between them.
+        self.file.add_paragraph().paragraph_format.space_after = 0
+        return grid
+
+
+def _add_row(grid: Any, in_header: bool = False) -> Any:
+    """The cells of a new row. Word repeats the header's rows on each page."""
+    row = grid.add_row()
+    if in_header:
+        row._tr.get_or_add_trPr().append(OxmlElement("w:tblHeader"))
+    return row.cells
+
+
+def _fill_row(table: Table, cells: Any, row: tuple[str, ...]) -> None:
+    if table.is_subheading(row):
+        paragraph = _fill(cells[0].merge(cells[-1]), row[0], WD_ALIGN_PARAGRAPH.LEFT)
+        paragraph.runs[0].italic = paragraph.paragraph_format.keep_with_next = True
+        return
+    for j, (cell, text) in enumerate(zip(cells, row, strict=True)):
+        left = table.is_aligned_left(j)
+        paragraph = _fill(cell, text, WD_ALIGN_PARAGRAPH.LEFT if left else WD_ALIGN_PARAGRAPH.RIGHT)
+        if isinstance(text, Indented):
+            paragraph.paragraph_format.left_indent = Pt(2 * _CHARACTER)
+        margins = OxmlElement("w:tcMar")
+        for side, is_closed in (("left", j in table.marks), ("right", j + 1 in table.marks)):
+            twips = "0" if is_closed else str(Pt(_MARGIN).twips)
+            margins.append(OxmlElement(f"w:{side}", {qn("w:w"): twips, qn("w:type"): "dxa"}))
+        cell._tc.get_or_add_tcPr().append(margins)
+
+
+def _fill(cell: Any, text: str, alignment: WD_ALIGN_PARAGRAPH) -> Any:
+    [paragraph] = cell.paragraphs
+    layout = paragraph.paragraph_format
+    layout.alignment, layout.space_after = alignment, 0
+    layout.line_spacing = Pt(_FONT_SIZE + 4)  # exact, or an empty cell would be the tallest
+    _add_text(paragraph, text)
+    return paragraph
+
+
+def _add_text(paragraph: Any, text: str, size: int | None = _FONT_SIZE) -> Any:
+    run = paragraph.add_run(_NOT_IN_XML.sub(" ", text))
+    if size is not None:
+        run.font.size = Pt(size)
+    return run
+
+
+def _rule(properties: Any, tag: str, *sides: str) -> None:
+    """python-docx has no call for borders. The schema wants them before a table's layout."""
+    borders = OxmlElement(tag)
+    for side in sides:
+        borders.append(OxmlElement(f"w:{side}", {qn("w:val"): "single", qn("w:sz"): "6"}))
+    properties.insert_element_before(borders, "w:tblLayout")
