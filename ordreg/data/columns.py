@@ -2,8 +2,6 @@
 
 import datetime
 import math
-import re
-import unicodedata
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
@@ -15,12 +13,14 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.codes import Ends
+from ordreg.data.labels import as_spelt, clean_label, natural_order, number_in
+from ordreg.data.labels import fold as fold
+from ordreg.data.labels import positions_in as positions_in
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics.arrays import Bools, Floats, Ints
 
 Kind = Literal["number", "boolean", "text", "categorical", "ordered"]
 
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _BOOLEANS = {"true": 1.0, "false": 0.0}
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
 
@@ -150,7 +150,7 @@ class Column:
         codes = {clean_label(label): code for code, label in value_labels.items()}
         column = replace(self, file_codes=codes)
         numbers = column.numbers_in_file()
-        if numbers is not None and list(self.labels) == sorted(self.labels, key=_natural):
+        if numbers is not None and list(self.labels) == sorted(self.labels, key=natural_order):
             order = np.argsort(numbers, kind="stable")
             column = column.recode(np.argsort(order), (self.labels[i] for i in order))
         return column.without_value_labels()
@@ -180,52 +180,6 @@ def _sorted_codes(values: np.ndarray) -> tuple[Ints, np.ndarray]:
             present = np.bincount(whole) > 0
             return (np.cumsum(present) - 1).take(whole), np.flatnonzero(present)
     return pd.factorize(values, sort=True)
-
-
-def number_in(label: object) -> float | None:
-    """The number that a label is, or plainly spells."""
-    if isinstance(label, str):
-        return float(label) if _NUMBER.fullmatch(label) else None
-    return float(label) if isinstance(label, Real | Decimal | np.bool_) else None
-
-
-def clean_label(label: Any) -> Hashable | None:
-    """Text without surrounding space (None if nothing is left); whole numbers as int."""
-    if isinstance(label, str):
-        return unicodedata.normalize("NFC", label).strip().strip("\ufeff\u200b").strip() or None
-    if isinstance(label, np.number | np.bool_):
-        label = label.item()
-    if isinstance(label, float):
-        return None if math.isnan(label) else int(label) if label.is_integer() else label
-    return label
-
-
-def fold(label: object) -> str:
-    """A label without differences of case, spacing and letter width."""
-    return " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
-
-
-def positions_in(
-    known: Sequence[Hashable], labels: Iterable[Hashable], *, exact: bool = False
-) -> list[int]:
-    """Where each label stands among the known ones, or -1. Unless `exact`, 3 matches "3"."""
-    position = {label: i for i, label in enumerate(known)}
-    found = [position.get(label, -1) for label in labels]
-    if exact or -1 not in found:
-        return found
-    by_value = {number_in(label): i for i, label in enumerate(known)} | {None: -1}
-    by_single = {_single(value): i for value, i in by_value.items()}
-
-    def find(value: float | None) -> int:
-        return by_value.get(value, by_single.get(value, by_value.get(_single(value), -1)))
-
-    return [i if i >= 0 else find(number_in(x)) for i, x in zip(found, labels, strict=True)]
-
-
-def _single(value: float | None) -> float | None:
-    """A fraction as a float32 column holds it: 0.1 is 0.10000000149 there."""
-    fraction = value is not None and abs(value) < 2**16 and not value.is_integer()
-    return float(np.float32(value)) if fraction else value
 
 
 def read_series(series: pd.Series, name: str) -> Column:
@@ -273,28 +227,9 @@ def _from_codes(name: str, kind: Kind, codes: np.ndarray, raw: list[Any]) -> Col
     """Clean the labels and merge those that become equal. Text is sorted; categories stay."""
     cleaned = [clean_label(label) for label in raw]
     if kind == "text":
-        cleaned = _as_spelt(cleaned)
+        cleaned = as_spelt(cleaned)
     labels = [label for label in dict.fromkeys(cleaned) if label is not None]
     if kind == "text":
-        labels.sort(key=_natural)
+        labels.sort(key=natural_order)
     position: dict[Hashable, int] = {label: i for i, label in enumerate(labels)}
     return Column(name, kind, codes).recode([position.get(x, -1) for x in cleaned], labels)
-
-
-def _as_spelt(labels: list[Any]) -> list[Any]:
-    """Join 7 to "7" or "007": read_csv types each chunk of a long file on its own."""
-    if all(isinstance(label, str | None) for label in labels):
-        return labels
-
-    def value(label: Any) -> Hashable:
-        return Decimal(str(label)) if _NUMBER.fullmatch(str(label)) else str(label)
-
-    spelt = {value(label): label for label in labels if isinstance(label, str)}
-    if not spelt:
-        return labels
-    return [x if isinstance(x, str | None) else spelt.get(value(x), x) for x in labels]
-
-
-def _natural(label: Hashable) -> tuple[bool, float, str]:
-    value = number_in(label)
-    return value is None, value or 0.0, str(label)

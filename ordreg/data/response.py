@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.data.columns import Column, clean_label, fold, number_in, positions_in
+from ordreg.data.columns import Column
+from ordreg.data.labels import clean_label, fold, limit_in, number_in, positions_in
 from ordreg.data.scales import (
     has_one_direction,
     is_non_answer,
@@ -129,6 +130,12 @@ def _in_known_order(column: Column) -> Column:
 
 def _unknown_order(column: Column, ranks: Sequence[float | None] | None) -> DataError:
     words = [label for label in column.labels if number_in(label) is None]
+    if words and all(map(limit_in, words)):
+        return DataError(
+            f"{column.name!r} holds numbers and the limits {listing(words)}, which overlap them or "
+            "each other, so its values have no one order. Only ordreg.fit, on a frame in memory, "
+            "reads them as censored."
+        )
     labelled_ends = len(words) <= 3 and not any(re.search(r"\d", str(word)) for word in words)
     if len(column.labels) > _MOST_PASTED or (ranks is None and not labelled_ends):
         refuse_spoilt_numbers(column, "If they are labels, give their order with levels=.")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.data.columns import clean_label, number_in, positions_in
+from ordreg.data.labels import clean_label, number_in, positions_in
 from ordreg.data.scales import code_of
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats
@@ -22,6 +22,7 @@ class Scores:
     values: Floats
     are_ranks: bool = False
     undetermined: bool = False  # some labels are numbers, so a mean of ranks would mislead
+    restricted: bool = False  # an outer level's number also stands for values beyond it
 
     @classmethod
     def of(
@@ -44,7 +45,9 @@ class Scores:
     @property
     def mean_name(self) -> str:
         """What output calls the mean of these scores."""
-        return "mean rank" if self.are_ranks else "mean"
+        if self.are_ranks:
+            return "mean rank"
+        return "restricted mean" if self.restricted else "mean"
 
 
 def _holds_number(label: Hashable) -> bool:
@@ -92,6 +95,9 @@ def _given_scores(given: Any, levels: Sequence[Hashable], declared: Sequence[Has
             for key in dict(given)
         ]
         values = list(dict(given).values())
+        if all(number_in(key) is None for key in keys):  # then the numbers count as themselves
+            numbers = [level for level in levels if number_in(level) is not None]
+            keys, values = [*keys, *numbers], [*values, *map(number_in, numbers)]
     elif pd.api.types.is_list_like(given, allow_sets=False):
         values = list(given)
         keys = list(declared if len(values) == len(declared) else levels)

@@ -41,6 +41,15 @@ def shared_out(kept: Bools, first: Ints, last: Ints, weights: Floats | None) -> 
     return np.where(kept, steps.cumsum()[:-1].clip(shares.min()), 0.0)
 
 
+def level_totals(response: Ints, weights: Floats | None, n_levels: int = 0) -> Floats:
+    """Each level's weight. That of a range is shared among its levels that may have mass."""
+    if response.ndim == 1:
+        return sum_at(response, weights, n_levels)
+    first, last = first_and_last(response)
+    possible = possible_levels(first, last, n_levels or last.max() + 1)
+    return shared_out(possible, first, last, weights)
+
+
 def possible_levels(first: Ints, last: Ints, n_levels: int) -> Bools:
     """The levels that may have mass: the last of each innermost stretch."""
     return np.isin(np.arange(n_levels), innermost(first, last)[1])

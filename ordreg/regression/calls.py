@@ -8,6 +8,7 @@ from ordreg.data.frames import is_dask
 from ordreg.errors import OrdregError, check_choice, warn
 from ordreg.numerics.links import get_link
 from ordreg.numerics.threads import serial_blas
+from ordreg.regression.censored import fit_censored
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.base import Shape
 from ordreg.regression.families.cumulative.family import Cumulative
@@ -61,6 +62,7 @@ def fit(
     Args:
         formula: Such as `"warm ~ male + age"`. It is code: never build it from untrusted text.
             `+ (1 | id)` adds a random intercept for each id, and the result is a `MixedFit`.
+            A censored response is `interval(low, high)`, or a column of numbers and limits (`<30`).
         data: A pandas, polars or pyarrow frame, or a dict of columns. A Dask DataFrame is
             fitted where it lies.
         link: F: `"logit"`, `"probit"`, `"cloglog"`, `"loglog"` or `"cauchit"`.
@@ -137,6 +139,8 @@ def fit(
         return OrdinalFit(_warned(_fit_dask(formula, data, options, family, ordered=True)))
     if method == "firth":
         return OrdinalFit(_warned(fit_firth(sample, family)))
+    if sample.description.has_ranges:
+        return OrdinalFit(_warned(fit_censored(sample, family)))
     firth = "Fit with method='firth', which stays finite."
     remedy = "" if firth_obstacle(sample.description) else firth
     return OrdinalFit(_warned(fit_sample(sample, family, remedy)))

@@ -113,6 +113,11 @@ class Estimate(FittedModel, Maximum):
         return False
 
     @property
+    def all_levels(self) -> "Estimate":
+        """The fit before any level without mass was left out, which other fits compare with."""
+        return self
+
+    @property
     def resampling(self) -> SamplingDesign:
         """The design whose independent units a bootstrap draws."""
         return self.sample.design
@@ -180,7 +185,7 @@ class Estimate(FittedModel, Maximum):
                 "compare needs the fitted rows, and a fit to a Dask frame does not collect them. "
                 "Use wald_test() or anova() on the larger fit."
             )
-        return self.sample.difference_from(other.sample)
+        return self.all_levels.sample.difference_from(other.all_levels.sample)
 
     def test_of(self, smaller: "Estimate") -> NestedTest:
         obstacle = self._obstacle(smaller)
@@ -210,7 +215,8 @@ class Estimate(FittedModel, Maximum):
     def _obstacle(self, smaller: "Estimate") -> str:
         """What rules out a test whatever the two fits' columns are; or an empty string."""
         both_ordered = smaller.family.is_ordered and self.family.is_ordered
-        if both_ordered and not np.array_equal(smaller.sample.y, self.sample.y):
+        own, other = (fit.all_levels.sample.response for fit in (smaller, self))
+        if both_ordered and not np.array_equal(own, other):
             return "levels in another order"
         if smaller.method != self.method:
             return "different methods"

@@ -111,7 +111,7 @@ class FamilyEstimate(Estimate, Generic[F]):
         """Built anew on each call, since it holds a copy of the rows."""
         sample = self.sample
         return Likelihood.of(
-            self.solution.coordinates, sample.rows, sample.y, sample.design.weights
+            self.solution.coordinates, sample.rows, sample.response, sample.design.weights
         )
 
     def profile(self, indices: Iterable[int], z: float) -> Iterator[tuple[float, float]]:
@@ -131,7 +131,7 @@ class FamilyEstimate(Estimate, Generic[F]):
         """The same family's fit with other columns for the same rows."""
         family = self.family.reshaped(Shape.of(self.family.n_levels, rows))
         coordinates = Coordinates.from_moments(family, moments, rows.mean_offset)
-        return fit_rows(coordinates, rows, self.sample.y, self.sample.design.weights)
+        return fit_rows(coordinates, rows, self.sample.response, self.sample.design.weights)
 
     def subspace(self, smaller: Estimate) -> Floats | None:
         if smaller.groups is not None:
@@ -167,7 +167,7 @@ def sample_covariance(sample: Sample, solution: Solution) -> Covariance:
     bread = solution.covariance(allow_banded=not dense)
 
     def outcomes(part: slice) -> Iterator[tuple[Matrix, Floats]]:
-        return family.outcomes(params, sample.rows.take(part), sample.y[part])
+        return family.outcomes(params, sample.rows.take(part), sample.response[part])
 
     return sandwich(bread, partial(sample.scores, family, params), design, outcomes)
 

@@ -57,6 +57,8 @@ def firth_obstacle(description: Description) -> OrdregError | None:
             f"method='firth' does not combine with {reason}: its adjustment assumes independent "
             "rows from the model, and under separation a sandwich shrinks toward zero."
         )
+    if description.has_ranges:
+        return OrdregError("method='firth' does not take responses censored to a range of levels.")
     if description.shape.z:
         return OrdregError("method='firth' does not combine with scale=; it would not stay finite.")
     if len(description.levels) > MAX_LEVELS:

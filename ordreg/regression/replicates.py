@@ -23,7 +23,7 @@ def replicate_covariance(sample: Sample, solution: Solution) -> tuple[Covariance
     assert design.replicates is not None
     scores = partial(sample.scores, coordinates.family, params)
     steps = replicate_steps(solution.covariance(allow_banded=False), scores, design)
-    likelihood = Likelihood.of(coordinates, sample.rows, sample.y, design.weights)
+    likelihood = Likelihood.of(coordinates, sample.rows, sample.response, design.weights)
     deviations, failed = steps.copy(), []
     for i, name in enumerate(progress(design.replicates.names, "Replicates")):
         refitted = _refit(likelihood, solution, design.replicates.weights[i], params + steps[i])

@@ -4,12 +4,13 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ordreg.data import screening
+from ordreg.data.censoring import Bounds, Censoring, bounds_of_interval, bounds_of_limits
 from ordreg.data.columns import Column
 from ordreg.data.formulas.expressions import Expression
 from ordreg.data.formulas.formula import variables_of
@@ -22,10 +23,12 @@ from ordreg.data.formulas.predictors import (
     refuse_lost_none,
 )
 from ordreg.data.frames import Frame, read_frame
+from ordreg.data.labels import number_in
 from ordreg.data.response import nominal_response, ordered_response
 from ordreg.data.scores import Scores
 from ordreg.errors import DataError, OrdregError, listing, warn
-from ordreg.numerics.arrays import Floats, Ints, same_partition, sum_at
+from ordreg.numerics import ranges
+from ordreg.numerics.arrays import Floats, Ints, same_partition
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
@@ -51,9 +54,11 @@ class Description:
     variance: VarianceMethod
     notes: tuple[str, ...]  # on rows, levels and columns that were dropped
     ordered: bool = True  # False where the order of the levels means nothing
+    censoring: Censoring | None = None
 
     def __post_init__(self) -> None:
-        if self.options.scores is not None:
+        # With ranges, it takes the fit to know which levels need a score.
+        if self.options.scores is not None and not self.has_ranges:
             self.require_scores()
 
     @property
@@ -65,6 +70,11 @@ class Description:
         return self.specification.response.label
 
     @property
+    def has_ranges(self) -> bool:
+        """Whether some censored row may lie in more than one level."""
+        return self.censoring is not None and self.censoring.has_ranges
+
+    @property
     def nobs(self) -> int:
         return round(self.counts.sum())
 
@@ -74,10 +84,23 @@ class Description:
 
     @cached_property
     def scores(self) -> Scores:
-        return Scores.of(self.levels, self.declared_levels, self.options.scores)
+        scores = Scores.of(self.levels, self.declared_levels, self.options.scores)
+        censoring = self.censoring
+        if censoring is None or censoring.limits is None or self.options.scores is not None:
+            return scores
+        undetermined = not self.numeric_levels
+        return replace(scores, undetermined=undetermined, restricted=censoring.is_restricted)
 
     def require_scores(self) -> Floats:
         """The number that each level counts as in a mean."""
+        if self.scores.undetermined and self.censoring is not None:
+            stretches = [level for level in self.levels if number_in(level) is None]
+            raise OrdregError(
+                f"Censoring leaves the mean of {self.response!r} undetermined, because the levels "
+                f"{listing(stretches)} have no one value. Its median and other quantiles can be "
+                "estimated. To count each of those levels as a number of your choice, fit again "
+                f"with a dict of them, as in scores={{{stretches[0]!r}: ...}}."
+            )
         if self.scores.undetermined:
             raise OrdregError(
                 f"The levels of {self.response!r} are partly numbers ({listing(self.levels)}), so "
@@ -122,7 +145,7 @@ class Sample:
     """The rows that a fit uses, in the caller's order."""
 
     description: Description
-    y: Ints  # levels, from 0
+    response: Ints  # levels from 0: each row's own (n,), or the first and last of its range (n, 2)
     rows: Rows
     design: SamplingDesign
     columns: Mapping[str, Column]  # the predictors' variables, and the offset
@@ -136,6 +159,20 @@ class Sample:
         return {**self.__dict__, "source": None}
 
     @property
+    def n_rows(self) -> int:
+        return len(self.response)
+
+    @property
+    def y(self) -> Ints:
+        """Each row's level, for whatever cannot work with a range of them."""
+        if self.response.ndim == 2:
+            raise OrdregError(
+                f"This needs each row's own level, and {self.description.response!r} is censored: "
+                "some rows are known only to lie in a range of levels."
+            )
+        return self.response
+
+    @property
     def marginal_llf(self) -> float:
         """The log-likelihood of giving every row the levels' proportions."""
         totals = np.bincount(self.y, self.design.weights)
@@ -143,23 +180,27 @@ class Sample:
 
     def without_columns(self) -> tuple[Rows, list[Moments]]:
         """The rows and moments of the model without predictors, which keeps the offset."""
-        rows = Rows.without_columns(len(self.y), self.rows.offset)
+        rows = Rows.without_columns(self.n_rows, self.rows.offset)
         return rows, list(map(Moments.of, rows.matrices))
 
     def difference_from(self, other: "Sample") -> str:
         """How two samples' rows, responses or weights differ; or an empty string."""
-        if len(self.y) != len(other.y):
-            return f"use different rows ({len(self.y):,} and {len(other.y):,})"
+        if self.n_rows != other.n_rows:
+            return f"use different rows ({self.n_rows:,} and {other.n_rows:,})"
         if not self.index.equals(other.index):
             return "use different rows"
-        if not same_partition(self.y, other.y):  # whatever the levels' order or names
+        if self.description.has_ranges or other.description.has_ranges:
+            same = np.array_equal(self.response, other.response)
+        else:
+            same = same_partition(self.y, other.y)  # whatever the levels' order or names
+        if not same:
             return "have different responses or levels"
         a, b = (np.ones(1) if s.design.weights is None else s.design.weights for s in (self, other))
         return "" if np.allclose(a, b, rtol=1e-10, atol=0) else "have different weights"
 
     def scores(self, family: Family, params: Floats, part: slice) -> Matrix:
         """Some rows' gradients of their unweighted log-likelihoods."""
-        return family.scores(params, self.rows.take(part), self.y[part])
+        return family.scores(params, self.rows.take(part), self.response[part])
 
     def as_new_rows(self) -> NewRows:
         return NewRows(self.rows, self.index, None)
@@ -191,17 +232,20 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
     roles = read_roles(spec, frame)
     frequency = roles["freq_weights"].values if "freq_weights" in roles else None
     screen(spec, columns, frequency, ordered)
-    response = read_response(spec.response, columns)
-    response = (ordered_response if ordered else nominal_response)(response, options.levels)
-    positions, notes = usable_rows([*columns.values(), response], roles)
+    response = _response_in_order(spec, columns, frame.index, ordered)
+    if isinstance(response, Column):
+        needed = [*columns.values(), response]
+    else:  # a missing bound is open, and does not drop its row
+        own = spec.response.variables
+        needed = [response.presence, *(columns[name] for name in columns if name not in own)]
+    positions, notes = usable_rows(needed, roles)
     index = frame.index
     if positions is not None:
         if len(positions) == 0:
             raise DataError(f"No rows are left to fit. {' '.join(notes)}")
         index, response = index[positions], response.take(positions)
         columns = {name: column.take(positions) for name, column in columns.items()}
-    notes += check_levels(response.name, response.labels, response.counts())
-    declared, response = response.labels, response.without_unused()
+    levels = _levels_of(response)
     design = options.plan.design(len(frame), roles, positions)
     learned = learn_predictors(
         columns,
@@ -216,20 +260,21 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
     description = Description(
         spec,
         learned.predictors,
-        response.labels,
-        declared,
-        sum_at(response.values, design.frequency),
+        levels.labels,
+        levels.declared,
+        ranges.level_totals(levels.response, design.frequency),
         len(index),
         design.variance,
-        (*notes, *learned.notes),
-        ordered or response.kind == "ordered",
+        (*notes, *levels.notes, *learned.notes),
+        ordered or isinstance(response, Bounds) or response.kind == "ordered",
+        levels.censoring,
     )
     group = roles.get("group")
     if group is not None:
         group = (group if positions is None else group.take(positions)).without_unused()
     return Sample(
         description,
-        response.values,
+        levels.response,
         learned.rows,
         design,
         learned.columns,
@@ -239,6 +284,39 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
         positions,
         frame,
     )
+
+
+def _response_in_order(
+    spec: Specification, columns: Mapping[str, Column], index: pd.Index, ordered: bool
+) -> Column | Bounds:
+    """Every row's level, or its bounds if the response is censored."""
+    expression, levels = spec.response, spec.options.levels
+    if expression.bounds is not None:
+        low, high = (read_response(bound, columns) for bound in expression.bounds)
+        return bounds_of_interval(expression.label, low, high, levels, index)
+    column = read_response(expression, columns)
+    if not ordered:
+        return nominal_response(column, levels)
+    limits = bounds_of_limits(column) if levels is None else None
+    return limits or ordered_response(column, levels)
+
+
+class _Levels(NamedTuple):
+    labels: tuple[Hashable, ...]
+    declared: tuple[Hashable, ...]
+    response: Ints
+    censoring: Censoring | None
+    notes: list[str]
+
+
+def _levels_of(response: Column | Bounds) -> _Levels:
+    """The levels that the rows in use have."""
+    if isinstance(response, Bounds):
+        labels, codes, censoring = response.levels()
+        return _Levels(labels, labels, codes, censoring, [])
+    notes = check_levels(response.name, response.labels, response.counts())
+    used = response.without_unused()
+    return _Levels(used.labels, response.labels, used.values, None, notes)
 
 
 def screen(

@@ -9,7 +9,7 @@ import builtins
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from types import CodeType, FunctionType
 from typing import Any
 
@@ -139,6 +139,30 @@ class Expression:
     @property
     def states_its_anchor(self) -> bool:
         return self.code is not None and self.code.startswith("anchor(")
+
+    @cached_property
+    def bounds(self) -> "tuple[Expression, Expression] | None":
+        """The two arguments, if this is `interval(low, high)`."""
+        if self.code is None or not self.code.startswith("interval(") or "interval" in self.context:
+            return None
+        match ast.parse(self.code, mode="eval").body:
+            case ast.Call(func=ast.Name(), args=[low, high], keywords=[]):
+                return self._part(low), self._part(high)
+        return None
+
+    def _part(self, node: ast.expr) -> "Expression":
+        """A part of this expression's code, as an expression of its own."""
+        code, names = ast.unparse(node), {n.id for n in ast.walk(node) if isinstance(n, ast.Name)}
+        if name := self.series.get(code):
+            return Expression(name, in_formula(name), None, {name: name})
+        series = {key: name for key, name in self.series.items() if key in names}
+        label = re.sub(r"_series_\d+", lambda match: in_formula(series[match[0]]), code)
+        if not series:
+            raise DataError(
+                f"In {self.label}, {label} uses no column of the data. Give both bounds as "
+                "columns, with missing values where a side is open."
+            )
+        return Expression(label, label, code, series, context=self.context)
 
     def refuse_outside_rows(self, n_rows: int) -> None:
         """Refuse a variable of the caller's that has a value for each row."""

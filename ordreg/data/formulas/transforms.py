@@ -147,12 +147,22 @@ def _within_limit(transform: Callable[..., Any]) -> Callable[..., Any]:
 _BASES = {name: TRANSFORMS[name] for name in ("bs", "cr", "cs", "cc", "poly")}
 _BASES |= {"ns": natural_spline, "rcs": restricted_cubic_spline}
 
+
+def _interval(*bounds: Any, **named: Any) -> None:
+    """As the response of a regression it is never called: its two bounds are read one by one."""
+    raise DataError(
+        "interval(low, high) takes two bounds, in that order. It can only be the whole response of "
+        "ordreg.fit, on a frame in memory."
+    )
+
+
 FUNCTIONS: dict[str, Any] = {
     **TRANSFORMS,
     **{name: _within_limit(basis) for name, basis in _BASES.items()},
     "Sum": Sum,
     "anchor": anchor,
     "exp10": lambda x: 10.0**x,  # formulaic's is x ** 10
+    "interval": _interval,
     "log": logarithm,
     "sqrt": np.sqrt,
     "pd": pd,

@@ -124,7 +124,7 @@ def _thinned(estimate: FittedModel, variable: str, by: Any) -> Sample:
     They average almost as all rows do, and far more closely than a random draw would.
     """
     sample = estimate.sample
-    n_rows, weights = len(sample.y), sample.design.weights
+    n_rows, weights = sample.n_rows, sample.design.weights
     most = int(np.clip(100 * _ROWS / estimate.family.n_levels, 200, _ROWS))
     if n_rows <= most or describes_population(estimate):  # whose errors need every row
         return sample
@@ -142,7 +142,7 @@ def _thinned(estimate: FittedModel, variable: str, by: Any) -> Sample:
     columns = {name: sample.column(name) for name in (*sample.columns, *scenarios.by)}
     return replace(
         sample,
-        y=sample.y[kept],
+        response=sample.response[kept],
         rows=sample.rows.take(kept),
         design=SamplingDesign(len(kept), sampling_weights=np.concatenate(shares)),
         columns={name: column.take(kept) for name, column in columns.items()},

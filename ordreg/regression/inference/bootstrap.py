@@ -21,6 +21,7 @@ from ordreg.errors import (
 )
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance, check_covariance_size
+from ordreg.numerics.ranges import level_totals
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.estimate import Estimate
 from ordreg.report.document import Document, Facts, Items
@@ -137,7 +138,8 @@ def _replicate(
     estimate: Estimate, refit: Callable[[Floats], Floats], weights: Floats
 ) -> Floats | str:
     """The estimates under a resample's weights, or why there are none."""
-    present = np.count_nonzero(np.bincount(estimate.sample.y, weights))
+    drawn = weights > 0
+    present = np.count_nonzero(level_totals(estimate.sample.response[drawn], weights[drawn]))
     if present < (2 if estimate.can_lose_levels else estimate.family.n_levels):
         return "a level without rows"
     try:

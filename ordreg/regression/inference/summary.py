@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from ordreg.core.roles import Role
-from ordreg.data.columns import number_in
+from ordreg.data.labels import number_in
 from ordreg.errors import check_fraction, in_formula, plural
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
@@ -39,6 +39,7 @@ def summarize(
     facts = (
         ("Formula", description.specification.formula.text),
         ("Levels", _levels(description, estimate.family.is_ordered)),
+        *_censoring(description),
         *_scores(description),
         ("Observations", _observations(description)),
         *_references(description),
@@ -61,7 +62,15 @@ def _levels(description: Description, ordered: bool) -> str:
         span = f", from {names[0]} to {names[-1]}" if ordered else ""
         return f"{len(names):,} levels{span}"
     joint = " < " if ordered else ", "
+    if description.censoring is not None:
+        joint = ", "  # a level's own name may begin with <
+    if description.has_ranges:
+        return joint.join(names)
     return joint.join(f"{name} ({count:,.0f})" for name, count in zip(names, counts, strict=True))
+
+
+def _censoring(description: Description) -> list[tuple[str, str]]:
+    return [] if description.censoring is None else [("Censored", description.censoring.text)]
 
 
 def _scores(description: Description) -> list[tuple[str, str]]:
