@@ -56,10 +56,12 @@ class Direction(NamedTuple):
     z: Patch
     offset: float
     step: Floats  # (n,): a change in the variable that suits a central difference
+    random: Patch | None = None
 
     def take(self, rows: Ints) -> "Direction":
         x, w, z = (patch.take(rows) for patch in (self.x, self.w, self.z))
-        return Direction(x, w, z, self.offset, self.step[rows])
+        random = None if self.random is None else self.random.take(rows)
+        return Direction(x, w, z, self.offset, self.step[rows], random)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,8 @@ class Rows:
     w: Matrix  # non-parallel terms
     z: Matrix  # terms of the latent log standard deviation
     offset: Floats | None = None
+    random: Matrix | None = None  # the columns that have random slopes
+    groups: Ints | None = None  # (n, groupings), for predictions within given groups
 
     @classmethod
     def parallel(cls, x: Matrix, offset: Floats | None = None) -> "Rows":
@@ -102,7 +106,9 @@ class Rows:
 
     def take(self, rows: Ints | slice) -> "Rows":
         offset = None if self.offset is None else self.offset[rows]
-        return Rows(self.x.take(rows), self.w.take(rows), self.z.take(rows), offset)
+        random = None if self.random is None else self.random.take(rows)
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.x.take(rows), self.w.take(rows), self.z.take(rows), offset, random, groups)
 
     def shifted(self, shift: Floats | float) -> "Rows":
         """The same rows with `shift` added to their offset."""
@@ -114,5 +120,8 @@ class Rows:
         """The rows after each has gone its own distance along the direction."""
         pairs = ((direction.x, self.x), (direction.w, self.w), (direction.z, self.z))
         x, w, z = (patch.times_rows(by).applied(matrix, add=True) for patch, matrix in pairs)
-        rows = Rows(x, w, z, self.offset)
+        random = self.random
+        if random is not None and direction.random is not None:
+            random = direction.random.times_rows(by).applied(random, add=True)
+        rows = Rows(x, w, z, self.offset, random, self.groups)
         return rows.shifted(direction.offset * by) if direction.offset else rows

@@ -49,14 +49,14 @@ def factors_using(design: Design, names: Iterable[str]) -> list[Factor]:
 class Setter:
     """Holds some variables at given values, and rebuilds just the columns that they enter."""
 
-    parts: tuple[_DesignColumns, ...]  # of x, w and z
+    parts: tuple[_DesignColumns, ...]  # of x, w and z, and of any random slopes
     offset: str | None
 
     @classmethod
     def of(cls, predictors: Predictors, names: Sequence[str]) -> "Setter":
         parts = (
             _DesignColumns.of(design, [factor.label for factor in factors_using(design, names)])
-            for design in (predictors.x, predictors.w, predictors.z)
+            for design in predictors.designs
         )
         return cls(tuple(parts), predictors.offset)
 
@@ -64,12 +64,14 @@ class Setter:
         rows, n = stretch.rows, len(stretch.rows)
         held = {name: replace(one, values=one.values.repeat(n)) for name, one in setting.items()}
         columns = {**stretch.columns, **held}
-        x, w, z = (
+        matrices = (*rows.matrices, *([] if rows.random is None else [rows.random]))
+        x, w, z, *random = (
             Patch(at, design.matrix(columns, n)).applied(matrix, add=False) if len(at) else matrix
-            for (at, design), matrix in zip(self.parts, (rows.x, rows.w, rows.z), strict=True)
+            for (at, design), matrix in zip(self.parts, matrices, strict=True)
         )
         offset = None if self.offset is None else columns[self.offset].values
-        return RowsWithVariables(Rows(x, w, z, offset), columns)
+        rows = Rows(x, w, z, offset, random[0] if random else None, rows.groups)
+        return RowsWithVariables(rows, columns)
 
 
 class Span(NamedTuple):
@@ -94,7 +96,7 @@ class Mover:
 
     name: str
     span: Span
-    parts: tuple[tuple[tuple[Factor, _DesignColumns], ...], ...]  # of x, w and z
+    parts: tuple[tuple[tuple[Factor, _DesignColumns], ...], ...]  # of each design
     is_offset: bool
 
     @classmethod
@@ -105,15 +107,15 @@ class Mover:
                 for factor in factors_using(design, [column.name])
                 if factor.levels is None and not factor.is_boolean
             )
-            for design in (predictors.x, predictors.w, predictors.z)
+            for design in predictors.designs
         )
         is_offset = column.name == predictors.offset
         return cls(column.name, Span.of(column.values), tuple(parts), is_offset)
 
     def __call__(self, stretch: RowsWithVariables) -> Direction:
-        x, w, z = (self._patch(part, stretch) for part in self.parts)
+        x, w, z, *random = (self._patch(part, stretch) for part in self.parts)
         step = 1e-4 * self.span.unit(stretch.columns[self.name].values)
-        return Direction(x, w, z, float(self.is_offset), step)
+        return Direction(x, w, z, float(self.is_offset), step, *random)
 
     def nudged(self, columns: Mapping[str, Column]) -> dict[str, Column]:
         """The rows with the variable a little nearer to the middle of its range."""

@@ -21,6 +21,7 @@ MAX_INTERACTION = 8
 _MAX_PRODUCTS = 20_000  # formulaic forms all n**k products of a power before it drops repeats
 
 _PARSER = DefaultFormulaParser(include_intercept=False)
+_AS_FACTOR = re.compile(r"(C|factor)\(([\w.]+|`[^`]*`)\)")
 _EXAMPLE = "as in 'warm ~ male + age'"
 
 
@@ -55,13 +56,36 @@ class Term:
 
 
 @dataclass(frozen=True, eq=False)
+class RandomTerm:
+    """One `(effects | group)`. A nested `(1 | a/b)` makes two, for `a` and for `a:b`."""
+
+    group: tuple[str, ...]  # the columns whose combinations are the groups
+    intercept: bool
+    slopes: tuple[Term, ...]
+    correlated: bool  # False for `||`
+
+
+@dataclass(frozen=True, eq=False)
 class Formula:
     """There is never an intercept among the terms: the thresholds are the intercept."""
 
     text: str
     responses: tuple[Expression, ...]
     terms: tuple[Term, ...]
-    group: str | None  # the column in `(1 | group)`
+    random: tuple[RandomTerm, ...]
+
+    @property
+    def group(self) -> str | None:
+        return self.random[0].group[0] if self.random else None
+
+    @property
+    def group_columns(self) -> tuple[str, ...]:
+        """The columns that the random terms group the rows by."""
+        return tuple(dict.fromkeys(name for term in self.random for name in term.group))
+
+    @property
+    def random_slopes(self) -> tuple[Term, ...]:
+        return tuple(slope for term in self.random for slope in term.slopes)
 
 
 def variables_of(parts: Iterable[Expression | Term]) -> tuple[str, ...]:
@@ -80,12 +104,17 @@ def parse_formula(text: str, names: Sequence[str], reserved: Iterable[object] = 
     left = parse_terms(text[: tildes[0]], names, names)
     if not left or any(len(term.factors) > 1 for term in left):
         raise DataError(f"The left of the formula must name the response, {_EXAMPLE}.")
-    right, group = _without_random_intercept(text, tokens)
-    used = variables_of(left)
-    reserved = [*used, group, *(name for name in reserved if isinstance(name, str))]
-    terms = parse_terms(right[tildes[0] + 1 :], names, reserved)
-    refuse_response_in(terms, used)
-    return Formula(text.strip(), tuple(term.factors[0] for term in left), terms, group)
+    fixed, bars = _split_off_random(text, tokens)
+    used, random = variables_of(left), list[RandomTerm]()
+    reserved = [*used, *(name for name in reserved if isinstance(name, str))]
+    for effects, bar, group in bars:
+        random += _random_terms(effects, bar, group, names, reserved)
+    groups = [name for term in random for name in term.group]
+    terms = parse_terms(fixed[tildes[0] + 1 :], names, [*reserved, *groups])
+    refuse_response_in([*terms, *(slope for term in random for slope in term.slopes)], used)
+    for name in set(used).intersection(groups):
+        raise DataError(f"The response {name!r} cannot also define the groups.")
+    return Formula(text.strip(), tuple(term.factors[0] for term in left), terms, tuple(random))
 
 
 def refuse_response_in(terms: Iterable[Term], response: Iterable[str]) -> None:
@@ -187,24 +216,56 @@ def _is_operator(token: Token, symbol: str) -> bool:
     return token.kind is Token.Kind.OPERATOR and symbol in token.token
 
 
-def _without_random_intercept(text: str, tokens: list[Token]) -> tuple[str, str | None]:
+def _split_off_random(text: str, tokens: list[Token]) -> tuple[str, list[tuple[str, str, str]]]:
+    """The formula with 1 for each random term; and each term's effects, bar and group."""
+    spelled, opened, found = [token.token for token in tokens], list[int](), []
     bars = [i for i, token in enumerate(tokens) if _is_operator(token, "|")]
-    if not bars:
-        return text, None
-    around = tokens[max(bars[0] - 3, 0) : bars[0] + 4]
-    shape = [token.token for token in around]
-    if (
-        len(bars) > 1
-        or shape[0] not in ("+", "~")
-        or shape[1:4] != ["(", "1", "|"]
-        or shape[5:] not in ([")"], [")", "+"], [")", "-"])
-        or around[4].kind is not Token.Kind.NAME
-    ):
+    for i, token in enumerate(tokens if bars else ()):
+        if token.kind is not Token.Kind.CONTEXT:
+            continue
+        if token.token == "(":
+            opened.append(i)
+        elif token.token == ")" and opened:
+            first = opened.pop()
+            inside = [bar for bar in bars if first < bar < i]
+            is_added = spelled[first - 1] in ("+", "~") and spelled[i + 1 : i + 2] in (
+                [],
+                ["+"],
+                ["-"],
+            )
+            if is_added and not opened and len(inside) == 1 and spelled[inside[0]] in ("|", "||"):
+                found.append((tokens[first], tokens[inside[0]], token))
+    if len(found) < len(bars):
         raise DataError(
-            "The only random term is one intercept for one column, added as + (1 | group). Random "
-            "slopes, and a second or nested grouping, are not supported."
+            "A random term stands in brackets of its own and is added to the other terms, as in "
+            "y ~ x + (1 | group) or y ~ x + (1 + x | group)."
         )
-    return f"{text[: around[1].source_start]}1{text[around[5].source_end + 1 :]}", shape[4]
+    parts = []
+    for left, bar, right in reversed(found):
+        effects = text[left.source_end + 1 : bar.source_start]
+        parts.append((effects, bar.token, text[bar.source_end + 1 : right.source_start]))
+        text = f"{text[: left.source_start]}1{text[right.source_end + 1 :]}"
+    return text, parts[::-1]
+
+
+def _random_terms(
+    effects: str, bar: str, group: str, names: Sequence[str], reserved: Sequence[object]
+) -> list[RandomTerm]:
+    """As in lme4, there is an intercept unless the effects have 0 or -1."""
+    whole = f"({effects.strip()} {bar} {group.strip()})"
+    groups = parse_terms(group, names, reserved) if group.strip() else ()
+    factors = [factor for term in groups for factor in term.factors]
+    if not groups or any(f.code and not _AS_FACTOR.fullmatch(f.text) for f in factors):
+        raise DataError(
+            f"In {whole}, the groups must be a column, or columns joined by : or /. Store what "
+            "is computed in a column first."
+        )
+    effects = f"1 + {effects}" if effects.strip() else "0"
+    slopes = parse_terms(effects, names, [*reserved, *variables_of(groups)])
+    intercept = any(not term.degree for term in _expanded(effects, tuple(names), frozenset()))
+    if not (intercept or slopes):
+        raise DataError(f"{whole} has no effects. For a random intercept, write 1 before the bar.")
+    return [RandomTerm(term.variables, intercept, slopes, bar == "|") for term in groups]
 
 
 def _check_tree(tree: Any, n_rest: int) -> None:

@@ -15,10 +15,13 @@ Piece = dict[str, bool]
 
 @lru_cache(maxsize=64)
 def full_rank_pieces(
-    terms: tuple[tuple[str, ...], ...], spanning: frozenset[str]
+    terms: tuple[tuple[str, ...], ...], spanning: frozenset[str], constant: bool = True
 ) -> list[list[Piece]]:
-    """Each term's pieces. `spanning` names the factors whose columns add up to a constant."""
-    spanned: set[frozenset[str]] = {frozenset()}  # the thresholds are the constant
+    """Each term's pieces. `spanning` names the factors whose columns add up to a constant.
+
+    `constant` says that the model has one already, as it has in its thresholds.
+    """
+    spanned: set[frozenset[str]] = {frozenset()} if constant else set()
     found = []
     for term in terms:
         optional = [label for label in term if label in spanning]

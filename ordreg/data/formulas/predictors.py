@@ -1,7 +1,7 @@
 """A model's predictors: learned from the fitted rows, and replayed exactly on new ones."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from ordreg.data.columns import Column
 from ordreg.data.formulas.aliases import Aliases
 from ordreg.data.formulas.contrasts import non_answers
 from ordreg.data.formulas.factors import conform_labels
-from ordreg.data.formulas.formula import Term
+from ordreg.data.formulas.formula import RandomTerm, Term
 from ordreg.data.formulas.terms import Design
 from ordreg.data.frames import Frame, read_frame
 from ordreg.data.missing import Missing
@@ -49,6 +49,18 @@ class Predictors:
     extents: Mapping[str, tuple[float, float]]  # of the numeric variables
     aliases: tuple[Aliases, ...]  # of each design that lost columns
     missing: Missing
+    random_terms: tuple[Design, ...] = field(default=(), kw_only=True)  # each one's slopes
+
+    @cached_property
+    def random(self) -> Design | None:
+        """The columns of all the random slopes, if there are any."""
+        designs = [design for design in self.random_terms if design.names]
+        return Design.side_by_side(designs) if designs else None
+
+    @property
+    def designs(self) -> tuple[Design, ...]:
+        """Those of x, w and z, and of any random slopes."""
+        return (self.x, self.w, self.z, *([] if self.random is None else [self.random]))
 
     def frame(self, data: Any) -> Frame:
         """New data in any supported form, to which the fit's `missing=` applies too."""
@@ -90,8 +102,9 @@ class Predictors:
 
     def rows(self, columns: Mapping[str, Column], n_rows: int) -> Rows:
         """From complete, conformed columns."""
-        x, w, z = (design.matrix(columns, n_rows) for design in (self.x, self.w, self.z))
-        return Rows(x, w, z, None if self.offset is None else columns[self.offset].values)
+        x, w, z, *random = (design.matrix(columns, n_rows) for design in self.designs)
+        offset = None if self.offset is None else columns[self.offset].values
+        return Rows(x, w, z, offset, random[0] if random else None)
 
     @cached_property
     def terms(self) -> tuple[Term, ...]:
@@ -133,12 +146,14 @@ def learn_predictors(
     scale: Sequence[Term] = (),
     offset: str | None = None,
     frequency: Floats | None = None,
+    random: Sequence[RandomTerm] = (),
 ) -> Learned:
     """Check the complete rows' columns, build their matrices, and drop what is collinear.
 
     `nonparallel` lists some of `terms`.
     """
-    columns, notes = checked_variables(columns, (*terms, *scale), offset)
+    slopes = [slope for term in random for slope in term.slopes]
+    columns, notes = checked_variables(columns, (*terms, *scale, *slopes), offset)
     location, xw = Design.fit(terms, columns, n_rows, frequency, nonparallel=nonparallel)
     spread, z = Design.fit(scale, columns, n_rows, frequency, in_scale=True)
     for design in (location, spread):
@@ -150,7 +165,13 @@ def learn_predictors(
         z.select(split.in_z),
         columns[offset].values if offset else None,
     )
-    predictors = split.predictors(columns, offset, missing)
+    random_terms = tuple(
+        Design.fit(term.slopes, columns, n_rows, frequency, constant=term.intercept)[0]
+        for term in random
+    )
+    predictors = split.predictors(columns, offset, missing, random_terms)
+    if predictors.random is not None:
+        rows = replace(rows, random=predictors.random.matrix(columns, n_rows))
     return Learned(predictors, columns, rows, split.moments, (*notes, *split.report()))
 
 
@@ -220,13 +241,18 @@ class Split:
         return of_xw.select(self.in_x), of_xw.select(self.in_w), self.of_scale.select(self.in_z)
 
     def predictors(
-        self, variables: Mapping[str, Column], offset: str | None, missing: Missing
+        self,
+        variables: Mapping[str, Column],
+        offset: str | None,
+        missing: Missing,
+        random_terms: tuple[Design, ...] = (),
     ) -> Predictors:
         both = (
             Aliases(self.location, self.of_location, self.in_x | self.in_w),
             Aliases(self.scale, self.of_scale, self.in_z, in_scale=True),
         )
-        factors = (*self.location.factors.values(), *self.scale.factors.values())
+        designs = (self.location, self.scale, *random_terms)
+        factors = [factor for design in designs for factor in design.factors.values()]
         plain = {name for factor in factors for name in factor.expression.series.values()}
         return Predictors(
             self.location.select(self.in_x),
@@ -237,6 +263,7 @@ class Split:
             {k: c.extent for k, c in variables.items() if k in plain and c.kind == "number"},
             tuple(aliases for aliases in both if not aliases.kept.all()),
             missing,
+            random_terms=random_terms,
         )
 
     def report(self) -> list[str]:

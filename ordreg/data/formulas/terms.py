@@ -51,6 +51,7 @@ class Design:
         *,
         nonparallel: Collection[Term] = (),
         in_scale: bool = False,
+        constant: bool = True,
     ) -> "tuple[Design, Matrix]":
         """Learn from complete rows, and build their matrix. Columns may still be collinear."""
         factors, values = {}, {}
@@ -60,7 +61,7 @@ class Design:
             if in_scale:
                 factor = factor.anchored(factor.find_anchors(own, frequency))
             factors[label], values[label] = factor, factor.from_anchors(own)
-        design = cls.of(terms, factors, nonparallel)
+        design = cls.of(terms, factors, nonparallel, constant)
         return design, design._assemble(values, n_rows)
 
     @classmethod
@@ -69,14 +70,18 @@ class Design:
         terms: Sequence[Term],
         factors: Mapping[str, Factor],
         nonparallel: Collection[Term] = (),
+        constant: bool = True,
     ) -> "Design":
-        """The design of factors that have already learned their levels and state."""
+        """The design of factors that have already learned their levels and state.
+
+        Without a `constant` beside the design, its first factor keeps a column for every level.
+        """
         # In a:b + a:c, whichever term is coded first takes in the effect of a. A non-parallel
         # term must take it whatever its place, or the model would depend on the order of terms.
         by_turn = sorted(terms, key=lambda term: (len(term.factors), term not in nonparallel))
         spanning = frozenset(label for label, factor in factors.items() if factor.spans_intercept)
         labels = tuple(tuple(factor.label for factor in term.factors) for term in by_turn)
-        pieces_of = dict(zip(by_turn, full_rank_pieces(labels, spanning), strict=True))
+        pieces_of = dict(zip(by_turn, full_rank_pieces(labels, spanning, constant), strict=True))
         scoped = [(term, part) for term in terms for part in pieces_of[term]]
         widths = [prod(factors[k].width(r) for k, r in part.items()) for _, part in scoped]
         if sum(widths) > MAX_COLUMNS:
@@ -90,6 +95,13 @@ class Design:
             for term, part in scoped
         )
         return cls(factors, pieces, np.ones(sum(map(_width, pieces)), dtype=bool))
+
+    @classmethod
+    def side_by_side(cls, parts: Sequence["Design"]) -> "Design":
+        """The columns of one or more designs that were learned from the same rows."""
+        factors = {label: factor for part in parts for label, factor in part.factors.items()}
+        pieces = tuple(piece for part in parts for piece in part.pieces)
+        return cls(factors, pieces, np.concatenate([part.keep for part in parts]))
 
     @cached_property
     def names(self) -> tuple[str, ...]:

@@ -77,8 +77,7 @@ def _sized(terms: Any) -> Any:
 
 
 def _factors(sample: Sample, name: str) -> list[Factor]:
-    predictors = sample.description.predictors
-    designs = (predictors.x, predictors.w, predictors.z)
+    designs = sample.description.predictors.designs
     return [factor for design in designs for factor in factors_using(design, [name])]
 
 

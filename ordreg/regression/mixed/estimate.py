@@ -230,6 +230,9 @@ def fit_mixed(
             f"method={method!r} does not take a random intercept. Use method='ml', or drop the "
             "random intercept."
         )
+    random = sample.description.specification.formula.random
+    if len(random) > 1 or random[0].slopes or len(random[0].group) > 1:
+        raise DataError("Random slopes, and a second or nested grouping, are not supported.")
     _check_size(checked_family(make_family, sample.description).layout.size)
     sample, data, of_groups = independent_groups(sample)
     without = _fit_without(sample, make_family)
