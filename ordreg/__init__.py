@@ -21,6 +21,7 @@ from ordreg.regression.inference.identify import Identified
 from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
 from ordreg.regression.results.plots import OrdinalPlots, Plots
+from ordreg.regression.results.stereotype import StereotypeFit
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.sampling.survey import Survey
 
@@ -60,6 +61,7 @@ __all__ = [
     "Power",
     "ScanTable",
     "SeparationError",
+    "StereotypeFit",
     "Survey",
     "compare",
     "correlations",

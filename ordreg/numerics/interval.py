@@ -68,6 +68,20 @@ def _in_tail(link: Link, lower: Floats, upper: Floats) -> Interval:
     )
 
 
+def lower_tail(link: Link, cut: Floats) -> tuple[Floats, Floats, Floats]:
+    """log F at finite cuts, its derivative, and minus its second derivative."""
+    with np.errstate(all="ignore"):
+        p, ratio, slope = link.terms(cut)
+        ratio /= p
+        slope /= p
+        log_p, curvature = np.log(p), ratio * ratio - slope
+        if p.min(initial=1) < _QUICK_LIMIT:
+            far = np.nonzero(p < _QUICK_LIMIT)
+            log_p[far], ratio[far], log_density_slope = link.tail(cut[far])
+            curvature[far] = ratio[far] * (ratio[far] - log_density_slope)
+    return log_p, ratio, curvature
+
+
 def level_probabilities(link: Link, cuts: Floats) -> Floats:
     """Probabilities (..., K) of the levels between sorted cuts (..., K - 1).
 

@@ -38,17 +38,26 @@ class Differentiable(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ProfiledParameter:
-    """A natural parameter at a point: (linear @ point + constant) * exp(log_slopes @ point)."""
+    """A natural parameter at a point: (linear @ point + constant) * exp(log_slopes @ point).
+
+    Where there are no `log_slopes`, a `product` (a, b) may add (a @ point) * (b @ point).
+    """
 
     linear: Floats
     constant: float
     log_slopes: Floats
+    product: tuple[Floats, Floats] | None = None
 
     def at(self, point: Floats) -> tuple[float, Floats]:
         """The value and the gradient."""
         factor = np.exp(self.log_slopes @ point)
         value = (self.linear @ point + self.constant) * factor
-        return float(value), self.linear * factor + value * self.log_slopes
+        gradient = self.linear * factor + value * self.log_slopes
+        if self.product is not None:
+            a, b = self.product
+            value += (a @ point) * (b @ point)
+            gradient += a * (b @ point) + b * (a @ point)
+        return float(value), gradient
 
     def variance(self, point: Floats, cholesky: Cholesky) -> float:
         half = cholesky.forward(self.at(point)[1])
@@ -97,6 +106,8 @@ class _Spring:
             information = _plus(free.information, self.stiffness / 2 * slope, slope)
             if (log_slopes := self.g.log_slopes).any():
                 information = _plus(information, pull * log_slopes, slope - value / 2 * log_slopes)
+            if self.g.product is not None:
+                information = _plus(information, pull * self.g.product[0], self.g.product[1])
             energy = pull * (value - self.anchor) / 2
             return Evaluation(free.value - energy, free.gradient - pull * slope, information)
 

@@ -1,24 +1,23 @@
 """The entry points for regression."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from ordreg.data.frames import is_dask
 from ordreg.errors import OrdregError, check_choice, warn
-from ordreg.numerics.links import get_link
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.censored import fit_censored
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.base import Shape
-from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.choice import FAMILIES, choose_family
+from ordreg.regression.families.location import LocationFamily
 from ordreg.regression.families.multinomial import Multinomial
-from ordreg.regression.families.thresholds import STRUCTURES
 from ordreg.regression.maximum_likelihood import FamilyEstimate, fit_sample
 from ordreg.regression.options import Options, refuse_keywords
 from ordreg.regression.reduced_bias import firth_obstacle, fit_firth
 from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
+from ordreg.regression.results.stereotype import StereotypeFit
 from ordreg.regression.sample import read_sample
 from ordreg.regression.solving.coordinates import F
 from ordreg.sampling.survey import Survey
@@ -27,6 +26,7 @@ if TYPE_CHECKING:
     from ordreg.regression.mixed.result import MixedFit
 
 E = TypeVar("E", bound=Estimate)
+_RESULTS = {"stereotype": StereotypeFit}  # the families whose results have members of their own
 
 
 @serial_blas
@@ -34,7 +34,9 @@ def fit(
     formula: str,
     data: Any,
     *,
+    family: str = "cumulative",
     link: str = "logit",
+    direction: str = "forward",
     levels: Sequence[Any] | None = None,
     missing: Any = None,
     scores: Sequence[float] | Mapping[Any, float] | None = None,
@@ -53,11 +55,11 @@ def fit(
     quadrature: int | None = None,
     **unknown: Any,
 ) -> "OrdinalFit | MixedFit":
-    """Fit a cumulative-link model.
+    """Fit an ordinal regression. By default it is the cumulative-link model
 
         P(Y <= j | x) = F((tau_j - x'beta - w'gamma_j - offset) / exp(z'zeta))
 
-    A positive coefficient moves the response up.
+    In every family, a positive coefficient moves the response up.
 
     Args:
         formula: Such as `"warm ~ male + age"`. It is code: never build it from untrusted text.
@@ -65,7 +67,12 @@ def fit(
             A censored response is `interval(low, high)`, or a column of numbers and limits (`<30`).
         data: A pandas, polars or pyarrow frame, or a dict of columns. A Dask DataFrame is
             fitted where it lies.
+        family: `"cumulative"`; `"adjacent"`, for log(P(Y = j + 1) / P(Y = j)) = x'beta - tau_j;
+            `"continuation"`, for P(Y = j | Y >= j) = F(tau_j - x'beta); or `"stereotype"`, for
+            log(P(Y = j) / P(Y = 1)) = phi_j x'beta - tau_j, whose result is a `StereotypeFit`.
         link: F: `"logit"`, `"probit"`, `"cloglog"`, `"loglog"` or `"cauchit"`.
+        direction: For the continuation ratio: `"forward"`, or `"backward"` for stages that run
+            down from the highest level, P(Y = j + 1 | Y <= j + 1) = F(x'beta - tau_j).
         levels: The order of the response, lowest first. A tuple merges levels.
         missing: Values to treat as missing: one list for all of the model's variables, or a dict
             of lists by column. An empty list says that all of a column's values are real.
@@ -102,8 +109,6 @@ def fit(
         {'temp[T.warm]': 2.503, 'contact[T.yes]': 1.528}
     """
     refuse_keywords(fit, unknown)
-    distribution = get_link(link)
-    check_choice("threshold structure", thresholds, STRUCTURES)
     check_choice("method", method, ("ml", "firth"))
     options = Options(
         levels=levels,
@@ -120,14 +125,21 @@ def fit(
         survey=survey,
         subpop=subpop,
     )
-    family = partial(Cumulative.shaped, distribution, thresholds)
+    terms = {"nonparallel": options.nonparallel, "scale": options.scale, "offset": offset}
+    model = choose_family(family, link, direction, thresholds, method=method, **terms)
+    kind, result = FAMILIES[family], _RESULTS.get(family, OrdinalFit)
     sample = None if is_dask(data) else read_sample(formula, data, options)
     if sample is not None and sample.group is not None:
         # The larger kinds of fit are imported when needed, to keep `import ordreg` quick.
         from ordreg.regression.mixed.estimate import fit_mixed
         from ordreg.regression.mixed.result import MixedFit
 
-        return MixedFit(_warned(fit_mixed(sample, family, method, quadrature)))
+        if not issubclass(kind, LocationFamily):
+            raise OrdregError(
+                f"family={family!r} takes no random effects. Remove them from the formula, and "
+                "pass cluster= for standard errors that allow for the groups."
+            )
+        return MixedFit(_warned(fit_mixed(sample, model, method, quadrature)))
     if quadrature is not None:
         raise OrdregError(
             "quadrature= applies only to a random intercept, + (1 | group), fitted to a frame in "
@@ -136,14 +148,15 @@ def fit(
     if sample is None:
         if method != "ml":
             raise OrdregError(f"method={method!r} needs the rows in memory, not a Dask frame.")
-        return OrdinalFit(_warned(_fit_dask(formula, data, options, family, ordered=True)))
+        return result(_warned(_fit_dask(formula, data, options, model, ordered=True)))
     if method == "firth":
-        return OrdinalFit(_warned(fit_firth(sample, family)))
+        return result(_warned(fit_firth(sample, model)))
     if sample.description.has_ranges:
-        return OrdinalFit(_warned(fit_censored(sample, family)))
-    firth = "Fit with method='firth', which stays finite."
-    remedy = "" if firth_obstacle(sample.description) else firth
-    return OrdinalFit(_warned(fit_sample(sample, family, remedy)))
+        return result(_warned(fit_censored(sample, model)))
+    remedy = ""
+    if "method" in kind.options and not firth_obstacle(sample.description):
+        remedy = "Fit with method='firth', which stays finite."
+    return result(_warned(fit_sample(sample, model, remedy)))
 
 
 @serial_blas

@@ -67,6 +67,11 @@ class CensoredEstimate(FamilyEstimate):
 def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> CensoredEstimate:
     """For a sample in which some rows have a range of levels."""
     family = make_family(sample.description.shape)
+    if not family.takes_ranges:
+        raise DataError(
+            f"The response {sample.description.response} is censored: some rows are known only to "
+            "lie in a range of levels. Only family='cumulative' takes such rows."
+        )
     likelihood = sample_likelihood(sample, family)
     family.check_size()
     _refuse_without_own_rows(family, sample)

@@ -15,6 +15,7 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.estimate import Estimate, crossing_note
 from ordreg.regression.families.base import Shape, Wording
 from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Description, Sample
 from ordreg.regression.solving.coordinates import Coordinates, F, G
@@ -81,6 +82,10 @@ class FamilyEstimate(Estimate, Generic[F]):
     @property
     def independent(self) -> "FamilyEstimate[F]":
         return self
+
+    @property
+    def df_model(self) -> int:
+        return super().df_model + self.family.layout.n_scores
 
     @cached_property
     def null(self) -> Solution[F]:
@@ -182,4 +187,5 @@ def fit_sample(
     return FamilyEstimate.of(sample, solution)
 
 
+OrdinalEstimate = FamilyEstimate[OrdinalFamily]
 CumulativeEstimate = FamilyEstimate[Cumulative]

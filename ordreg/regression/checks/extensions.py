@@ -14,9 +14,10 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.quadratic import wald_form
 from ordreg.regression.checks.verdicts import design_test, no_test
 from ordreg.regression.estimate import count_crossed
-from ordreg.regression.families.cumulative.family import MAX_NONPARALLEL, Cumulative
+from ordreg.regression.families.base import Shape
 from ordreg.regression.families.layout import Layout
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, sample_covariance
+from ordreg.regression.families.ordinal import MAX_NONPARALLEL, OrdinalFamily
+from ordreg.regression.maximum_likelihood import OrdinalEstimate, sample_covariance
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, solve_globally
@@ -31,15 +32,15 @@ class Limit(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Extension:
-    fit: CumulativeEstimate
+    fit: OrdinalEstimate
     rows: Rows
     start: Floats  # the larger model's parameters that reproduce the fit
     contrasts: Floats  # of those parameters: all zero under the fit, and independent
 
     @cached_property
-    def model(self) -> Cumulative:
+    def model(self) -> OrdinalFamily:
         small = self.fit.family
-        return Cumulative.of(small.link, small.n_levels, self.rows, small.thresholds)
+        return small.reshaped(Shape.of(small.n_levels, self.rows))
 
     @cached_property
     def _likelihood(self) -> Likelihood:
@@ -96,7 +97,7 @@ class Extension:
         return self._ratio(name, null, limit.llf, f"{why}; the test uses its likelihood's limit.")
 
 
-def with_free_slopes(fit: CumulativeEstimate, columns: Ints) -> Extension:
+def with_free_slopes(fit: OrdinalEstimate, columns: Ints) -> Extension:
     """Some parallel columns made non-parallel. Their slopes come after the others in gamma."""
     rows, model = fit.sample.rows, fit.family
     count = model.n_levels - 1
@@ -117,7 +118,7 @@ def with_free_slopes(fit: CumulativeEstimate, columns: Ints) -> Extension:
     return Extension(fit, replace(rows, x=rows.x.select(~moved), w=w), start, contrasts)
 
 
-def with_scale(fit: CumulativeEstimate, columns: Matrix) -> Extension:
+def with_scale(fit: OrdinalEstimate, columns: Matrix) -> Extension:
     """More columns in the scale."""
     rows = fit.sample.rows
     new = new_columns([rows.z], columns)
@@ -125,7 +126,7 @@ def with_scale(fit: CumulativeEstimate, columns: Matrix) -> Extension:
     return _with_zeros(fit, larger, fit.family.layout.zeta.stop, new.width)
 
 
-def with_location(fit: CumulativeEstimate, columns: Matrix) -> Extension:
+def with_location(fit: OrdinalEstimate, columns: Matrix) -> Extension:
     """More parallel columns."""
     rows = fit.sample.rows
     new = new_columns([rows.x, rows.w], columns)
@@ -139,6 +140,6 @@ def new_columns(present: list[Matrix], columns: Matrix) -> Matrix:
     return columns.select(Moments.of(both).independent()[both.width - columns.width :])
 
 
-def _with_zeros(fit: CumulativeEstimate, rows: Rows, at: int, count: int) -> Extension:
+def _with_zeros(fit: OrdinalEstimate, rows: Rows, at: int, count: int) -> Extension:
     start = np.insert(fit.params, at, np.zeros(count))
     return Extension(fit, rows, start, np.eye(count, len(start), at))

@@ -27,7 +27,7 @@ from ordreg.regression.checks.verdicts import (
     sentences,
     tests_frame,
 )
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import Document, Items, frame_table
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.printable import Printable
@@ -101,7 +101,7 @@ class GoodnessOfFit(Printable):
 
 
 @serial_blas
-def goodness_of_fit(fit: CumulativeEstimate, groups: int | None = None) -> GoodnessOfFit:
+def goodness_of_fit(fit: OrdinalEstimate, groups: int | None = None) -> GoodnessOfFit:
     require_maximum(fit, "goodness_of_fit()")
     sample, description = fit.sample, fit.description
     if groups is None:
@@ -131,17 +131,17 @@ def goodness_of_fit(fit: CumulativeEstimate, groups: int | None = None) -> Goodn
     return GoodnessOfFit(lipsitz, hosmer, pearson, deviance, count, tables[0], tables[1], note)
 
 
-def _fitted_scores(fit: CumulativeEstimate) -> Floats:
+def _fitted_scores(fit: OrdinalEstimate) -> Floats:
     """Each row's expected level on the scores 1 to K, or anything in the same order."""
     model, rows = fit.family, fit.sample.rows
-    if not model.n_nonparallel and not model.n_scale:
+    if model.is_ordered_by_location:
         parts = chunks(len(rows), rows.stored_width)
         return np.concatenate([model.location(fit.params, rows.take(part)) for part in parts])
     parts = chunks(len(rows), rows.stored_width + model.n_levels)
     return np.concatenate([model.exceedance(fit.params, rows.take(p)).sum(axis=1) for p in parts])
 
 
-def _counts(fit: CumulativeEstimate, groups: Ints) -> tuple[Floats, Floats]:
+def _counts(fit: OrdinalEstimate, groups: Ints) -> tuple[Floats, Floats]:
     sample = fit.sample
     return observed_and_expected(
         fit.family, fit.params, sample.rows, sample.y, sample.design.weights, groups
@@ -159,7 +159,7 @@ def _sparse_note(expected: Floats) -> str:
 
 
 def _hosmer_lemeshow(
-    fit: CumulativeEstimate,
+    fit: OrdinalEstimate,
     indicators: Matrix,
     observed: Floats,
     expected: Floats,
@@ -169,7 +169,7 @@ def _hosmer_lemeshow(
     if count == 1:
         return no_test(*_HOSMER, "All rows have the same fitted score.")
     note = _sparse_note(expected)
-    plain = not (model.n_nonparallel or model.n_scale) and fit.solution.coordinates.basis is None
+    plain = model.is_ordered_by_location and fit.solution.coordinates.basis is None
     coarse = pattern is not None and pattern.max() < _FEW_PATTERNS * count
     if coarse or not plain or fit.no_likelihood_ratio:
         return _score_form(fit, indicators, note)
@@ -181,7 +181,7 @@ def _hosmer_lemeshow(
     return HypothesisTest.chi_square(*_HOSMER, _pearson(observed, expected), df, note)
 
 
-def _score_form(fit: CumulativeEstimate, indicators: Matrix, note: str) -> HypothesisTest:
+def _score_form(fit: OrdinalEstimate, indicators: Matrix, note: str) -> HypothesisTest:
     """The usual degrees of freedom hold only for the plain model, sample and varied rows."""
     sample = fit.sample
     try:
@@ -211,12 +211,12 @@ def _effective_share(design: SamplingDesign) -> float:
     return float((repeats @ variances) ** 2 / (repeats @ variances**2) / repeats.sum())
 
 
-def _most_patterns(fit: CumulativeEstimate) -> float:
+def _most_patterns(fit: OrdinalEstimate) -> float:
     return fit.description.nobs / (_LEAST_MEAN_COUNT * fit.family.n_levels)
 
 
 def _by_pattern(
-    fit: CumulativeEstimate, pattern: Ints | None
+    fit: OrdinalEstimate, pattern: Ints | None
 ) -> tuple[HypothesisTest, HypothesisTest]:
     count = np.inf if pattern is None else int(pattern.max()) + 1
     df, why = count * (fit.family.n_levels - 1) - fit.n_params, ""

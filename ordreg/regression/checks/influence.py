@@ -9,15 +9,14 @@ from ordreg.errors import OrdregError, check_flag
 from ordreg.numerics.arrays import Floats, chunks
 from ordreg.numerics.covariance import BandedCovariance
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.checks.deletion import deletion_changes
 from ordreg.regression.checks.verdicts import require_maximum
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 
 MAX_CELLS = 250_000_000
 
 
 @serial_blas
-def influence(fit: CumulativeEstimate, standardized: bool = False) -> pd.DataFrame:
+def influence(fit: OrdinalEstimate, standardized: bool = False) -> pd.DataFrame:
     require_maximum(fit, "influence()")
     check_flag("standardized", standardized)
     banded = isinstance(fit.solution.covariance(), BandedCovariance)
@@ -36,7 +35,7 @@ def influence(fit: CumulativeEstimate, standardized: bool = False) -> pd.DataFra
     return pd.DataFrame(table, fit.sample.index.copy(), list(fit.names[:count]), copy=False)
 
 
-def changes(fit: CumulativeEstimate, count: int) -> Iterator[tuple[slice, Floats]]:
+def changes(fit: OrdinalEstimate, count: int) -> Iterator[tuple[slice, Floats]]:
     """The changes in the first `count` estimates, a stretch of rows at a time."""
     sample, inverse = fit.sample, fit.solution.covariance()
     sampling = sample.design.sampling_weights
@@ -45,5 +44,5 @@ def changes(fit: CumulativeEstimate, count: int) -> Iterator[tuple[slice, Floats
     for part in chunks(len(sample.y), inverse.root.shape[1] + 8, 2**17):
         rows, y = sample.rows.take(part), sample.y[part]
         weights = 1.0 if sampling is None else sampling[part]
-        found = deletion_changes(fit.family, fit.params, inverse, rows, y, weights, alone[y], count)
+        found = fit.family.deletion_changes(fit.params, inverse, rows, y, weights, alone[y], count)
         yield part, found

@@ -8,8 +8,8 @@ import pandas as pd
 from ordreg.core.wald import TOO_FEW_CLUSTERS, as_test, with_denominators
 from ordreg.errors import OrdregError
 from ordreg.regression.checks.quadratic import Form
-from ordreg.regression.families.cumulative.family import MAX_NONPARALLEL
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.families.ordinal import MAX_NONPARALLEL
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.regression.sample import Description
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.whole_table import WholeTable
@@ -50,7 +50,7 @@ def tests_frame(tests: Mapping[str, HypothesisTest], index_name: str) -> pd.Data
     return with_denominators(table, [test.df_denom for test in tests.values()])
 
 
-def require_maximum(fit: CumulativeEstimate, call: str) -> None:
+def require_maximum(fit: OrdinalEstimate, call: str) -> None:
     """Refuse other methods, for a call whose theory holds only at the maximum of the likelihood."""
     if fit.method != "ml":
         raise OrdregError(
@@ -58,7 +58,7 @@ def require_maximum(fit: CumulativeEstimate, call: str) -> None:
         )
 
 
-def check_proportionality_applies(fit: CumulativeEstimate, call: str) -> None:
+def check_proportionality_applies(fit: OrdinalEstimate, call: str) -> None:
     """Refuse fits that have no proportionality to test, or too many cutpoints to test it at."""
     model = fit.family
     if model.n_levels == 2:
@@ -75,7 +75,7 @@ def check_proportionality_applies(fit: CumulativeEstimate, call: str) -> None:
         )
 
 
-def check_free_size(fit: CumulativeEstimate, call: str, extra: int = 0) -> None:
+def check_free_size(fit: OrdinalEstimate, call: str, extra: int = 0) -> None:
     """Refuse where a slope for every column at every cutpoint makes too many."""
     model = fit.family
     size = (model.n_parallel + model.n_nonparallel + extra + 1) * (model.n_levels - 1)

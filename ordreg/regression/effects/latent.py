@@ -17,6 +17,7 @@ from ordreg.report.plots.curves import Latent
 
 
 def latent(estimate: CumulativeEstimate, newdata: Any, by: Any) -> Latent:
+    estimate.family.require_latent_variable("plot.latent()")
     if newdata is not None and by is not None:
         raise OrdregError("Give either new rows or by=, not both.")
     rows, titles = _average_rows(estimate, by) if newdata is None else _given(estimate, newdata)

@@ -22,6 +22,7 @@ from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.response_model import Labels, ResponseModel
 from ordreg.regression.families.thresholds import ThresholdStructure
 from ordreg.regression.solving.blocks import Block, Sums
+from ordreg.regression.solving.separation import separating_direction
 
 if TYPE_CHECKING:
     from ordreg.regression.solving.likelihood import Likelihood
@@ -56,6 +57,7 @@ class Family(ResponseModel):
     """A model with its likelihood. A `Block` holds centred and scaled rows, sorted by level."""
 
     constant_sign: ClassVar[int]  # in a linear predictor: 1 for intercepts, -1 for thresholds
+    takes_ranges: ClassVar[bool] = False  # whether a row's response may be a range of levels
 
     # The parameters
 
@@ -145,15 +147,23 @@ class Family(ResponseModel):
 
     # Separation. A row has margins, linear in the parameters, with which its likelihood rises.
 
-    @abstractmethod
+    def separating_direction(self, likelihood: "Likelihood") -> Floats | None:
+        """A direction to an infinite maximum, if any. A family without margins has its own way."""
+        return separating_direction(likelihood)
+
     def margin_total(self, block: Block) -> Sums:
         """The gradient of the sum of a block's margins, as a tuple of one."""
+        raise NotImplementedError
 
-    @abstractmethod
     def violated_margins(self, direction: Floats, block: Block) -> list[sparse.csr_array]:
         """The gradients of the margins that a direction narrows most; see `Block.worst_rows`."""
+        raise NotImplementedError
 
     # A concave likelihood needs none of the following.
+
+    def first_start(self, likelihood: "Likelihood") -> Floats:
+        """The point from which to climb."""
+        return likelihood.marginal_start()
 
     @property
     def other_infinity(self) -> str:

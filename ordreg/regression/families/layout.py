@@ -13,6 +13,9 @@ class Layout(NamedTuple):
 
     A column of w has a coefficient for each constant, and those lie together. So has a column of
     x if `x_by_level`; otherwise it has one. The constants are thresholds or intercepts.
+
+    Before the constants may lie scores `phi`, which multiply x'beta at all but the last of them.
+    They belong to no column, so `split` leaves them out.
     """
 
     beta: slice  # of x
@@ -20,13 +23,17 @@ class Layout(NamedTuple):
     zeta: slice  # of z
     tau: slice  # the constants
     x_by_level: bool = False
+    phi: slice = slice(0, 0)
 
     @classmethod
-    def of(cls, x: int, w: int, z: int, n_constants: int, x_by_level: bool = False) -> "Layout":
+    def of(
+        cls, x: int, w: int, z: int, n_constants: int, x_by_level: bool = False, n_scores: int = 0
+    ) -> "Layout":
         """From the numbers of columns."""
-        sizes = x * n_constants if x_by_level else x, w * n_constants, z, n_constants
-        beta, gamma, zeta, tau = (slice(*ends) for ends in pairwise(accumulate(sizes, initial=0)))
-        return cls(beta, gamma, zeta, tau, x_by_level)
+        sizes = x * n_constants if x_by_level else x, w * n_constants, z, n_scores, n_constants
+        edges = pairwise(accumulate(sizes, initial=0))
+        beta, gamma, zeta, phi, tau = (slice(*ends) for ends in edges)
+        return cls(beta, gamma, zeta, tau, x_by_level, phi)
 
     @property
     def n_coefficients(self) -> int:
@@ -36,6 +43,16 @@ class Layout(NamedTuple):
     @property
     def size(self) -> int:
         return self.tau.stop
+
+    @property
+    def n_scores(self) -> int:
+        return self.phi.stop - self.phi.start
+
+    def loadings(self, params: Floats) -> Floats:
+        """What multiplies x'beta at each constant."""
+        loadings = np.ones(self.tau.stop - self.tau.start)
+        loadings[: self.n_scores] = params[self.phi]
+        return loadings
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
         """The four parts along the first axis. Those by level are (columns, K - 1, ...)."""
@@ -47,7 +64,7 @@ class Layout(NamedTuple):
 
     @staticmethod
     def join(beta: Floats, gamma: Floats, zeta: Floats, tau: Floats) -> Floats:
-        """The inverse of `split`."""
+        """The inverse of `split`. Any scores are passed at the end of `zeta`."""
         if beta.ndim > tau.ndim:
             beta = beta.reshape(len(beta) * len(tau), *tau.shape[1:])
         gamma = gamma.reshape(len(gamma) * len(tau), *tau.shape[1:])

@@ -8,7 +8,6 @@ Parameters run over the levels 1 to K - 1 within each column, and the intercepts
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations_with_replacement, pairwise
 from typing import Self
 
 import numpy as np
@@ -16,11 +15,12 @@ from scipy import sparse
 
 from ordreg.core.roles import SLOPES, Role
 from ordreg.errors import DataError, plural
-from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Family, Shape, Wording, dense_sums
 from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.logits import first_order, level_information, mean_slopes, softmax
 from ordreg.regression.families.response_model import Labels
 from ordreg.regression.solving.blocks import Block, Sums
 
@@ -96,10 +96,7 @@ class Multinomial(Family):
         # The quantity is the mean, under p, of a value for each level.
         steps = Matrix.from_entries(cuts, weights, self.n_levels).toarray()
         values = steps[:, ::-1].cumsum(axis=1)[:, ::-1]
-        # Measured from the likeliest level, the deviations keep their digits when p is near 1.
-        values = values - np.take_along_axis(values, p.argmax(axis=1)[:, None], axis=1)
-        values -= np.einsum("ij,ij->i", p, values)[:, None]
-        return logit_gradient(rows.x, (p * values)[:, 1:])
+        return logit_gradient(rows.x, mean_slopes(p.T, values.T)[1:].T)
 
     def predictor_gradient(self, rows: Rows, which: Ints) -> Matrix:
         return logit_gradient(rows.x, np.eye(self.n_levels - 1)[which])
@@ -114,9 +111,8 @@ class Multinomial(Family):
 
     def block_sums(self, params: Floats, block: Block) -> Sums:
         value, gradient, p = self._first_order(params, block)
-        x = block.rows.x
-        information = _dense_information if x.sparse is None else _sparse_information
-        return dense_sums(float(value), gradient, information(x, p[1:], block.weights))
+        information = level_information(block.rows.x, p[1:], block.weights)
+        return dense_sums(float(value), gradient, information)
 
     @property
     def gradient_sums(self) -> Callable[[Floats, Block], Sums]:
@@ -147,27 +143,8 @@ class Multinomial(Family):
 
     def _first_order(self, params: Floats, block: Block) -> Sums:
         """The block's log-likelihood, its gradient, and the rows' probabilities."""
-        with np.errstate(all="ignore"):
-            logits = self._logits(params, block.rows)
-            p, log_total = softmax(logits)
-            log_p, residuals = -log_total, -p
-            for level, (a, b) in enumerate(pairwise(block.edges.tolist())):
-                log_p[a:b] += logits[level, a:b]
-                residuals[level, a:b] += 1
-            if block.weights is not None:
-                log_p *= block.weights
-                residuals *= block.weights
-            return np.asarray(log_p.sum()), _sum_over_rows(block, residuals), p
-
-
-def softmax(logits: Floats) -> tuple[Floats, Floats]:
-    """The probabilities (K, n), and the log of each row's normalising sum."""
-    # The baseline's logit is zero, so a sum cannot underflow, and only large logits need a shift.
-    top = logits.max(axis=0) if logits.max(initial=0) > 30 else None
-    p = np.exp(logits if top is None else logits - top)
-    total = p.sum(axis=0)
-    p *= 1 / total
-    return p, np.log(total) if top is None else top + np.log(total)
+        value, residuals, p = first_order(self._logits(params, block.rows), block)
+        return np.asarray(value), _sum_over_rows(block, residuals), p
 
 
 def logit_gradient(x: Matrix, weights: Floats) -> Matrix:
@@ -189,32 +166,3 @@ def logit_gradient(x: Matrix, weights: Floats) -> Matrix:
 def _sum_over_rows(block: Block, by_logit: Floats) -> Floats:
     """From derivatives (K, rows) in the logits to their total in the parameters."""
     return np.append(block.rows.x.transpose_dot(by_logit[1:].T), by_logit[1:].sum(axis=1))
-
-
-def _dense_information(x: Matrix, p: Floats, weights: Floats | None) -> Floats:
-    """The sum of (x x') kron (diag(p) - p p'), from one symmetric product a stretch of rows."""
-    k, q = len(p), x.width + 1
-    columns = np.empty((q, x.n_rows))
-    columns[:-1], columns[-1] = x.packed(), 1
-    if weights is not None:
-        columns *= np.sqrt(weights)
-    total, own = np.zeros((q * k, q * k)), np.zeros((q * k, q))
-    for rows in chunks(x.n_rows, q * k, max(2**16, 1024 * q * k)):
-        spread = (columns[:, None, rows] * p[:, rows]).reshape(q * k, -1)
-        total -= spread @ spread.T
-        own += spread @ columns[:, rows].T
-    level = np.arange(k)
-    total.reshape(q, k, q, k)[:, level, :, level] += own.reshape(q, k, q).transpose(1, 0, 2)
-    return total
-
-
-def _sparse_information(x: Matrix, p: Floats, weights: Floats | None) -> Floats:
-    """The same by pairs of levels, which leaves a wide factor sparse."""
-    k, q = len(p), x.width + 1
-    x = Matrix.side_by_side([x, Matrix.from_array(np.ones((x.n_rows, 1)))]).take(slice(None))
-    weighted = p if weights is None else p * weights
-    total = np.empty((q, k, q, k))
-    for i, j in combinations_with_replacement(range(k), 2):
-        gram = x.gram(weighted[i] * (1 - p[i])) if i == j else -x.gram(weighted[i] * p[j])
-        total[:, i, :, j] = total[:, j, :, i] = gram
-    return total.reshape(q * k, q * k)

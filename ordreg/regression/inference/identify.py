@@ -111,6 +111,7 @@ class Identified(Result):
 
 
 def identify(estimate: CumulativeEstimate, kind: str) -> Identified:
+    estimate.family.require_latent_variable("identify()")
     check_choice("identification", kind, _FIXED)
     params, at = estimate.params, estimate.family.layout
     m, size = at.tau.start, len(params)

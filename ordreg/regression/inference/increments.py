@@ -11,8 +11,8 @@ from ordreg.report.estimates import estimate_table, t_quantile
 
 
 def increments(estimate: Estimate, alpha: float = 0.05) -> pd.DataFrame:
-    """A gap's interval is symmetric in its logarithm, and so stays positive."""
-    names = estimate.description.cutpoint_names
+    """Where thresholds must increase, a gap's interval is symmetric in its logarithm."""
+    names = estimate.names[1 - estimate.family.n_levels :]
     at = np.arange(len(estimate.params) - len(names), len(estimate.params))
     signs = np.column_stack([np.ones(len(at)), -1.0 * (at > at[0])])
     places = np.column_stack([at, np.maximum(at - 1, at[0])])
@@ -21,8 +21,7 @@ def increments(estimate: Estimate, alpha: float = 0.05) -> pd.DataFrame:
     error, df = estimate.errors_of(gradients)
     margin = t_quantile(alpha, df) * error
     low, high = value - margin, value + margin
-    # Non-parallel curves need not be in order where their terms are zero.
-    if not estimate.description.predictors.w.names:
+    if estimate.independent.family.constants_increase:
         factor = np.exp(margin[1:] / value[1:])
         low[1:], high[1:] = value[1:] / factor, value[1:] * factor
     labels = [names[0], *(f"{b} - {a}" for a, b in itertools.pairwise(names))]

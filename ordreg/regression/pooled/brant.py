@@ -17,14 +17,14 @@ from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.proportionality.brant import NULL, BinarySlopes, BrantTest
 from ordreg.regression.checks.quadratic import wald_form
 from ordreg.regression.checks.verdicts import sentences, tests_frame
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.progress import progress
 
 
 @serial_blas
 def pooled_brant(
-    estimates: Sequence[CumulativeEstimate], pooled: PooledTable, name: str, alpha: float
+    estimates: Sequence[OrdinalEstimate], pooled: PooledTable, name: str, alpha: float
 ) -> BrantTest:
     check_fraction("alpha", alpha)
     each = [BinarySlopes.of(one) for one in progress(estimates, "Fitting cutpoints")]
@@ -69,7 +69,7 @@ def _contrasts(finite: Bools, columns: Ints, size: int) -> Floats:
     return np.vstack([np.diff(rows.astype(float), axis=0) for rows in picks])
 
 
-def _untested(fit: CumulativeEstimate, finite: Bools, columns: Ints) -> str:
+def _untested(fit: OrdinalEstimate, finite: Bools, columns: Ints) -> str:
     names = np.array(fit.description.predictors.x.names, dtype=object)[columns]
     gaps = [
         f"{listing(names[~known], 4)} at {cutpoint}"

@@ -83,13 +83,16 @@ class Coordinates(Generic[F]):
 
     def natural(self, point: Floats) -> Floats:
         """The parameters on the user's scale."""
-        params = self._uncondition(point)
+        params = self._uncondition(point, point)
         params[self.family.layout.tau] -= self.family.constant_sign * self.offset_center
         return self._rescaled(params, self.latent_scale(point))
 
     def directions(self, point: Floats, moves: Floats) -> Floats:
         """The Jacobian of `natural` at `point`, times moves (size, r)."""
-        moved = self._rescaled(self._uncondition(moves), self.latent_scale(point))
+        moved = self._rescaled(self._uncondition(moves, point), self.latent_scale(point))
+        if (layout := self.family.layout).n_scores:
+            at_centre = self.x.center @ self.x.natural(point[layout.beta])
+            moved[layout.tau][:-1] -= self.family.constant_sign * at_centre * moves[layout.phi]
         if self._has_scale:
             zeta = self.family.layout.zeta
             location = self.natural(point)
@@ -103,9 +106,10 @@ class Coordinates(Generic[F]):
         shrink = float(np.exp(-self.z.center @ params[layout.zeta]))
         beta, gamma, zeta, tau = layout.split(self._rescaled(params.copy(), shrink))
         at_centre = self.offset_center + self.x.center @ beta + self.w.center @ gamma
-        tau = tau + self.family.constant_sign * at_centre
+        tau = tau + self.family.constant_sign * layout.loadings(params) * at_centre
         gamma = self.w.conditioned(gamma[:, free])
-        return Layout.join(self.x.conditioned(beta), gamma, self.z.conditioned(zeta), tau[free])
+        zeta = np.append(self.z.conditioned(zeta), params[layout.phi])
+        return Layout.join(self.x.conditioned(beta), gamma, zeta, tau[free])
 
     @cached_property
     def log_scale_slopes(self) -> Floats:
@@ -123,13 +127,18 @@ class Coordinates(Generic[F]):
     def _has_scale(self) -> bool:
         return len(self.z.center) > 0
 
-    def _uncondition(self, point: Floats) -> Floats:
-        beta, gamma, zeta, tau = self.family.layout.split(self.expand(point))
+    def _uncondition(self, values: Floats, point: Floats) -> Floats:
+        """Linear in `values`, along their first axis. Any scores are those of `point`."""
+        layout = self.family.layout
+        beta, gamma, zeta, tau = layout.split(self.expand(values))
         beta, gamma = self.x.natural(beta), self.w.natural(gamma)
         at_centre = np.einsum("k,k...->...", self.x.center, beta)
+        if layout.n_scores:
+            at_centre = np.multiply.outer(layout.loadings(point), at_centre)
         at_centre = at_centre + np.einsum("k,k...->...", self.w.center, gamma)
         tau = tau - self.family.constant_sign * at_centre
-        return Layout.join(beta, gamma, self.z.natural(zeta), tau)
+        zeta = np.concatenate([self.z.natural(zeta), values[layout.phi]])
+        return Layout.join(beta, gamma, zeta, tau)
 
     def _rescaled(self, params: Floats, factor: float) -> Floats:
         """Multiply all but the scale's own coefficients, in place."""

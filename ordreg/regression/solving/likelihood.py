@@ -64,6 +64,10 @@ class Likelihood(Objective, Generic[F]):
         point[coordinates.layout.tau] = constants[coordinates.structure.free]
         return point
 
+    def first_start(self) -> Floats:
+        """Where a climb begins when no fit to similar rows is at hand."""
+        return self.family.first_start(self)
+
     def with_family(self, family: Any) -> Self:
         return replace(self, coordinates=replace(self.coordinates, family=family))
 

@@ -25,12 +25,17 @@ def natural_parameters(
     """
     origin = np.zeros(coordinates.size)
     jacobian = coordinates.directions(origin, np.eye(coordinates.size, n_dense))
-    constants, scale = coordinates.natural(origin), coordinates.family.layout.zeta
+    constants, layout = coordinates.natural(origin), coordinates.family.layout
     for index in indices:
         linear = np.append(jacobian[index], np.arange(n_dense, coordinates.size) == index)
-        in_scale = scale.start <= index < scale.stop
+        in_scale = layout.zeta.start <= index < layout.zeta.stop
         log_slopes = origin if in_scale else coordinates.log_scale_slopes
-        yield ProfiledParameter(linear, constants[index], log_slopes)
+        product = None
+        if 0 <= (place := index - layout.tau.start) < layout.n_scores:
+            # Undoing the centring adds to a constant its score times x'beta at the centre.
+            score = 1.0 * (np.arange(coordinates.size) == layout.phi.start + place)
+            product = score, np.append(jacobian[-1, :-1], 0.0)
+        yield ProfiledParameter(linear, constants[index], log_slopes, product)
 
 
 def profile_limits(

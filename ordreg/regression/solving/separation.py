@@ -8,18 +8,21 @@ violated until a direction passes all.
 """
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy import sparse
 
 from ordreg.errors import ConvergenceError
 from ordreg.numerics.arrays import Floats
-from ordreg.regression.solving.likelihood import Likelihood
+
+if TYPE_CHECKING:
+    from ordreg.regression.solving.likelihood import Likelihood
 
 _MOST_ROUNDS = 200
 
 
-def separating_direction(likelihood: Likelihood) -> Floats | None:
+def separating_direction(likelihood: "Likelihood") -> Floats | None:
     """A direction in which the likelihood rises for ever, or None if there is none."""
     from scipy.optimize import linprog
 

@@ -15,7 +15,6 @@ from ordreg.numerics.newton import Evaluation, Optimum
 from ordreg.numerics.rows import Rows
 from ordreg.regression.solving.coordinates import Coordinates, F
 from ordreg.regression.solving.likelihood import Likelihood, is_regular
-from ordreg.regression.solving.separation import separating_direction
 from ordreg.regression.solving.start import subsample_start
 
 # A regular fit takes about five steps, and a separated one thirty before its steps stop paying.
@@ -106,7 +105,7 @@ def solve(
     *,
     good_start: bool = False,
 ) -> Solution[F]:
-    """The maximum that is reached from `start`, or from the marginal start if that is unusable.
+    """The maximum that is reached from `start`, or from the family's own if that is unusable.
 
     Args:
         likelihood: What to maximise.
@@ -153,9 +152,9 @@ def _maximum(
     looser = _LOOSER_ON_LONG_DATA if good_start and long_data else 1.0
     optimum = None if start is None else likelihood.climb(start, _PATIENCE, looser)
     if optimum is None or not is_regular(optimum):
-        optimum = likelihood.climb(likelihood.marginal_start(), _PATIENCE)
+        optimum = likelihood.climb(likelihood.first_start(), _PATIENCE)
     if not is_regular(optimum):
-        direction = separating_direction(likelihood)
+        direction = family.separating_direction(likelihood)
         if direction is not None:
             raise _separation(_moving(likelihood.coordinates, direction, names), remedy)
         family.check_identified(likelihood)

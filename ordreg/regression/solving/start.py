@@ -24,7 +24,7 @@ def subsample_start(likelihood: Likelihood) -> Floats | None:
     if not small.level_weights.all():
         return None
     start = subsample_start(small)
-    rough = small.climb(small.marginal_start() if start is None else start, 8, looser=1e13)
+    rough = small.climb(small.first_start() if start is None else start, 8, looser=1e13)
     # A long last step means a column that the subsample nearly separates.
     if not rough.converged or np.abs(rough.step).max() > 0.2:
         return None

@@ -9,7 +9,7 @@ from ordreg.regression.checks.diagnosis.findings import Finding, Outcome, Rank, 
 from ordreg.regression.checks.influence import changes
 from ordreg.regression.checks.verdicts import MAX_LEVELS, require_maximum
 from ordreg.regression.estimate import Estimate, crossing_note
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.regression.sample import Description
 from ordreg.report.document import number
 
@@ -52,7 +52,7 @@ def _merged(description: Description) -> list[Hashable]:
     return [group[0] if len(group) == 1 else tuple(group) for group in groups]
 
 
-def check_influence(fit: CumulativeEstimate) -> Outcome:
+def check_influence(fit: OrdinalEstimate) -> Outcome:
     require_maximum(fit, "influence()")
     count = fit.family.layout.n_coefficients
     if not count:
@@ -68,7 +68,7 @@ def check_influence(fit: CumulativeEstimate) -> Outcome:
     return Outcome(f"No row moves a slope by more than about {largest:.2f} standard errors")
 
 
-def _without_row(fit: CumulativeEstimate, row: int, count: int) -> Outcome:
+def _without_row(fit: OrdinalEstimate, row: int, count: int) -> Outcome:
     sample, design = fit.sample, fit.sample.design
     weights = np.ones(len(sample.y)) if design.weights is None else design.weights.copy()
     weights[row] -= 1.0 if design.sampling_weights is None else design.sampling_weights[row]

@@ -11,11 +11,11 @@ from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.diagnosis import data_findings, model_findings
 from ordreg.regression.checks.diagnosis.findings import ALPHA, Finding, Outcome, in_words
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import Code, Document, Facts, Items
 from ordreg.report.printable import Printable
 
-_ON_ROWS: dict[str, Callable[[CumulativeEstimate], Outcome]] = {
+_ON_ROWS: dict[str, Callable[[OrdinalEstimate], Outcome]] = {
     "proportionality": model_findings.check_proportionality,
     "equal spread": model_findings.check_spread,
     "goodness of fit": model_findings.check_fit,
@@ -97,7 +97,7 @@ def diagnose(estimate: Estimate) -> Diagnosis:
     return Diagnosis(tuple(findings), formula, tuple(checks))
 
 
-def _rows(estimate: Estimate) -> CumulativeEstimate:
+def _rows(estimate: Estimate) -> OrdinalEstimate:
     if estimate.in_memory is None:
         raise OrdregError("These need the rows in memory. Diagnose a fit to a sample of them.")
     if estimate.groups is not None:

@@ -10,8 +10,10 @@ import pandas as pd
 
 from ordreg.data.formulas.formula import Term
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.choice import DEFAULTS
 
 ALPHA = 0.05  # for all the report's tests together
+_DEFAULTS = {**DEFAULTS, "robust": False}
 
 
 class Rank(IntEnum):
@@ -69,19 +71,16 @@ def terms_text(terms: Iterable[Term]) -> str:
 def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
     """The call that made this fit, with some options changed."""
     description = estimate.description
-    family = estimate.independent.family
     options = {
-        "link": family.link.name,
-        "thresholds": family.thresholds,
+        **estimate.independent.family.arguments,
         "method": estimate.method,
         **{one.name: getattr(description.options, one.name) for one in fields(description.options)},
         **changes,
     }
-    defaults = {"link": "logit", "thresholds": "flexible", "method": "ml", "robust": False}
     given = [
         f"{name}={_plain(value)!r}"
         for name, value in options.items()
-        if value is not None and _plain(value) != defaults.get(name)
+        if value is not None and _plain(value) != _DEFAULTS.get(name)
     ]
     return f"ordreg.fit({', '.join([repr(description.specification.formula.text), data, *given])})"
 

@@ -25,7 +25,7 @@ from ordreg.regression.checks.proportionality.brant import TermwiseTest, brant
 from ordreg.regression.checks.proportionality.score_test import score_test
 from ordreg.regression.checks.proportionality.term_tests import scale_tests
 from ordreg.regression.checks.verdicts import MAX_LEVELS, require_maximum, sentences
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import number, p_clause
 from ordreg.report.estimates import critical_value
 
@@ -36,7 +36,7 @@ _MOST_SCALE_COLUMNS = 50
 _MOST_RIVAL_PARAMETERS = 400
 
 
-def check_proportionality(fit: CumulativeEstimate) -> Outcome:
+def check_proportionality(fit: OrdinalEstimate) -> Outcome:
     test = _proportionality_test(fit)
     if math.isnan(test.pvalue):
         raise OrdregError(test.note)
@@ -46,6 +46,13 @@ def check_proportionality(fit: CumulativeEstimate) -> Outcome:
     pvalues = test.table["p_value"].to_dict()
     by_label = {term.label: term for term in fit.description.predictors.terms}
     terms = [by_label[label] for label in holm(pvalues, ALPHA)]
+    if "nonparallel" not in fit.family.options:
+        culprits = f", most of all for {in_words(term.label for term in terms)}" if terms else ""
+        text = (
+            f"One score for each level does not serve every term ({p_clause(test.pvalue)})"
+            f"{culprits}. The multinomial model gives each term its own."
+        )
+        return Outcome(result, (Finding(text, "m.compare_multinomial()", Rank.NOT_PARALLEL),))
     if not terms:
         text = (
             f"The slopes differ between cutpoints ({p_clause(test.pvalue)}), but no one term is "
@@ -69,11 +76,11 @@ def check_proportionality(fit: CumulativeEstimate) -> Outcome:
     return Outcome(result, tuple(findings))
 
 
-def _proportionality_test(fit: CumulativeEstimate) -> TermwiseTest:
+def _proportionality_test(fit: OrdinalEstimate) -> TermwiseTest:
     """Brant's where it can test every slope, and else the score test."""
     if fit.method != "ml":
         return brant(fit)
-    if fit.family.n_scale:
+    if fit.family.n_scale or "nonparallel" not in fit.family.options:
         return score_test(fit)
     try:
         test = brant(fit)
@@ -85,13 +92,13 @@ def _proportionality_test(fit: CumulativeEstimate) -> TermwiseTest:
     return score_test(fit) if test.cutpoints["estimate"].isna().any() else test
 
 
-def _freeing_call(fit: CumulativeEstimate, terms: Sequence[Term]) -> str:
+def _freeing_call(fit: OrdinalEstimate, terms: Sequence[Term]) -> str:
     return fit_call(
         fit, nonparallel=terms_text([*fit.description.specification.nonparallel, *terms])
     )
 
 
-def _can_free(fit: CumulativeEstimate, terms: Sequence[Term]) -> bool:
+def _can_free(fit: OrdinalEstimate, terms: Sequence[Term]) -> bool:
     if fit.method != "ml":
         return False
     columns = np.concatenate([fit.description.predictors.x.term_columns[term] for term in terms])
@@ -102,11 +109,11 @@ def _can_free(fit: CumulativeEstimate, terms: Sequence[Term]) -> bool:
     return limit is not None and limit.finite
 
 
-def _closer_look(fit: CumulativeEstimate) -> str:
+def _closer_look(fit: OrdinalEstimate) -> str:
     return "m.nonparallel_tests()" if fit.method == "ml" else "m.brant().plot()"
 
 
-def _not_parallel(fit: CumulativeEstimate, terms: Sequence[Term], pvalue: float) -> Finding:
+def _not_parallel(fit: OrdinalEstimate, terms: Sequence[Term], pvalue: float) -> Finding:
     """The finding for the last of these terms. Its call frees them all."""
     term, predictors = terms[-1], fit.description.predictors
     kind = "odds ratio" if not fit.wording.no_odds_ratios else "slope"
@@ -146,7 +153,7 @@ def _not_parallel(fit: CumulativeEstimate, terms: Sequence[Term], pvalue: float)
     return Finding(sentences(head, spread, movement), _freeing_call(fit, terms), rank)
 
 
-def check_spread(fit: CumulativeEstimate) -> Outcome:
+def check_spread(fit: OrdinalEstimate) -> Outcome:
     if fit.family.n_parallel + fit.family.n_nonparallel > _MOST_SCALE_COLUMNS:
         raise OrdregError(f"Slow with over {_MOST_SCALE_COLUMNS} columns; call scale_tests().")
     table = scale_tests(fit)
@@ -170,7 +177,7 @@ def check_spread(fit: CumulativeEstimate) -> Outcome:
     return Outcome(result, (Finding(text, call, Rank.UNEQUAL_SPREAD),))
 
 
-def check_fit(fit: CumulativeEstimate) -> Outcome:
+def check_fit(fit: OrdinalEstimate) -> Outcome:
     found = goodness_of_fit(fit)
     tests = [
         test
@@ -192,7 +199,7 @@ def check_fit(fit: CumulativeEstimate) -> Outcome:
     return Outcome(result, (Finding(text, "m.plot.residuals()", Rank.LACK_OF_FIT),))
 
 
-def check_prediction(fit: CumulativeEstimate) -> Outcome:
+def check_prediction(fit: OrdinalEstimate) -> Outcome:
     require_maximum(fit, "The comparison")
     model = fit.family
     width = model.n_parallel + model.n_nonparallel + model.n_scale

@@ -14,7 +14,7 @@ from ordreg.numerics.conditioning import spread_sample
 from ordreg.regression.checks.prediction.cross_validation import CrossValidation, cross_validate
 from ordreg.regression.checks.prediction.rivals import MODELS
 from ordreg.regression.checks.prediction.scores import SCORES, log_probabilities
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import Document, Items, frame_table, number
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots import fit as fit_plots
@@ -88,9 +88,7 @@ class MultinomialComparison(Printable):
         return Document("Ways to treat an ordinal outcome", blocks)
 
 
-def compare_multinomial(
-    estimate: CumulativeEstimate, folds: int, seed: Any
-) -> MultinomialComparison:
+def compare_multinomial(estimate: OrdinalEstimate, folds: int, seed: Any) -> MultinomialComparison:
     validation = cross_validate(estimate, MODELS, folds, seed)
     if "ordinal" not in validation.fits:
         raise OrdregError("The model has no maximum-likelihood fit to compare with the others.")
@@ -123,7 +121,7 @@ def compare_multinomial(
 
 
 def _fitted_figures(
-    estimate: CumulativeEstimate, validation: CrossValidation
+    estimate: OrdinalEstimate, validation: CrossValidation
 ) -> tuple[pd.DataFrame, Ints]:
     """Each model's `llf` and differences, and rows where the multinomial differs most."""
     sample, n_levels = estimate.sample, estimate.family.n_levels
@@ -156,7 +154,7 @@ def _probabilities(validation: CrossValidation, name: str, which: Ints | slice) 
 
 
 def _pairs(
-    estimate: CumulativeEstimate, validation: CrossValidation, far_rows: Ints
+    estimate: OrdinalEstimate, validation: CrossValidation, far_rows: Ints
 ) -> tuple[pd.DataFrame, pd.DataFrame] | None:
     """The two models' probabilities for the rows to draw, which include the farthest apart."""
     if "multinomial" not in validation.fits:
@@ -183,7 +181,7 @@ def _row_note(name: str, validation: CrossValidation, row: Mapping[str, float]) 
     return ""
 
 
-def _general_notes(estimate: CumulativeEstimate, validation: CrossValidation) -> list[str]:
+def _general_notes(estimate: OrdinalEstimate, validation: CrossValidation) -> list[str]:
     notes, options = [], estimate.description.options
     if estimate.no_aic:
         notes.append(f"AIC and BIC are not defined with {estimate.no_aic}.")
@@ -208,7 +206,7 @@ def _general_notes(estimate: CumulativeEstimate, validation: CrossValidation) ->
 
 
 def _deviance_test(
-    estimate: CumulativeEstimate, table: pd.DataFrame, validation: CrossValidation
+    estimate: OrdinalEstimate, table: pd.DataFrame, validation: CrossValidation
 ) -> HypothesisTest:
     ordinal, nominal = table.loc["ordinal"], table.loc["multinomial"]
     statistic = 2 * (nominal["llf"] - ordinal["llf"])

@@ -11,7 +11,7 @@ from ordreg.errors import ConvergenceError, DataError, check_count, plural
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
 from ordreg.regression.checks.prediction.rivals import Rival, RivalFit, rivals_of
 from ordreg.regression.checks.prediction.scores import SCORES, row_scores
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.regression.sample import Sample
 from ordreg.report.progress import progress
 from ordreg.sampling.design import SamplingDesign
@@ -46,7 +46,7 @@ class CrossValidation:
 
 
 def cross_validate(
-    estimate: CumulativeEstimate,
+    estimate: OrdinalEstimate,
     rivals: Sequence[str] = ("multinomial",),
     folds: int = 10,
     seed: Any = 0,

@@ -21,7 +21,7 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Family, Shape
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.multinomial import Multinomial
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.regression.sample import Sample
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
@@ -173,7 +173,7 @@ class _LeastSquares(Rival):
         return RivalFit(np.append(slopes, (scores[1:] + scores[:-1]) / 2 - intercept) / sd)
 
 
-def rivals_of(estimate: CumulativeEstimate, models: Sequence[str]) -> dict[str, Rival]:
+def rivals_of(estimate: OrdinalEstimate, models: Sequence[str]) -> dict[str, Rival]:
     """Some of `MODELS`. The rivals get every column of the fit, those of its scale too."""
     sample, fitted = estimate.sample, estimate.family
     offset, n_levels, weights = sample.rows.offset, fitted.n_levels, sample.design.weights

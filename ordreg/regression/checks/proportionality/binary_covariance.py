@@ -1,7 +1,6 @@
 """The joint covariance of the binary fits at all cutpoints, their parameters end to end."""
 
 from functools import reduce
-from itertools import combinations_with_replacement
 from operator import add
 
 import numpy as np
@@ -72,11 +71,10 @@ def _score_covariance(binary: BinaryFits, weights: Floats | None) -> Floats:
                 gain[j] *= fit.informative[part]
         if weights is not None:
             gain *= np.sqrt(weights[part])
-        for j, k in combinations_with_replacement(range(count), 2):
-            # Where separate fits cross, P(Y <= j) (1 - P(Y <= k)) would imply a correlation above
-            # one. The smaller of each pair is the same elsewhere, and always a covariance.
-            shared = np.minimum(below[j], below[k]) * np.minimum(above[j], above[k])
-            total[j, k] += design.gram(shared * gain[j] * gain[k])
+        for j in range(count):
+            total[j, j] = design.gram(variance[j] * gain[j] ** 2)
+        for j, k, shared in binary.family.residual_covariances(below, above, binary.y[part]):
+            total[j, k] = design.gram(shared * gain[j] * gain[k])
         return total
 
     parts = list(chunks(len(binary.y), binary.rows.stored_width + count, 2**17))

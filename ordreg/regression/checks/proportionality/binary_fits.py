@@ -6,16 +6,17 @@ information, and the others give finite estimates of whatever they identify.
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from ordreg.errors import ConvergenceError, SeparationError
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.conditioning import Moments
-from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.solving.blocks import Block, MemoryBlocks
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
@@ -32,7 +33,7 @@ class BinaryFit:
     params: Floats  # (p + 1,)
     root: Floats  # (p + 1, r): a square root of the inverse observed information
     lost: Floats  # (p, d): directions of the slopes, times their columns' spreads, left unknown
-    informative: Bools | None = None  # the rows not predicted perfectly; None for all
+    informative: Bools | None = None  # its rows that are not predicted perfectly; None for all
     converged: bool = True
 
     @classmethod
@@ -48,6 +49,7 @@ class BinaryFit:
 
 @dataclass(frozen=True, eq=False)
 class BinaryFits:
+    family: OrdinalFamily  # whose cutpoints these are
     coordinates: Coordinates  # of a binary model in all the columns
     rows: Rows
     y: Ints  # the ordered response
@@ -55,38 +57,54 @@ class BinaryFits:
 
 
 def fit_cutpoints(
-    link: Link, rows: Rows, y: Ints, weights: Floats | None, starts: Floats
+    family: OrdinalFamily, rows: Rows, y: Ints, weights: Floats | None, starts: Floats
 ) -> BinaryFits:
-    """Fit Y > j on parallel rows for each j. `starts` (K - 1, p + 1) is on the natural scale."""
-    ordinal = Coordinates.of(Cumulative.of(link, len(starts) + 1, rows), rows)
+    """Fit Y > j for each j, among the rows that the family's cutpoint j divides.
+
+    The rows' columns are all parallel. `starts` (K - 1, p + 1) is on the natural scale.
+    """
+    link = family.binary_link
+    ordinal = Coordinates.of(Cumulative.of(link, family.n_levels, rows), rows)
     binary = replace(ordinal, family=Cumulative.of(link, 2, rows))
     # Rows in order of level are in order for every dichotomy too, so one copy serves all.
-    blocks = MemoryBlocks.of(ordinal, rows, y, weights).blocks
+    blocks = MemoryBlocks.of(ordinal, rows, y, weights)
     totals = sum_at(y, weights)
 
     def fit(j: int) -> BinaryFit:
-        halves = MemoryBlocks(tuple(_dichotomised(block, j) for block in blocks), len(y))
-        likelihood = Likelihood(binary, halves, np.add.reduceat(totals, [0, j + 1]))
+        first, last = family.dichotomy(j)
+        halves = blocks.changed(partial(_dichotomised, bounds=[first, j + 1, last + 1]))
+        sides = np.array([totals[first : j + 1].sum(), totals[j + 1 : last + 1].sum()])
+        divided = (first <= y) & (y <= last)
         with suppress(ConvergenceError, SeparationError):
+            likelihood = Likelihood(binary, halves, sides)
             solution = solve(likelihood, binary.point(starts[j]), good_start=True)
-            root = solution.covariance().root
-            return BinaryFit(solution.params, root, np.empty((rows.x.width, 0)))
+            root, none_lost = solution.covariance().root, np.empty((rows.x.width, 0))
+            if divided.all():
+                return BinaryFit(solution.params, root, none_lost)
+            if not solution.cholesky.is_nearly_singular:  # as it is if a group has no rows here
+                return BinaryFit(solution.params, root, none_lost, divided)
         try:
-            return _fit_limit(binary, rows, (y > j).astype(np.intp), weights)
+            above = (y > j).astype(np.intp)
+            return _fit_limit(binary, rows, above, weights, np.flatnonzero(divided))
         except (ConvergenceError, SeparationError):
             return BinaryFit.unknown(len(y), rows.x.width, converged=False)
 
-    return BinaryFits(binary, rows, y, tuple(map(fit, range(len(starts)))))
+    return BinaryFits(family, binary, rows, y, tuple(map(fit, range(len(starts)))))
 
 
-def _dichotomised(block: Block, j: int) -> Block:
-    edges = block.edges[[0, j + 1, -1]]
-    return replace(block, counts=np.diff(edges), edges=edges)
+def _dichotomised(block: Block, bounds: list[int]) -> Block:
+    """The rows of the levels from bounds[0] to before bounds[2], divided before bounds[1]."""
+    edges = block.edges[bounds]
+    rows = slice(edges[0], edges[2])
+    weights = None if block.weights is None else block.weights[rows]
+    return Block(block.rows.take(rows), weights, np.diff(edges), edges - edges[0])
 
 
-def _fit_limit(binary: Coordinates, rows: Rows, y: Ints, weights: Floats | None) -> BinaryFit:
-    """Set aside the rows that a separating direction predicts, until there is no such direction."""
-    left, width = np.arange(len(y)), rows.x.width
+def _fit_limit(
+    binary: Coordinates, rows: Rows, y: Ints, weights: Floats | None, left: Ints
+) -> BinaryFit:
+    """From the rows `left`, set aside those that a separating direction predicts, until none is."""
+    width = rows.x.width
     while 0 < y[left].sum() < len(left):
         part = rows.take(left)
         keep = Moments.exact(part.x).independent()

@@ -23,7 +23,8 @@ from ordreg.regression.checks.verdicts import (
     sentences,
     tests_frame,
 )
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.families.ordinal import OrdinalFamily
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import Document, Table, frame_table, number
 from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
@@ -35,7 +36,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-NULL = "each parallel term has the same slope at every cutpoint"
+NULL = OrdinalFamily.proportionality
 _PRINTED_SLOPES = 30
 _PRINTED_CUTPOINTS = 7
 
@@ -111,19 +112,19 @@ class BrantTest(TermwiseTest):
 class BinarySlopes:
     """A fit's binary fits, with their parameters end to end and the covariance of those."""
 
-    fit: CumulativeEstimate
+    fit: OrdinalEstimate
     binary: BinaryFits
     params: Floats
     bread: Floats
     covariance: Covariance
 
     @classmethod
-    def of(cls, estimate: CumulativeEstimate) -> "BinarySlopes":
+    def of(cls, estimate: OrdinalEstimate) -> "BinarySlopes":
         fit = _checked(estimate)
         sample, starts = fit.sample, _at_each_cutpoint(fit, fit.params)
         columns = Matrix.side_by_side([sample.rows.x, sample.rows.w])
         rows = Rows.parallel(columns, sample.rows.offset)
-        binary = fit_cutpoints(fit.family.link, rows, sample.y, sample.design.weights, starts)
+        binary = fit_cutpoints(fit.family, rows, sample.y, sample.design.weights, starts)
         bread = block_diag(*(one.root for one in binary.fits))
         if not bread.size:
             why = _untested(fit, binary, slice(None))
@@ -147,7 +148,7 @@ class BinarySlopes:
 
 
 @serial_blas
-def brant(estimate: CumulativeEstimate, alpha: float = 0.05) -> BrantTest:
+def brant(estimate: OrdinalEstimate, alpha: float = 0.05) -> BrantTest:
     check_fraction("alpha", alpha)
     slopes, description = BinarySlopes.of(estimate), estimate.description
     by_term = description.predictors.x.term_columns
@@ -167,7 +168,8 @@ def brant(estimate: CumulativeEstimate, alpha: float = 0.05) -> BrantTest:
     )
 
 
-def _checked(fit: CumulativeEstimate) -> CumulativeEstimate:
+def _checked(fit: OrdinalEstimate) -> OrdinalEstimate:
+    fit.family.require("nonparallel", "brant()", "Use score_test().")
     check_proportionality_applies(fit, "brant()")
     if fit.family.n_scale:
         raise OrdregError(
@@ -178,7 +180,7 @@ def _checked(fit: CumulativeEstimate) -> CumulativeEstimate:
     return fit
 
 
-def _at_each_cutpoint(fit: CumulativeEstimate, values: Floats) -> Floats:
+def _at_each_cutpoint(fit: OrdinalEstimate, values: Floats) -> Floats:
     """A value for each parameter, laid out as the binary fits are: (K - 1, p + 1)."""
     beta, gamma, _, tau = fit.family.layout.split(values)
     return np.column_stack([np.tile(beta, (len(tau), 1)), gamma.T, tau])
@@ -202,7 +204,7 @@ def _contrasts(binary: BinaryFits, columns: Ints) -> Floats:
     return null_space(stacked.T, 1e-7).T @ block_diag(*(part @ picks for part in known))
 
 
-def _untested(fit: CumulativeEstimate, binary: BinaryFits, columns: Ints | slice) -> str:
+def _untested(fit: OrdinalEstimate, binary: BinaryFits, columns: Ints | slice) -> str:
     predictors = fit.description.predictors
     names = np.array([*predictors.x.names, *predictors.w.names], dtype=object)[columns]
     gaps = [
@@ -215,7 +217,7 @@ def _untested(fit: CumulativeEstimate, binary: BinaryFits, columns: Ints | slice
 
 
 def _cutpoint_table(
-    fit: CumulativeEstimate, binary: BinaryFits, errors: Floats, df: Floats, alpha: float
+    fit: OrdinalEstimate, binary: BinaryFits, errors: Floats, df: Floats, alpha: float
 ) -> pd.DataFrame:
     predictors, cutpoints = fit.description.predictors, fit.description.cutpoint_names
     x, w = predictors.x, predictors.w

@@ -4,7 +4,7 @@ import numpy as np
 
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.checks.proportionality.brant import NULL, TermwiseTest
+from ordreg.regression.checks.proportionality.brant import TermwiseTest
 from ordreg.regression.checks.proportionality.scores import FreeScore
 from ordreg.regression.checks.verdicts import (
     check_free_size,
@@ -14,17 +14,18 @@ from ordreg.regression.checks.verdicts import (
     sentences,
     tests_frame,
 )
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 
 NAME = "Score test of proportionality"
 
 
 @serial_blas
-def score_test(fit: CumulativeEstimate) -> TermwiseTest:
+def score_test(fit: OrdinalEstimate) -> TermwiseTest:
     require_maximum(fit, "score_test()")
     check_proportionality_applies(fit, "score_test()")
     check_free_size(fit, "score_test()")
     sample, description, coordinates = fit.sample, fit.description, fit.solution.coordinates
+    null = fit.family.proportionality
     nothing = Matrix.empty(len(sample.y))
     score = FreeScore.of(fit.solution, sample.rows, sample.y, sample.design, nothing)
     # The alternative is what nonparallel= would fit, whose slopes follow the thresholds' structure.
@@ -33,14 +34,14 @@ def score_test(fit: CumulativeEstimate) -> TermwiseTest:
     every = np.eye(fit.family.n_parallel)
     columns = coordinates.x.conditioned(every)
     by_term = {
-        term.label: design_test(NAME, NULL, score.test(columns[:, own], shapes), description)
+        term.label: design_test(NAME, null, score.test(columns[:, own], shapes), description)
         for term, own in description.predictors.x.term_columns.items()
     }
-    whole = design_test(NAME, NULL, score.test(every, shapes), description)
+    whole = design_test(NAME, null, score.test(every, shapes), description)
     note = sentences(whole.note, description.variance.note)
     return TermwiseTest(
         NAME,
-        NULL,
+        null,
         whole.statistic,
         whole.df,
         whole.pvalue,

@@ -1,21 +1,20 @@
-"""Score tests of a cumulative fit against models with more slopes, without fitting those.
+"""Score tests of a fit against models with more slopes, without fitting those.
 
 All such models lie within the one where every column has a slope at every cutpoint. Its expected
-information is block tridiagonal in the cutpoints, and is summed once for all the tests.
+information is summed once for all the tests.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.covariance import Covariance
-from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.proportionality.binary_fits import with_threshold
 from ordreg.regression.checks.quadratic import NEGLIGIBLE, Form, standard_form
+from ordreg.regression.families.ordinal import CutPairs
 from ordreg.regression.solving.solve import Solution
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.sandwich import sandwich
@@ -51,7 +50,8 @@ class FreeScore:
         meat = None
         if design.variance.is_design_based:
             meat = sandwich(Covariance(np.eye(size)), lambda p: stretch(p).scores(), design)
-        return cls(gradient, information, meat, _fitted_directions(solution, width), width)
+        fitted = model.free_directions(solution.coordinates.expand(solution.point), width)
+        return cls(gradient, information, meat, fitted, width)
 
     def test(self, columns: Floats, shapes: Floats) -> Form:
         """Test slopes for the combinations `columns` (leading columns, c) over `shapes` (K - 1, s).
@@ -74,15 +74,6 @@ class FreeScore:
         return standard_form(white, self.gradient, self.meat)
 
 
-def _fitted_directions(solution: Solution, width: int) -> Floats:
-    model, basis = solution.coordinates.family, solution.coordinates.structure.basis
-    count, columns = model.n_levels - 1, np.eye(width)
-    parallel = np.kron(np.ones((count, 1)), columns[:, : model.n_parallel])
-    own = columns[:, [*range(model.n_parallel, model.n_parallel + model.n_nonparallel), width - 1]]
-    free = np.kron(np.eye(count) if basis is None else basis, own)
-    return block_diag(np.hstack([parallel, free]), np.eye(model.n_scale))
-
-
 @dataclass(frozen=True, eq=False)
 class _Stretch:
     """Some conditioned rows. Arrays are (cutpoints, rows)."""
@@ -91,8 +82,7 @@ class _Stretch:
     z: Matrix
     cuts: Floats
     slopes: Floats  # of each row's log-likelihood in its cuts
-    diagonal: Floats  # the expected information in the cuts
-    beside: Floats  # ... and between each cut and the next
+    information: CutPairs  # in the cuts; it can be read once
 
     @classmethod
     def of(cls, solution: Solution, rows: Rows, y: Ints, extra: Matrix, part: slice) -> "_Stretch":
@@ -100,19 +90,12 @@ class _Stretch:
         model, params = coordinates.family, coordinates.expand(solution.point)
         rows = coordinates.condition(rows, np.arange(part.start, part.stop))
         design = with_threshold(Matrix.side_by_side([rows.x, rows.w, extra.take(part)]))
-        cuts, own = model.cuts(params, rows), model.observed(params, rows, y)
-        at = np.arange(model.n_levels - 1)[:, None]
-        slopes = (y == at) * own.upper - (y == at + 1) * own.lower
-        shares, density = level_probabilities(model.link, cuts).T, model.link.pdf(cuts).T
-        # A level between crossed curves has no probability, and gives no information.
-        inverse = np.divide(1, shares, np.zeros_like(shares), where=shares > 1e-290)
         return cls(
             design.times_rows(model.precision(params, rows)),
             rows.z,
-            cuts.T,
-            slopes,
-            density * (inverse[:-1] + inverse[1:]) * density,
-            -density[:-1] * inverse[1:-1] * density[1:],
+            model.cuts(params, rows).T,
+            model.cut_scores(params, rows, y),
+            model.cut_information(params, rows, y),
         )
 
     def scores(self) -> Matrix:
@@ -124,15 +107,17 @@ class _Stretch:
         width, count = self.design.width, len(self.cuts)
         at, scale = [slice(j * width, (j + 1) * width) for j in range(count)], count * width
         gradient[:scale] -= self.design.transpose_dot((self.slopes * weights).T).T.ravel()
-        for j in range(count):
-            information[at[j], at[j]] += self.design.gram(self.diagonal[j] * weights)
-            if j:
-                information[at[j - 1], at[j]] -= self.design.gram(-self.beside[j - 1] * weights)
+        pull = np.zeros_like(self.cuts)  # the information times the cuts
+        for j, k, values in self.information:
+            # A product with weights that are all positive takes half the time.
+            sign = -1 if values.max(initial=0) <= 0 else 1
+            information[at[j], at[k]] += sign * self.design.gram(sign * values * weights)
+            if self.z.width:
+                pull[j] += values * self.cuts[k]
+                if j < k:
+                    pull[k] += values * self.cuts[j]
         if not self.z.width:
             return
-        pull = self.diagonal * self.cuts
-        pull[:-1] += self.beside * self.cuts[1:]
-        pull[1:] += self.beside * self.cuts[:-1]
         gradient[scale:] -= self.z.transpose_dot((self.slopes * self.cuts).sum(axis=0) * weights)
         information[scale:, scale:] += self.z.gram((pull * self.cuts).sum(axis=0) * weights)
         for j in range(count):

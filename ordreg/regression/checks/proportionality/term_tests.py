@@ -16,12 +16,13 @@ from ordreg.regression.checks.verdicts import (
     require_maximum,
     tests_frame,
 )
-from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.progress import progress
 
 
-def nonparallel_tests(fit: CumulativeEstimate) -> pd.DataFrame:
+def nonparallel_tests(fit: OrdinalEstimate) -> pd.DataFrame:
     require_maximum(fit, "nonparallel_tests()")
+    fit.family.require("nonparallel", "nonparallel_tests()", "Use score_test().")
     check_proportionality_applies(fit, "nonparallel_tests()")
     parallel = fit.description.predictors.x.term_columns
 
@@ -33,14 +34,15 @@ def nonparallel_tests(fit: CumulativeEstimate) -> pd.DataFrame:
     return _test_each(fit, extend)
 
 
-def scale_tests(fit: CumulativeEstimate) -> pd.DataFrame:
+def scale_tests(fit: OrdinalEstimate) -> pd.DataFrame:
     require_maximum(fit, "scale_tests()")
+    fit.family.require("scale", "scale_tests()", "Use score_test().")
     if not fit.description.predictors.terms:
         raise OrdregError("scale_tests() tests the formula's terms, and this fit has none.")
     return _test_each(fit, lambda term: with_term_in_scale(fit, term))
 
 
-def with_term_in_scale(fit: CumulativeEstimate, term: Term) -> Extension:
+def with_term_in_scale(fit: OrdinalEstimate, term: Term) -> Extension:
     """The model that adding the term to `scale=` would fit, whose coding is the scale's own."""
     sample, present = fit.sample, fit.description.specification.scale
     if any(term.key == other.key for other in present):
@@ -52,7 +54,7 @@ def with_term_in_scale(fit: CumulativeEstimate, term: Term) -> Extension:
 
 
 @serial_blas
-def _test_each(fit: CumulativeEstimate, extend: Callable[[Term], Extension]) -> pd.DataFrame:
+def _test_each(fit: OrdinalEstimate, extend: Callable[[Term], Extension]) -> pd.DataFrame:
     tests = {}
     for term in progress(fit.description.predictors.terms, "Testing terms"):
         try:

@@ -6,8 +6,6 @@ The argument of F is called the row's j-th cut.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 
@@ -17,51 +15,13 @@ from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Direction, Patch, Rows
 from ordreg.regression.families.layout import Layout
-from ordreg.regression.families.response_model import Labels, ResponseModel, cuts_around
+from ordreg.regression.families.ordinal import OrdinalFamily
+from ordreg.regression.families.response_model import cuts_around
 from ordreg.regression.families.totals import Totals
 
 
-@dataclass(frozen=True, eq=False)
-class CumulativeModel(ResponseModel):
-    """A link, a number of levels, the widths of x, w and z, and a threshold structure."""
-
-    link: Link
-    n_levels: int
-    n_parallel: int
-    n_nonparallel: int = 0
-    n_scale: int = 0
-    thresholds: str = "flexible"
-
-    @cached_property
-    def layout(self) -> Layout:
-        return Layout.of(self.n_parallel, self.n_nonparallel, self.n_scale, self.n_levels - 1)
-
-    def predictor_names(self, labels: Labels) -> tuple[str, ...]:
-        return labels.cutpoints if self.n_nonparallel else ()
-
-    def location(self, params: Floats, rows: Rows) -> Floats:
-        """x'beta + offset: (n,)."""
-        location = rows.x.dot(params[self.layout.beta])
-        return location if rows.offset is None else location + rows.offset
-
-    def precision(self, params: Floats, rows: Rows) -> Floats:
-        """The reciprocal of the latent scale: (n,)."""
-        return np.exp(-rows.z.dot(params[self.layout.zeta])) if self.n_scale else np.ones(len(rows))
-
-    def cuts(self, params: Floats, rows: Rows, which: Ints | None = None) -> Floats:
-        """All cuts (n, K - 1), unsorted, or those at the cutpoints `which` (n, s)."""
-        _, gamma, _, tau = self.layout.split(params)
-        if which is None:
-            # Each cutpoint's values lie together, which is what makes few levels fast.
-            cuts = (tau[:, None] - self.location(params, rows)).T
-        else:
-            cuts = tau[which] - self.location(params, rows)[:, None]
-        if self.n_nonparallel:
-            shifts = rows.w.dot(gamma)
-            cuts -= shifts if which is None else np.take_along_axis(shifts, which, axis=1)
-        if self.n_scale:
-            cuts *= self.precision(params, rows)[:, None]
-        return cuts
+class CumulativeModel(OrdinalFamily):
+    """The predictions of the cumulative family."""
 
     def sorted_cuts(self, params: Floats, rows: Rows) -> Floats:
         """The cuts after monotone rearrangement, which matters only where curves cross."""
@@ -73,14 +33,6 @@ class CumulativeModel(ResponseModel):
 
     def crossed(self, params: Floats, rows: Rows) -> int:
         return len(_out_of_order(self.cuts(params, rows))) if self.n_nonparallel else 0
-
-    def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
-        location = self.location(params, rows)
-        return (
-            location[:, None] + rows.w.dot(self.layout.split(params)[1])
-            if self.n_nonparallel
-            else location
-        )
 
     def probabilities(self, params: Floats, rows: Rows) -> Floats:
         return level_probabilities(self.link, self.sorted_cuts(params, rows))
@@ -103,27 +55,6 @@ class CumulativeModel(ResponseModel):
         density = self.link.pdf(self.cuts(params, rows, cuts))
         return self.cut_gradient(params, rows, cuts, weights * density)
 
-    def cut_gradient(self, params: Floats, rows: Rows, which: Ints, weights: Floats) -> Matrix:
-        """Each row's gradient (n, P) of the sum over s of weights[i, s] * cut[i, which[i, s]]."""
-        k = self.n_levels - 1
-        scaled = weights * self.precision(params, rows)[:, None] if self.n_scale else weights
-        by_cutpoint = Matrix.from_entries(which, scaled, k)
-        parts = [rows.x.times_rows(-np.einsum("is->i", scaled))]
-        parts += [by_cutpoint.times_rows(-column) for column in rows.w.toarray().T]
-        if self.n_scale:
-            stretch = np.einsum("is,is->i", weights, self.cuts(params, rows, which))
-            parts.append(rows.z.times_rows(-stretch))
-        return Matrix.side_by_side([*parts, by_cutpoint])
-
-    def predictor_gradient(self, rows: Rows, cutpoints: Ints) -> Matrix:
-        """Each row's gradient (n, P) of its linear predictor at its own one of `cutpoints`."""
-        n, k = len(rows), self.n_levels - 1
-        slopes = [
-            Matrix.from_entries(cutpoints[:, None], w[:, None], k) for w in rows.w.toarray().T
-        ]
-        rest = Matrix.from_entries(np.zeros((n, 1), dtype=int), np.zeros((n, 1)), self.n_scale + k)
-        return Matrix.side_by_side([rows.x, *slopes, rest])
-
     def bounds(self, params: Floats, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
         """The cuts below and above each row's own level, infinite at the ends."""
         lower, upper = self.cuts(params, rows, self._around(y)).T
@@ -140,12 +71,6 @@ class CumulativeModel(ResponseModel):
 
     def log_probabilities(self, params: Floats, rows: Rows, y: Ints) -> Floats:
         return interval(self.link, *self.error_bounds(params, rows, y)).log_p
-
-    def ranking(self, params: Floats, rows: Rows, probabilities: Floats) -> Floats:
-        if self.n_nonparallel or self.n_scale:
-            return super().ranking(params, rows, probabilities)
-        # The location orders rows even after their probabilities have rounded to 1.
-        return self.location(params, rows)
 
     @property
     def error_link(self) -> Link:

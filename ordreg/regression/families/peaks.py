@@ -7,14 +7,15 @@ they use a subsample. Only a peak that looks new and competitive is then climbed
 """
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ordreg.core.objective import Held, Objective, Wrapper
+from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.newton import Evaluation, Optimum
-from ordreg.regression.families.cumulative.identification import on_a_ridge
 from ordreg.regression.solving.likelihood import Likelihood, is_regular
 
 _SEARCH_ROWS = 500
@@ -27,9 +28,10 @@ def highest_peak(likelihood: Likelihood, best: Optimum) -> Optimum:
     """The maximum `best`, or the highest of the finite ones that climbs from other starts reach."""
     for start in _other_starts(likelihood, best.point):
         other = likelihood.climb(start, 100)
-        higher = is_regular(other) and other.value >= best.value + 1e-6
-        if higher and not (likelihood.family.n_scale and on_a_ridge(likelihood, other)):
-            best = replace(other, iterations=best.iterations)
+        if is_regular(other) and other.value >= best.value + 1e-6:
+            with suppress(OrdregError):
+                likelihood.family.check_maximum(likelihood, other)
+                best = replace(other, iterations=best.iterations)
     return best
 
 

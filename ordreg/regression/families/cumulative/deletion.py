@@ -1,8 +1,7 @@
-"""The change in the estimates from leaving out one row, by one Newton step.
+"""The change in a cumulative fit's estimates from leaving out one row, by one Newton step.
 
-The step uses the information without the row. A row's own information has rank two, in the cuts
-above and below its level, so Woodbury's identity needs a 2 x 2 solve a row. Using the whole
-information instead would hide just the rows that matter, those of high leverage.
+A row's own information has rank two, in the cuts above and below its level, so Woodbury's identity
+needs a 2 x 2 solve a row.
 """
 
 import numpy as np
@@ -10,11 +9,11 @@ import numpy as np
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.covariance import BandedCovariance, Covariance
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.cumulative.model import CumulativeModel
 
 
 def deletion_changes(
-    model: Cumulative,
+    model: CumulativeModel,
     params: Floats,
     inverse: Covariance,
     rows: Rows,
@@ -23,9 +22,8 @@ def deletion_changes(
     closes: Bools,
     count: int,
 ) -> Floats:
-    """(n, count): the first estimates with each row, less those without it.
+    """See `OrdinalFamily.deletion_changes`.
 
-    `inverse` is the inverse information. A row that alone identifies a parameter gives NaN.
     `closes` marks the rows without which the two thresholds around their level become one.
     """
     _, a, b, a_slope, b_slope = model.observed(params, rows, y)

@@ -1,0 +1,165 @@
+"""Families in which a level's probability depends on many cuts, and not only the two around it.
+
+Such a family says how cuts become probabilities. Its predictions, scores and residuals follow by
+the chain rule. Here arrays are (cuts, rows) or (levels, rows), since rows are the long axis.
+"""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from ordreg.errors import DataError, OrdregError
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks
+from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.location import LocationFamily, RowTerms, ShiftedRows
+from ordreg.regression.families.ordinal import CutPairs, OrdinalFamily
+from ordreg.regression.families.totals import Totals
+from ordreg.regression.solving.blocks import Block
+
+MAX_LEVELS = 500  # time and memory grow as rows x levels
+_MOST_DELETION_LEVELS = 30  # each row needs a solve of that size
+
+
+class AllCuts(OrdinalFamily):
+    @abstractmethod
+    def level_probabilities(self, cuts: Floats) -> Floats:
+        """The probabilities (K, n) that cuts (K - 1, n) give."""
+
+    @abstractmethod
+    def mean_slopes(self, cuts: Floats, p: Floats, values: Floats) -> Floats:
+        """The derivatives in the cuts of the mean, under p, of values (K, n) or (K, 1)."""
+
+    def cut_curvature(self, params: Floats, rows: Rows, y: Ints) -> CutPairs:
+        """Each row's observed information in its cuts. With a logit, it is the expected one."""
+        return self.cut_information(params, rows, y)
+
+    def check_size(self) -> None:
+        super().check_size()
+        if self.n_levels > MAX_LEVELS:
+            raise DataError(
+                f"family={self.name!r} takes at most {MAX_LEVELS} levels, and the response has "
+                f"{self.n_levels:,}. Merge levels with levels=, or use the cumulative family."
+            )
+
+    def row_gradients(self, params: Floats, rows: Rows, by_cut: Floats) -> Matrix:
+        """From each row's derivatives in its cuts to those in the parameters: (n, P)."""
+        every = np.broadcast_to(np.arange(len(by_cut)), by_cut.T.shape)
+        return self.cut_gradient(params, rows, every, by_cut.T)
+
+    def total_gradient(self, params: Floats, rows: Rows, by_cut: Floats) -> Floats:
+        """The sum of `row_gradients`, without forming them."""
+        beta, gamma = rows.x.transpose_dot(by_cut.sum(axis=0)), rows.w.transpose_dot(by_cut.T)
+        return Layout.join(-beta, -gamma, np.empty(0), by_cut.sum(axis=1))
+
+    def probabilities(self, params: Floats, rows: Rows) -> Floats:
+        return self.level_probabilities(self.cuts(params, rows).T).T
+
+    def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
+        # The quantity is the mean of a value for each level: the sum of the weights at or above it.
+        steps = Matrix.from_entries(cuts, weights, self.n_levels).toarray().T
+        own = self.cuts(params, rows).T
+        by_cut = self.mean_slopes(own, self.level_probabilities(own), sums_from_top(steps))
+        return self.row_gradients(params, rows, by_cut)
+
+    def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
+        cuts = self.cuts(params, rows).T
+        p, at_or_below = self.level_probabilities(cuts), np.tri(len(cuts), self.n_levels)
+        gradients = [
+            self.total_gradient(params, rows, weights * self.mean_slopes(cuts, p, values[:, None]))
+            for values in at_or_below
+        ]
+        return Totals(at_or_below @ (p @ weights), np.array(gradients), np.empty(0))
+
+    def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
+        return self.row_gradients(params, rows, self.cut_scores(params, rows, y))
+
+    def generalized_residuals(self, params: Floats, rows: Rows, y: Ints) -> Floats:
+        return -self.layout.loadings(params) @ self.cut_scores(params, rows, y)
+
+    def deletion_changes(
+        self,
+        params: Floats,
+        inverse: Covariance,
+        rows: Rows,
+        y: Ints,
+        weights: Floats | float,
+        alone: Bools,
+        count: int,
+    ) -> Floats:
+        """A row's information is J' C J, for the Jacobian J of its cuts and its curvature C there.
+
+        By Woodbury's identity the step is V J' inv(I - C J V J') g, with g the scores in the cuts.
+        """
+        if self.n_levels > _MOST_DELETION_LEVELS:
+            raise OrdregError(
+                f"influence() takes at most {_MOST_DELETION_LEVELS} levels with "
+                f"family={self.name!r}, and the response has {self.n_levels:,}."
+            )
+        n_cuts, root, steps = self.n_levels - 1, inverse.root, []
+        weights = np.broadcast_to(weights, len(y))
+        for part in chunks(len(y), n_cuts * root.shape[1]):
+            some, ones = rows.take(part), np.ones((part.stop - part.start, 1))
+            white = np.empty((len(some), n_cuts, root.shape[1]))
+            for j in range(n_cuts):
+                white[:, j] = self.cut_gradient(params, some, j * ones.astype(int), ones).dot(root)
+            curvature = np.zeros((len(some), n_cuts, n_cuts))
+            for j, k, values in self.cut_curvature(params, some, y[part]):
+                curvature[:, j, k] = curvature[:, k, j] = weights[part] * values
+            left = np.eye(n_cuts) - curvature @ (white @ white.transpose(0, 2, 1))
+            # The information is from before the solver's last step, so a zero shows to six digits.
+            lost = np.linalg.det(left) < 1e-6
+            left[lost] = np.eye(n_cuts)
+            gradient = (weights[part] * self.cut_scores(params, some, y[part])).T
+            gradient[lost] = np.nan
+            step = np.linalg.solve(left, gradient[:, :, None])
+            steps.append((step.transpose(0, 2, 1) @ white)[:, 0] @ root[:count].T)
+        return np.concatenate(steps)
+
+
+class ShiftableCuts(AllCuts, LocationFamily):
+    """One of these families whose cuts all move together, so that it takes random effects."""
+
+    @abstractmethod
+    def row_terms(self, cuts: Floats, block: Block) -> RowTerms:
+        """The unweighted terms of a block's rows at cuts (K - 1, ..., rows)."""
+
+    def weighted_terms(self, cuts: Floats, block: Block) -> RowTerms:
+        with np.errstate(all="ignore"):
+            terms = self.row_terms(cuts, block)
+            if block.weights is not None:
+                for part in terms[:3]:
+                    part *= block.weights
+        return terms
+
+    def cutpoints_of(self, block: Block) -> Ints:
+        return np.arange(self.n_levels - 1)[:, None].repeat(len(block.rows), axis=1)
+
+    def shifted(self, params: Floats, block: Block) -> ShiftedRows:
+        return _ShiftedCuts(self, params, block, self.cuts(params, block.rows).T)
+
+
+@dataclass(frozen=True, eq=False)
+class _ShiftedCuts(ShiftedRows):
+    family: ShiftableCuts
+    cuts: Floats
+
+    def at(self, shift: Floats) -> RowTerms:
+        cuts = self.cuts if shift.ndim == 1 else self.cuts[:, None]
+        return self.family.weighted_terms(cuts - shift, self.block)
+
+
+def running_sums(values: Floats) -> Floats:
+    """The cumulative sums along the first axis. For a short axis, far quicker than `cumsum`."""
+    sums = values.copy()
+    for j in range(1, len(sums)):
+        sums[j] += sums[j - 1]
+    return sums
+
+
+def sums_from_top(values: Floats) -> Floats:
+    """For each j, the sum of values[j:]."""
+    return running_sums(values[::-1])[::-1]

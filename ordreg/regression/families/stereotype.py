@@ -1,0 +1,240 @@
+"""The stereotype model (Anderson 1984).
+
+    log(P(Y = j) / P(Y = 0)) = phi_j x'beta - tau_j
+
+It is the multinomial model whose slopes have rank one. The scores phi are 0 at the lowest level
+and 1 at the highest. Those between are not forced into order, so that they can show whether the
+levels are in order. The likelihood is not concave, and phi has no meaning where beta is zero.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations_with_replacement
+
+import numpy as np
+from scipy.linalg import solve_triangular
+
+from ordreg.core.roles import SLOPES, THRESHOLDS, Role
+from ordreg.errors import ConvergenceError
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.newton import Optimum
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.base import Wording, dense_sums
+from ordreg.regression.families.layout import Layout
+from ordreg.regression.families.logits import LogitCuts, first_order, scored_information
+from ordreg.regression.families.multinomial import Multinomial
+from ordreg.regression.families.ordinal import CutPairs
+from ordreg.regression.families.response_model import Labels
+from ordreg.regression.solving.blocks import Block, Sums
+from ordreg.regression.solving.likelihood import Likelihood
+
+SCORES = Role("Scores", test="none")
+_LARGEST_SCORE = 1e4
+_ROUNDS, _STEPS_PER_ROUND = 5, 8
+_RIVAL_CORRELATION = 0.5  # as a share of the largest canonical correlation
+
+
+@dataclass(frozen=True)
+class Stereotype(LogitCuts):
+    """`unit` is the cut whose score is 1. Only the search for a start moves it from the last."""
+
+    unit: int = -1
+
+    name = "stereotype"
+    options = frozenset[str]()
+    proportionality = "each term's slopes at the levels are in proportion to the scores"
+
+    @cached_property
+    def layout(self) -> Layout:
+        n_scores = self.n_levels - 2 if self.n_parallel else 0
+        return Layout.of(self.n_parallel, 0, 0, self.n_levels - 1, n_scores=n_scores)
+
+    def parameter_names(self, labels: Labels) -> tuple[str, ...]:
+        lowest, *others = labels.levels
+        scores = [f"phi: {level}" for level in others[: self.layout.n_scores]]
+        return (*labels.x, *scores, *(f"{lowest}|{level}" for level in others))
+
+    @property
+    def roles(self) -> dict[Role, int]:
+        n_scores = self.layout.n_scores
+        return {SLOPES: self.n_parallel, SCORES: n_scores, THRESHOLDS: self.n_levels - 1}
+
+    def wording(self, labels: Labels) -> Wording:
+        lowest, top, reading = labels.levels[0], labels.levels[-1], []
+        if self.n_parallel:
+            reading.append(
+                f"A positive coefficient moves {labels.response} up, toward {top}. Its exponential "
+                f"is the odds ratio of {top} against {lowest}."
+            )
+        if self.layout.n_scores:
+            reading.append(
+                "For any other two levels, multiply the coefficient by the difference of their "
+                f"scores phi, which are 0 for {lowest} and 1 for {top}."
+            )
+        return Wording("Stereotype logit model", "stereotype", " ".join(reading))
+
+    @property
+    def is_ordered_by_location(self) -> bool:
+        return False
+
+    # The cuts are minus the logits.
+
+    @cached_property
+    def _scored(self) -> Ints:
+        """The cuts whose scores are parameters."""
+        return np.delete(np.arange(self.n_levels - 1), self.unit)[: self.layout.n_scores]
+
+    def _phi(self, params: Floats) -> Floats:
+        """The scores of all levels but the lowest."""
+        phi = np.ones(self.n_levels - 1)
+        phi[self._scored] = params[self.layout.phi]
+        return phi
+
+    def logits(self, cuts: Floats) -> Floats:
+        logits = np.zeros((len(cuts) + 1, *cuts.shape[1:]))
+        np.negative(cuts, out=logits[1:])
+        return logits
+
+    def to_cuts(self, by_logit: Floats) -> Floats:
+        return -by_logit[1:]
+
+    def cuts(self, params: Floats, rows: Rows, which: Ints | None = None) -> Floats:
+        products = np.outer(self._phi(params), self.location(params, rows))
+        cuts = (params[self.layout.tau, None] - products).T
+        return cuts if which is None else np.take_along_axis(cuts, which, axis=1)
+
+    def cut_gradient(self, params: Floats, rows: Rows, which: Ints, weights: Floats) -> Matrix:
+        by_cut = Matrix.from_entries(which, weights, self.n_levels - 1).toarray()
+        beta = rows.x.times_rows(-by_cut @ self._phi(params))
+        phi = -by_cut[:, self._scored] * self.location(params, rows)[:, None]
+        return Matrix.side_by_side([beta, Matrix.from_array(phi), Matrix.from_array(by_cut)])
+
+    def total_gradient(self, params: Floats, rows: Rows, by_cut: Floats) -> Floats:
+        beta = rows.x.transpose_dot(self._phi(params) @ by_cut)
+        phi = (by_cut @ self.location(params, rows))[self._scored]
+        return np.concatenate([-beta, -phi, by_cut.sum(axis=1)])
+
+    def cut_information(self, params: Floats, rows: Rows, y: Ints) -> CutPairs:
+        p = self.probabilities(params, rows).T[1:]
+        for j, k in combinations_with_replacement(range(len(p)), 2):
+            yield j, k, p[j] * ((j == k) - p[k])
+
+    def free_directions(self, params: Floats, width: int) -> Floats:
+        columns, cuts = np.eye(width), np.eye(self.n_levels - 1)
+        x = columns[:, : self.n_parallel]
+        beta = np.kron(self._phi(params)[:, None], x)
+        phi = np.kron(cuts[:, self._scored], x @ params[self.layout.beta, None])
+        return np.hstack([beta, phi, np.kron(cuts, columns[:, -1:])])
+
+    # The likelihood
+
+    def start(self, level_weights: Floats) -> Floats:
+        return np.log(level_weights[0] / level_weights[1:])
+
+    def block_sums(self, params: Floats, block: Block) -> Sums:
+        """In the information, the scores act as the slopes by level of the column x'beta."""
+        rows, at, n_cuts = block.rows, self.layout, self.n_levels - 1
+        value, residuals, p = first_order(self.logits(self.cuts(params, rows).T), block)
+        location = Matrix.from_array(self.location(params, rows)[:, None])
+        scores = np.append(0, self._phi(params))
+        information = scored_information(rows.x, location, scores, p, block.weights)
+        kept = np.concatenate([self._scored, n_cuts + np.arange(n_cuts)])
+        kept = np.append(np.arange(self.n_parallel), self.n_parallel + kept)
+        information = information[np.ix_(kept, kept)]
+        information[at.tau] *= -1  # a threshold is minus an intercept
+        information[:, at.tau] *= -1
+        # A logit is a product of phi and beta, so their mixed derivative is not zero.
+        mixed = rows.x.transpose_dot(residuals[1:].T)[:, self._scored]
+        information[at.beta, at.phi] -= mixed
+        information[at.phi, at.beta] -= mixed.T
+        gradient = self.total_gradient(params, rows, self.to_cuts(residuals))
+        return dense_sums(value, gradient, information)
+
+    def first_start(self, likelihood: Likelihood) -> Floats:
+        """The highest of the peaks that are reached from the linear discriminants."""
+        if not self.layout.n_scores:
+            return likelihood.marginal_start()
+        peaks = [self._rough_climb(likelihood, *start) for start in _discriminants(likelihood)]
+        _, beta, phi, tau = max(peaks, key=lambda peak: peak[0])
+        unit = phi[-1] or 1e-12
+        return np.concatenate([beta * unit, phi[:-1] / unit, tau])
+
+    def _rough_climb(
+        self, likelihood: Likelihood, beta: Floats, phi: Floats, tau: Floats
+    ) -> tuple[float, Floats, Floats, Floats]:
+        """The log-likelihood near a peak, and beta, the K - 1 scores and tau there.
+
+        The largest score is the unit. With the last as the unit, a climb could not pass a point
+        where the highest level is like the lowest, since the other scores are infinite there.
+        """
+        for _ in range(_ROUNDS):
+            unit = int(np.abs(phi).argmax())
+            model = replace(self, unit=unit)
+            start = np.concatenate([beta * phi[unit], np.delete(phi, unit) / phi[unit], tau])
+            optimum = likelihood.with_family(model).climb(start, _STEPS_PER_ROUND, looser=1e9)
+            beta, _, _, tau = self.layout.split(optimum.point)
+            phi = model._phi(optimum.point)
+            if optimum.converged:
+                break
+        return optimum.value, beta, phi, tau
+
+    def separating_direction(self, likelihood: Likelihood) -> Floats | None:
+        """These estimates can be infinite only in a direction where the multinomial's are."""
+        multinomial = Multinomial(self.n_levels, self.n_parallel)
+        found = multinomial.separating_direction(likelihood.with_family(multinomial))
+        if found is None:
+            return None
+        direction, slopes = np.zeros(self.layout.size), multinomial.layout.split(found)[0]
+        direction[self.layout.beta] = np.linalg.svd(slopes, full_matrices=False)[0][:, 0]
+        return direction
+
+    def check_identified(self, likelihood: Likelihood) -> None:
+        if self.layout.n_scores:
+            raise _no_scale()
+
+    def check_maximum(self, likelihood: Likelihood, optimum: Optimum) -> None:
+        beta, phi = optimum.point[self.layout.beta], optimum.point[self.layout.phi]
+        if len(phi) and (np.abs(phi).max() > _LARGEST_SCORE or np.abs(beta).max() < 1e-8):
+            raise _no_scale()
+
+
+def _discriminants(likelihood: Likelihood) -> list[tuple[Floats, Floats, Floats]]:
+    """beta, the K - 1 scores and tau of the leading canonical variates of x and the levels.
+
+    They are the estimates if x is normal within levels, and near them if the effects are weak.
+    """
+    totals = likelihood.level_weights
+    shares = totals / totals.sum()
+    sums, products = (part / totals.sum() for part in likelihood.blocks.total(_level_moments))
+    mean = sums.sum(axis=1)
+    covariance = products - np.outer(mean, mean)
+    # A resample can leave a column constant.
+    root = np.linalg.cholesky(covariance + 1e-10 * np.eye(len(mean)))
+    between = solve_triangular(root, sums - np.outer(mean, shares), lower=True) / np.sqrt(shares)
+    variates, correlations, scores = np.linalg.svd(between, full_matrices=False)
+    starts = []
+    for j in np.flatnonzero(correlations >= _RIVAL_CORRELATION * correlations[0])[:2]:
+        within = max(1 - correlations[j] ** 2, 0.2)  # the floor keeps a separated start moderate
+        beta = solve_triangular(root, variates[:, j], lower=True, trans="T") / within
+        means = max(correlations[j], 1e-3) * scores[j] / np.sqrt(shares)
+        intercepts = np.log(shares) - means**2 / (2 * within) - means * (mean @ beta)
+        if np.ptp(means) > 0:
+            starts.append((beta, means[1:] - means[0], intercepts[0] - intercepts[1:]))
+    if not starts:
+        raise _no_scale()
+    return starts
+
+
+def _level_moments(block: Block) -> Sums:
+    """The weighted sums of x within each level, and its weighted cross-products."""
+    weights = np.ones(len(block.rows)) if block.weights is None else block.weights
+    return block.dot_by_level(weights[None], block.rows.x)[0], block.rows.x.gram(weights)
+
+
+def _no_scale() -> ConvergenceError:
+    return ConvergenceError(
+        "The stereotype scores are not identified: the predictors do not tell the highest level "
+        "from the lowest, whose scores are to be 1 and 0. Check the order of the levels, or fit "
+        "ordreg.multinomial, which needs none."
+    )

@@ -1,0 +1,77 @@
+"""The scores that a fit gives its levels, and tests of whether two levels can be told apart."""
+
+from itertools import combinations, pairwise
+
+import numpy as np
+import pandas as pd
+
+from ordreg.core.wald import with_denominators
+from ordreg.errors import OrdregError, check_choice, check_fraction
+from ordreg.numerics.arrays import Floats
+from ordreg.regression.effects.predict import level_index
+from ordreg.regression.maximum_likelihood import FamilyEstimate
+from ordreg.report.estimates import estimate_table, upper_tail
+from ordreg.report.whole_table import WholeTable
+
+MAX_PAIRED_LEVELS = 100
+
+
+def level_scores(fit: FamilyEstimate, alpha: float) -> pd.DataFrame:
+    """A table of estimates by level. The two outer scores are fixed, and have no errors."""
+    check_fraction("alpha", alpha)
+    scores, gradients = scores_and_gradients(fit)
+    errors, df = fit.errors_of(gradients)
+    errors[[0, -1]] = np.nan
+    table = estimate_table(scores, errors, level_index(fit.description), alpha, df=df)
+    return table.drop(columns=["statistic", "p_value"])
+
+
+def level_tests(fit: FamilyEstimate, pairs: str) -> pd.DataFrame:
+    check_choice("value of pairs", pairs, ("neighbours", "all"))
+    levels, names = range(fit.family.n_levels), fit.description.level_names
+    if pairs == "all" and len(levels) > MAX_PAIRED_LEVELS:
+        raise OrdregError(f"pairs='all' takes at most {MAX_PAIRED_LEVELS} levels.")
+    low, high = np.array(list(pairwise(levels) if pairs != "all" else combinations(levels, 2))).T
+    identity = np.eye(len(levels))
+    differences, statistics, df = score_contrasts(fit, identity[high] - identity[low])
+    index = pd.Index(
+        [f"{names[b]} - {names[a]}" for a, b in zip(low, high, strict=True)], name="levels"
+    )
+    columns = {
+        "difference": differences,
+        "statistic": statistics**2,
+        "df": 1,
+        "p_value": 2 * upper_tail(np.abs(statistics), df),
+    }
+    denominators = [None if np.isinf(one) else one for one in np.broadcast_to(df, len(index))]
+    return with_denominators(WholeTable(columns, index), denominators)
+
+
+def scores_and_gradients(fit: FamilyEstimate) -> tuple[Floats, Floats]:
+    """Every level's score (K,), with its gradient in the parameters (K, P)."""
+    layout = fit.family.layout
+    if not fit.description.shape.x:
+        raise OrdregError("A model without predictors gives its levels no scores.")
+    gradients = np.zeros((fit.family.n_levels, layout.size))
+    gradients[1:-1, layout.phi] = np.eye(layout.n_scores)
+    return np.append(0, layout.loadings(fit.params)), gradients
+
+
+def score_contrasts(fit: FamilyEstimate, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
+    """Some contrasts (m, K) of the scores, their Wald statistics, and the df of those.
+
+    A score is a ratio, whose denominator is the slope of the highest level against the lowest. Its
+    own Wald test loses all power when that is poorly known. So the statistic is that of the
+    contrast times the size of the slopes, which is the same contrast of the levels' own slopes.
+    """
+    (scores, gradients), beta = scores_and_gradients(fit), fit.family.layout.beta
+    # Slopes are summed with the weights that give the most precise size, whatever their units.
+    root = fit.solution.covariance().root[beta]
+    units = np.linalg.norm(root, axis=1)
+    inverse = np.linalg.pinv(root / units[:, None]) / units
+    weights = inverse.T @ (inverse @ fit.params[beta])
+    size, values = weights @ fit.params[beta], contrasts @ scores
+    of_products = size * contrasts @ gradients
+    of_products[:, beta] = np.outer(values, weights)
+    errors, df = fit.errors_of(of_products)
+    return values, size * values / errors, df
