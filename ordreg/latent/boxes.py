@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ordreg.latent.affine_model import AffineModel
 from ordreg.latent.likelihood import Observations
-from ordreg.latent.moment_model import MomentModel
 from ordreg.numerics.arrays import Bools, Floats, Ints, add_up, chunks, sum_at
 from ordreg.numerics.normal.bivariate import log_rectangle, rectangle
 from ordreg.numerics.normal.rectangle import log_rectangles
@@ -66,14 +66,14 @@ class Boxes(Observations):
         cells = np.argwhere(sampled)[None]
         return cls(np.array([group]), cells, cells + 1, np.array([-total]))
 
-    def sums(self, model: MomentModel, point: Floats, order: int = 2) -> list[Floats]:
+    def sums(self, model: AffineModel, point: Floats, order: int = 2) -> list[Floats]:
         n, each, d = self.low.shape
         pieces = chunks(n, each * 4 * d * max(model.slope_span.stop, 4 * d))
         with np.errstate(all="ignore"):
             value, *derivatives = add_up(self._piece(model, point, rows) for rows in pieces)
         return [value + self.constant, *derivatives[:order]]
 
-    def scores(self, model: MomentModel, point: Floats) -> tuple[Floats, Floats]:
+    def scores(self, model: AffineModel, point: Floats) -> tuple[Floats, Floats]:
         """Each row's unweighted log probability (n,), and its gradient (n, P)."""
         n, each, d = self.low.shape
         log_p, scores = np.empty(n), np.empty((n, model.size))
@@ -83,7 +83,7 @@ class Boxes(Observations):
             scores[rows] = _row_scores(model, cells, inside)
         return log_p, scores
 
-    def pair_probabilities(self, model: MomentModel, point: Floats, rho: Floats | float) -> Floats:
+    def pair_probabilities(self, model: AffineModel, point: Floats, rho: Floats | float) -> Floats:
         """For two variables, each row's probability at correlations that may be +1 or -1."""
         low_x, low_y, high_x, high_y = self._limits(model, point, slice(None))[1].T
         return rectangle(low_x, high_x, low_y, high_y, rho).reshape(self.low.shape[:2]).sum(axis=1)
@@ -92,7 +92,7 @@ class Boxes(Observations):
     def _levels(self) -> Ints:
         return np.concatenate([self.low, self.high], axis=2)
 
-    def _limits(self, model: MomentModel, point: Floats, rows: slice) -> tuple[Ints, Floats]:
+    def _limits(self, model: AffineModel, point: Floats, rows: slice) -> tuple[Ints, Floats]:
         """The thresholds' places and the limits, both (N, 2d): lower ones, then upper."""
         d = self.low.shape[2]
         variable = np.arange(2 * d) % d
@@ -102,7 +102,7 @@ class Boxes(Observations):
             limits -= model.latent_means(point, self.x[rows])[:, None, variable]
         return place.reshape(-1, 2 * d), limits.reshape(-1, 2 * d)
 
-    def _jacobian(self, model: MomentModel, rows: slice) -> Floats:
+    def _jacobian(self, model: AffineModel, rows: slice) -> Floats:
         """The slopes (n, coordinates, parameters) of limits and correlations, thresholds apart."""
         d, k, slopes = self.low.shape[2], model.structure.size, model.slopes
         of_correlations = model.entry_slopes[self.group[rows]]
@@ -115,7 +115,7 @@ class Boxes(Observations):
                 jacobian[:, v, own] = jacobian[:, d + v, own] = -self.x[rows, person]
         return jacobian
 
-    def _cells(self, model: MomentModel, point: Floats, rows: slice) -> _Cells:
+    def _cells(self, model: AffineModel, point: Floats, rows: slice) -> _Cells:
         (place, limits), (_, each, d) = self._limits(model, point, rows), self.low.shape
         matrices, group = model.structure.at(point), self.group[rows].repeat(each)
         if d == 2:
@@ -141,7 +141,7 @@ class Boxes(Observations):
         log_p = np.logaddexp.reduce(each, axis=1)
         return log_p, np.exp(each - log_p[:, None])
 
-    def _piece(self, model: MomentModel, point: Floats, rows: slice) -> list[Floats]:
+    def _piece(self, model: AffineModel, point: Floats, rows: slice) -> list[Floats]:
         cells, weight = self._cells(model, point, rows), self.weight[rows]
         if self.low.shape[1] == 1:
             return [weight @ cells.log_p, *_weighted_sums(model, cells, weight)]
@@ -154,7 +154,7 @@ class Boxes(Observations):
         return [weight @ log_p, gradient, hessian - scores.T @ (weight[:, None] * scores)]
 
 
-def _weighted_sums(model: MomentModel, cells: _Cells, weights: Floats) -> tuple[Floats, Floats]:
+def _weighted_sums(model: AffineModel, cells: _Cells, weights: Floats) -> tuple[Floats, Floats]:
     """The total gradient and Hessian in the parameters."""
     place, m = cells.place, cells.jacobian.shape[2]
     n_limits, n_free = place.shape[1], model.thresholds.n_free
@@ -178,7 +178,7 @@ def _weighted_sums(model: MomentModel, cells: _Cells, weights: Floats) -> tuple[
     return np.concatenate([slopes.ravel() @ flat, in_thresholds]), hessian
 
 
-def _row_scores(model: MomentModel, cells: _Cells, inside: Floats) -> Floats:
+def _row_scores(model: AffineModel, cells: _Cells, inside: Floats) -> Floats:
     """The gradient (n, P) of each row's log probability, given its boxes' shares (n, S)."""
     (n, each), n_free = inside.shape, model.thresholds.n_free
     n_places, slopes = (

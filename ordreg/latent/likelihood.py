@@ -7,7 +7,7 @@ from typing import Any, Generic, Self
 import numpy as np
 
 from ordreg.core.objective import Objective
-from ordreg.latent.moment_model import MomentModel, S
+from ordreg.latent.affine_model import AffineModel, S
 from ordreg.numerics.affine import lowest_eigenvalue
 from ordreg.numerics.arrays import Floats, add_up
 from ordreg.numerics.information import Information
@@ -18,13 +18,13 @@ class Observations(ABC):
     """Some rows of data, or the regions that ascertained rows were sampled from."""
 
     @abstractmethod
-    def sums(self, model: MomentModel, point: Floats, order: int) -> list[Floats]:
+    def sums(self, model: AffineModel, point: Floats, order: int) -> list[Floats]:
         """Their log-likelihood, and its derivatives in the model's parameters up to `order`."""
 
 
 @dataclass(frozen=True, eq=False)
 class FullInformation(Objective, Generic[S]):
-    model: MomentModel[S]
+    model: AffineModel[S]
     observations: tuple[Observations, ...]
 
     @property

@@ -19,8 +19,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ordreg.latent.affine_model import AffineModel, free_entries
 from ordreg.latent.likelihood import Observations
-from ordreg.latent.moment_model import MomentModel, free_entries
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.numerics.normal.rectangle import Rectangles, log_rectangles, plan_rectangles
@@ -115,7 +115,7 @@ class PatternRows(Observations):
         """With the lattice rule's choices held as they are at this point."""
         return replace(self, plan=plan_patterns(self.data, affine_at(self.moments, point)))
 
-    def sums(self, model: MomentModel, point: Floats, order: int) -> list[Floats]:
+    def sums(self, model: AffineModel, point: Floats, order: int) -> list[Floats]:
         moments, jacobian = affine_at(self.moments, point), self.moments[:, 1:]
         sums = log_likelihood(self.data, moments, order, self.plan, self.points, self.tick)
         if order:

@@ -12,8 +12,8 @@ from functools import cached_property
 import numpy as np
 
 from ordreg.core.objective import Held, Objective, Secant, WithBarrier
+from ordreg.latent.affine_model import AffineModel, CovarianceStructure, Thresholds, unstructured
 from ordreg.latent.likelihood import FullInformation
-from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
 from ordreg.latent.patterns import PatternRows, Patterns
 from ordreg.numerics.affine import lowest_eigenvalue
 from ordreg.numerics.arrays import Floats, Ints
@@ -53,7 +53,7 @@ class JointSearch:
     held: tuple[int, ...] = ()  # parameters that stay at their start
 
     @cached_property
-    def model(self) -> MomentModel:
+    def model(self) -> AffineModel:
         return free_model(self.data)
 
     @cached_property
@@ -202,8 +202,8 @@ class JointSearch:
         return Secant(value_and_gradient, self.information(start), self.model.ordered)
 
 
-def free_model(data: Patterns) -> MomentModel:
+def free_model(data: Patterns) -> AffineModel:
     """One group, whose every covariance, mean and threshold is a parameter."""
     structure = CovarianceStructure(unstructured(len(data.levels), data.values.shape[1]))
     own_sets = np.arange(len(data.levels))[None]
-    return MomentModel(structure, Thresholds.of([count - 1 for count in data.levels], own_sets))
+    return AffineModel(structure, Thresholds.of([count - 1 for count in data.levels], own_sets))

@@ -5,6 +5,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from ordreg.latent.affine_model import AffineModel, CovarianceStructure, Thresholds, unstructured
 from ordreg.latent.boxes import Boxes
 from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
 from ordreg.latent.correlations.two_step import (
@@ -17,7 +18,6 @@ from ordreg.latent.correlations.two_step import (
 from ordreg.latent.design_errors import Errors, Influence, from_influence, from_scores, with_gaps
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import marginal_thresholds
-from ordreg.latent.moment_model import CovarianceStructure, MomentModel, Thresholds, unstructured
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum
@@ -42,13 +42,13 @@ class TableModel(PairModel):
         return bool(np.isnan(self.counts).any())
 
     @cached_property
-    def moments(self) -> MomentModel:
+    def moments(self) -> AffineModel:
         """Its first parameter is rho, where a point has z."""
         rows, columns = self.counts.shape
         sets: list[int | Floats] = list(self.fixed or (rows - 1, columns - 1))
         if self.equal:
-            return MomentModel(_ONE_CORRELATION, Thresholds.of(sets[:1], np.array([[0, 0]])))
-        return MomentModel(_ONE_CORRELATION, Thresholds.of(sets, np.array([[0, 1]])))
+            return AffineModel(_ONE_CORRELATION, Thresholds.of(sets[:1], np.array([[0, 0]])))
+        return AffineModel(_ONE_CORRELATION, Thresholds.of(sets, np.array([[0, 1]])))
 
     @property
     def totals(self) -> Floats:

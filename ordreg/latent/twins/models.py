@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
+from ordreg.latent.affine_model import AffineModel, Slopes, Thresholds
 from ordreg.latent.boxes import Boxes
 from ordreg.latent.design_errors import from_scores
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import level_means
-from ordreg.latent.moment_model import MomentModel, Slopes, Thresholds
 from ordreg.latent.twins.maximum import FLAT, TwinMaximum, fit_twins
 from ordreg.latent.twins.pairs import SHARED, Sets, place_thresholds
 from ordreg.latent.twins.sample import TwinSample, unidentified
@@ -39,7 +39,7 @@ class TwinModels:
         slopes = Slopes(
             int(keep.sum()), tuple(twin for twin in (0, 1) for _ in traits), 2 * tuple(traits)
         )
-        model = MomentModel(structure, self._thresholds(sets)[0], slopes)
+        model = AffineModel(structure, self._thresholds(sets)[0], slopes)
         return FullInformation(model, (data, *sample.regions))
 
     def _thresholds(self, sets: Sets | None) -> tuple[Thresholds, Floats]:
@@ -95,7 +95,7 @@ class TwinModels:
             return fit
         raise self._failure(structure.letters if sets is None else "saturated")
 
-    def _start(self, model: MomentModel, sets: Sets | None) -> tuple[Floats, Floats]:
+    def _start(self, model: AffineModel, sets: Sets | None) -> tuple[Floats, Floats]:
         cuts = self._thresholds(sets)[1]
         near = next((fit for fit in self._known.values() if fit), None)
         rest = near.rest if near else self.sample.covariates.start

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ordreg.latent.affine_model import Thresholds
 from ordreg.latent.boxes import Boxes
 from ordreg.latent.margins import marginal_thresholds
-from ordreg.latent.moment_model import Thresholds
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 
 

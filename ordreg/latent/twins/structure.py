@@ -10,8 +10,8 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
+from ordreg.latent.affine_model import CovarianceStructure, unstructured
 from ordreg.latent.likelihood import FullInformation
-from ordreg.latent.moment_model import CovarianceStructure, unstructured
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
 
