@@ -51,6 +51,7 @@ class Wording(NamedTuple):
     reading: str  # what the signs of the coefficients mean
     no_odds_ratios: str = ""  # why slopes are not log odds ratios: "with the probit link"
     facts: tuple[tuple[str, str], ...] = ()
+    no_hazard_ratios: str = "without the cloglog link"  # why exp(-slope) is no hazard ratio
 
 
 class Family(ResponseModel):

@@ -65,12 +65,16 @@ class Continuation(ShiftableCuts):
                 reading.append("Its exponential is the odds ratio of that.")
             elif link == "cloglog":
                 reading.append(f"The exponential {stopping} of stopping at a level.")
-        return Wording(
+        wording = Wording(
             self.titled(f"Continuation-ratio {link} model", *extras),
             self.variant(labels, "continuation", *extras, link),
             " ".join(reading),
             "" if link == "logit" else f"with the {link} link",
         )
+        if link != "cloglog":
+            return wording
+        backward = "of rising through the levels with direction='backward'"
+        return wording._replace(no_hazard_ratios="" if self._is_forward else backward)
 
     # The binary regression at each cutpoint
 

@@ -23,6 +23,8 @@ from ordreg.regression.families.response_model import Labels
 from ordreg.regression.solving.blocks import Block, Sums
 from ordreg.regression.solving.likelihood import Likelihood
 
+_WITH_SCALE = "with scale terms, where the ratio differs from row to row"
+
 
 class Cumulative(CumulativeModel, LocationFamily):
     name = "cumulative"
@@ -35,7 +37,7 @@ class Cumulative(CumulativeModel, LocationFamily):
         if self.link.name != "logit":
             no_odds_ratios = f"with the {self.link.name} link"
         elif self.n_scale:
-            no_odds_ratios = "with scale terms, where the ratio differs from row to row"
+            no_odds_ratios = _WITH_SCALE
         reading = []
         if self.layout.n_coefficients:
             top = labels.levels[-1]
@@ -49,7 +51,10 @@ class Cumulative(CumulativeModel, LocationFamily):
             extras.append("proportional odds")
         title = self.titled(f"Cumulative {self.link.name} model", *extras)
         variant = self.variant(labels, self.link.name)
-        return Wording(title, variant, " ".join(reading), no_odds_ratios)
+        wording = Wording(title, variant, " ".join(reading), no_odds_ratios)
+        if self.link.name != "cloglog":
+            return wording
+        return wording._replace(no_hazard_ratios=_WITH_SCALE if self.n_scale else "")
 
     @property
     def constants_increase(self) -> bool:
