@@ -218,8 +218,18 @@ class Sample:
         return column if self.positions is None else column.take(self.positions)
 
 
-def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = True) -> Sample:
-    """Rows with a missing value or no weight are dropped first, before any transform."""
+def read_sample(
+    formula: str,
+    data: Any,
+    options: Options,
+    *,
+    ordered: bool = True,
+    also_needed: Sequence[Column] = (),
+) -> Sample:
+    """Rows with a missing value or no weight are dropped first, before any transform.
+
+    `also_needed` are further columns in which a row must be complete.
+    """
     frame = read_frame(data)
     spec = Specification.of(formula, frame.names, options)
     if len(frame) == 0:
@@ -238,7 +248,7 @@ def read_sample(formula: str, data: Any, options: Options, *, ordered: bool = Tr
     else:  # a missing bound is open, and does not drop its row
         own = spec.response.variables
         needed = [response.presence, *(columns[name] for name in columns if name not in own)]
-    positions, notes = usable_rows(needed, roles)
+    positions, notes = usable_rows([*needed, *also_needed], roles)
     index = frame.index
     if positions is not None:
         if len(positions) == 0:

@@ -5,24 +5,36 @@ from functools import partial
 from numbers import Real
 from typing import Any
 
+import numpy as np
+
 from ordreg.core.multiplicity import ADJUSTMENTS
-from ordreg.data.frames import is_dask, read_frame
-from ordreg.errors import DataError, OrdregError, check_choice, check_fraction
+from ordreg.data.columns import Column
+from ordreg.data.frames import Frame, is_dask, read_frame
+from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, in_formula
+from ordreg.numerics.arrays import Ints
 from ordreg.numerics.links import get_link
 from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.maximum_likelihood import fit_sample
-from ordreg.regression.options import Options, refuse_keywords
+from ordreg.regression.maximum_likelihood import CumulativeEstimate, fit_sample
+from ordreg.regression.options import Options, Specification, refuse_keywords
 from ordreg.regression.results.ordinal import OrdinalFit
-from ordreg.regression.sample import Description, read_sample
-from ordreg.regression.scan.candidates import data_missing, read_candidates
-from ordreg.regression.scan.result import ScanTable, scan_table
-from ordreg.regression.scan.testing import scan_candidates
+from ordreg.regression.sample import Description, Sample, read_sample
+from ordreg.regression.scan.candidates import (
+    Candidates,
+    data_missing,
+    genotype_candidates,
+    read_candidates,
+)
+from ordreg.regression.scan.plink import Genotypes, is_bed_file, refuse_id, refuse_phenotype_codes
+from ordreg.regression.scan.result import About, ScanTable, scan_table
+from ordreg.regression.scan.testing import scan_regression
+from ordreg.sampling.few_clusters import FEW
 
 MAX_LEVELS = 200
 MAX_CELLS = 5 * 10**7  # rows x parameters of the null model
+MAX_CLUSTERED_CELLS = 5 * 10**6  # rows x levels
 
-_DEPENDENT_ROWS = ("survey", "subpop", "sampling_weights", "cluster", "strata", "robust")
-_OTHER_MODELS = ("nonparallel", "scale", "thresholds", "method")
+_SURVEYS = ("survey", "subpop", "sampling_weights", "strata", "robust")
+_OTHER_MODELS = ("family", "nonparallel", "scale", "thresholds", "method")
 
 
 def scan(
@@ -34,6 +46,8 @@ def scan(
     levels: Sequence[Any] | None = None,
     offset: str | None = None,
     freq_weights: str | None = None,
+    cluster: str | None = None,
+    id: str | Sequence[str] | None = None,
     names: Sequence[Any] | None = None,
     missing: Any = None,
     refit: float = 1e-3,
@@ -50,19 +64,23 @@ def scan(
     Args:
         formula: The null model, such as `"severity ~ age + sex"`.
         data: The response and the covariates, in memory.
-        candidates: Rows by candidates: a frame, a list of the data's columns, or a NumPy,
-            memory-mapped, sparse or Dask array. It is read a block of columns at a time. Two
-            pandas frames are matched by index, and anything else by position.
+        candidates: Rows by candidates: a frame, a list of the data's columns, a NumPy,
+            memory-mapped, sparse or Dask array, or the path of a PLINK `.bed` file. It is read a
+            block of columns at a time. Two pandas frames are matched by index, a PLINK file by
+            `id`, and anything else by position.
         link: As in `fit`.
         levels: As in `fit`.
         offset: As in `fit`.
         freq_weights: As in `fit`.
+        cluster: A column whose groups of rows may be correlated, such as families.
+        id: For a PLINK file, the column of individual ids; or that of family ids and that.
         names: The candidates' names, if not their column labels or positions.
         missing: Values to treat as missing, as NaN always is. One number concerns the candidates
             alone, and a list the data too. In a dict by column, the key `"candidates"` stands
             for all of them. A missing value takes its candidate's mean over the fitted rows.
         refit: Candidates with a p-value of at most this are fitted in full; 0 for none, 1 for
-            all. They get the likelihood-ratio p-value, unless too few rows inform them.
+            all. They get the likelihood-ratio p-value, unless there are clusters or too few rows
+            inform them.
         adjust: The method of `p_adjusted`: `"fdr_bh"`, `"fdr_by"`, `"holm"` or `"bonferroni"`.
         alpha: One minus the coverage of the Wald intervals.
         **unknown: Refused, with the nearest valid name.
@@ -89,29 +107,71 @@ def scan(
         )
     frame = read_frame(data)
     in_data = data_missing(missing, frame.names)
-    options = Options(levels, offset=offset, freq_weights=freq_weights, missing=in_data)
-    sample = read_sample(formula, frame, options)
+    options = Options(
+        levels, offset=offset, freq_weights=freq_weights, cluster=cluster, missing=in_data
+    )
+    if is_bed_file(candidates, frame.names):
+        sample, columns = _with_genotypes(formula, frame, options, candidates, id, names)
+    else:
+        refuse_id(id)
+        sample = read_sample(formula, frame, options)
+        columns = read_candidates(candidates, frame, _used(sample), names, missing)
     _refuse_model(sample.description)
-    columns = read_candidates(candidates, sample, names, missing)
     estimate = fit_sample(sample, partial(Cumulative.shaped, distribution, "flexible"))
-    found = scan_candidates(estimate, columns, missing, float(refit))
-    return scan_table(found, columns.names, OrdinalFit(estimate), adjust, alpha)
+    found = scan_regression(estimate, columns, missing, float(refit))
+    return scan_table(found, columns, OrdinalFit(estimate), _about(estimate), adjust, alpha)
+
+
+def _used(sample: Sample) -> Ints:
+    return np.arange(sample.n_rows) if sample.positions is None else sample.positions
+
+
+def _with_genotypes(
+    formula: str, frame: Frame, options: Options, path: Any, id: Any, names: Any
+) -> tuple[Sample, Candidates]:
+    """The rows of the people who are in a PLINK file, and its variants."""
+    spec, genotypes = Specification.of(formula, frame.names, options), Genotypes.open(path)
+    if spec.response.code is None and options.levels is None:
+        response = frame.with_missing(spec.missing).column(spec.response.label)
+        refuse_phenotype_codes(response, spec.missing)
+    people = genotypes.rows_of(frame, id)
+    genotyped = Column("genotypes", "number", np.where(people < 0, np.nan, 0))
+    sample = read_sample(formula, frame, options, also_needed=[genotyped])
+    clustered = options.cluster is not None
+    return sample, genotype_candidates(genotypes, people[_used(sample)], names, clustered)
+
+
+def _about(estimate: CumulativeEstimate) -> About:
+    description = estimate.description
+    return About(
+        f"{estimate.label} ({estimate.variant})",
+        estimate.nobs,
+        description.variance.n_clusters,
+        f"A positive estimate moves {description.response} up, toward "
+        f"{description.level_names[-1]}.",
+        estimate.notes,
+    )
 
 
 def _refuse_options(unknown: dict[str, Any]) -> None:
     for name in unknown:
-        if name in _DEPENDENT_ROWS + _OTHER_MODELS:
-            needs = "independent rows" if name in _DEPENDENT_ROWS else "the plain cumulative model"
+        if name in _SURVEYS + _OTHER_MODELS:
+            needs = "unweighted rows" if name in _SURVEYS else "the plain cumulative model"
             raise OrdregError(
-                f"scan has no {name}=: its p-values rest on {needs}. Scan without it, and give "
-                f"the promising candidates to ordreg.fit with {name}=."
+                f"scan has no {name}=: its p-values rest on {needs}. Test each candidate by "
+                f"ordreg.fit with {name}=."
             )
     refuse_keywords(scan, unknown)
 
 
 def _refuse_model(description: Description) -> None:
     if description.specification.formula.group is not None:
-        raise OrdregError("scan takes no random intercept: its p-values rest on independent rows.")
+        raise OrdregError(
+            "scan takes no random intercept. Remove it from the formula, and pass the column of "
+            "the groups as cluster=."
+        )
+    if description.options.cluster is not None:
+        _refuse_clusters(description)
     n_levels = len(description.levels)
     if n_levels > MAX_LEVELS:
         raise DataError(
@@ -123,4 +183,24 @@ def _refuse_model(description: Description) -> None:
         raise DataError(
             f"{description.n_rows:,} rows with {n_params:,} parameters are past the limit of a "
             f"scan, {MAX_CELLS:,} for their product. Use fewer covariates or levels."
+        )
+
+
+def _refuse_clusters(description: Description) -> None:
+    options, n_clusters = description.options, description.variance.n_clusters or 0
+    if options.freq_weights is not None:
+        raise OrdregError(
+            "A scan with cluster= takes no freq_weights=. Repeat each row as often as its count."
+        )
+    if n_clusters < FEW:
+        raise DataError(
+            f"A scan needs at least {FEW} clusters to get small p-values right, and there are "
+            f"{n_clusters}. Leave out cluster=, and add C({in_formula(str(options.cluster))}) to "
+            "the formula."
+        )
+    if description.n_rows * len(description.levels) > MAX_CLUSTERED_CELLS:
+        raise DataError(
+            f"{description.n_rows:,} rows with {len(description.levels)} levels are past the limit "
+            f"of a scan with clusters, {MAX_CLUSTERED_CELLS:,} for their product. Merge levels "
+            "with levels=."
         )

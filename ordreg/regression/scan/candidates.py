@@ -1,6 +1,6 @@
 """The columns that a scan tests, aligned with the fitted rows and read a block at a time."""
 
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
@@ -11,20 +11,19 @@ import pandas as pd
 from scipy import sparse
 
 from ordreg.data import screening
-from ordreg.data.codes import is_usual_code
-from ordreg.data.columns import Column, number_in, read_series
+from ordreg.data.columns import Column, read_series
 from ordreg.data.distributed.partitions import Partitions
 from ordreg.data.frames import Frame, is_dask, read_frame
 from ordreg.data.missing import Missing
 from ordreg.data.text import finite_numbers
-from ordreg.errors import DataError, as_list, listing
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.errors import DataError, listing
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.threads import ordered_map
-from ordreg.regression.sample import Sample
+from ordreg.regression.scan.plink import NO_CALL, Genotypes
 
 _BLOCK_BYTES = 2**24
 _LEAST_WIDTH = 8
-_ALL = "candidates"
+ALL = "candidates"  # the key of `missing=` that stands for all of them
 _FORMS = "a frame, a list of the data's columns, or an array of rows by candidates"
 
 
@@ -34,6 +33,7 @@ class Candidates:
     names: pd.Index
     rows: Ints  # where each fitted row is in the source
     missing: Missing
+    variants: pd.DataFrame | None = None  # what a PLINK file says of each
 
     def each(
         self, function: Callable[[Any, pd.Index], Any], done: Callable[[int, Any], None]
@@ -99,11 +99,10 @@ def _pair(block: np.ndarray, names: pd.Index) -> tuple[np.ndarray, pd.Index]:
 
 
 def read_candidates(
-    candidates: Any, sample: Sample, names: Sequence[Any] | None, missing: Any
+    candidates: Any, data: Frame, used: Ints, names: Sequence[Any] | None, missing: Any
 ) -> Candidates:
-    """Two pandas frames are matched by their index, and anything else by position."""
-    assert sample.source is not None
-    data, source = sample.source, _as_source(candidates, sample.source)
+    """For the data's rows `used`. Two pandas frames are matched by index, all else by position."""
+    source = _as_source(candidates, data)
     if isinstance(source, Frame):
         own = source.native.columns if isinstance(source.native, pd.DataFrame) else source.names
         n_rows, labels = len(source), pd.Index(own)
@@ -124,19 +123,29 @@ def read_candidates(
         data.native, pd.DataFrame
     )
     if labelled and not source.index.equals(data.index):
-        return Candidates(source, labels, _by_index(source.index, sample), declared)
+        return Candidates(source, labels, _by_index(source.index, data.index[used]), declared)
     if n_rows != len(data):
         hint = " Transpose them." if len(labels) == len(data) else ""
         raise DataError(
             f"The candidates have {n_rows:,} rows and the data {len(data):,}. They need one row "
             f"for each row of the data, with missing values or not, and one column each.{hint}"
         )
-    return Candidates(
-        source,
-        labels,
-        np.arange(n_rows) if sample.positions is None else sample.positions,
-        declared,
-    )
+    return Candidates(source, labels, used, declared)
+
+
+def genotype_candidates(
+    genotypes: Genotypes, rows: Ints, names: Sequence[Any] | None, clustered: bool
+) -> Candidates:
+    """A PLINK file's variants. `rows` are the fitted rows' people in it."""
+    if names is not None:
+        raise DataError("A PLINK file names its own variants. Leave out names=.")
+    if not clustered and len(twice := np.flatnonzero(np.bincount(rows) > 1)):
+        raise DataError(
+            f"The people {listing(genotypes.file.iid[twice], 3)} have several rows in the data. "
+            "Keep one row each, or pass cluster= the column of their ids or of their families."
+        )
+    variants = genotypes.variants
+    return Candidates(genotypes, variants.index, rows, Missing((NO_CALL,)), variants)
 
 
 def data_missing(missing: Any, names: Sequence[str]) -> Any:
@@ -153,8 +162,8 @@ def _candidates_missing(missing: Any, labels: pd.Index, data_names: Sequence[str
     if not isinstance(missing, Mapping):
         return Missing.of(missing, ())
     own = set(labels.astype(str))
-    declared = Missing.of(missing, own | {*data_names, _ALL}).by_column
-    return Missing(declared.get(_ALL), {k: values for k, values in declared.items() if k in own})
+    declared = Missing.of(missing, own | {*data_names, ALL}).by_column
+    return Missing(declared.get(ALL), {k: values for k, values in declared.items() if k in own})
 
 
 def _as_source(candidates: Any, data: Frame) -> Any:
@@ -198,144 +207,14 @@ def _as_array(array: Any) -> Any:
     return array.tocsc() if sparse.issparse(array) else array
 
 
-def _by_index(index: pd.Index, sample: Sample) -> Ints:
+def _by_index(index: pd.Index, fitted: pd.Index) -> Ints:
     remedy = "If the rows are in the same order, pass candidates.set_axis(data.index)."
     if not index.is_unique:
         raise DataError(f"The candidates' index differs from the data's, and has repeats. {remedy}")
-    rows = index.get_indexer(sample.index)
+    rows = index.get_indexer(fitted)
     if (rows < 0).any():
         raise DataError(
             "The candidates are matched to the data by index, and lack the rows "
-            f"{listing(sample.index[rows < 0], 3)}. {remedy}"
+            f"{listing(fitted[rows < 0], 3)}. {remedy}"
         )
     return rows
-
-
-@dataclass(frozen=True, eq=False)
-class Cleaner:
-    """From a block as it is stored to complete numbers on the fitted rows."""
-
-    rows: Ints
-    repeats: Floats
-    missing: Missing  # codes for a missing value, besides NaN
-
-    def fitted_rows(self, block: Any) -> np.ndarray:
-        """The block as (candidates, rows), still in its own dtype."""
-        if sparse.issparse(block):
-            block = block.toarray()
-        if np.ma.isMaskedArray(block):
-            block = np.ma.filled(block.astype(np.result_type(block.dtype, np.float32)), np.nan)
-        block = np.asarray(block)
-        return (
-            block.T.take(self.rows, axis=1)
-            if block.strides[0] < block.strides[1]
-            else block.take(self.rows, axis=0).T
-        )
-
-    def is_plain(self, raw: np.ndarray) -> bool:
-        """Whether these are small whole numbers with none missing, which need no cleaning."""
-        small = raw.dtype.kind in "biu" and raw.itemsize == 1
-        return small and not self.missing.by_column and not self._coded(raw, pd.Index([])).any()
-
-    def _coded(self, raw: np.ndarray, names: pd.Index) -> np.ndarray:
-        """Where `missing=` names a value: a mask, or one False if it names none."""
-        coded = _among(raw, self.missing.everywhere)
-        for j in np.flatnonzero(names.astype(str).isin(self.missing.by_column)):
-            coded = coded if coded.ndim else np.zeros(raw.shape, dtype=bool)
-            coded[j] = _among(raw[j], self.missing.by_column[str(names[j])])
-        return coded
-
-    def numbers(self, raw: np.ndarray, names: pd.Index) -> tuple[Floats, Floats]:
-        """Floats with each candidate's mean in its gaps, and the observations that it lacked.
-
-        Each is shifted to start from zero, so that values near 1e9 keep their digits in g'Wg.
-        """
-        g, n_missing = raw.astype(float), np.zeros(len(raw))
-        if self.is_plain(raw):
-            return g, n_missing
-        gaps = ~np.isfinite(raw)
-        if gaps.any() and (infinite := np.isinf(raw).any(axis=1)).any():
-            raise DataError(
-                f"The candidates {listing(names[infinite], 3)} have infinite values. Correct "
-                "them, or set them to NaN."
-            )
-        gaps |= self._coded(raw, names)
-        if not gaps.any():
-            g -= g[:, :1].copy()
-            return g, n_missing
-        with np.errstate(invalid="ignore"):
-            g -= g[np.arange(len(g)), gaps.argmin(axis=1), None]
-        which, row = _places(gaps)
-        g[which, row] = 0
-        n_missing = sum_at(which, self.repeats[row], len(g))
-        g[which, row] = (g @ self.repeats / np.maximum(self.repeats.sum() - n_missing, 1))[which]
-        return g, n_missing
-
-    def suspects(self, raw: np.ndarray, names: pd.Index) -> dict[str, list[Hashable]]:
-        """What looks like a code for missing: by candidate, and for all if that is safe."""
-        if self.missing.everywhere in ((), ("",)):
-            return {}
-        lows, highs = np.fmin.reduce(raw, axis=1), np.fmax.reduce(raw, axis=1)
-        named = {number_in(value) for value in self.missing.everywhere or ()}
-        odd = [end for end in np.union1d(lows, highs) if is_usual_code(end) and end not in named]
-        found: dict[str, list[Hashable]] = {}
-        for j in np.flatnonzero(np.isin(lows, odd) | np.isin(highs, odd)):
-            column = self.missing.applied(Column(str(names[j]), "number", raw[j].astype(float)))
-            if not self.missing.all_real(column.name) and (codes := self._codes_in(column)):
-                found[column.name] = codes
-        codes = sorted({code for values in found.values() for code in values})  # type: ignore[type-var]
-        holders = np.count_nonzero(np.isin(raw, np.array(codes)).any(axis=1)) if found else -1
-        if holders == len(found):  # no candidate holds these as real values
-            found[_ALL] = codes
-        return found
-
-    def _codes_in(self, column: Column) -> list[Hashable]:
-        ends = column.ends(self.repeats)
-        genotypes = np.isin(ends.values, (0, 1, 2))
-        if ends.values.max(initial=0) >= 2 and np.count_nonzero(~genotypes) == 1:
-            other = ends.values[~genotypes][0]
-            return [int(other)] if is_usual_code(other) and other.is_integer() else []
-        return screening.in_numbers(column, self.repeats).values
-
-
-def refuse_codes(found: Mapping[str, list[Hashable]], missing: Any) -> None:
-    """`missing` is the scan's own option, to which the suggested one adds."""
-    if not found:
-        return
-    if _ALL not in found:
-        declared = Missing.of(missing, missing if isinstance(missing, Mapping) else ())
-        names = [_ALL] if declared.everywhere else []
-        raise DataError(
-            f"The candidates {listing(found, 3)} hold what looks like a code for missing. To "
-            f"treat it so, pass:\n\n    {declared.call_with(found, names)}\n\nFor a candidate "
-            "whose values are all real, make its list empty."
-        )
-    found = dict(found)
-    codes = found.pop(_ALL)
-    paste = dict(missing) if isinstance(missing, Mapping) else {}
-    if not paste and pd.api.types.is_list_like(missing):
-        text = as_list([*missing, *codes])
-    else:
-        before = paste.get(_ALL, []) if paste or missing is None else [missing]
-        text = repr(paste | {_ALL: [*before, *codes]} if paste or before or codes[1:] else codes[0])
-    raise DataError(
-        f"Candidates such as {listing(found, 3)} hold {listing(codes)}, which looks like a code "
-        f"for missing. To treat it so in all candidates, pass:\n\n    missing={text}\n\nA dict "
-        "may name single candidates instead, or give 'candidates' an empty list if all are real."
-    )
-
-
-def _among(values: np.ndarray, codes: Sequence[Hashable] | None) -> np.ndarray:
-    found = np.array(False)
-    for number in map(number_in, codes or ()):
-        if number is not None:
-            equal = values == (int(number) if number.is_integer() else number)
-            found = found | equal if found.ndim else equal
-    return found
-
-
-def _places(mask: np.ndarray) -> tuple[Ints, Ints]:
-    """`np.nonzero`, several times faster, by following the order in memory."""
-    if mask.flags.c_contiguous:
-        return np.divmod(np.flatnonzero(mask), mask.shape[1])
-    return np.divmod(np.flatnonzero(mask.T), mask.shape[0])[::-1]

@@ -9,8 +9,9 @@ of K. The others enter by their first four cumulants, which are matrix products.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 from scipy import special
@@ -55,22 +56,50 @@ class RowScores:
         with np.errstate(divide="ignore"):
             return np.log(self.probabilities)
 
+    # Each row of g (m, n) gives one sum. `ClusteredScores` has these methods for dependent rows.
+
+    def effective_rows(self, g: Floats) -> Floats:
+        """How many rows inform each sum: the number of fair coin tosses with terms as heavy."""
+        variance, _, fourth = self.cumulants
+        squares = np.square(g)
+        heavy = np.square(squares) @ (fourth + 3 * variance**2 / self.repeats)
+        return (squares @ variance) ** 2 / heavy
+
+    def standardized(self, g: Floats) -> Floats:
+        """g, scaled so that each sum has a variance of one."""
+        return g / np.sqrt(np.square(g) @ self.cumulants[0])[:, None]
+
+    def sway(self, g: Floats) -> Floats:
+        """How far each row can move each sum."""
+        return np.abs(g) * self.reach
+
+    def generator(self, g: Floats, exact: Bools, radius: Floats) -> "Generator":
+        """For a standardized g, which is overwritten. The rows marked `exact` keep their terms."""
+        owner, row = np.divmod(np.flatnonzero(exact), g.shape[1])
+        values = self.values[:, row] * g[owner, row]
+        g[owner, row] = 0
+        power, series = g.copy(), []
+        for cumulant in self.cumulants:
+            power *= g
+            series.append(power @ cumulant)
+        logs = self.log_probabilities[:, row]
+        return Generator(np.array(series), radius, owner, values, logs, self.repeats[row])
+
 
 def two_sided_log_p(scores: RowScores, g: Floats, z: Floats) -> Floats:
     """log P(|S| >= |z| sd(S)) for each row of g (m, n). Each z must be well away from zero."""
-    g = g / np.sqrt(np.square(g) @ scores.cumulants[0])[:, None]
-    s = np.abs(z)
-    exact = np.abs(g) * scores.reach > (_SMALL / (_RADIUS * s))[:, None]
+    g, s = scores.standardized(g), np.abs(z)
+    exact = scores.sway(g) > (_SMALL / (_RADIUS * s))[:, None]
     cells = exact.sum(axis=1).cumsum() * len(scores.values)
     log_p = np.empty(len(s))
     for batch in np.split(np.arange(len(s)), 1 + np.flatnonzero(np.diff(cells // _MOST_CELLS))):
-        upper = _Generator.of(scores, g[batch], exact[batch], _RADIUS * s[batch])
+        upper = scores.generator(g[batch], exact[batch], _RADIUS * s[batch])
         log_p[batch] = np.logaddexp(*(_log_tail(k, s[batch]) for k in (upper, upper.mirror())))
     return np.minimum(log_p, 0)
 
 
 @dataclass(frozen=True, eq=False)
-class _Generator:
+class Generator:
     """The cumulant generating functions of m sums, for t >= 0."""
 
     series: Floats  # (3, m): cumulants of the rows without an exact term
@@ -80,35 +109,20 @@ class _Generator:
     log_probabilities: Floats  # (K, e)
     repeats: Floats  # (e,)
 
-    @classmethod
-    def of(cls, scores: RowScores, g: Floats, exact: Bools, radius: Floats) -> "_Generator":
-        """It overwrites g."""
-        owner, row = np.divmod(np.flatnonzero(exact), g.shape[1])
-        values = scores.values[:, row] * g[owner, row]
-        g[owner, row] = 0
-        power, series = g.copy(), []
-        for cumulant in scores.cumulants:
-            power *= g
-            series.append(power @ cumulant)
-        logs = scores.log_probabilities[:, row]
-        return cls(np.array(series), radius, owner, values, logs, scores.repeats[row])
-
-    def mirror(self) -> "_Generator":
+    def mirror(self) -> Self:
         """Those of minus the sums."""
-        series = self.series * [[1], [-1], [1]]
-        return _Generator(
-            series, self.radius, self.owner, -self.values, self.log_probabilities, self.repeats
-        )
+        return replace(self, series=self.series * [[1], [-1], [1]], values=-self.values)
 
-    def select(self, keep: Bools) -> "_Generator":
+    def select(self, keep: Bools) -> Self:
         terms = keep[self.owner]
-        return _Generator(
-            self.series[:, keep],
-            self.radius[keep],
-            (keep.cumsum() - 1)[self.owner[terms]],
-            self.values.compress(terms, axis=1),
-            self.log_probabilities.compress(terms, axis=1),
-            self.repeats[terms],
+        return replace(
+            self,
+            series=self.series[:, keep],
+            radius=self.radius[keep],
+            owner=(keep.cumsum() - 1)[self.owner[terms]],
+            values=self.values.compress(terms, axis=1),
+            log_probabilities=self.log_probabilities.compress(terms, axis=1),
+            repeats=self.repeats[terms],
         )
 
     def __call__(self, t: Floats) -> Floats:
@@ -116,7 +130,7 @@ class _Generator:
         log_total, tilted = self._tilted(t)
         mean = np.einsum("ke,ke->e", tilted, self.values)
         variance = np.einsum("ke,ke->e", tilted, np.square(self.values - mean))
-        return self._series(t) + [self._sum(x) for x in (log_total, mean, variance)]
+        return self.series_at(t) + [self._sum(x) for x in (log_total, mean, variance)]
 
     def lattice_factor(self, t: Floats) -> Floats:
         """The divisor of v that allows for S being exactly s, which raises P(S >= s).
@@ -133,7 +147,7 @@ class _Generator:
         parts = (np.einsum("ke,ke->e", tilted, f(angle)) for f in (np.cos, np.sin))
         with np.errstate(divide="ignore"):
             log_return = self._sum(np.log(np.hypot(*parts)))
-        log_return -= 2 * (np.pi / step) ** 2 * self._series(t)[2]
+        log_return -= 2 * (np.pi / step) ** 2 * self.series_at(t)[2]
         return 1 + np.exp(log_return) * (1 / special.exprel(-t * step) - 1)
 
     def _median_step(self, tilted: Floats) -> Floats:
@@ -158,7 +172,7 @@ class _Generator:
     def _sum(self, terms: Floats) -> Floats:
         return sum_at(self.owner, self.repeats * terms, len(self.radius))
 
-    def _series(self, t: Floats) -> Floats:
+    def series_at(self, t: Floats) -> Floats:
         """Past its radius the series could turn over, so it goes on there as a parabola."""
         (k2, k3, k4), a = self.series, np.minimum(t, self.radius)
         value = a**2 * (k2 / 2 + a * (k3 / 6 + a * k4 / 24))
@@ -168,7 +182,7 @@ class _Generator:
         return np.array([value, slope + beyond * curvature, curvature])
 
 
-def _log_tail(generator: _Generator, s: Floats) -> Floats:
+def _log_tail(generator: Generator, s: Floats) -> Floats:
     t, value, curvature = _saddlepoints(generator, s)
     chernoff = value - t * s
     w, v = np.sqrt(-2 * chernoff), t * np.sqrt(curvature) / generator.lattice_factor(t)
@@ -179,7 +193,7 @@ def _log_tail(generator: _Generator, s: Floats) -> Floats:
     return np.minimum(approximation, chernoff)
 
 
-def _saddlepoints(generator: _Generator, s: Floats) -> Floats:
+def _saddlepoints(generator: Generator, s: Floats) -> Floats:
     """t, K(t) and K''(t) at the roots of K'(t) = s, by Newton's rule inside a bracket."""
     found, active = np.empty((3, len(s))), np.arange(len(s))
     t, low, high = s.copy(), np.zeros(len(s)), np.full(len(s), np.inf)

@@ -4,7 +4,7 @@ A candidate g has the score U = g'r, where r_i is the derivative of row i's log-
 location. U's variance is g'Wg, less what the fitted parameters explain: |B'g|^2.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -14,6 +14,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.interval import interval
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.scan.clusters import ClusteredScores
 from ordreg.regression.scan.saddlepoint import RowScores
 
 _COLLINEAR = 1e-9  # share of g'Wg that is left; below it, rounding error would show
@@ -47,34 +48,30 @@ class NullModel:
         cross = np.vstack([x * weights, with_cuts])
         information = _expected_information(x, cross, repeats * p, upper, lower)
         explained = solve_triangular(np.linalg.cholesky(information), cross, lower=True)
-        design = np.vstack([np.ones(len(y)), x])
-        basis = solve_triangular(
-            np.linalg.cholesky((design * weights) @ design.T), design, lower=True
-        )
         edges = y.searchsorted(np.arange(model.n_levels + 1))
         products = np.vstack([repeats * observed, explained])
-        return cls(scores, products, np.ascontiguousarray(basis), edges)
+        return cls(scores, products, _orthonormal(x, weights), edges)
 
-    def test(self, g: Floats) -> tuple[Floats, Floats]:
-        """U and its variance for each row of g (m, n), which is overwritten.
+    def test(self, g: Floats) -> tuple[Floats, Floats, Floats]:
+        """U, its information and its design effect, for each row of g (m, n). It overwrites g.
 
-        The variance is NaN where the covariates explain the candidate.
+        The information is NaN where the covariates explain the candidate.
         """
-        sums = g @ self.products.T
+        sums, design_effect = g @ self.products.T, np.ones(1)
+        if isinstance(self.scores, ClusteredScores):
+            with np.errstate(all="ignore"):  # nothing is left of a collinear candidate
+                design_effect = self.scores.design_effect(self.adjusted(g))
         raw = np.square(g, out=g) @ self.scores.cumulants[0]
         variance = raw - np.square(sums[:, 1:]).sum(axis=1)
-        return sums[:, 0], np.where(variance > _COLLINEAR * raw, variance, np.nan)
+        return sums[:, 0], np.where(variance > _COLLINEAR * raw, variance, np.nan), design_effect
 
     def adjusted(self, g: Floats) -> Floats:
         """What the covariates leave of each row of g. It has the same score."""
         return g - ((g * self.scores.cumulants[0]) @ self.basis.T) @ self.basis
 
-    def effective_rows(self, adjusted: Floats) -> Floats:
-        """How many rows inform a score: the number of fair coin tosses with terms as heavy."""
-        variance, _, fourth = self.scores.cumulants
-        squares = np.square(adjusted)
-        heavy = np.square(squares) @ (fourth + 3 * variance**2 / self.scores.repeats)
-        return (squares @ variance) ** 2 / heavy
+    def with_clusters(self, cluster: Ints) -> "NullModel":
+        """For rows that are counted once each, and are correlated within these clusters."""
+        return replace(self, scores=ClusteredScores.of(self.scores, cluster, self.products[0]))
 
     def order_of_levels(self, g: np.ndarray) -> tuple[Bools, Bools]:
         """Which rows of g are constant, and which separate the levels on their own.
@@ -85,6 +82,13 @@ class NullModel:
         low, high = (np.array([f(part, axis=1) for part in parts]) for f in (np.min, np.max))
         rising, falling = (high[:-1] <= low[1:]).all(axis=0), (low[:-1] >= high[1:]).all(axis=0)
         return np.asarray(rising & falling), np.asarray(rising ^ falling)
+
+
+def _orthonormal(x: Floats, weights: Floats) -> Floats:
+    """Rows that span the constant and the rows of x, and are orthonormal under the weights."""
+    design = np.vstack([np.ones(len(weights)), x])
+    root = np.linalg.cholesky((design * weights) @ design.T)
+    return np.ascontiguousarray(solve_triangular(root, design, lower=True))
 
 
 def _expected_information(

@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from ordreg.data.missing import Missing
 from ordreg.errors import ConvergenceError, SeparationError
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.matrix import Matrix
@@ -16,12 +15,15 @@ from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
-from ordreg.regression.scan.candidates import Candidates, Cleaner, refuse_codes
+from ordreg.regression.scan.candidates import Candidates
+from ordreg.regression.scan.cleaning import Cleaner, refuse_codes
 from ordreg.regression.scan.saddlepoint import two_sided_log_p
 from ordreg.regression.scan.scores import NullModel
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.solve import fit_rows
 from ordreg.report.progress import progress
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import sandwich
 
 TESTS = ("none", "score", "saddlepoint", "likelihood ratio")
 FLAGS = ("", "constant", "collinear", "separated", "not converged")
@@ -41,18 +43,25 @@ class Findings(NamedTuple):
     refitted: np.ndarray
     flag: Ints
     n_missing: Floats
+    mean: Floats
+    design_effect: Floats
 
     @classmethod
     def blank(cls, count: int) -> "Findings":
-        estimate, error, statistic = np.full((3, count), np.nan)
+        estimate, error, statistic, mean, effect = np.full((5, count), np.nan)
         test, flag = np.zeros((2, count), dtype=np.int8)
-        return cls(estimate, error, statistic, test, np.zeros(count, bool), flag, np.zeros(count))
+        refitted, n_missing = np.zeros(count, bool), np.zeros(count)
+        return cls(estimate, error, statistic, test, refitted, flag, n_missing, mean, effect)
 
 
 def scan_candidates(
-    estimate: CumulativeEstimate, candidates: Candidates, missing: Any, refit: float
+    null: NullModel,
+    order: Ints,
+    candidates: Candidates,
+    missing: Any,
+    full_fits: "FullFits | None" = None,
 ) -> Findings:
-    """Candidates with a p-value of at most `refit` are fitted in full."""
+    """`order` gives the place, among the fitted rows, of each row of the null model."""
     findings = Findings.blank(len(candidates.names))
 
     def record(start: int, answer: tuple[Findings, dict[str, list[Hashable]]]) -> None:
@@ -63,37 +72,46 @@ def scan_candidates(
         bar.update(len(part.test))
 
     with serial_blas, progress(None, "Scanning", len(candidates.names)) as bar:
-        scanner = _Scanner.of(estimate, candidates.rows, candidates.missing, refit)
-        candidates.each(scanner.block, record)
+        cleaner = Cleaner(candidates.rows[order], null.scores.repeats, candidates.missing)
+        candidates.each(_Scanner(null, cleaner, full_fits).block, record)
     return findings
+
+
+def scan_regression(
+    estimate: CumulativeEstimate, candidates: Candidates, missing: Any, refit: float
+) -> Findings:
+    """Candidates with a p-value of at most `refit` are fitted in full."""
+    sample, solution, design = estimate.sample, estimate.solution, estimate.sample.design
+    order = np.argsort(sample.y, kind="stable")
+    rows = solution.coordinates.condition(sample.rows, np.arange(sample.n_rows))
+    repeats = np.ones(sample.n_rows) if design.weights is None else design.weights[order]
+    with serial_blas:
+        null = NullModel.of(
+            estimate.family, solution.point, rows.take(order), sample.y[order], repeats
+        )
+        if design.cluster is not None:
+            null = null.with_clusters(design.cluster[order])
+    cutoff = -special.ndtri(refit / 2)
+    full_fits = FullFits(
+        estimate.family,
+        solution.point,
+        estimate.llf,
+        rows,
+        sample.y,
+        design,
+        order.argsort(),
+        cutoff,
+    )
+    return scan_candidates(null, order, candidates, missing, full_fits)
 
 
 @dataclass(frozen=True, eq=False)
 class _Scanner:
-    """The null fit on conditioned rows in order of level, and what to do with a block."""
+    """What to do with a block of candidates."""
 
-    model: Cumulative
-    params: Floats
-    llf: float
-    rows: Rows
-    y: Ints
-    weights: Floats | None
     null: NullModel
     cleaner: Cleaner
-    refit: float
-
-    @classmethod
-    def of(
-        cls, estimate: CumulativeEstimate, places: Ints, missing: Missing, refit: float
-    ) -> "_Scanner":
-        sample, solution, model = estimate.sample, estimate.solution, estimate.family
-        order = np.argsort(sample.y, kind="stable")
-        rows, y = solution.coordinates.condition(sample.rows, order), sample.y[order]
-        weights = None if sample.design.weights is None else sample.design.weights[order]
-        repeats = np.ones(len(y)) if weights is None else weights
-        null = NullModel.of(model, solution.point, rows, y, repeats)
-        cleaner = Cleaner(places[order], repeats, missing)
-        return cls(model, solution.point, estimate.llf, rows, y, weights, null, cleaner, refit)
+    full_fits: "FullFits | None"
 
     def block(
         self, block: np.ndarray, names: pd.Index
@@ -103,37 +121,41 @@ class _Scanner:
         if suspects := self.cleaner.suspects(raw, names):
             return Findings.blank(0), suspects
         found = self._score_tests(raw, names)
-        cutoff = -special.ndtri(self.refit / 2)
+        cutoff = np.inf if self.full_fits is None else self.full_fits.cutoff
         further = np.flatnonzero(np.abs(found.statistic) >= min(_NORMAL_UP_TO, cutoff))
         for part in chunks(len(further), raw.shape[1], 4 * _CACHED_CELLS) if len(further) else ():
             which = further[part]
-            g = self.null.adjusted(self.cleaner.numbers(raw[which], names[which])[0])
+            g = self.null.adjusted(self.cleaner.numbers(raw[which], names[which]).values)
             self._correct_tails(found, which, g)
             for i, column in zip(which, g, strict=True):
-                if abs(found.statistic[i]) >= cutoff and not found.flag[i]:
-                    self._fit_in_full(found, i, column)
+                if self.full_fits and abs(found.statistic[i]) >= cutoff and not found.flag[i]:
+                    effective = self.null.scores.effective_rows(column[None])[0]
+                    self.full_fits.record(found, i, column, effective >= _LEAST_EFFECTIVE_ROWS)
         infinite = found.flag > 0
         found.estimate[infinite] = found.std_error[infinite] = np.nan
         return found, {}
 
     def _score_tests(self, raw: np.ndarray, names: pd.Index) -> Findings:
         found, plain = Findings.blank(len(raw)), self.cleaner.is_plain(raw)
-        score, variance = np.empty((2, len(raw)))
+        score, information = np.empty((2, len(raw)))
         # Comparing bytes is several times faster than comparing their floats.
         order = np.array(self.null.order_of_levels(raw)) if plain else np.empty((2, len(raw)), bool)
         for part in chunks(len(raw), raw.shape[1], max(_CACHED_CELLS, 8 * raw.shape[1])):
-            g, found.n_missing[part] = self.cleaner.numbers(raw[part], names[part])
+            g, found.n_missing[part], found.mean[part] = self.cleaner.numbers(
+                raw[part], names[part]
+            )
             if not plain:
                 order[:, part] = self.null.order_of_levels(g)
-            score[part], variance[part] = self.null.test(g)
+            score[part], information[part], found.design_effect[part] = self.null.test(g)
         constant, separated = order
-        variance[constant] = np.nan
+        information[constant] = np.nan
         found.flag[separated] = FLAGS.index("separated")
-        found.flag[np.isnan(variance)] = FLAGS.index("collinear")
+        found.flag[np.isnan(information)] = FLAGS.index("collinear")
         found.flag[constant] = FLAGS.index("constant")
-        found.test[~np.isnan(variance)] = TESTS.index("score")
-        found.estimate[:], found.std_error[:] = score / variance, variance**-0.5
-        found.statistic[:] = score / np.sqrt(variance)
+        found.test[~np.isnan(information)] = TESTS.index("score")
+        found.estimate[:] = score / information
+        found.std_error[:] = np.sqrt(found.design_effect / information)
+        found.statistic[:] = found.estimate / found.std_error
         return found
 
     def _correct_tails(self, found: Findings, which: Ints, g: Floats) -> None:
@@ -144,29 +166,44 @@ class _Scanner:
             found.statistic[which[far]] = np.copysign(special.ndtri_exp(log_p - np.log(2)), z)
             found.test[which[far]] = TESTS.index("saddlepoint")
 
-    def _fit_in_full(self, found: Findings, i: int, g: Floats) -> None:
+
+@dataclass(frozen=True, eq=False)
+class FullFits:
+    """The null fit on conditioned rows, to which a promising candidate is added."""
+
+    model: Cumulative
+    params: Floats
+    llf: float
+    rows: Rows
+    y: Ints
+    design: SamplingDesign
+    places: Ints  # of these rows among the null model's
+    cutoff: float  # the least |z| that earns a full fit
+
+    def record(self, found: Findings, i: int, g: Floats, well_informed: bool) -> None:
         """g is adjusted for the covariates, which changes their slopes and not its own."""
-        rows = replace(
-            self.rows, x=Matrix.side_by_side([Matrix.from_array(g[:, None]), self.rows.x])
-        )
-        coordinates = Coordinates.of(
-            replace(self.model, n_parallel=self.model.n_parallel + 1), rows
-        )
-        effective = self.null.effective_rows(g[None])[0]
+        x = Matrix.side_by_side([Matrix.from_array(g[self.places, None]), self.rows.x])
+        rows, model = replace(self.rows, x=x), replace(self.model, n_parallel=x.width)
         # With few carriers, one step from zero can overshoot by far.
-        first = found.estimate[i] if effective >= _LEAST_EFFECTIVE_ROWS else 0.0
+        start = np.append(found.estimate[i] if well_informed else 0.0, self.params)
         try:
             solution = fit_rows(
-                coordinates, rows, self.y, self.weights, np.append(first, self.params)
+                Coordinates.of(model, rows), rows, self.y, self.design.weights, start
             )
         except (SeparationError, ConvergenceError) as error:
             found.flag[i] = FLAGS.index(
                 "separated" if isinstance(error, SeparationError) else "not converged"
             )
             return
-        found.estimate[i], found.refitted[i] = solution.params[0], True
-        found.std_error[i] = np.sqrt(solution.covariance().diagonal(slice(1))[0])
-        if effective >= _LEAST_EFFECTIVE_ROWS:
+        params, covariance = solution.params, solution.covariance()
+        # A sandwich of a few carriers' scores is far too small, so those keep their design effect.
+        widening = found.design_effect[i]
+        if well_informed and self.design.cluster is not None:
+            scores = model.scores(params, rows, self.y)
+            covariance, widening = sandwich(covariance, scores.take, self.design), 1.0
+        elif well_informed:
             root = np.sqrt(max(2 * (solution.llf - self.llf), 0.0))
-            found.statistic[i] = np.copysign(root, solution.params[0])
+            found.statistic[i] = np.copysign(root, params[0])
             found.test[i] = TESTS.index("likelihood ratio")
+        found.estimate[i], found.refitted[i] = params[0], True
+        found.std_error[i] = np.sqrt(widening * covariance.diagonal(slice(1))[0])

@@ -268,7 +268,9 @@ def test_bad_candidates(g, words):
 @pytest.mark.parametrize(
     ("options", "words"),
     [
-        ({"cluster": "s"}, "independent rows"),
+        ({"cluster": "s"}, "at least 50 clusters"),
+        ({"sampling_weights": "f"}, "unweighted rows"),
+        ({"id": "s"}, "matches people to a PLINK file"),
         ({"scale": "s"}, "plain cumulative model"),
         ({"weights": "f"}, "freq_weights"),
         ({"adjust": "bh"}, "fdr_bh"),

@@ -1,0 +1,200 @@
+"""The score of a candidate where rows come in correlated clusters, such as families.
+
+Each row keeps its fitted probabilities. The rows of a cluster are tied together by a normal copula
+with one shared factor, which takes a few values: given it, they are independent. That gives the
+score's variance and its tails for a variant with too few carriers to speak for itself. For a
+common one, the variance comes from the clusters' observed scores and needs no model.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from scipy import sparse, special
+
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
+from ordreg.regression.scan.saddlepoint import Generator, RowScores
+
+N_NODES = 9
+_NODES, _WEIGHTS = special.roots_hermitenorm(N_NODES)
+_WEIGHTS /= _WEIGHTS.sum()
+_MOST_CORRELATED = 0.97  # beyond it, so few nodes no longer give a smooth distribution
+_PRIOR_CLUSTERS = 100  # informative clusters at which the model and the data count equally
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteredScores(RowScores):
+    """Each row's r, as before, and how the rows of a cluster move together."""
+
+    cluster: Ints  # (n,)
+    observed: Floats  # (n,)
+    correlation: float  # of the copula
+
+    @classmethod
+    def of(cls, scores: RowScores, cluster: Ints, observed: Floats) -> "ClusteredScores":
+        """With the correlation at which the products of relatives' r have their observed sum."""
+        from scipy.optimize import brentq
+
+        def at(correlation: float) -> ClusteredScores:
+            own = scores.values, scores.probabilities, scores.repeats
+            return cls(*own, cluster, observed, correlation)
+
+        def pairs(values: Floats) -> float:
+            return float(np.square(sum_at(cluster, values)).sum() - values @ values)
+
+        def excess(correlation: float) -> float:
+            return pairs(at(correlation).loadings) - pairs(observed)
+
+        if np.bincount(cluster).max() == 1 or pairs(observed) <= 1e-9 * (observed @ observed):
+            return at(0.0)
+        if excess(_MOST_CORRELATED) <= 0:
+            return at(_MOST_CORRELATED)
+        return at(brentq(excess, 0, _MOST_CORRELATED, xtol=1e-9))
+
+    @cached_property
+    def conditional(self) -> Floats:
+        """The probabilities given each value of the shared factor: (nodes, K, n)."""
+        shift, spread = np.sqrt(self.correlation) * _NODES[:, None], np.sqrt(1 - self.correlation)
+        # The factor is discrete, so the latent variable is a mixture. Cutting it at that mixture's
+        # quantiles leaves every row its own probabilities.
+        grid = np.linspace(shift[0, 0] - 7 * spread, shift[-1, 0] + 7 * spread, 4001)
+        given = special.ndtr((grid - shift) / spread)
+        below = self.probabilities.cumsum(axis=0)[:-1]
+        cumulative = np.array([np.interp(below, _WEIGHTS @ given, row) for row in given])
+        return np.diff(cumulative, axis=1, prepend=0, append=1).clip(0)
+
+    @cached_property
+    def _means(self) -> Floats:
+        """Of r given the factor: (nodes, n)."""
+        return np.einsum("qkn,kn->qn", self.conditional, self.values)
+
+    @cached_property
+    def loadings(self) -> Floats:
+        """The standard deviation of the part of r that a row shares with its cluster."""
+        return np.sqrt(_WEIGHTS @ np.square(self._means))
+
+    def _summing(self, values: Floats) -> sparse.csr_array:
+        """The matrix that sums g * values[j] within clusters, for each j: (j and cluster, n)."""
+        count, n = self.cluster.max() + 1, len(self.cluster)
+        rows = (count * np.arange(len(values))[:, None] + self.cluster).ravel()
+        return sparse.csr_array((values.ravel(), (rows, np.tile(np.arange(n), len(values)))))
+
+    @cached_property
+    def _shared_parts(self) -> tuple[sparse.csr_array, Floats]:
+        both = np.array([self.loadings, self.observed])
+        return self._summing(both), np.square(both)
+
+    @cached_property
+    def _cumulant_sums(self) -> list[sparse.csr_array]:
+        """`_summing` for the first four cumulants of r given the factor."""
+        centred = self.values - self._means[:, None]
+        term, moments = self.conditional * centred, []
+        for _ in range(3):
+            term *= centred
+            moments.append(term.sum(axis=1))
+        second, third, fourth = moments
+        return list(map(self._summing, (self._means, second, third, fourth - 3 * second**2)))
+
+    @cached_property
+    def _mean_size(self) -> float:
+        """The size of the average row's cluster."""
+        return float(np.bincount(self.cluster)[self.cluster].mean())
+
+    def effective_rows(self, g: Floats) -> Floats:
+        return super().effective_rows(g) / self._mean_size
+
+    def design_effect(self, g: Floats) -> Floats:
+        """The variance of each sum, over what it would be if the rows were independent."""
+        summing, own = self._shared_parts
+        squares, sums = np.square(g), (summing @ g.T).reshape(2, -1, len(g))
+        # What pairs of relatives add to the variance: under the model, and as observed.
+        modelled, observed = np.einsum("jcm,jcm->jm", sums, sums) - own @ squares.T
+        informative = self.effective_rows(g)
+        trust = informative / (informative + _PRIOR_CLUSTERS)
+        return np.asarray(
+            1 + (modelled + trust * (observed - modelled)) / (squares @ self.cumulants[0])
+        )
+
+    def standardized(self, g: Floats) -> Floats:
+        return g / np.sqrt(self._variance(g))[:, None]
+
+    def _variance(self, g: Floats) -> Floats:
+        """Of each sum under the model."""
+        means = (self._cumulant_sums[0] @ g.T).reshape(N_NODES, -1, len(g))
+        shared = _WEIGHTS @ np.einsum("qcm,qcm->qm", means, means)
+        return np.asarray(shared + np.square(g) @ (self.cumulants[0] - self.loadings**2))
+
+    def sway(self, g: Floats) -> Floats:
+        """A row's own sway, and that of the rest of its cluster."""
+        shared = self._shared_parts[0][: self.cluster.max() + 1] @ g.T
+        relatives = shared[self.cluster].T - g * self.loadings
+        # The skew of r makes a cluster's share reach as far past its loading as a row's does.
+        skew = self.reach / np.sqrt(self.cumulants[0]).clip(1e-150)
+        return np.abs(g * self.reach + np.where(g * relatives > 0, relatives * skew, 0))
+
+    def generator(self, g: Floats, exact: Bools, radius: Floats) -> Generator:
+        owner, row = np.divmod(np.flatnonzero(exact), g.shape[1])
+        unit = owner * len(self.cluster) + self.cluster[row]
+        order = np.argsort(unit, kind="stable")
+        owner, row, unit = owner[order], row[order], unit[order]
+        values = self.values[:, row] * g[owner, row]
+        g[owner, row] = 0
+        parts = [self._series(g[part]) for part in chunks(len(g), N_NODES * g.shape[1], 2**18)]
+        series = np.vstack([np.zeros(len(g)), np.hstack(parts)])
+        marginal = self.log_probabilities[:, row], self.repeats[row]
+        sums = _ClusteredGenerator(
+            series, radius, owner, values, *marginal, self.conditional[:, :, row], unit
+        )
+        # The series takes all the variance that the exact terms lack, and their covariance with it.
+        series[0] = (1 - sums(np.zeros(len(g)))[2]).clip(0)
+        return sums
+
+    def _series(self, g: Floats) -> Floats:
+        """The third and fourth cumulants of each sum, by the law of total cumulance."""
+        power, given = np.ones(g.shape[::-1]), []
+        for summing in self._cumulant_sums:
+            power *= g.T
+            given.append((summing @ power).reshape(N_NODES, -1))
+        mean, variance, third, fourth = given
+        square = np.square(mean)
+        second = _WEIGHTS @ (square + variance)
+        skew = _WEIGHTS @ (mean * (square + 3 * variance) + third)
+        tails = square * (square + 6 * variance) + 3 * np.square(variance) + 4 * mean * third
+        tails = _WEIGHTS @ (tails + fourth) - 3 * np.square(second)
+        return np.array([skew, tails]).reshape(2, -1, len(g)).sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class _ClusteredGenerator(Generator):
+    """Exact terms of one cluster are independent only given its factor, which is averaged out."""
+
+    conditional: Floats  # (nodes, K, e)
+    unit: Ints  # (e,): tells apart the clusters of each sum, and never falls
+
+    def select(self, keep: Bools) -> Self:
+        terms = keep[self.owner]
+        conditional = self.conditional.compress(terms, axis=2)
+        return replace(super().select(keep), conditional=conditional, unit=self.unit[terms])
+
+    def __call__(self, t: Floats) -> Floats:
+        if not len(self.owner):
+            return self.series_at(t)
+        exponent = self.values * t[self.owner]
+        top = exponent.max(axis=0)
+        tilt = np.exp(exponent - top)
+        total, first, second = (
+            np.einsum("qke,ke->qe", self.conditional, factor)
+            for factor in (tilt, tilt * self.values, tilt * np.square(self.values))
+        )
+        total = total.clip(1e-300)
+        by_row = np.log(total) + top, first / total, second / total - np.square(first / total)
+        starts = np.flatnonzero(np.diff(self.unit, prepend=-1))
+        log_total, mean, variance = (np.add.reduceat(x, starts, axis=1) for x in by_row)
+        highest = log_total.max(axis=0)
+        posterior = _WEIGHTS[:, None] * np.exp(log_total - highest)
+        mass = posterior.sum(axis=0)
+        slope = np.einsum("qu,qu->u", posterior, mean) / mass
+        spread = variance.clip(0) + np.square(mean - slope)
+        by_cluster = highest + np.log(mass), slope, np.einsum("qu,qu->u", posterior, spread) / mass
+        return self.series_at(t) + [sum_at(self.owner[starts], x, len(t)) for x in by_cluster]
