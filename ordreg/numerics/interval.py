@@ -10,6 +10,7 @@ from ordreg.numerics.links import Link
 # The quick difference F(upper) - F(lower) has an absolute error near 1e-16, so it keeps
 # ten digits down to here.
 _QUICK_LIMIT = 1e-6
+_RARE = 1e-3  # so few single tails are smaller that all of those can afford the exact form
 
 
 class Interval(NamedTuple):
@@ -75,8 +76,8 @@ def lower_tail(link: Link, cut: Floats) -> tuple[Floats, Floats, Floats]:
         ratio /= p
         slope /= p
         log_p, curvature = np.log(p), ratio * ratio - slope
-        if p.min(initial=1) < _QUICK_LIMIT:
-            far = np.nonzero(p < _QUICK_LIMIT)
+        if p.min(initial=1) < _RARE:
+            far = np.nonzero(p < _RARE)
             log_p[far], ratio[far], log_density_slope = link.tail(cut[far])
             curvature[far] = ratio[far] * (ratio[far] - log_density_slope)
     return log_p, ratio, curvature
