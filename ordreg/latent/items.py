@@ -80,6 +80,17 @@ def read_items(
         raise DataError(
             f"Correlations need 2 to {MAX_COLUMNS:,} columns, and the data have {len(names):,}."
         )
+    columns, _ = item_columns(frame, names, ordinal, levels, weights)
+    own = dict(zip(frame.names, frame.native.columns, strict=True))
+    return replace(
+        sampled_items(columns, weights, sampling), header=tuple(own[name] for name in names)
+    )
+
+
+def item_columns(
+    frame: Frame, names: list[str], ordinal: Any, levels: Any, weights: Floats | None
+) -> tuple[list[Column], dict[str, Any]]:
+    """Some columns, each ordinal or continuous, on all rows; and what `levels` gives for each."""
     chosen = _chosen(frame, names, ordinal)
     listed = {}
     if isinstance(levels, Mapping):
@@ -114,10 +125,7 @@ def read_items(
     ordered = on_shared_scales([columns[j] for j in orders], list(orders.values()))
     for j, column in zip(orders, ordered, strict=True):
         columns[j] = column
-    own = dict(zip(frame.names, frame.native.columns, strict=True))
-    return replace(
-        sampled_items(columns, weights, sampling), header=tuple(own[name] for name in names)
-    )
+    return columns, {names[j]: order for j, order in orders.items() if order is not None}
 
 
 def read_pair(

@@ -12,6 +12,7 @@ from ordreg.latent.correlations.cross_tables import cross_tables
 from ordreg.latent.correlations.product_moments import ProductMoments, standardized
 from ordreg.latent.correlations.two_step import (
     TablePairs,
+    TableScores,
     boundary_limits,
     solve_each,
     through_thresholds,
@@ -83,11 +84,10 @@ class FirstStep:
                 codes = self.items.columns[j].values
                 yield Batch(a, np.full(len(a), j), SerialPairs(x, present, codes, cuts, weights))
 
-    def table_influence(self, batch: Batch, z: Floats) -> Floats:
+    def table_influence(self, batch: Batch, scores: TableScores) -> Floats:
         """The influence on rho of a row in each cell of `with_missing`."""
         pairs = batch.pairs
         assert isinstance(pairs, TablePairs)
-        scores = pairs.scores(z)
         by_x = through_thresholds(scores.cross_x, pairs.cuts_x, self.totals[batch.a])
         by_y = through_thresholds(scores.cross_y, pairs.cuts_y, self.totals[batch.b])
         return scores.cells + by_x[:, :, None] + by_y[:, None, :]
@@ -119,7 +119,7 @@ class PairwiseFit:
 
 def fit_pairwise(items: ItemData) -> PairwiseFit:
     """Thresholds, means and variances from all of a column's values; then each correlation."""
-    prepared = _prepare(items)
+    prepared = first_step(items)
     size, weights = len(items.columns), items.weights
     z, variance, nobs = np.zeros((3, size, size))
     moments = ProductMoments.of(prepared.scores, weights, order=4)
@@ -143,7 +143,8 @@ def fit_pairwise(items: ItemData) -> PairwiseFit:
     return PairwiseFit(matrix, np.sqrt(variance), np.rint(nobs), z, prepared, moments)
 
 
-def _prepare(items: ItemData) -> FirstStep:
+def first_step(items: ItemData) -> FirstStep:
+    """Each column's thresholds or standard scores, and the table of each ordinal pair."""
     weights, columns = items.weights, items.columns
     ordinal = {j: column for j, column in enumerate(columns) if not column.is_numeric}
     continuous = np.array([j for j in range(len(columns)) if j not in ordinal], dtype=np.intp)
@@ -173,7 +174,9 @@ def _solve(prepared: FirstStep, batch: Batch) -> tuple[Floats, Floats, Floats]:
         _refuse(prepared.items, ~(varied[0] & varied[1]), a, b)
         assert with_missing is not None
         z = solve_each(pairs.terms, pairs.guess())
-        variance = (with_missing * prepared.table_influence(batch, z) ** 2).sum((1, 2))
+        variance = (with_missing * prepared.table_influence(batch, pairs.scores(z)) ** 2).sum(
+            (1, 2)
+        )
         return z, variance, pairs.counts.sum((1, 2))
     nobs = pairs.present @ (pairs.weights * (pairs.codes >= 0))
     _refuse(prepared.items, nobs < np.maximum(prepared.totals[a], prepared.totals[b]), a, b)

@@ -100,7 +100,8 @@ def _correlation_parts(fit: PairwiseFit, start: int, at_once: int) -> Iterator[I
             sensitivity, _ = pairs.sensitivity(fit.z[a, b])
             yield position[a, b], partial(pairs.influence, sensitivity)
             continue
-        for i, j, by_cell in zip(a, b, first.table_influence(batch, fit.z[a, b]), strict=True):
+        tables = first.table_influence(batch, pairs.scores(fit.z[a, b]))
+        for i, j, by_cell in zip(a, b, tables, strict=True):
             x, y = first.items.columns[i].values, first.items.columns[j].values
             yield position[i, j], partial(_by_cell, by_cell, x, y)
     i, j = np.triu_indices(len(first.continuous), 1)

@@ -4,7 +4,8 @@ The search is in Fisher's z = atanh(rho), where +-inf stands for a boundary. Err
 influence values: the change in an estimate, thresholds and all, that one more row would make.
 """
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -15,9 +16,10 @@ from ordreg.errors import ConvergenceError
 from ordreg.latent.margins import level_means
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
+from ordreg.numerics.interval import interval
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.newton import Evaluation, maximize
-from ordreg.numerics.normal.bivariate import corners, log_cells, padded, with_derivatives
+from ordreg.numerics.normal.bivariate import Corners, corners, log_cells, padded, residual
 
 # 1 - |rho| is 8e-11 here. Much farther out, rho has too few digits left to search in.
 FARTHEST_Z = 12.0
@@ -25,6 +27,7 @@ FARTHEST_Z = 12.0
 LONGEST_STEP = 0.5
 # Less information than this in z, where the slope vanishes, is that plateau.
 FLAT = 1e-7
+_BEFORE, _AFTER = slice(None, -1), slice(1, None)  # the levels on each side of the thresholds
 
 Terms = Callable[[Floats, Ints], Floats]
 """From z (m,) and positions (m,) to rows (3, m): log-likelihood, its slope and its information."""
@@ -112,34 +115,88 @@ class TablePairs:
         log_p = log_cells(cuts_x, cuts_y, rho, counts > 0)
         at = corners(cuts_x[:, :, None], cuts_y[:, None, :], rho[:, None, None])
         score, second = np.zeros_like(counts), np.zeros_like(counts)
-        before, after = slice(None, -1), slice(1, None)
-        for rows in (before, after):
-            for columns in (before, after):
-                mass = np.exp(at.log_density - log_p[:, rows, columns])
-                mass *= 1 if rows == columns else -1
-                score[:, rows, columns] += mass
-                second[:, rows, columns] += mass * at.slope_rho
+        for rows, columns, mass in _corner_masses(at, log_p):
+            score[:, rows, columns] += mass
+            second[:, rows, columns] += mass * at.slope_rho
         value, slope, information = (
             np.einsum("mrc,mrc->m", counts, part) for part in (log_p, score, score**2 - second)
         )
-        rate = (1 - rho) * (1 + rho)
-        return np.array([value, rate * slope, rate * (rate * information + 2 * rho * slope)])
+        return in_fishers_z(rho, value, slope, information)
 
     def scores(self, z: Floats) -> TableScores:
-        size, rows, columns = self.counts.shape
+        """With the observed information, which does not assume that the model holds."""
+        return self.derivatives(z).scores()
+
+    def derivatives(self, z: Floats) -> "CellDerivatives":
+        x, y, seen = self.cuts_x, self.cuts_y, self.counts > 0
         rho = np.tanh(np.where(np.isinf(z), 0.0, z))
-        seen = self.counts > 0
-        m, i, j = np.nonzero(seen)
-        x = padded(self.cuts_x)[m[:, None], np.column_stack([i, i + 1])]
-        y = padded(self.cuts_y)[m[:, None], np.column_stack([j, j + 1])]
-        cells = with_derivatives(x, y, rho[m], log_cells(self.cuts_x, self.cuts_y, rho, seen)[seen])
-        second = np.zeros((5, *seen.shape))
-        second[:, seen] = cells.hessian[:, 4].T * self.counts[seen]
-        information = np.where(np.isinf(z), np.nan, -second[4].sum((1, 2)))[:, None]
-        score = np.zeros((size, rows + 1, columns + 1))
-        score[m, i + 1, j + 1] = cells.gradient[:, 4]
-        return TableScores(
-            score / information[:, None],
-            (second[0, :, 1:] + second[1, :, :-1]).sum(2) / information,
-            (second[2, :, :, 1:] + second[3, :, :, :-1]).sum(1) / information,
+        log_p = log_cells(x, y, rho, seen)
+        at = corners(x[:, :, None], y[:, None, :], rho[:, None, None])
+        score, second = np.zeros(seen.shape), np.zeros(len(z))
+        second_x, second_y = np.zeros_like(x), np.zeros_like(y)
+        for rows, columns, mass in _corner_masses(at, log_p):
+            score[:, rows, columns] += mass
+            mass *= self.counts[:, rows, columns]
+            second += np.einsum("mrc,mrc->m", mass, at.slope_rho)
+            second_x += np.einsum("mrc,mrc->mr", mass, at.slope_x)
+            second_y += np.einsum("mrc,mrc->mc", mass, at.slope_y)
+        score *= np.where(np.isinf(z)[:, None, None], np.nan, seen)
+        total = self.counts * score
+        products = (
+            np.einsum("mrc,mrc->m", total, score),
+            _times_threshold_scores(total, log_p, x, y, rho),
+            _times_threshold_scores(total.swapaxes(1, 2), log_p.swapaxes(1, 2), y, x, rho),
         )
+        return CellDerivatives(score, products, (second, second_x, second_y))
+
+
+class CellDerivatives(NamedTuple):
+    """Each triple is for rho (m,), the row thresholds (m, R - 1) and the columns' (m, C - 1)."""
+
+    score: Floats  # (m, R, C): in rho, of a row in each cell; NaN for a boundary
+    products: tuple[Floats, Floats, Floats]  # the rows' sums of that score times each score
+    second: tuple[Floats, Floats, Floats]  # their sums of p's derivative in rho and each, over p
+
+    def scores(self, normal: bool = False) -> TableScores:
+        """If the latent variables are `normal`, the `second` sums have mean zero and are left out.
+
+        That is Muthen's (1984) estimate of the information, which lavaan uses.
+        """
+        information, with_x, with_y = (
+            product if normal else product - second
+            for product, second in zip(self.products, self.second, strict=True)
+        )
+        cells = np.pad(self.score, ((0, 0), (1, 0), (1, 0)))
+        information = information[:, None]
+        return TableScores(
+            cells / information[:, None], -with_x / information, -with_y / information
+        )
+
+
+def in_fishers_z(rho: Floats, value: Floats, slope: Floats, information: Floats) -> Floats:
+    """`Terms`, from a log-likelihood with its slope and information in rho."""
+    rate = (1 - rho) * (1 + rho)
+    return np.array([value, rate * slope, rate * (rate * information + 2 * rho * slope)])
+
+
+def _corner_masses(at: Corners, log_p: Floats) -> Iterator[tuple[slice, slice, Floats]]:
+    """For the cells on each side of the inner corners: the signed density there, over p."""
+    for rows in (_BEFORE, _AFTER):
+        for columns in (_BEFORE, _AFTER):
+            mass = np.exp(at.log_density - log_p[:, rows, columns])
+            yield rows, columns, mass if rows == columns else -mass
+
+
+def _times_threshold_scores(
+    values: Floats, log_p: Floats, cuts_x: Floats, cuts_y: Floats, rho: Floats
+) -> Floats:
+    """The sum over cells of values (m, R, C) times the cell's score in each row threshold."""
+    r, x = rho[:, None, None], cuts_x[:, :, None]
+    ends = padded(residual(cuts_y[:, None, :], x, r) / np.sqrt((1 - r) * (1 + r)))
+    given = interval(LINKS["probit"], ends[..., :-1], ends[..., 1:]).log_p
+    log_edge = given - (x * x + math.log(2 * math.pi)) / 2
+    below, above = (
+        np.einsum("mrc,mrc->mr", values[:, rows], np.exp(log_edge - log_p[:, rows]))
+        for rows in (_BEFORE, _AFTER)
+    )
+    return below - above
