@@ -84,4 +84,23 @@ def with_missing() -> Job:
     return job(CANDIDATES, missing=0.01)
 
 
-JOBS = [genotypes, with_missing]
+def relatives() -> Job:
+    """Pairs, half of which share their response, beside the scan that ignores them."""
+    formula, data, genotypes = simulate(CANDIDATES, 0.0)
+    data["family"] = np.arange(ROWS) // 2
+    data.loc[1::4, "y"] = data["y"].to_numpy()[::4]
+
+    def scan(**options) -> np.ndarray:
+        table = ordreg.scan(formula, data, genotypes, **options)
+        return table["estimate"].to_numpy()[:COMPARED]
+
+    def plain():
+        start = time.perf_counter()
+        estimates = scan()
+        return time.perf_counter() - start, estimates
+
+    name = f"scan, {ROWS:,} x {CANDIDATES:,} int8, in pairs"
+    return Job(name, lambda: scan(cluster="family"), [Peer("without cluster=", plain, floor=1 / 3)])
+
+
+JOBS = [genotypes, with_missing, relatives]

@@ -20,7 +20,7 @@ N_NODES = 9
 _NODES, _WEIGHTS = special.roots_hermitenorm(N_NODES)
 _WEIGHTS /= _WEIGHTS.sum()
 _MOST_CORRELATED = 0.97  # beyond it, so few nodes no longer give a smooth distribution
-_PRIOR_CLUSTERS = 100  # informative clusters at which the model and the data count equally
+_PRIOR_CLUSTERS = 40  # informative clusters at which the model and the data count equally
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,64 +74,50 @@ class ClusteredScores(RowScores):
         """The standard deviation of the part of r that a row shares with its cluster."""
         return np.sqrt(_WEIGHTS @ np.square(self._means))
 
-    def _summing(self, values: Floats) -> sparse.csr_array:
+    def summing(self, values: np.ndarray) -> sparse.csr_array:
         """The matrix that sums g * values[j] within clusters, for each j: (j and cluster, n)."""
         count, n = self.cluster.max() + 1, len(self.cluster)
         rows = (count * np.arange(len(values))[:, None] + self.cluster).ravel()
         return sparse.csr_array((values.ravel(), (rows, np.tile(np.arange(n), len(values)))))
 
     @cached_property
-    def _shared_parts(self) -> tuple[sparse.csr_array, Floats]:
-        both = np.array([self.loadings, self.observed])
-        return self._summing(both), np.square(both)
+    def _shared_sums(self) -> sparse.csr_array:
+        return self.summing(self.loadings[None])
 
     @cached_property
     def _cumulant_sums(self) -> list[sparse.csr_array]:
-        """`_summing` for the first four cumulants of r given the factor."""
+        """`summing` for the first four cumulants of r given the factor."""
         centred = self.values - self._means[:, None]
         term, moments = self.conditional * centred, []
         for _ in range(3):
             term *= centred
             moments.append(term.sum(axis=1))
         second, third, fourth = moments
-        return list(map(self._summing, (self._means, second, third, fourth - 3 * second**2)))
+        cumulants = self._means, second, third, fourth - 3 * second**2
+        # They only correct a tail's shape, for which single precision is ample, and twice as quick.
+        return [self.summing(values.astype(np.float32)) for values in cumulants]
 
     @cached_property
     def _mean_size(self) -> float:
         """The size of the average row's cluster."""
         return float(np.bincount(self.cluster)[self.cluster].mean())
 
-    def effective_rows(self, g: Floats) -> Floats:
-        return super().effective_rows(g) / self._mean_size
-
-    def design_effect(self, g: Floats) -> Floats:
-        """The variance of each sum, over what it would be if the rows were independent."""
-        summing, own = self._shared_parts
-        squares, sums = np.square(g), (summing @ g.T).reshape(2, -1, len(g))
-        # What pairs of relatives add to the variance: under the model, and as observed.
-        modelled, observed = np.einsum("jcm,jcm->jm", sums, sums) - own @ squares.T
-        informative = self.effective_rows(g)
-        trust = informative / (informative + _PRIOR_CLUSTERS)
-        return np.asarray(
-            1 + (modelled + trust * (observed - modelled)) / (squares @ self.cumulants[0])
-        )
+    def effective_rows(self, squares: Floats) -> Floats:
+        return super().effective_rows(squares) / self._mean_size
 
     def standardized(self, g: Floats) -> Floats:
-        return g / np.sqrt(self._variance(g))[:, None]
-
-    def _variance(self, g: Floats) -> Floats:
-        """Of each sum under the model."""
-        means = (self._cumulant_sums[0] @ g.T).reshape(N_NODES, -1, len(g))
-        shared = _WEIGHTS @ np.einsum("qcm,qcm->qm", means, means)
-        return np.asarray(shared + np.square(g) @ (self.cumulants[0] - self.loadings**2))
+        shared = self._shared_sums @ g.T
+        own = np.square(g) @ (self.cumulants[0] - self.loadings**2)
+        return g / np.sqrt(np.einsum("cm,cm->m", shared, shared) + own)[:, None]
 
     def sway(self, g: Floats) -> Floats:
-        """A row's own sway, and that of the rest of its cluster."""
-        shared = self._shared_parts[0][: self.cluster.max() + 1] @ g.T
-        relatives = shared[self.cluster].T - g * self.loadings
-        # The skew of r makes a cluster's share reach as far past its loading as a row's does.
+        """A row's own sway, and that of the rest of its cluster if it pulls the same way."""
+        relatives = (self._shared_sums @ g.T).T.take(self.cluster, axis=1)
+        relatives -= g * self.loadings
+        relatives *= np.sign(g)
+        # The skew of r makes the shared part reach as far past its spread as the whole of r does.
         skew = self.reach / np.sqrt(self.cumulants[0]).clip(1e-150)
-        return np.abs(g * self.reach + np.where(g * relatives > 0, relatives * skew, 0))
+        return super().sway(g) + relatives.clip(0) * skew
 
     def generator(self, g: Floats, exact: Bools, radius: Floats) -> Generator:
         owner, row = np.divmod(np.flatnonzero(exact), g.shape[1])
@@ -140,7 +126,7 @@ class ClusteredScores(RowScores):
         owner, row, unit = owner[order], row[order], unit[order]
         values = self.values[:, row] * g[owner, row]
         g[owner, row] = 0
-        parts = [self._series(g[part]) for part in chunks(len(g), N_NODES * g.shape[1], 2**18)]
+        parts = [self._series(g[part]) for part in chunks(len(g), N_NODES * g.shape[1], 2**20)]
         series = np.vstack([np.zeros(len(g)), np.hstack(parts)])
         marginal = self.log_probabilities[:, row], self.repeats[row]
         sums = _ClusteredGenerator(
@@ -152,17 +138,58 @@ class ClusteredScores(RowScores):
 
     def _series(self, g: Floats) -> Floats:
         """The third and fourth cumulants of each sum, by the law of total cumulance."""
-        power, given = np.ones(g.shape[::-1]), []
+        by_row = np.ascontiguousarray(g.T, dtype=np.float32)
+        power, given, weights = np.ones_like(by_row), [], _WEIGHTS.astype(np.float32)
         for summing in self._cumulant_sums:
-            power *= g.T
+            power *= by_row
             given.append((summing @ power).reshape(N_NODES, -1))
         mean, variance, third, fourth = given
         square = np.square(mean)
-        second = _WEIGHTS @ (square + variance)
-        skew = _WEIGHTS @ (mean * (square + 3 * variance) + third)
+        second = weights @ (square + variance)
+        skew = weights @ (mean * (square + 3 * variance) + third)
         tails = square * (square + 6 * variance) + 3 * np.square(variance) + 4 * mean * third
-        tails = _WEIGHTS @ (tails + fourth) - 3 * np.square(second)
-        return np.array([skew, tails]).reshape(2, -1, len(g)).sum(axis=1)
+        tails = weights @ (tails + fourth) - 3 * np.square(second)
+        return np.array([skew, tails]).reshape(2, -1, len(g)).sum(axis=1, dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class DesignEffects:
+    """The variance of a score, over what it would be if the rows were independent.
+
+    Pairs of relatives add the sum of a_i a_j h_i h_j to it, where a is what the covariates leave of
+    a candidate, and h is the loading under the model, or else the observed r. That is a quadratic
+    form a'Qa. With a = g - basis' b it follows from g'Qg and a few products, and a is never formed.
+    """
+
+    scores: ClusteredScores
+    summing: sparse.csr_array  # within clusters, for both kinds of h
+    squares: Floats  # (2, n): of h
+    products: Floats  # (3 (1 + p), n): the basis times W, and times each Q
+    of_basis: Floats  # (2, 1 + p, 1 + p): basis Q basis'
+
+    @classmethod
+    def of(cls, scores: ClusteredScores, basis: Floats) -> Self:
+        """`basis` spans the constant and the covariates, and is orthonormal under W."""
+        both = np.array([scores.loadings, scores.observed])
+        totals = [[sum_at(scores.cluster, h * row)[scores.cluster] for row in basis] for h in both]
+        times_q = both[:, None] * (np.array(totals) - both[:, None] * basis)
+        products = np.vstack([basis * scores.cumulants[0], *times_q])
+        return cls(scores, scores.summing(both), np.square(both), products, times_q @ basis.T)
+
+    def __call__(self, g: Floats) -> Floats:
+        """For each row of g (m, n), which is centred in place."""
+        weights = self.scores.cumulants[0]
+        g -= (g @ weights / weights.sum())[:, None]
+        slopes, *mixed = np.hsplit(g @ self.products.T, 3)
+        sums, squares = (self.summing @ g.T).reshape(2, -1, len(g)), np.square(g)
+        pairs = np.einsum("jcm,jcm->jm", sums, sums) - self.squares @ squares.T
+        modelled, observed = pairs + ((slopes @ self.of_basis - 2 * np.array(mixed)) * slopes).sum(
+            -1
+        )
+        informative = self.scores.effective_rows(squares)
+        trust = informative / (informative + _PRIOR_CLUSTERS)
+        independent = squares @ weights - np.square(slopes).sum(axis=1)
+        return np.asarray(1 + (modelled + trust * (observed - modelled)) / independent)
 
 
 @dataclass(frozen=True, eq=False)

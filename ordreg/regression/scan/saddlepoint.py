@@ -44,6 +44,10 @@ class RowScores:
         return self.repeats * np.array([variance, self.moment(3), self.moment(4) - 3 * variance**2])
 
     @cached_property
+    def _fourth_moments(self) -> Floats:
+        return self.repeats * self.moment(4)
+
+    @cached_property
     def reach(self) -> Floats:
         """The size of the values of r that dominate its higher moments."""
         variance = self.moment(2)
@@ -58,12 +62,9 @@ class RowScores:
 
     # Each row of g (m, n) gives one sum. `ClusteredScores` has these methods for dependent rows.
 
-    def effective_rows(self, g: Floats) -> Floats:
-        """How many rows inform each sum: the number of fair coin tosses with terms as heavy."""
-        variance, _, fourth = self.cumulants
-        squares = np.square(g)
-        heavy = np.square(squares) @ (fourth + 3 * variance**2 / self.repeats)
-        return (squares @ variance) ** 2 / heavy
+    def effective_rows(self, squares: Floats) -> Floats:
+        """From g**2, how many rows inform each sum: the fair coin tosses with terms as heavy."""
+        return (squares @ self.cumulants[0]) ** 2 / (np.square(squares) @ self._fourth_moments)
 
     def standardized(self, g: Floats) -> Floats:
         """g, scaled so that each sum has a variance of one."""

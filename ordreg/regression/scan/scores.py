@@ -14,7 +14,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.interval import interval
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.scan.clusters import ClusteredScores
+from ordreg.regression.scan.clusters import ClusteredScores, DesignEffects
 from ordreg.regression.scan.saddlepoint import RowScores
 
 _COLLINEAR = 1e-9  # share of g'Wg that is left; below it, rounding error would show
@@ -28,6 +28,7 @@ class NullModel:
     products: Floats  # (1 + P, n): r, and the columns of B
     basis: Floats  # (1 + p, n): the constant and the covariates, orthonormal under W
     edges: Ints  # level j has the rows edges[j]:edges[j + 1]
+    design_effects: DesignEffects | None = None
 
     @classmethod
     def of(
@@ -57,10 +58,11 @@ class NullModel:
 
         The information is NaN where the covariates explain the candidate.
         """
-        sums, design_effect = g @ self.products.T, np.ones(1)
-        if isinstance(self.scores, ClusteredScores):
+        design_effect = np.ones(len(g))
+        if self.design_effects is not None:
             with np.errstate(all="ignore"):  # nothing is left of a collinear candidate
-                design_effect = self.scores.design_effect(self.adjusted(g))
+                design_effect = self.design_effects(g)
+        sums = g @ self.products.T
         raw = np.square(g, out=g) @ self.scores.cumulants[0]
         variance = raw - np.square(sums[:, 1:]).sum(axis=1)
         return sums[:, 0], np.where(variance > _COLLINEAR * raw, variance, np.nan), design_effect
@@ -71,7 +73,8 @@ class NullModel:
 
     def with_clusters(self, cluster: Ints) -> "NullModel":
         """For rows that are counted once each, and are correlated within these clusters."""
-        return replace(self, scores=ClusteredScores.of(self.scores, cluster, self.products[0]))
+        scores = ClusteredScores.of(self.scores, cluster, self.products[0])
+        return replace(self, scores=scores, design_effects=DesignEffects.of(scores, self.basis))
 
     def order_of_levels(self, g: np.ndarray) -> tuple[Bools, Bools]:
         """Which rows of g are constant, and which separate the levels on their own.

@@ -129,7 +129,7 @@ class _Scanner:
             self._correct_tails(found, which, g)
             for i, column in zip(which, g, strict=True):
                 if self.full_fits and abs(found.statistic[i]) >= cutoff and not found.flag[i]:
-                    effective = self.null.scores.effective_rows(column[None])[0]
+                    effective = self.null.scores.effective_rows(np.square(column[None]))[0]
                     self.full_fits.record(found, i, column, effective >= _LEAST_EFFECTIVE_ROWS)
         infinite = found.flag > 0
         found.estimate[infinite] = found.std_error[infinite] = np.nan
