@@ -84,7 +84,7 @@ def lattice():
     for d, cuts, n in cases:
         answers = questionnaire(rng, n, d, cuts, len(cuts) > 1)[0]
         items = read_items(answers, True, None, None, None, SamplingPlan())
-        data, order, _ = joint_patterns(items)
+        data, _, order, _ = joint_patterns(items)
         usual = JointSearch(data).fit(starting_point(data, fit_pairwise(items), order))
         fine = JointSearch(data, effort=8).fit(usual.point)
         se = np.sqrt(fine.covariance.diagonal())

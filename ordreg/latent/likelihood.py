@@ -1,51 +1,216 @@
-"""The full-information likelihood of a moment model: every observed value counts."""
+"""The full-information likelihood of a moment model: every observed value counts.
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass, replace
-from typing import Any, Generic, Self
+Up to four ordinal answers a row it is exact. Beyond, a lattice rule integrates, with few points for
+the information, more for the gradient and most for the value that is reported.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
-from ordreg.core.objective import Objective
-from ordreg.latent.affine_model import AffineModel, S
-from ordreg.numerics.affine import lowest_eigenvalue
-from ordreg.numerics.arrays import Floats, add_up
+from ordreg.core.objective import Objective, Secant
+from ordreg.latent.boxes import standard_boxes
+from ordreg.latent.jacobians import Jacobians
+from ordreg.latent.moment_model import MomentModel, NormalMoments
+from ordreg.latent.observations import Observations
+from ordreg.latent.row_terms import RowMoments, RowTerms
+from ordreg.numerics.arrays import Floats, Ints, add_up, chunks
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.normal.bivariate import rectangle
+from ordreg.numerics.normal.rectangle import LARGEST_EXACT, plan_rectangles
+from ordreg.numerics.normal.rectangle_lattice import Plan
 
-
-class Observations(ABC):
-    """Some rows of data, or the regions that ascertained rows were sampled from."""
-
-    @abstractmethod
-    def sums(self, model: AffineModel, point: Floats, order: int) -> list[Floats]:
-        """Their log-likelihood, and its derivatives in the model's parameters up to `order`."""
+_PRIMES = np.array([7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093, 8191, 16381, 32749, 65521])
+# Lattice points for a row seen once. The errors of different rows cancel, so these leave the
+# estimates and their errors good to about a hundredth of a standard error.
+_FOR_HESSIAN, _FOR_GRADIENT, _FOR_VALUE = 31, 251, 1021
+# Small samples get more points and large ones down to a quarter, toward the work of so many rows.
+_FEWEST_ROWS, _MOST_ROWS = 400, 8000
+_FEW_ANSWERS = 6  # up to which half the points are as accurate
 
 
 @dataclass(frozen=True, eq=False)
-class FullInformation(Objective, Generic[S]):
-    model: AffineModel[S]
-    observations: tuple[Observations, ...]
+class FullInformation(Objective):
+    """The log-likelihood of some rows, less that of any regions which they were sampled from.
 
-    @property
-    def structure(self) -> S:
-        return self.model.structure
+    Attributes:
+        effort: Multiplies the lattice points.
+        tick: Hears of each share of a pass over the rows.
+        plan: The lattice rule's choices for the rows, while they are held.
+    """
+
+    model: MomentModel
+    rows: Observations
+    regions: tuple[Observations, ...] = ()
+    effort: float = 1.0
+    tick: Callable[[float], object] = float
+    plan: Plan | None = None
+    _laid_out: list[Any] = field(default_factory=lambda: [None, None], init=False)
 
     @property
     def ordered(self) -> list[slice]:
         return self.model.ordered
 
-    def with_structure(self, structure: Any) -> Self:
-        return replace(self, model=replace(self.model, structure=structure))
-
-    def sums(self, point: Floats, order: int) -> list[Floats]:
-        """The log-likelihood and its derivatives up to `order`, at positive definite matrices."""
-        return list(add_up(part.sums(self.model, point, order) for part in self.observations))
+    @cached_property
+    def exact(self) -> bool:
+        """Whether no row needs the lattice rule."""
+        few = len(self.rows.levels) <= LARGEST_EXACT
+        return few or bool(self.rows.bounded.sum(axis=1).max() <= LARGEST_EXACT)
 
     def evaluate(self, point: Floats) -> Evaluation:
-        if not lowest_eigenvalue(self.structure.at(point)) > 0:
-            return OUTSIDE
         value, gradient, hessian = self.sums(point, 2)
         if not np.isfinite(value + hessian.sum()):
             return OUTSIDE
         return Evaluation(float(value), gradient, Information.dense(-hessian))
+
+    def near(self, start: Floats, information: Floats | None = None) -> Objective:
+        """The objective to climb from `start`, where a guess at the `information` may be given.
+
+        On a lattice it holds one plan, so that it is smooth. Its costly information is found once,
+        and then updated.
+        """
+        if self.exact:
+            return self
+        planned = self.planned(start)
+
+        def value_and_gradient(point: Floats) -> tuple[float, Floats]:
+            value, gradient = planned.sums(point, 1)
+            return float(value), gradient
+
+        first = planned.information(start) if information is None else information
+        return Secant(value_and_gradient, first, self.ordered)
+
+    def planned(self, point: Floats) -> "FullInformation":
+        """With the lattice rule's choices held as they are at this point."""
+        given = RowMoments(self.rows, slice(None), self.model.moments(point))
+        return replace(self, plan=plan_rectangles(*standard_boxes(given.limits, given.covariance)))
+
+    def value(self, point: Floats) -> float:
+        return float(self.sums(point, 0)[0])
+
+    def information(self, point: Floats) -> Floats:
+        """The observed information."""
+        return -self.sums(point, 2)[2]
+
+    def scores(self, point: Floats) -> tuple[Floats, Floats]:
+        """Each row's unweighted log-likelihood (n,), and its gradient (n, parameters)."""
+        moments, jacobians = self.model.moments(point), self._jacobians(self.model.jacobian(point))
+        with np.errstate(all="ignore"):
+            pieces = self._terms(self.rows, moments, jacobians, 1, _FOR_GRADIENT)
+            log_p, scores = zip(*((t.log_p, t.scores()) for t, _ in pieces), strict=True)
+        return np.concatenate(log_p), np.vstack(scores)
+
+    def sums(self, point: Floats, order: int, points: int | None = None) -> list[Floats]:
+        """The log-likelihood and its derivatives up to `order`.
+
+        `points` is the size of the lattice for a row seen once; by default it suits the order.
+        """
+        points = points or (_FOR_VALUE, _FOR_GRADIENT, _FOR_HESSIAN)[order]
+        moments = self.model.moments(point)
+        if not _is_positive_definite(moments.covariance):
+            return [np.array(-np.inf), *(np.zeros((len(point),) * k) for k in range(1, order + 1))]
+        jacobian = self.model.jacobian(point)
+        jacobians = self._jacobians(jacobian)
+        in_moments = bool(self.rows.values.shape[1]) or not self.model.is_affine
+        with np.errstate(all="ignore"):
+            value, *totals = add_up(
+                _sums(terms, weight, data.n_boxes, order, in_moments)
+                for data in (self.rows, *self.regions)
+                for terms, weight in self._terms(data, moments, jacobians, order, points)
+            )
+            value = value + sum(region.constant for region in self.regions)
+            if order == 0 or not in_moments:
+                return [value, *totals]
+            slopes, hessians = NormalMoments(*totals[:4]), totals[4:]
+            if order == 2 and not self.model.is_affine:
+                hessians = [hessians[0] + self.model.curvature(point, slopes)]
+            return [value, slopes.pulled_back(jacobian), *hessians]
+
+    def pair_probabilities(self, data: Observations, point: Floats, rho: Floats | float) -> Floats:
+        """For two standard variables, each row's probability at correlations that may be +-1."""
+        low_x, low_y, high_x, high_y = RowMoments(
+            data, slice(None), self.model.moments(point)
+        ).limits.T
+        return rectangle(low_x, high_x, low_y, high_y, rho).reshape(-1, data.n_boxes).sum(axis=1)
+
+    def _jacobians(self, jacobian: NormalMoments) -> Jacobians:
+        """An affine model gives the same Jacobian each time, and it is laid out only once."""
+        if self._laid_out[0] is not jacobian:
+            self._laid_out[:] = jacobian, Jacobians.of(jacobian)
+        laid_out: Jacobians = self._laid_out[1]
+        return laid_out
+
+    def _terms(
+        self,
+        data: Observations,
+        moments: NormalMoments,
+        jacobians: Jacobians,
+        order: int,
+        single: int,
+    ) -> Iterator[tuple[RowTerms, Floats]]:
+        """The rows in pieces that fit in cache, with their weights."""
+        n, each = len(data.weight), data.n_boxes
+        points = None if self.exact or data is not self.rows else self._points(single)
+        # Each piece also costs a few passes over the whole Hessian.
+        cells = max(2**20, 32 * jacobians.thresholds.matrices.shape[2] ** 2)
+        for piece in chunks(n // each, each * _width(data, jacobians), min(cells, 2**24)):
+            rows = slice(piece.start * each, piece.stop * each)
+            plan = self.plan.take(rows) if self.plan and points is not None else None
+            own = None if points is None else points[rows]
+            yield RowTerms(data, rows, moments, jacobians, order, plan, own), data.weight[rows]
+            if data is self.rows:
+                self.tick((rows.stop - rows.start) / n)
+
+    def _points(self, single: int) -> Ints:
+        """A row's error counts once for each of its repeats, so common rows get more points."""
+        root = np.sqrt(self.rows.weight)
+        work = np.clip(root.sum(), _FEWEST_ROWS, _MOST_ROWS)
+        effort = self.effort * np.where(self.rows.bounded.sum(axis=1) <= _FEW_ANSWERS, 0.5, 1)
+        wanted = effort * single * np.maximum(root * work / root.sum(), 1 / 4)
+        return _PRIMES[np.searchsorted(np.sqrt(_PRIMES[1:] * _PRIMES[:-1]), wanted)]
+
+
+def _is_positive_definite(matrices: Floats) -> bool:
+    if matrices.shape[1] == 2:  # by far the commonest size, for which LAPACK is slow
+        (first, both), (_, second) = matrices.transpose(1, 2, 0)
+        return bool(((first > 0) & (first * second > both * both)).all())
+    return bool(np.isfinite(matrices).all() and np.linalg.eigvalsh(matrices).min() > 0)
+
+
+def _width(data: Observations, jacobians: Jacobians) -> int:
+    """About how many numbers the derivatives of one row take."""
+    d, q = len(data.levels), data.design.shape[1]
+    n_groups, squares, m = jacobians.covariance.matrices.shape
+    coordinates = d * (d + 5) // 2
+    width = 2 * coordinates * max(m, coordinates)
+    if data.values.shape[1]:
+        width += squares * (1 + coordinates // 4) + (squares * m + q * q) * n_groups // len(data.x)
+    return width + q * (d + data.values.shape[1])
+
+
+def _sums(
+    terms: RowTerms, weight: Floats, n_boxes: int, order: int, in_moments: bool
+) -> list[Floats]:
+    """The value; the gradient, in the parameters or in each kind of moment; and the Hessian."""
+    log_p, by_box = terms.log_p, weight
+    if n_boxes > 1:
+        boxes, weight = log_p.reshape(-1, n_boxes), weight[::n_boxes]
+        log_p = np.logaddexp.reduce(boxes, axis=1)
+        shares = np.exp(boxes - log_p[:, None])
+        by_box = by_box * shares.ravel()
+    sums = [weight @ log_p]
+    if order > 0:
+        sums += terms.moment_slopes(by_box) if in_moments else [terms.gradient(by_box)]
+    if order == 2:
+        sums.append(terms.hessian(by_box))
+    if order == 2 and n_boxes > 1:
+        # The log of a sum has its boxes' mean Hessian, plus the covariance of their gradients.
+        scores = terms.scores()
+        means = shares[:, None] @ scores.reshape(*shares.shape, scores.shape[1])
+        centred = scores - means[:, 0].repeat(n_boxes, axis=0)
+        sums[-1] += centred.T @ (by_box[:, None] * centred)
+    return sums

@@ -10,7 +10,7 @@ thresholds it falls, and may have any mean and variance.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -49,6 +49,11 @@ class MomentModel(ABC):
 
     levels: tuple[int, ...]  # of each ordinal variable
 
+    @property
+    def is_affine(self) -> bool:
+        """Whether the Jacobian is constant, so that the map has no `curvature`."""
+        return False
+
     @abstractmethod
     def moments(self, point: Floats) -> NormalMoments: ...
 
@@ -60,38 +65,12 @@ class MomentModel(ABC):
         """Where a point holds runs of thresholds, which must stay in increasing order."""
         return []
 
-    def curvature(self, point: Floats, slopes: Callable[[], NormalMoments]) -> Floats:
+    def curvature(self, point: Floats, slopes: NormalMoments) -> Floats:
         """The map's own part in the Hessian of a function of the moments.
 
         This is the sum of the moments' Hessians, each times the function's slope in that moment.
-        `slopes` computes those, which an affine model has no need of.
         """
-        weights = slopes()
-        return differenced(lambda at: weights.pulled_back(self.jacobian(at)), point)
-
-
-@dataclass(frozen=True, eq=False)
-class AffineMoments(MomentModel):
-    """Moments that are constants plus multiples of the parameters."""
-
-    levels: tuple[int, ...]
-    constant: NormalMoments
-    multiples: NormalMoments
-    runs: Sequence[slice] = field(default_factory=list)  # of thresholds
-
-    def moments(self, point: Floats) -> NormalMoments:
-        parts = zip(self.constant, self.multiples, strict=True)
-        return NormalMoments(*(constant + multiples @ point for constant, multiples in parts))
-
-    def jacobian(self, point: Floats) -> NormalMoments:
-        return self.multiples
-
-    @property
-    def ordered(self) -> list[slice]:
-        return list(self.runs)
-
-    def curvature(self, point: Floats, slopes: Callable[[], NormalMoments]) -> Floats:
-        return np.zeros((len(point), len(point)))
+        return differenced(lambda at: slopes.pulled_back(self.jacobian(at)), point)
 
 
 @dataclass(frozen=True, eq=False)

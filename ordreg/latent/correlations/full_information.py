@@ -14,7 +14,8 @@ from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
 from ordreg.latent.correlations.product_moments import standardized
 from ordreg.latent.design_errors import Errors, from_scores, variance_of_some, with_gaps
 from ordreg.latent.items import ItemData
-from ordreg.latent.patterns import Patterns
+from ordreg.latent.observations import Observations, distinct_rows
+from ordreg.latent.structured import free_entries
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.report.progress import progress
 from ordreg.sampling.design import SamplingDesign
@@ -30,27 +31,27 @@ def full_information(items: ItemData) -> MatrixEstimate:
     """Thresholds, means, variances and correlations together, starting from the pairwise fit."""
     _check_size(items)
     pairwise = fit_pairwise(items)
-    data, order, log_jacobian = joint_patterns(items)
+    data, of_row, order, log_jacobian = joint_patterns(items)
     names, back = [items.names[j] for j in order], np.argsort(order)
-    with _passes(len(data.weights)) as tick:
+    with _passes(len(data.weight)) as tick:
         search = JointSearch(data, tick)
         fit = search.fit(starting_point(data, pairwise, order))
     if not fit.converged:
         raise _failure(search, fit, names)
 
     matrix, jacobian = _as_correlations(search, fit, back)
-    covariance, variance = _errors(search, fit, items.design).mapped(jacobian)
-    upper, cuts = np.triu_indices(data.size, 1), data.means.start
+    covariance, variance = _errors(search, fit, of_row, items.design).mapped(jacobian)
+    upper, cuts = np.triu_indices(data.n_variables, 1), search.model.thresholds.n_free
     notes: tuple[str, ...] = ()
     if fit.barrier:
         tied = _dependent(search, fit)[back]
         lost = (tied[upper[0]] & tied[upper[1]]) | (covariance.diagonal()[cuts:] > FLAT**2)
         covariance[cuts:][lost] = covariance[:, cuts:][:, lost] = np.nan
         involved = [items.names[j] for j in np.flatnonzero(tied)]
-        notes = (_boundary_note(involved, data.size * fit.barrier),)
+        notes = (_boundary_note(involved, data.n_variables * fit.barrier),)
         if items.design is not None:
             notes += ("At such a boundary the design gives no standard errors for any column.",)
-        if data.size > 2:
+        if data.n_variables > 2:
             warn(notes[0])
     se = np.zeros_like(matrix)
     se[upper] = se.T[upper] = np.sqrt(covariance.diagonal()[cuts:])
@@ -67,16 +68,21 @@ def full_information(items: ItemData) -> MatrixEstimate:
     )
 
 
-def _errors(search: JointSearch, fit: JointFit, design: SamplingDesign | None) -> Errors:
+def _errors(
+    search: JointSearch, fit: JointFit, of_row: Ints, design: SamplingDesign | None
+) -> Errors:
     if design is None:
         return Errors(fit.covariance, VarianceMethod())
     if fit.barrier:  # the scores do not sum to zero there
         return Errors(np.full_like(fit.covariance, np.nan), design.variance)
     data = search.data
-    assert data.of_row is not None
-    gaps = np.hstack([data.codes < 0, np.isnan(data.values)])
-    scores, variables = search.scores(fit.point), [*with_gaps(data.codes).T, *data.values.T]
-    return from_scores(fit.covariance, scores, data.of_row, gaps, design, variables)
+    codes = np.where(data.bounded, data.low, -1)
+    gaps = np.hstack([codes < 0, np.isnan(data.values)])
+    scores, variables = (
+        search.likelihood.scores(fit.point)[1],
+        [*with_gaps(codes).T, *data.values.T],
+    )
+    return from_scores(fit.covariance, scores, of_row, gaps, design, variables)
 
 
 def _check_size(items: ItemData) -> None:
@@ -92,26 +98,30 @@ def _check_size(items: ItemData) -> None:
             )
 
 
-def joint_patterns(items: ItemData) -> tuple[Patterns, Ints, float]:
-    """The distinct rows; the column of each variable; what standardising takes from the llf."""
+def joint_patterns(items: ItemData) -> tuple[Observations, Ints, Ints, float]:
+    """The distinct rows; each row's; each variable's column; what scaling takes from the llf."""
     weights, n = items.weights, len(items.weights)
     order = np.argsort([column.is_numeric for column in items.columns], kind="stable")
     ordinal = [column for column in items.columns if not column.is_numeric]
     scaled = [standardized(c.values, weights) for c in items.columns if c.is_numeric]
     codes = np.array([column.values for column in ordinal], dtype=np.int16).reshape(-1, n).T
     values = np.array([scores for scores, _, _ in scaled]).reshape(-1, n).T
-    data = Patterns.collect(codes, values, weights, tuple(len(c.labels) for c in ordinal))
-    return data, order, -sum(weights @ ~np.isnan(x) * np.log(sd) for x, _, sd in scaled)
+    rows, of_row, totals = distinct_rows(np.hstack([np.isnan(values), codes]), values, weights)
+    levels = [len(column.labels) for column in ordinal]
+    data = Observations.of_rows(codes[rows].astype(np.intp), levels, totals, values=values[rows])
+    return data, of_row, order, -sum(weights @ ~np.isnan(x) * np.log(sd) for x, _, sd in scaled)
 
 
-def starting_point(data: Patterns, pairwise: PairwiseFit, order: Ints) -> Floats:
+def starting_point(data: Observations, pairwise: PairwiseFit, order: Ints) -> Floats:
     """The pairwise estimates, shrunk toward independence if they are nearly singular or worse."""
     matrix = pairwise.matrix[np.ix_(order, order)]
     least = np.linalg.eigvalsh(matrix)[0]
     if least < 1e-3:
-        matrix = np.eye(data.size) + (matrix - np.eye(data.size)) * 0.95 / (1 - least)
+        matrix = np.eye(data.n_variables) + (matrix - np.eye(data.n_variables)) * 0.95 / (1 - least)
     means = np.zeros(data.values.shape[1])
-    return np.concatenate([matrix[data.entries], means, *pairwise.cuts.values()])
+    return np.concatenate(
+        [matrix[free_entries(len(data.levels), len(matrix))], means, *pairwise.cuts.values()]
+    )
 
 
 @contextmanager
@@ -130,15 +140,15 @@ def _passes(patterns: int) -> Iterator[Callable[[float], None]]:
 def _as_correlations(search: JointSearch, fit: JointFit, back: Ints) -> tuple[Floats, Floats]:
     """The matrix in the user's order; the Jacobian of the thresholds and its upper triangle."""
     data, sigma = search.data, search.matrix(fit.point)
-    first, second = data.entries
+    first, second = search.entries
     scale = np.sqrt(sigma.diagonal())
     matrix = sigma / np.outer(scale, scale)
     np.fill_diagonal(matrix, 1.0)
-    i, j = (back[side] for side in np.triu_indices(data.size, 1))
+    i, j = (back[side] for side in np.triu_indices(data.n_variables, 1))
     # A last column takes the slopes in the ordinal variances, which are fixed.
     place = np.full_like(sigma, len(fit.point), dtype=np.intp)
     place[first, second] = place[second, first] = np.arange(len(first))
-    cuts = data.means.start
+    cuts = search.model.thresholds.n_free
     jacobian, pairs = np.zeros((cuts + len(i), len(fit.point) + 1)), cuts + np.arange(len(i))
     jacobian[:cuts, search.model.threshold_span] = np.eye(cuts)
     jacobian[pairs, place[i, j]] = 1 / (scale[i] * scale[j])
@@ -173,7 +183,7 @@ def _failure(search: JointSearch, fit: JointFit, names: list[str]) -> OrdregErro
     tied = _dependent(search, fit)
     which = listing((names[j] for j in np.flatnonzero(tied)), 12)
     # Only a density can grow without bound.
-    if not tied[: search.model.n_ordinal].any():
+    if not tied[: len(search.model.levels)].any():
         return DataError(
             f"One of {which} is a linear function of the rest on the rows that have them all, "
             f"so the joint likelihood has no maximum. Leave one of them out, {_PAIRWISE}."
@@ -185,10 +195,10 @@ def _failure(search: JointSearch, fit: JointFit, names: list[str]) -> OrdregErro
 
 
 def _inner_limits(
-    data: Patterns, fit: JointFit, back: Ints, boundary: Bools, drop: float
+    data: Observations, fit: JointFit, back: Ints, boundary: Bools, drop: float
 ) -> Floats:
     limits = np.full(boundary.shape, np.nan)
-    with _passes(len(data.weights)) as tick:
+    with _passes(len(data.weight)) as tick:
         for i, j in zip(*np.nonzero(np.triu(boundary)), strict=True):
             limit = JointSearch(data, tick).profile_limit(fit, back[i], back[j], drop)
             limits[i, j] = limits[j, i] = limit

@@ -5,8 +5,6 @@ from functools import cached_property, partial
 
 import numpy as np
 
-from ordreg.latent.affine_model import AffineModel, CovarianceStructure, Thresholds, unstructured
-from ordreg.latent.boxes import Boxes
 from ordreg.latent.correlations.one_correlation import PairFit, PairModel, covariance_of_rho
 from ordreg.latent.correlations.two_step import (
     FARTHEST_Z,
@@ -18,13 +16,15 @@ from ordreg.latent.correlations.two_step import (
 from ordreg.latent.design_errors import Errors, Influence, from_influence, from_scores, with_gaps
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import marginal_thresholds
+from ordreg.latent.observations import Observations
+from ordreg.latent.structured import AffineStructure, StructuredModel, Thresholds, unstructured
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum
 from ordreg.numerics.normal.bivariate import log_cells
 from ordreg.sampling.design import SamplingDesign
 
-_ONE_CORRELATION = CovarianceStructure(unstructured(2))
+_ONE_CORRELATION = AffineStructure(unstructured(2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,12 @@ class TableModel(PairModel):
         return bool(np.isnan(self.counts).any())
 
     @cached_property
-    def moments(self) -> AffineModel:
+    def moments(self) -> StructuredModel:
         """Its first parameter is rho, where a point has z."""
         rows, columns = self.counts.shape
         sets: list[int | Floats] = list(self.fixed or (rows - 1, columns - 1))
-        if self.equal:
-            return AffineModel(_ONE_CORRELATION, Thresholds.of(sets[:1], np.array([[0, 0]])))
-        return AffineModel(_ONE_CORRELATION, Thresholds.of(sets, np.array([[0, 1]])))
+        thresholds = Thresholds.of(sets[:1], [0, 0]) if self.equal else Thresholds.of(sets, [0, 1])
+        return StructuredModel.without_covariates(_ONE_CORRELATION, thresholds)
 
     @property
     def totals(self) -> Floats:
@@ -58,22 +57,22 @@ class TableModel(PairModel):
         return totals
 
     @cached_property
-    def observed(self) -> Boxes:
+    def observed(self) -> Observations:
         """The cells that have pairs, and the levels of values that were seen alone."""
         totals = self.totals
         codes = np.argwhere(totals > 0) - 1
-        return Boxes.of_answers(codes, self.counts.shape, totals[totals > 0])
+        return Observations.of_rows(codes, self.counts.shape, totals[totals > 0])
 
     @cached_property
-    def regions(self) -> tuple[Boxes, ...]:
+    def regions(self) -> tuple[Observations, ...]:
         """Each pair's probability is divided by that of the cells that could be sampled."""
         if not self.ascertained:
             return ()
-        return (Boxes.sampled_region(self.counts >= 0, np.nansum(self.counts)),)
+        return (Observations.sampled_region(self.counts >= 0, np.nansum(self.counts)),)
 
     @cached_property
     def likelihood(self) -> FullInformation:
-        return FullInformation(self.moments, (self.observed, *self.regions))
+        return FullInformation(self.moments, self.observed, self.regions)
 
     @property
     def ordered(self) -> list[slice]:
@@ -125,9 +124,8 @@ class TableModel(PairModel):
         point = self.start()
         point[1:] = 0.9 * point[1:] + np.linspace(0.05, 0.15, len(point) - 1)
         point[0], cells = 0.4, np.argwhere(self.counts >= 0)
-        log_p, scores = Boxes.of_answers(cells, self.counts.shape, np.ones(len(cells))).scores(
-            self.moments, point
-        )
+        sampled = Observations.of_rows(cells, self.counts.shape, np.ones(len(cells)))
+        log_p, scores = FullInformation(self.moments, sampled).scores(point)
         # This is a square root of one sampled pair's expected information.
         p = np.exp(log_p - np.logaddexp.reduce(log_p))
         sizes = np.linalg.svd(np.sqrt(p)[:, None] * (scores - p @ scores), compute_uv=False)
@@ -137,10 +135,10 @@ class TableModel(PairModel):
         """The log-likelihood at rho = +-1."""
         value = 0.0
         for boxes in (self.observed, *self.regions):
-            p = boxes.pair_probabilities(self.moments, point, sign)
+            p = self.likelihood.pair_probabilities(boxes, point, sign)
             if not p.all():
                 return -np.inf
-            value += float(boxes.weight @ np.log(p))
+            value += float(boxes.weight[:: boxes.n_boxes] @ np.log(p))
         return value
 
     def possible_boundaries(self) -> list[int]:
@@ -196,7 +194,7 @@ def table_errors(model: TableModel, fit: PairFit, codes: Ints, design: SamplingD
     cells = np.column_stack(np.nonzero(model.totals > 0))
     place[tuple(cells.T)] = np.arange(len(cells))
     point = np.concatenate([[fit.rho], fit.cuts_x, fit.cuts_y])[:size]
-    _, scores = model.observed.scores(model.moments, point)
+    _, scores = model.likelihood.scores(point)
     of_row = place[tuple(codes.T + 1)]
     inverse, variables = fit.covariance[:size, :size], with_gaps(cells - 1).T
     errors = from_scores(inverse, scores, of_row, cells == 0, design, variables)

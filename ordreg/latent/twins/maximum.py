@@ -9,7 +9,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ordreg.core.objective import WithBarrier
-from ordreg.latent.boxes import Boxes
 from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
@@ -156,10 +155,9 @@ def _on_polygon(
 
 def _allows(likelihood: TwinLikelihood, point: Floats) -> bool:
     """For one trait: whether all pairs remain possible with correlations near +-1 made so."""
-    data = likelihood.observations[0]
-    assert isinstance(data, Boxes)
+    data = likelihood.rows
     rho = likelihood.structure.at(point)[data.group, 0, 1].round(9)
-    return bool((data.pair_probabilities(likelihood.model, point, rho) > 0).all())
+    return bool((likelihood.pair_probabilities(data, point, rho) > 0).all())
 
 
 def _by_barrier(likelihood: TwinLikelihood, point: Floats) -> TwinMaximum | None:

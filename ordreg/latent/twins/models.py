@@ -6,11 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
-from ordreg.latent.affine_model import AffineModel, Slopes, Thresholds
-from ordreg.latent.boxes import Boxes
 from ordreg.latent.design_errors import from_scores
-from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.margins import level_means
+from ordreg.latent.structured import StructuredModel, Thresholds
 from ordreg.latent.twins.maximum import FLAT, TwinMaximum, fit_twins
 from ordreg.latent.twins.pairs import SHARED, Sets, place_thresholds
 from ordreg.latent.twins.sample import TwinSample, unidentified
@@ -35,12 +33,12 @@ class TwinModels:
         """With the thresholds as the user asked; or with `sets` of them, all free."""
         sample, keep = self.sample, self._columns(sets)
         data = replace(sample.pairs, x=sample.pairs.x[..., keep]).boxes()
-        traits = range(len(sample.traits))
-        slopes = Slopes(
-            int(keep.sum()), tuple(twin for twin in (0, 1) for _ in traits), 2 * tuple(traits)
+        traits, q = len(sample.traits), int(keep.sum())
+        slopes = np.kron(np.eye(2, dtype=int), 1 + np.arange(traits * q).reshape(traits, q)) - 1
+        model = StructuredModel(
+            structure, self._thresholds(sets)[0], np.full((1, 2 * traits), -1), slopes
         )
-        model = AffineModel(structure, self._thresholds(sets)[0], slopes)
-        return FullInformation(model, (data, *sample.regions))
+        return TwinLikelihood(model, data, sample.regions)
 
     def _thresholds(self, sets: Sets | None) -> tuple[Thresholds, Floats]:
         if sets not in self._placed:
@@ -83,9 +81,7 @@ class TwinModels:
         if fit.singular:
             unknown = np.full_like(fit.covariance, np.nan)
             return replace(fit, covariance=unknown, variance=design.variance)
-        (boxes,), pairs = fit.likelihood.observations, self.sample.pairs
-        assert isinstance(boxes, Boxes)
-        _, scores = boxes.scores(fit.likelihood.model, fit.point)
+        pairs, (_, scores) = self.sample.pairs, fit.likelihood.scores(fit.point)
         given = np.column_stack([pairs.dz, pairs.codes < 0, pairs.x.reshape(len(pairs.dz), -1)])
         covariance, variance = from_scores(fit.covariance, scores, of_row, given, design)
         return replace(fit, covariance=covariance, variance=variance)
@@ -95,12 +91,12 @@ class TwinModels:
             return fit
         raise self._failure(structure.letters if sets is None else "saturated")
 
-    def _start(self, model: AffineModel, sets: Sets | None) -> tuple[Floats, Floats]:
+    def _start(self, model: StructuredModel, sets: Sets | None) -> tuple[Floats, Floats]:
         cuts = self._thresholds(sets)[1]
         near = next((fit for fit in self._known.values() if fit), None)
         rest = near.rest if near else self.sample.covariates.start
         if rest is None:
-            rest = np.concatenate([np.zeros(model.slopes.size), cuts])
+            rest = np.concatenate([np.zeros(model.slope_span.stop - model.structure.size), cuts])
         elif sets is not None:
             kept = np.tile(self._columns(sets), len(self.sample.traits))
             rest = np.concatenate([rest[: len(kept)][kept], cuts])

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordreg.latent.affine_model import Thresholds
-from ordreg.latent.boxes import Boxes
 from ordreg.latent.margins import marginal_thresholds
+from ordreg.latent.observations import Observations
+from ordreg.latent.structured import Thresholds
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 
 
@@ -44,9 +44,15 @@ class Pairs:
         weight = sum_at(inverse, self.weight, len(first))
         return Pairs(self.dz[first], self.codes[first], self.x[first], weight, self.sizes), inverse
 
-    def boxes(self) -> Boxes:
+    def boxes(self) -> Observations:
         """What was observed. A missing response spans all of its levels."""
-        return Boxes.of_answers(self.codes, 2 * self.sizes, self.weight, self.dz, self.x)
+        return Observations.of_rows(
+            self.codes,
+            2 * self.sizes,
+            self.weight,
+            group=self.dz,
+            x=self.x.reshape(len(self.x), -1),
+        )
 
     def counts(self, trait: int) -> Floats:
         """Twins (zygosity, twin, level) in each level of a trait."""
@@ -57,7 +63,7 @@ class Pairs:
         return totals.reshape(2, 2, size)[..., 1:]
 
 
-def affected_regions(pairs: Pairs, affected: int, complete: bool) -> list[Boxes]:
+def affected_regions(pairs: Pairs, affected: int, complete: bool) -> list[Observations]:
     """The regions of pairs sampled for a twin whose first trait is `affected` or above.
 
     Complete ascertainment takes every pair with such a twin. Single ascertainment takes a pair in
@@ -80,7 +86,20 @@ def affected_regions(pairs: Pairs, affected: int, complete: bool) -> list[Boxes]
             high[:, 1, 0] = affected
         weight = kinds.weight[rows]
         constant = 0.0 if complete else float(weight.sum()) * math.log(len(twins))
-        regions.append(Boxes(kinds.dz[rows], low, high, -weight, kinds.x[rows], constant))
+        at = np.flatnonzero(rows).repeat(len(twins))
+        regions.append(
+            Observations(
+                2 * pairs.sizes,
+                low.reshape(len(at), -1),
+                high.reshape(len(at), -1),
+                np.empty((len(at), 0)),
+                kinds.x[at].reshape(len(at), -1),
+                kinds.dz[at],
+                -kinds.weight[at],
+                len(twins),
+                constant,
+            )
+        )
     return regions
 
 
@@ -121,4 +140,5 @@ def place_thresholds(
             ordered.append(slice(len(start), len(start) + len(cuts)))
             start.extend(cuts)
     place = place.reshape(2, 2 * traits, -1) % (len(start) + len(constants))
-    return Thresholds(place, np.array(constants), tuple(ordered)), np.array(start)
+    place = np.hstack([place[:, v, 1:size] for v, size in enumerate(2 * pairs.sizes)])
+    return Thresholds(2 * pairs.sizes, place, np.array(constants), tuple(ordered)), np.array(start)

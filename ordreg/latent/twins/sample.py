@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import DataError, OrdregError, listing
-from ordreg.latent.boxes import Boxes
 from ordreg.latent.items import empty_level_note
+from ordreg.latent.observations import Observations
 from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
 from ordreg.latent.twins.pairs import Pairs
 from ordreg.numerics.arrays import Floats, Ints, sum_at
@@ -40,7 +40,7 @@ class TwinSample:
     traits: tuple[str, ...]
     levels: tuple[tuple[Hashable, ...], ...]
     fixed: tuple[Floats | None, ...]  # each trait's thresholds (twin, levels - 1), if given
-    regions: tuple[Boxes, ...] = ()  # those that an ascertained sample came from
+    regions: tuple[Observations, ...] = ()  # those that an ascertained sample came from
     covariates: Covariates = field(default_factory=Covariates)
     facts: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
@@ -95,7 +95,10 @@ class TwinSample:
         return frame.groupby([pairs.dz, *np.sort(by_twin, axis=1).T]).sum()
 
     def _sampled_from(self) -> set[tuple[bytes, bytes]]:
-        return {(region.low[0].tobytes(), region.high[0].tobytes()) for region in self.regions}
+        return {
+            (region.low[: region.n_boxes].tobytes(), region.high[: region.n_boxes].tobytes())
+            for region in self.regions
+        }
 
 
 def sample_of_tables(mz: Any, dz: Any, thresholds: Any) -> TwinSample:
@@ -136,7 +139,10 @@ def sample_of_tables(mz: Any, dz: Any, thresholds: Any) -> TwinSample:
         ("",),
         (levels,),
         (None if cuts is None else np.array(cuts),),
-        tuple(Boxes.sampled_region(counts[z] >= 0, np.nansum(counts[z]), z) for z in ascertained),
+        tuple(
+            Observations.sampled_region(counts[z] >= 0, np.nansum(counts[z]), z)
+            for z in ascertained
+        ),
         facts=(("Ascertainment", "NaN cells could not be sampled"),) if ascertained else (),
         notes=tuple(notes),
     )

@@ -10,8 +10,8 @@ from itertools import combinations, combinations_with_replacement
 
 import numpy as np
 
-from ordreg.latent.affine_model import CovarianceStructure, unstructured
 from ordreg.latent.likelihood import FullInformation
+from ordreg.latent.structured import AffineStructure, StructuredModel, unstructured
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
 
@@ -23,7 +23,7 @@ _SLACK = 1e-9
 
 
 @dataclass(frozen=True, eq=False)
-class TwinStructure(CovarianceStructure):
+class TwinStructure(AffineStructure):
     """The MZ and DZ correlation matrices (2T, 2T) of T traits, with k parameters."""
 
     letters: str  # the components' names; empty where the correlations are free
@@ -106,4 +106,13 @@ def free_structure(traits: int) -> TwinStructure:
     return TwinStructure(matrices, "", False, np.zeros((0, traits, traits, matrices.shape[-1])))
 
 
-TwinLikelihood = FullInformation[TwinStructure]
+@dataclass(frozen=True, eq=False)
+class TwinLikelihood(FullInformation):
+    model: StructuredModel[TwinStructure]
+
+    @property
+    def structure(self) -> TwinStructure:
+        return self.model.structure
+
+    def with_structure(self, structure: TwinStructure) -> "TwinLikelihood":
+        return replace(self, model=replace(self.model, structure=structure))

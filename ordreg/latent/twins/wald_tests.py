@@ -73,7 +73,7 @@ def thresholds_by_wald(models: TwinModels, across: str) -> HypothesisTest:
         why = _ON_BOUNDARY
     elif model.thresholds.n_free < n_sets * sum(len(levels) - 1 for levels in sample.levels):
         why = "a level has no twins in one of the groups"
-    elif model.slopes.n_covariates < len(sample.covariates.names):
+    elif model.slope_place.shape[1] // 2 < len(sample.covariates.names):
         why = "a covariate already tells these twins apart, so test its slope"
     else:
         picks = np.eye(len(fit.point))

@@ -21,6 +21,7 @@ QUICK_LIMIT = 1e-6
 _FAR = 40.0  # the normal tail beyond is exactly zero in double precision
 _LOG_2PI = math.log(2 * math.pi)
 _SIGNS = np.array([-1.0, 1.0])  # of the lower and the upper limit
+_CORNER_SIGNS = np.outer(_SIGNS, _SIGNS)
 
 
 class Rectangle(NamedTuple):
@@ -87,19 +88,23 @@ def with_derivatives(x: Floats, y: Floats, r: Floats, log_p: Floats) -> Rectangl
     """The same from limits (..., 2), rho (...) and log probabilities (...) already at hand."""
     gradient, second = np.empty((*r.shape, 5)), np.zeros((*r.shape, 5, 5))
     with np.errstate(all="ignore"):
-        edges_x, edges_y = _edges(x, y, r, log_p), _edges(y, x, r, log_p)
+        limits = np.array([x, y])
+        finite = _finite(limits)
+        edges = _edges(limits, finite, r, log_p)
         at = corners(x[..., :, None], y[..., None, :], r[..., None, None])
-        mass = np.exp(at.log_density - log_p[..., None, None]) * np.outer(_SIGNS, _SIGNS)
-        gradient[..., :2], gradient[..., 2:4] = edges_x, edges_y
-        gradient[..., 4] = mass.sum((-1, -2))
+        mass = np.exp(at.log_density - log_p[..., None, None]) * _CORNER_SIGNS
+        gradient[..., :2], gradient[..., 2:4] = edges
+        gradient[..., 4] = _sum_of_corners(mass)
         second[..., :2, 2:4], second[..., 2:4, :2] = mass, mass.swapaxes(-1, -2)
-        for own, limits, edges, slope, axis in (
-            ([0, 1], x, edges_x, at.slope_x, -1),
-            ([2, 3], y, edges_y, at.slope_y, -2),
+        diagonal = second.reshape(*r.shape, 25)[..., ::6]
+        for own, of_limit, masses, slope in (
+            (slice(0, 2), finite[0] * edges[0], mass, at.slope_x),
+            (slice(2, 4), finite[1] * edges[1], mass.swapaxes(-1, -2), at.slope_y.swapaxes(-1, -2)),
         ):
-            second[..., own, own] = -_finite(limits) * edges - r[..., None] * mass.sum(axis)
-            second[..., own, 4] = second[..., 4, own] = (mass * slope).sum(axis)
-        second[..., 4, 4] = (mass * at.slope_rho).sum((-1, -2))
+            diagonal[..., own] = -of_limit - r[..., None] * (masses[..., 0] + masses[..., 1])
+            moved = masses * slope
+            second[..., own, 4] = second[..., 4, own] = moved[..., 0] + moved[..., 1]
+        second[..., 4, 4] = _sum_of_corners(mass * at.slope_rho)
         second -= gradient[..., :, None] * gradient[..., None, :]
     return Rectangle(log_p, gradient, second)
 
@@ -186,9 +191,17 @@ def _refined_log(quick: Floats, *limits_and_rho: Floats) -> Floats:
     return log_p
 
 
-def _edges(x: Floats, y: Floats, rho: Floats, log_p: Floats) -> Floats:
-    """d log p in the two limits of x: the density there, times P(y's interval | x), over p."""
+def _sum_of_corners(values: Floats) -> Floats:
+    """Over the last two axes, of length two: NumPy's own sum is slow over axes so short."""
+    return values[..., 0, 0] + values[..., 0, 1] + values[..., 1, 0] + values[..., 1, 1]
+
+
+def _edges(limits: Floats, finite: Floats, rho: Floats, log_p: Floats) -> Floats:
+    """d log p in the limits (2, ..., 2) of x and y, which are `finite` with zeros for infinity.
+
+    It is the density at a limit, times the probability of the other's interval given it, over p.
+    """
     r = rho[..., None, None]
-    z = residual(y[..., None, :], _finite(x)[..., :, None], r) / np.sqrt((1 - r) * (1 + r))
+    z = residual(limits[::-1, ..., None, :], finite[..., None], r) / np.sqrt((1 - r) * (1 + r))
     given = interval(LINKS["probit"], z[..., 0], z[..., 1]).log_p
-    return _SIGNS * np.exp(given - (x * x + _LOG_2PI) / 2 - log_p[..., None])
+    return _SIGNS * np.exp(given - (limits * limits + _LOG_2PI) / 2 - log_p[..., None])

@@ -2,8 +2,8 @@
 
 Genz's separation of variables turns the rectangle into a smooth integral over a unit cube, which
 a fixed lattice of points evaluates. Botev's tilt moves the points to where the rectangle's mass
-lies, so the error is relative even for tiny probabilities. The gradient is that of the lattice
-sum itself, by one backward pass, so an optimiser sees a value and slopes that agree to rounding.
+lies, so the error is relative even for tiny probabilities. The derivatives are those of the
+lattice sum itself, so an optimiser sees a value and slopes that agree to rounding.
 """
 
 from functools import cache
@@ -15,10 +15,9 @@ from scipy.special import log_ndtr, ndtr, ndtri, ndtri_exp
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.interval import interval
 from ordreg.numerics.links import LINKS
+from ordreg.numerics.normal.lattice_derivatives import Draws, derivatives
 
-_LOG_ROOT_2PI = np.log(2 * np.pi) / 2
 _QUICK_LIMIT = 1e-4  # a smaller difference of two probabilities near one has lost digits
-_STEP = 1e-6  # of the differences that give the Hessian
 
 
 class Plan(NamedTuple):
@@ -137,31 +136,10 @@ def lattice_rectangle(
     """log p and its derivatives up to `order`, for variables already in the plan's order."""
     n, d = lower.shape
     pieces = []
-    for rows in chunks(n, points, 2**13):
+    for rows in chunks(n, points * (d if order == 2 else 1), 2**14 if order == 2 else 2**13):
         arguments = lower[rows], upper[rows], correlation[rows], plan.take(rows)
-        pieces.append(_integrate(*arguments, _nodes(plan.shift[rows, : d - 1], points), order > 0))
-    result = [np.concatenate(part) for part in zip(*pieces, strict=True)]
-    if order == 2:
-        result.append(_hessian(lower, upper, correlation, plan, points, result[1]))
-    return result
-
-
-def _hessian(
-    lower: Floats, upper: Floats, correlation: Floats, plan: Plan, points: int, gradient: Floats
-) -> Floats:
-    """Forward differences of the exact gradient."""
-    d = lower.shape[1]
-    # The step must stay well inside the positive definite matrices, and inside each interval.
-    room = np.minimum(np.linalg.eigvalsh(correlation)[:, :1], (upper - lower).min(1, keepdims=True))
-    step, columns = np.minimum(_STEP, 1e-3 * room), []
-    for move in np.eye(gradient.shape[1]):
-        turn = np.zeros((d, d))
-        turn[np.triu_indices(d, 1)] = move[2 * d :]
-        limits = lower + step * move[:d], upper + step * move[d : 2 * d]
-        turned = correlation + step[:, :, None] * (turn + turn.T)
-        columns.append((lattice_rectangle(*limits, turned, plan, 1, points)[1] - gradient) / step)
-    hessian = np.stack(columns, axis=1)
-    return (hessian + hessian.transpose(0, 2, 1)) / 2
+        pieces.append(_integrate(*arguments, _nodes(plan.shift[rows, : d - 1], points), order))
+    return [np.concatenate(part) for part in zip(*pieces, strict=True)]
 
 
 def _integrate(
@@ -170,7 +148,7 @@ def _integrate(
     correlation: Floats,
     plan: Plan,
     nodes: tuple[Floats, Floats],
-    slopes: bool,
+    order: int,
 ) -> list[Floats]:
     (n, d), (u, weight), tilt = lower.shape, nodes, plan.tilt
     flipped, signs = plan.sign < 0, plan.sign[:, :, None] * plan.sign[:, None, :]
@@ -181,7 +159,7 @@ def _integrate(
     # A draw is its tilt plus y, so the tilts move the limits once and for all.
     centred = limits - np.einsum("nkj,nj->nk", unit, tilt)
     y = np.empty((n, d - 1, weight.shape[1]))
-    log_weight, saved = np.zeros_like(weight), []
+    log_weight, all_cuts, log_masses = np.zeros_like(weight), [], []
     for k in range(d):
         cuts = centred[:, :, k, None]
         if k:
@@ -191,21 +169,30 @@ def _integrate(
         else:
             log_mass, _ = _draw(cuts, None)
         log_weight += log_mass
-        saved.append((cuts, log_mass))
+        all_cuts.append(cuts)
+        log_masses.append(log_mass)
     log_weight -= (tilt[:, None, :-1] @ y)[:, 0]
     peak = log_weight.max(axis=1, keepdims=True)
     share = weight * np.exp(log_weight - peak)
     total = share.sum(axis=1, keepdims=True)
     log_p = (peak + np.log(total))[:, 0] - (tilt**2).sum(axis=1) / 2
-    if not slopes:
+    if order == 0:
         return [log_p]
-    by_limit, by_unit = _backward(share / total, saved, y, u, unit, tilt)
-    by_scale = -(by_limit * np.where(np.isinf(limits), 0, limits)).sum(axis=0)
-    by_factor = by_unit.copy()
-    by_factor[:, range(d), range(d)] = by_scale - (by_unit * unit).sum(axis=2)
-    by_pair = _through_cholesky(factor, by_factor / scale[:, :, None]) * signs
-    by_lower, by_upper = np.where(flipped, -by_limit[::-1], by_limit) / scale
-    return [log_p, np.hstack([by_lower, by_upper, by_pair[:, *np.triu_indices(d, 1)]])]
+    draws = Draws(factor, unit, limits, tilt, u, y, all_cuts, log_masses, share / total)
+    return [log_p, *_reflected_back(derivatives(draws, order), plan.sign)]
+
+
+def _reflected_back(slopes: list[Floats], sign: Floats) -> list[Floats]:
+    """A reflected variable's limits swap their places, and all its coordinates their signs."""
+    (n, d), (first, second) = sign.shape, np.triu_indices(sign.shape[1], 1)
+    signs = np.hstack([sign, sign, sign[:, first] * sign[:, second]])
+    place, rows = np.tile(np.arange(signs.shape[1]), (n, 1)), np.arange(n)[:, None]
+    place[:, : 2 * d] = (place[:, : 2 * d] + d * (signs[:, : 2 * d] < 0)) % (2 * d)
+    result = [signs * slopes[0][rows, place]]
+    for hessian in slopes[1:]:
+        moved = hessian[rows[:, :, None], place[:, :, None], place[:, None]]
+        result.append(signs[:, :, None] * signs[:, None] * moved)
+    return result
 
 
 def _draw(cuts: Floats, u: Floats | None) -> tuple[Floats, Floats]:
@@ -226,41 +213,3 @@ def _draw(cuts: Floats, u: Floats | None) -> tuple[Floats, Floats]:
             depth = ndtri_exp(near + np.log1p(-share * np.where(flipped, u[lost], 1 - u[lost])))
             y[lost] = np.where(flipped, -depth, depth)
     return log_mass, y
-
-
-def _backward(
-    share: Floats,
-    saved: list[tuple[Floats, Floats]],
-    y: Floats,
-    u: Floats,
-    unit: Floats,
-    tilt: Floats,
-) -> tuple[Floats, Floats]:
-    """Slopes of log p in the scaled limits (2, n, d) and in `unit` below its diagonal."""
-    n, d = tilt.shape
-    by_limit, by_centre = np.empty((2, n, d)), np.empty((n, d, share.shape[1]))
-    for k in reversed(range(d)):
-        cuts, log_mass = saved[k]
-        by_lower, by_upper = -share, share.copy()
-        if k < d - 1:
-            by_y = (unit[:, None, k + 1 :, k] @ by_centre[:, k + 1 :])[:, 0]
-            by_y -= tilt[:, k, None] * share
-            by_y *= np.exp(log_mass + _LOG_ROOT_2PI + 0.5 * y[:, k] ** 2)
-            by_upper += by_y * u[k]
-            by_lower += by_y * (1 - u[k])
-        density = np.exp(-0.5 * cuts**2 - (log_mass + _LOG_ROOT_2PI))
-        by_lower *= density[0]
-        by_upper *= density[1]
-        by_limit[:, :, k] = by_lower.sum(axis=1), by_upper.sum(axis=1)
-        by_centre[:, k] = -(by_lower + by_upper)
-    by_unit = -by_limit.sum(axis=0)[:, :, None] * tilt[:, None, :]
-    by_unit[:, :, :-1] += by_centre @ y.transpose(0, 2, 1)
-    return by_limit, np.tril(by_unit, -1)
-
-
-def _through_cholesky(factor: Floats, by_factor: Floats) -> Floats:
-    """Slopes in a matrix's off-diagonal pairs, from those in its Cholesky factor."""
-    inner = np.tril(factor.transpose(0, 2, 1) @ by_factor)
-    inner += np.tril(inner, -1).transpose(0, 2, 1)
-    inverse = np.linalg.inv(factor)
-    return inverse.transpose(0, 2, 1) @ inner @ inverse

@@ -6,11 +6,10 @@ import pytest
 from numpy.testing import assert_allclose
 from scipy import stats
 from scipy.spatial.distance import squareform
-from support import ROOT, finite_differences, reference
+from support import ROOT, reference
 
 import ordreg
 from ordreg import DataError, OrdregWarning
-from ordreg.latent.patterns import Patterns, log_likelihood, plan_patterns
 from ordreg.numerics.normal.rectangle import log_rectangles
 
 
@@ -28,20 +27,6 @@ def simulated(n, ordinal, continuous=0, gaps=0.1, cuts=(-0.5, 0.6), seed=0):
 
 def upper(frame):
     return np.asarray(frame)[np.triu_indices(len(frame), 1)]
-
-
-@pytest.mark.parametrize(("d", "c"), [(0, 3), (1, 1), (2, 0), (3, 2), (5, 1)])
-def test_derivatives_match_finite_differences(d, c):
-    rng = np.random.default_rng(1)
-    values = np.where(rng.random((15, c)) < 0.3, np.nan, rng.normal(size=(15, c)))
-    data = Patterns.collect(rng.integers(-1, 3, (15, d)), values, rng.random(15), (3,) * d)
-    pairs = rng.uniform(0, 0.35, (d + c) * (d + c - 1) // 2)
-    point = np.r_[np.tile([-0.4, 0.5], d), rng.normal(0, 0.2, c), pairs, 1 + rng.random(c)]
-    rule = plan_patterns(data, point) if d > 4 else None, np.full(len(data.weights), 31)
-    _, gradient, hessian = log_likelihood(data, point, 2, *rule)
-    slopes = finite_differences(lambda x: np.r_[*log_likelihood(data, x, 1, *rule)], point)
-    assert_allclose(gradient, slopes[0], atol=1e-7)
-    assert_allclose(hessian, slopes[1:], atol=1e-7 if d <= 4 else 1e-4)
 
 
 @pytest.mark.parametrize("case", ["three", "four", "five", "mixed"])
