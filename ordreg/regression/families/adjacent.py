@@ -20,7 +20,6 @@ from ordreg.regression.families.location import RowTerms
 from ordreg.regression.families.logits import (
     LogitCuts,
     block_terms,
-    first_order,
     scored_information,
 )
 from ordreg.regression.families.ordinal import CutPairs
@@ -58,10 +57,9 @@ class Adjacent(LogitCuts, ShiftableCuts):
 
     def block_sums(self, params: Floats, block: Block) -> Sums:
         rows, scores = block.rows, np.arange(float(self.n_levels))
-        value, residuals, p = first_order(self.logits(self.cuts(params, rows).T), block)
-        gradient = self.total_gradient(params, rows, self.to_cuts(residuals))
+        value, gradient, p = self.sums_and_probabilities(params, block)
         by_logit = scored_information(rows.x, rows.w, scores, p, block.weights)
-        return dense_sums(value, gradient, self._by_cutpoint(self._by_cutpoint(by_logit).T))
+        return dense_sums(float(value), gradient, self._by_cutpoint(self._by_cutpoint(by_logit).T))
 
     def _by_cutpoint(self, by_logit: Floats) -> Floats:
         """From derivatives in each logit's slopes and intercept (first axis) to the model's own."""

@@ -5,7 +5,7 @@ and on Dask, the check for separation, design-based errors, profile intervals an
 """
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -58,6 +58,7 @@ class Family(ResponseModel):
     """A model with its likelihood. A `Block` holds centred and scaled rows, sorted by level."""
 
     constant_sign: ClassVar[int]  # in a linear predictor: 1 for intercepts, -1 for thresholds
+    within_multinomial: ClassVar[bool] = False  # whether it is a case of the multinomial model
     takes_ranges: ClassVar[bool] = False  # whether a row's response may be a range of levels
 
     # The parameters
@@ -137,10 +138,14 @@ class Family(ResponseModel):
         """Each row's term of the likelihood. Predictions differ from it where curves cross."""
         return self.log_probabilities(params, rows, y)
 
+    @abstractmethod
+    def gradient_sums(self, params: Floats, block: Block) -> Sums:
+        """The first two of `block_sums`, which on wide data cost far less than the information."""
+
     @property
-    def gradient_sums(self) -> Callable[[Floats, Block], Sums] | None:
-        """The first two of `block_sums`, from a family whose information costs far more."""
-        return None
+    def has_costly_information(self) -> bool:
+        """Whether it costs many gradients even with few columns."""
+        return False
 
     def link_scale(self, params: Floats, rows: Rows) -> Floats:
         """The values, such as cuts or logits, through which parameters reach probabilities."""
@@ -170,6 +175,10 @@ class Family(ResponseModel):
     def other_infinity(self) -> str:
         """Why an estimate can be infinite although no direction separates the rows, if it can."""
         return ""
+
+    def best_scaled(self, point: Floats) -> tuple[Self, Floats]:
+        """The same model and point in parameters that suit it, where only predictions matter."""
+        return self, point
 
     def check_identified(self, likelihood: "Likelihood") -> None:
         """After a slow climb: raise an error if no data could identify the parameters."""

@@ -157,6 +157,11 @@ class Continuation(ShiftableCuts):
     def row_terms(self, cuts: Floats, block: Block) -> RowTerms:
         return self._terms(cuts, self._sides_in_block(block))
 
+    def gradient_sums(self, params: Floats, block: Block) -> Sums:
+        terms = self.weighted_terms(self.cuts(params, block.rows).T, block)
+        gradient = self.total_gradient(params, block.rows, terms.gradient)
+        return np.asarray(terms.log_p.sum()), gradient
+
     def block_sums(self, params: Floats, block: Block) -> Sums:
         rows, at = block.rows, self.layout
         log_p, by_cut, curvature, _ = self.weighted_terms(self.cuts(params, rows).T, block)

@@ -14,7 +14,7 @@ class Layout(NamedTuple):
     A column of w has a coefficient for each constant, and those lie together. So has a column of
     x if `x_by_level`; otherwise it has one. The constants are thresholds or intercepts.
 
-    Before the constants may lie scores `phi`, which multiply x'beta at all but the last of them.
+    Before the constants may lie scores `phi`, which multiply x'beta at all of them but the `unit`.
     They belong to no column, so `split` leaves them out.
     """
 
@@ -24,6 +24,7 @@ class Layout(NamedTuple):
     tau: slice  # the constants
     x_by_level: bool = False
     phi: slice = slice(0, 0)
+    unit: int = -1
 
     @classmethod
     def of(
@@ -48,10 +49,16 @@ class Layout(NamedTuple):
     def n_scores(self) -> int:
         return self.phi.stop - self.phi.start
 
+    @property
+    def scored(self) -> Ints:
+        """Which of the constants has each score."""
+        return np.delete(np.arange(self.n_scores + 1), self.unit)
+
     def loadings(self, params: Floats) -> Floats:
         """What multiplies x'beta at each constant."""
         loadings = np.ones(self.tau.stop - self.tau.start)
-        loadings[: self.n_scores] = params[self.phi]
+        if self.n_scores:
+            loadings[self.scored] = params[self.phi]
         return loadings
 
     def split(self, values: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:

@@ -14,11 +14,13 @@ from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.all_cuts import AllCuts
-from ordreg.regression.solving.blocks import Block
+from ordreg.regression.solving.blocks import Block, Sums
 
 
 class LogitCuts(AllCuts):
     """A family whose logits are a fixed linear function of its cuts."""
+
+    within_multinomial = True
 
     @abstractmethod
     def logits(self, cuts: Floats) -> Floats:
@@ -37,6 +39,15 @@ class LogitCuts(AllCuts):
 
     def mean_slopes(self, cuts: Floats, p: Floats, values: Floats) -> Floats:
         return self.to_cuts(mean_slopes(p, values))
+
+    def gradient_sums(self, params: Floats, block: Block) -> Sums:
+        return self.sums_and_probabilities(params, block)[:2]
+
+    def sums_and_probabilities(self, params: Floats, block: Block) -> Sums:
+        """A block's log-likelihood, its gradient, and the rows' probabilities."""
+        value, residuals, p = first_order(self.logits(self.cuts(params, block.rows).T), block)
+        gradient = self.total_gradient(params, block.rows, self.to_cuts(residuals))
+        return np.asarray(value), gradient, p
 
     def cut_scores(self, params: Floats, rows: Rows, y: Ints) -> Floats:
         residuals = -self.probabilities(params, rows).T

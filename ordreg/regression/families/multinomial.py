@@ -5,7 +5,6 @@
 Parameters run over the levels 1 to K - 1 within each column, and the intercepts come last.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -114,9 +113,12 @@ class Multinomial(Family):
         information = level_information(block.rows.x, p[1:], block.weights)
         return dense_sums(float(value), gradient, information)
 
+    def gradient_sums(self, params: Floats, block: Block) -> Sums:
+        return self._first_order(params, block)[:2]
+
     @property
-    def gradient_sums(self) -> Callable[[Floats, Block], Sums]:
-        return lambda params, block: self._first_order(params, block)[:2]
+    def has_costly_information(self) -> bool:
+        return True
 
     def margin_total(self, block: Block) -> Sums:
         """The margins are the logit of a row's own level less that of each other level."""

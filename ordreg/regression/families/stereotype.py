@@ -10,6 +10,7 @@ levels are in order. The likelihood is not concave, and phi has no meaning where
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations_with_replacement
+from typing import Self
 
 import numpy as np
 from scipy.linalg import solve_triangular
@@ -37,7 +38,7 @@ _RIVAL_CORRELATION = 0.5  # as a share of the largest canonical correlation
 
 @dataclass(frozen=True)
 class Stereotype(LogitCuts):
-    """`unit` is the cut whose score is 1. Only the search for a start moves it from the last."""
+    """`unit` is the cut whose score is 1. It is the last in any fit that users see."""
 
     unit: int = -1
 
@@ -48,7 +49,8 @@ class Stereotype(LogitCuts):
     @cached_property
     def layout(self) -> Layout:
         n_scores = self.n_levels - 2 if self.n_parallel else 0
-        return Layout.of(self.n_parallel, 0, 0, self.n_levels - 1, n_scores=n_scores)
+        layout = Layout.of(self.n_parallel, 0, 0, self.n_levels - 1, n_scores=n_scores)
+        return layout._replace(unit=self.unit if n_scores else -1)
 
     def parameter_names(self, labels: Labels) -> tuple[str, ...]:
         lowest, *others = labels.levels
@@ -80,17 +82,6 @@ class Stereotype(LogitCuts):
 
     # The cuts are minus the logits.
 
-    @cached_property
-    def _scored(self) -> Ints:
-        """The cuts whose scores are parameters."""
-        return np.delete(np.arange(self.n_levels - 1), self.unit)[: self.layout.n_scores]
-
-    def _phi(self, params: Floats) -> Floats:
-        """The scores of all levels but the lowest."""
-        phi = np.ones(self.n_levels - 1)
-        phi[self._scored] = params[self.layout.phi]
-        return phi
-
     def logits(self, cuts: Floats) -> Floats:
         logits = np.zeros((len(cuts) + 1, *cuts.shape[1:]))
         np.negative(cuts, out=logits[1:])
@@ -100,19 +91,19 @@ class Stereotype(LogitCuts):
         return -by_logit[1:]
 
     def cuts(self, params: Floats, rows: Rows, which: Ints | None = None) -> Floats:
-        products = np.outer(self._phi(params), self.location(params, rows))
+        products = np.outer(self.layout.loadings(params), self.location(params, rows))
         cuts = (params[self.layout.tau, None] - products).T
         return cuts if which is None else np.take_along_axis(cuts, which, axis=1)
 
     def cut_gradient(self, params: Floats, rows: Rows, which: Ints, weights: Floats) -> Matrix:
         by_cut = Matrix.from_entries(which, weights, self.n_levels - 1).toarray()
-        beta = rows.x.times_rows(-by_cut @ self._phi(params))
-        phi = -by_cut[:, self._scored] * self.location(params, rows)[:, None]
+        beta = rows.x.times_rows(-by_cut @ self.layout.loadings(params))
+        phi = -by_cut[:, self.layout.scored] * self.location(params, rows)[:, None]
         return Matrix.side_by_side([beta, Matrix.from_array(phi), Matrix.from_array(by_cut)])
 
     def total_gradient(self, params: Floats, rows: Rows, by_cut: Floats) -> Floats:
-        beta = rows.x.transpose_dot(self._phi(params) @ by_cut)
-        phi = (by_cut @ self.location(params, rows))[self._scored]
+        beta = rows.x.transpose_dot(self.layout.loadings(params) @ by_cut)
+        phi = (by_cut @ self.location(params, rows))[self.layout.scored]
         return np.concatenate([-beta, -phi, by_cut.sum(axis=1)])
 
     def cut_information(self, params: Floats, rows: Rows, y: Ints) -> CutPairs:
@@ -123,8 +114,8 @@ class Stereotype(LogitCuts):
     def free_directions(self, params: Floats, width: int) -> Floats:
         columns, cuts = np.eye(width), np.eye(self.n_levels - 1)
         x = columns[:, : self.n_parallel]
-        beta = np.kron(self._phi(params)[:, None], x)
-        phi = np.kron(cuts[:, self._scored], x @ params[self.layout.beta, None])
+        beta = np.kron(self.layout.loadings(params)[:, None], x)
+        phi = np.kron(cuts[:, self.layout.scored], x @ params[self.layout.beta, None])
         return np.hstack([beta, phi, np.kron(cuts, columns[:, -1:])])
 
     # The likelihood
@@ -137,15 +128,15 @@ class Stereotype(LogitCuts):
         rows, at, n_cuts = block.rows, self.layout, self.n_levels - 1
         value, residuals, p = first_order(self.logits(self.cuts(params, rows).T), block)
         location = Matrix.from_array(self.location(params, rows)[:, None])
-        scores = np.append(0, self._phi(params))
+        scores = np.append(0, self.layout.loadings(params))
         information = scored_information(rows.x, location, scores, p, block.weights)
-        kept = np.concatenate([self._scored, n_cuts + np.arange(n_cuts)])
+        kept = np.concatenate([self.layout.scored, n_cuts + np.arange(n_cuts)])
         kept = np.append(np.arange(self.n_parallel), self.n_parallel + kept)
         information = information[np.ix_(kept, kept)]
         information[at.tau] *= -1  # a threshold is minus an intercept
         information[:, at.tau] *= -1
         # A logit is a product of phi and beta, so their mixed derivative is not zero.
-        mixed = rows.x.transpose_dot(residuals[1:].T)[:, self._scored]
+        mixed = rows.x.transpose_dot(residuals[1:].T)[:, self.layout.scored]
         information[at.beta, at.phi] -= mixed
         information[at.phi, at.beta] -= mixed.T
         gradient = self.total_gradient(params, rows, self.to_cuts(residuals))
@@ -155,29 +146,32 @@ class Stereotype(LogitCuts):
         """The highest of the peaks that are reached from the linear discriminants."""
         if not self.layout.n_scores:
             return likelihood.marginal_start()
-        peaks = [self._rough_climb(likelihood, *start) for start in _discriminants(likelihood)]
-        _, beta, phi, tau = max(peaks, key=lambda peak: peak[0])
-        unit = phi[-1] or 1e-12
-        return np.concatenate([beta * unit, phi[:-1] / unit, tau])
+        peaks = [
+            _rough_climb(likelihood, *self._at(*start)) for start in _discriminants(likelihood)
+        ]
+        _, model, point = max(peaks, key=lambda peak: peak[0])
+        return self._at(*model._parts(point), self.unit)[1]
 
-    def _rough_climb(
-        self, likelihood: Likelihood, beta: Floats, phi: Floats, tau: Floats
-    ) -> tuple[float, Floats, Floats, Floats]:
-        """The log-likelihood near a peak, and beta, the K - 1 scores and tau there.
+    def best_scaled(self, point: Floats) -> tuple[Self, Floats]:
+        """The largest score is the unit.
 
-        The largest score is the unit. With the last as the unit, a climb could not pass a point
-        where the highest level is like the lowest, since the other scores are infinite there.
+        With the last as the unit, a climb could not pass a point where the highest level is like
+        the lowest, since the other scores are infinite there.
         """
-        for _ in range(_ROUNDS):
-            unit = int(np.abs(phi).argmax())
-            model = replace(self, unit=unit)
-            start = np.concatenate([beta * phi[unit], np.delete(phi, unit) / phi[unit], tau])
-            optimum = likelihood.with_family(model).climb(start, _STEPS_PER_ROUND, looser=1e9)
-            beta, _, _, tau = self.layout.split(optimum.point)
-            phi = model._phi(optimum.point)
-            if optimum.converged:
-                break
-        return optimum.value, beta, phi, tau
+        return self._at(*self._parts(point)) if self.layout.n_scores else (self, point)
+
+    def _parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
+        """beta, the K - 1 scores and tau."""
+        return point[self.layout.beta], self.layout.loadings(point), point[self.layout.tau]
+
+    def _at(
+        self, beta: Floats, phi: Floats, tau: Floats, unit: int | None = None
+    ) -> tuple[Self, Floats]:
+        """The model with this unit, or else the largest score's, and its point for these parts."""
+        unit = int(np.abs(phi).argmax()) if unit is None else unit
+        size = phi[unit] or 1e-12
+        point = np.concatenate([beta * size, np.delete(phi, unit) / size, tau])
+        return replace(self, unit=unit), point
 
     def separating_direction(self, likelihood: Likelihood) -> Floats | None:
         """These estimates can be infinite only in a direction where the multinomial's are."""
@@ -197,6 +191,18 @@ class Stereotype(LogitCuts):
         beta, phi = optimum.point[self.layout.beta], optimum.point[self.layout.phi]
         if len(phi) and (np.abs(phi).max() > _LARGEST_SCORE or np.abs(beta).max() < 1e-8):
             raise _no_scale()
+
+
+def _rough_climb(
+    likelihood: Likelihood, model: Stereotype, point: Floats
+) -> tuple[float, Stereotype, Floats]:
+    """The log-likelihood near a peak, with the model and the point there."""
+    for _ in range(_ROUNDS):
+        optimum = likelihood.with_family(model).climb(point, _STEPS_PER_ROUND, looser=1e9)
+        model, point = model.best_scaled(optimum.point)
+        if optimum.converged:
+            break
+    return optimum.value, model, point
 
 
 def _discriminants(likelihood: Likelihood) -> list[tuple[Floats, Floats, Floats]]:

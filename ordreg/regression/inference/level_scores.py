@@ -8,10 +8,13 @@ import pandas as pd
 from ordreg.core.wald import with_denominators
 from ordreg.errors import OrdregError, check_choice, check_fraction
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.covariance import Covariance
 from ordreg.regression.effects.predict import level_index
 from ordreg.regression.maximum_likelihood import FamilyEstimate
+from ordreg.regression.solving.solve import Solution
 from ordreg.report.estimates import estimate_table, upper_tail
 from ordreg.report.whole_table import WholeTable
+from ordreg.sampling.variance import VarianceMethod
 
 MAX_PAIRED_LEVELS = 100
 
@@ -19,7 +22,7 @@ MAX_PAIRED_LEVELS = 100
 def level_scores(fit: FamilyEstimate, alpha: float) -> pd.DataFrame:
     """A table of estimates by level. The two outer scores are fixed, and have no errors."""
     check_fraction("alpha", alpha)
-    scores, gradients = scores_and_gradients(fit)
+    scores, gradients = scores_and_gradients(fit.solution)
     errors, df = fit.errors_of(gradients)
     errors[[0, -1]] = np.nan
     table = estimate_table(scores, errors, level_index(fit.description), alpha, df=df)
@@ -33,7 +36,9 @@ def level_tests(fit: FamilyEstimate, pairs: str) -> pd.DataFrame:
         raise OrdregError(f"pairs='all' takes at most {MAX_PAIRED_LEVELS} levels.")
     low, high = np.array(list(pairwise(levels) if pairs != "all" else combinations(levels, 2))).T
     identity = np.eye(len(levels))
-    differences, statistics, df = score_contrasts(fit, identity[high] - identity[low])
+    differences, statistics, df = score_contrasts(
+        fit.solution, fit.covariance, fit.description.variance, identity[high] - identity[low]
+    )
     index = pd.Index(
         [f"{names[b]} - {names[a]}" for a, b in zip(low, high, strict=True)], name="levels"
     )
@@ -47,31 +52,33 @@ def level_tests(fit: FamilyEstimate, pairs: str) -> pd.DataFrame:
     return with_denominators(WholeTable(columns, index), denominators)
 
 
-def scores_and_gradients(fit: FamilyEstimate) -> tuple[Floats, Floats]:
+def scores_and_gradients(solution: Solution) -> tuple[Floats, Floats]:
     """Every level's score (K,), with its gradient in the parameters (K, P)."""
-    layout = fit.family.layout
-    if not fit.description.shape.x:
+    family, layout = solution.coordinates.family, solution.coordinates.layout
+    if not layout.n_coefficients:
         raise OrdregError("A model without predictors gives its levels no scores.")
-    gradients = np.zeros((fit.family.n_levels, layout.size))
-    gradients[1:-1, layout.phi] = np.eye(layout.n_scores)
-    return np.append(0, layout.loadings(fit.params)), gradients
+    gradients = np.zeros((family.n_levels, layout.size))
+    gradients[1 + layout.scored, layout.phi] = np.eye(layout.n_scores)
+    return np.append(0, layout.loadings(solution.point)), gradients
 
 
-def score_contrasts(fit: FamilyEstimate, contrasts: Floats) -> tuple[Floats, Floats, Floats]:
+def score_contrasts(
+    solution: Solution, covariance: Covariance, variance: VarianceMethod, contrasts: Floats
+) -> tuple[Floats, Floats, Floats]:
     """Some contrasts (m, K) of the scores, their Wald statistics, and the df of those.
 
     A score is a ratio, whose denominator is the slope of the highest level against the lowest. Its
     own Wald test loses all power when that is poorly known. So the statistic is that of the
     contrast times the size of the slopes, which is the same contrast of the levels' own slopes.
     """
-    (scores, gradients), beta = scores_and_gradients(fit), fit.family.layout.beta
+    (scores, gradients), beta = scores_and_gradients(solution), solution.coordinates.layout.beta
     # Slopes are summed with the weights that give the most precise size, whatever their units.
-    root = fit.solution.covariance().root[beta]
+    root = solution.covariance().root[beta]
     units = np.linalg.norm(root, axis=1)
     inverse = np.linalg.pinv(root / units[:, None]) / units
-    weights = inverse.T @ (inverse @ fit.params[beta])
-    size, values = weights @ fit.params[beta], contrasts @ scores
+    weights = inverse.T @ (inverse @ solution.params[beta])
+    size, values = weights @ solution.params[beta], contrasts @ scores
     of_products = size * contrasts @ gradients
     of_products[:, beta] = np.outer(values, weights)
-    errors, df = fit.errors_of(of_products)
-    return values, size * values / errors, df
+    errors = np.sqrt(covariance.variances(of_products))
+    return values, size * values / errors, variance.t_df(covariance, of_products)

@@ -92,7 +92,8 @@ class Coordinates(Generic[F]):
         moved = self._rescaled(self._uncondition(moves, point), self.latent_scale(point))
         if (layout := self.family.layout).n_scores:
             at_centre = self.x.center @ self.x.natural(point[layout.beta])
-            moved[layout.tau][:-1] -= self.family.constant_sign * at_centre * moves[layout.phi]
+            scored = layout.tau.start + layout.scored
+            moved[scored] -= self.family.constant_sign * at_centre * moves[layout.phi]
         if self._has_scale:
             zeta = self.family.layout.zeta
             location = self.natural(point)

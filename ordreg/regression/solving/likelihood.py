@@ -45,6 +45,11 @@ class Likelihood(Objective, Generic[F]):
         params = self.coordinates.expand(point)
         return self.in_coordinates(self.blocks.total(partial(self.family.block_sums, params)))
 
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
+        params, basis = self.coordinates.expand(point), self.coordinates.basis
+        value, gradient = self.blocks.total(partial(self.family.gradient_sums, params))
+        return float(value), gradient if basis is None else gradient @ basis
+
     def in_coordinates(self, sums: Sums) -> Evaluation:
         """Totals of `block_sums`, with the threshold structure applied."""
         full, basis = evaluation(sums), self.coordinates.basis

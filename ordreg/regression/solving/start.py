@@ -1,7 +1,5 @@
 """A start from a subsample of long data, which saves about half of the passes over all rows."""
 
-from functools import partial
-
 import numpy as np
 
 from ordreg.core.objective import Secant
@@ -15,10 +13,10 @@ _ROWS_PER_PARAMETER = 60
 
 def subsample_start(likelihood: Likelihood) -> Floats | None:
     """None where the rows are too few to gain, or a subsample cannot stand for them."""
-    blocks, gradient_sums = likelihood.blocks, likelihood.family.gradient_sums
+    blocks, costly = likelihood.blocks, likelihood.family.has_costly_information
     fewest = max(blocks.least_subsample, _ROWS_PER_PARAMETER * likelihood.coordinates.size)
     stride = blocks.n_rows // max(min(blocks.n_rows // _SHARE, _MOST_ROWS), fewest)
-    if stride < (8 if gradient_sums is None else 4):
+    if stride < (4 if costly else 8):
         return None
     small = likelihood.with_blocks(blocks.thinned(stride))
     if not small.level_weights.all():
@@ -28,15 +26,11 @@ def subsample_start(likelihood: Likelihood) -> Floats | None:
     # A long last step means a column that the subsample nearly separates.
     if not rough.converged or np.abs(rough.step).max() > 0.2:
         return None
-    if gradient_sums is None:
+    if not costly:
         return rough.point
-
-    def value_and_gradient(point: Floats) -> tuple[float, Floats]:
-        value, gradient = blocks.total(partial(gradient_sums, point))
-        return float(value), gradient
-
     # The subsample supplies the costly information, and the gradients of all rows correct it. The
     # result is so near the maximum that one exact evaluation confirms it.
     ratio = likelihood.level_weights.sum() / small.level_weights.sum()
-    objective = Secant(value_and_gradient, ratio * rough.information.toarray(), likelihood.ordered)
+    information = ratio * rough.information.toarray()
+    objective = Secant(likelihood.value_and_gradient, information, likelihood.ordered)
     return objective.maximize(rough.point, 10 * likelihood.tolerance, 12).point

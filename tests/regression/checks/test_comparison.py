@@ -12,6 +12,7 @@ from ordreg.regression.checks.prediction.cross_validation import held_out
 
 HOUSING = "Sat ~ Infl + Type + Cont"
 WARM = "warm ~ male + age"
+OTHERS = ["adjacent", "continuation", "stereotype"]
 
 
 def simulated(n):
@@ -25,9 +26,9 @@ def test_rows_match_r():
     m = ordreg.fit(HOUSING, ordreg.datasets.load("housing"), freq_weights="Freq")
     r, result = reference("multinomial")["comparison"], m.compare_multinomial()
     table = result.table
-    assert table.index.tolist() == ["null", "linear", "ordinal", "nonparallel", "multinomial"]
-    assert table["n_params"].tolist() == [2, 8, 8, 14, 14]
-    assert_allclose(table["llf"], r["llf"], atol=1e-6)
+    assert list(table.index) == ["null", "linear", "ordinal", *OTHERS, "nonparallel", "multinomial"]
+    assert table["n_params"].tolist() == [2, 8, 8, 8, 8, 9, 14, 14]
+    assert_allclose(table["llf"].drop(OTHERS), r["llf"], atol=1e-6)
     assert_allclose(table.loc["ordinal", ["aic", "bic"]].tolist(), [m.aic, m.bic])
     for name in ("mean_difference", "max_difference"):
         assert table.loc["multinomial", name] == pytest.approx(r[name], abs=1e-6)
@@ -50,6 +51,7 @@ def by_hand(name, train, test, weights):
         return np.diff(special.ndtr(([-np.inf, 1.5, 2.5, 3.5, np.inf] - (new @ b)[:, None]) / sd))
     fit = ordreg.multinomial if name == "multinomial" else ordreg.fit
     options = {"nonparallel": True} if name == "nonparallel" else {}
+    options |= {"family": name} if name in OTHERS else {}
     m = fit("warm ~ 1" if name == "null" else WARM, train, sampling_weights=weights, **options)
     return m.predict(test).to_numpy()
 
@@ -90,7 +92,35 @@ def test_rows_equal_the_public_fits(link):
     free = ordreg.fit(WARM + " + ed", data, link=link, offset="o", nonparallel=True)
     nominal = ordreg.multinomial(WARM + " + ed + o", data)
     llf = m.compare_multinomial(2).table["llf"].drop("linear")
-    assert_allclose(llf, [m.llnull, m.llf, free.llf, nominal.llf], atol=1e-6)
+    others = [
+        ordreg.fit(WARM + " + ed", data, family="adjacent", offset="o").llf,
+        ordreg.fit(WARM + " + ed", data, family="continuation", link=link, offset="o").llf,
+        ordreg.fit(WARM + " + ed + o", data, family="stereotype").llf,
+    ]
+    assert_allclose(llf, [m.llnull, m.llf, *others, free.llf, nominal.llf], atol=1e-6)
+
+
+@pytest.mark.parametrize("family", OTHERS)
+def test_a_fit_of_another_family_meets_the_rest(family):
+    data = simulated(500)
+    m, cumulative = ordreg.fit(WARM, data, family=family), ordreg.fit(WARM, data)
+    result, usual = m.compare_multinomial(2), cumulative.compare_multinomial(2).table
+    table = result.table.rename({"ordinal": family, "cumulative": "ordinal"})
+    columns, shared = ["n_params", "llf", "log_loss", "rps"], usual.index.drop("nonparallel")
+    assert_allclose(table.loc[shared, columns], usual.loc[shared, columns], atol=1e-5)
+    nested = family != "continuation"
+    assert ("likelihood-ratio" in result.test.note) == nested == ("nonparallel" not in table.index)
+
+
+def test_the_stereotype_is_cross_validated_where_the_outer_levels_are_alike():
+    rng = np.random.default_rng(2)
+    x = rng.normal(size=(3000, 2))
+    y = (np.outer(x[:, 0], [0, 1, 0]) + rng.gumbel(size=(3000, 3))).argmax(axis=1)
+    table = (
+        ordreg.fit("y ~ a + b", {"a": x[:, 0], "b": x[:, 1], "y": y}).compare_multinomial().table
+    )
+    assert table.loc["stereotype", "note"] == ""
+    assert table.loc["stereotype", "gain"] == pytest.approx(table["gain"].max(), abs=1e-3)
 
 
 def test_separated_rivals_give_their_limit_and_say_so():
@@ -113,7 +143,7 @@ def test_a_fold_learns_nothing_from_its_own_rows():
     result = m.compare_multinomial()
     assert result.folds == 6
     assert (result.table["log_loss"].drop("null") > m.metrics()["log_loss"] + 0.08).all()
-    assert np.isnan(result.test.pvalue) and "brant()" in result.test.note
+    assert np.isnan(result.test.pvalue) and "score_test()" in result.test.note
     assert result.table["aic"].isna().all() and "no AIC" in result.table.loc["null", "note"]
 
 

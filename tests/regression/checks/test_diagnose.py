@@ -107,12 +107,16 @@ def test_crossed_curves_are_a_finding():
         (FORMULA, {"cluster": "id", "strata": "s", "sampling_weights": "w"}, []),
         (FORMULA, {"scale": "b", "thresholds": "symmetric"}, []),
         (FORMULA, {"nonparallel": True}, ["proportionality"]),
-        ("b ~ x + y", {}, ["proportionality", "freer models"]),
-        ("x ~ b + y", {}, ["proportionality", "freer models", "sparse levels"]),
+        ("b ~ x + y", {}, ["proportionality", "freer models", "order of levels"]),
+        (
+            "x ~ b + y",
+            {},
+            ["proportionality", "freer models", "other models", "order of levels", "sparse levels"],
+        ),
         (
             FORMULA,
             {"method": "firth"},
-            ["equal spread", "goodness of fit", "freer models", "influence"],
+            ["equal spread", "goodness of fit", "freer models", "other models", "influence"],
         ),
     ],
 )

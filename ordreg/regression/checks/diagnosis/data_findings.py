@@ -1,11 +1,16 @@
 """Findings on the data and the optimiser: thin levels, a dominant row, a doubtful maximum."""
 
-from collections.abc import Hashable
-
 import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError, SeparationError, plural
-from ordreg.regression.checks.diagnosis.findings import Finding, Outcome, Rank, fit_call, in_words
+from ordreg.regression.checks.diagnosis.findings import (
+    Finding,
+    Outcome,
+    Rank,
+    fit_call,
+    in_words,
+    levels_call,
+)
 from ordreg.regression.checks.influence import changes
 from ordreg.regression.checks.verdicts import MAX_LEVELS, require_maximum
 from ordreg.regression.estimate import Estimate, crossing_note
@@ -32,24 +37,22 @@ def check_levels(estimate: Estimate) -> Outcome:
     merged = _merged(description)
     if len(merged) == len(counts):
         return Outcome(result, (Finding(text, "m.conf_int(method='profile')", Rank.SPARSE_LEVELS),))
-    text += " Merging neighbouring levels leaves the meaning of the slopes as it is."
-    return Outcome(result, (Finding(text, fit_call(estimate, levels=merged), Rank.SPARSE_LEVELS),))
+    if estimate.independent.family.has_latent_variable:
+        text += " Merging neighbouring levels leaves the meaning of the slopes as it is."
+    return Outcome(result, (Finding(text, levels_call(estimate, merged), Rank.SPARSE_LEVELS),))
 
 
-def _merged(description: Description) -> list[Hashable]:
-    """Join each sparse level to its smaller neighbour, as a value for levels=."""
-    given = description.options.levels
-    tuples = [x for x in ([] if given is None else given) if isinstance(x, tuple | list)]
-    members: dict[Hashable, list[Hashable]] = {"+".join(map(str, x)): list(x) for x in tuples}
-    groups = [members.get(level, [level]) for level in description.levels]
+def _merged(description: Description) -> list[list[int]]:
+    """Groups of levels, in which each sparse one has joined its smaller neighbour."""
     counts = description.counts.tolist()
+    groups = [[j] for j in range(len(counts))]
     while len(counts) > 2 and min(counts) < _SPARSE:
         j = counts.index(min(counts))
         if j == len(counts) - 1 or (j > 0 and counts[j - 1] <= counts[j + 1]):
             j -= 1
         groups[j : j + 2] = [groups[j] + groups[j + 1]]
         counts[j : j + 2] = [counts[j] + counts[j + 1]]
-    return [group[0] if len(group) == 1 else tuple(group) for group in groups]
+    return groups
 
 
 def check_influence(fit: OrdinalEstimate) -> Outcome:

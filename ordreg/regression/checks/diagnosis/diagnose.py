@@ -2,30 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 import pandas as pd
 
 from ordreg.errors import OrdregError, plural
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.checks.diagnosis import data_findings, model_findings
+from ordreg.regression.checks.diagnosis import (
+    data_findings,
+    model_findings,
+    order_findings,
+    rival_findings,
+)
 from ordreg.regression.checks.diagnosis.findings import ALPHA, Finding, Outcome, in_words
+from ordreg.regression.checks.prediction.lineup import Rivals
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import Code, Document, Facts, Items
 from ordreg.report.printable import Printable
 
-_ON_ROWS: dict[str, Callable[[OrdinalEstimate], Outcome]] = {
-    "proportionality": model_findings.check_proportionality,
-    "equal spread": model_findings.check_spread,
-    "goodness of fit": model_findings.check_fit,
-    "freer models": model_findings.check_prediction,
-    "influence": data_findings.check_influence,
-}
-_ON_ANY: dict[str, Callable[[Estimate], Outcome]] = {
-    "sparse levels": data_findings.check_levels,
-    "convergence": data_findings.check_convergence,
-}
+# The checks that test the model, which share the report's level.
+_TESTS = (
+    "proportionality",
+    "equal spread",
+    "goodness of fit",
+    "freer models",
+    "other models",
+    "order of levels",
+)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -72,7 +77,7 @@ class Diagnosis(Printable):
                 done.append((name.capitalize() + mark, result))
         reasons = (f"{', '.join(names).capitalize()}: {why}" for why, names in skipped.items())
         foot = ["* Gave a finding."] if count else []
-        if any(name in _ON_ROWS and status != "skipped" for name, status, _ in self._checks):
+        if any(name in _TESTS and status != "skipped" for name, status, _ in self._checks):
             foot.append(
                 f"The tests share one {ALPHA:.0%} level, so each needs a p-value well below "
                 f"{ALPHA}."
@@ -84,9 +89,9 @@ class Diagnosis(Printable):
 @serial_blas
 def diagnose(estimate: Estimate) -> Diagnosis:
     checks, findings = [], list[Finding]()
-    for name in (*_ON_ROWS, *_ON_ANY):
+    for name, check in _checks(estimate).items():
         try:
-            found = _ON_ANY[name](estimate) if name in _ON_ANY else _ON_ROWS[name](_rows(estimate))
+            found = check()
         except OrdregError as refusal:
             checks.append((name, "skipped", str(refusal)))
         else:
@@ -95,6 +100,23 @@ def diagnose(estimate: Estimate) -> Diagnosis:
     findings.sort(key=lambda finding: finding._rank)
     formula = estimate.description.specification.formula.text
     return Diagnosis(tuple(findings), formula, tuple(checks))
+
+
+def _checks(estimate: Estimate) -> dict[str, Callable[[], Outcome]]:
+    """Each raises an OrdregError that says why, if it does not apply."""
+    fit = partial(_rows, estimate)
+    rivals = cache(lambda: Rivals(fit()))  # three checks share their fits
+    return {
+        "proportionality": lambda: model_findings.check_proportionality(fit()),
+        "equal spread": lambda: model_findings.check_spread(fit()),
+        "goodness of fit": lambda: model_findings.check_fit(fit()),
+        "freer models": lambda: rival_findings.check_freer_models(rivals()),
+        "other models": lambda: rival_findings.check_other_models(rivals()),
+        "order of levels": lambda: order_findings.check_order(rivals()),
+        "influence": lambda: data_findings.check_influence(fit()),
+        "sparse levels": lambda: data_findings.check_levels(estimate),
+        "convergence": lambda: data_findings.check_convergence(estimate),
+    }
 
 
 def _rows(estimate: Estimate) -> OrdinalEstimate:

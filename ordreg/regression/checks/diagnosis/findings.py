@@ -1,6 +1,6 @@
 """What a check hands to the report, and the calls that its findings suggest."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -13,6 +13,14 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.choice import DEFAULTS
 
 ALPHA = 0.05  # for all the report's tests together
+LEVELS = {  # each test's part of it
+    "proportionality": 0.0225,
+    "fit": 0.01,
+    "spread": 0.0075,
+    "prediction": 0.005,
+    "order": 0.0025,
+    "merging": 0.0025,
+}
 _DEFAULTS = {**DEFAULTS, "robust": False}
 
 
@@ -21,12 +29,14 @@ class Rank(IntEnum):
 
     DOUBTFUL = 0
     DOMINANT_ROW = 1
-    NOT_PARALLEL = 2
-    PREDICTS_WORSE = 3
-    LACK_OF_FIT = 4
-    UNEQUAL_SPREAD = 5
-    SPARSE_LEVELS = 6
-    SLIGHT = 7
+    WRONG_ORDER = 2
+    NOT_PARALLEL = 3
+    PREDICTS_WORSE = 4
+    LACK_OF_FIT = 5
+    UNEQUAL_SPREAD = 6
+    ALIKE_LEVELS = 7
+    SPARSE_LEVELS = 8
+    SLIGHT = 9
 
 
 @dataclass(frozen=True)
@@ -83,6 +93,17 @@ def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
         if value is not None and _plain(value) != _DEFAULTS.get(name)
     ]
     return f"ordreg.fit({', '.join([repr(description.specification.formula.text), data, *given])})"
+
+
+def levels_call(estimate: Estimate, groups: Iterable[Iterable[int]]) -> str:
+    """The call that fits with new levels, each made of the fit's levels at some positions."""
+    description, given = estimate.description, estimate.description.options.levels
+    tuples = [x for x in ([] if given is None else given) if isinstance(x, tuple | list)]
+    members: dict[Hashable, list[Hashable]] = {"+".join(map(str, x)): list(x) for x in tuples}
+    labels = [members.get(level, [level]) for level in description.levels]
+    merged = [tuple(label for j in group for label in labels[j]) for group in groups]
+    levels = [group[0] if len(group) == 1 else group for group in merged]
+    return fit_call(estimate, levels=levels, scores=None)
 
 
 def _plain(value: Any) -> Any:

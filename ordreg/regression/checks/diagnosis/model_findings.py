@@ -10,6 +10,7 @@ from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import chunks
 from ordreg.regression.checks.diagnosis.findings import (
     ALPHA,
+    LEVELS,
     Finding,
     Outcome,
     Rank,
@@ -20,20 +21,16 @@ from ordreg.regression.checks.diagnosis.findings import (
 )
 from ordreg.regression.checks.extensions import with_free_slopes
 from ordreg.regression.checks.goodness import SPARSE, goodness_of_fit
-from ordreg.regression.checks.prediction.cross_validation import cross_validate
 from ordreg.regression.checks.proportionality.brant import TermwiseTest, brant
 from ordreg.regression.checks.proportionality.score_test import score_test
 from ordreg.regression.checks.proportionality.term_tests import scale_tests
-from ordreg.regression.checks.verdicts import MAX_LEVELS, require_maximum, sentences
+from ordreg.regression.checks.verdicts import sentences
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import number, p_clause
-from ordreg.report.estimates import critical_value
 
-_PROPORTIONALITY, _FIT, _SPREAD, _PREDICTION = ALPHA * np.array([0.5, 0.25, 0.15, 0.1])
 _SLIGHT = 0.01  # the average row's largest change in a probability
 _MOST_TERMS_NAMED = 3
 _MOST_SCALE_COLUMNS = 50
-_MOST_RIVAL_PARAMETERS = 400
 
 
 def check_proportionality(fit: OrdinalEstimate) -> Outcome:
@@ -41,7 +38,7 @@ def check_proportionality(fit: OrdinalEstimate) -> Outcome:
     if math.isnan(test.pvalue):
         raise OrdregError(test.note)
     result = f"{test.name.removesuffix(' of proportionality')}: {test.outcome}"
-    if test.pvalue > _PROPORTIONALITY:
+    if test.pvalue > LEVELS["proportionality"]:
         return Outcome(result)
     pvalues = test.table["p_value"].to_dict()
     by_label = {term.label: term for term in fit.description.predictors.terms}
@@ -162,7 +159,7 @@ def check_spread(fit: OrdinalEstimate) -> Outcome:
         raise OrdregError(table["note"].iloc[0])
     result = f"Smallest of {len(pvalues)}: " if len(pvalues) > 1 else ""
     result += f"{pvalues.idxmin()}, {p_clause(pvalues.min())}"
-    labels = holm(pvalues.to_dict(), _SPREAD)
+    labels = holm(pvalues.to_dict(), LEVELS["spread"])
     if not labels:
         return Outcome(result)
     by_label = {term.label: term for term in fit.description.predictors.terms}
@@ -190,44 +187,10 @@ def check_fit(fit: OrdinalEstimate) -> Outcome:
         )
     shown = [f"{test.name.removesuffix(' test')} {p_clause(test.pvalue)}" for test in tests]
     result = ", ".join(shown)
-    if min(test.pvalue for test in tests) > _FIT / len(tests):
+    if min(test.pvalue for test in tests) > LEVELS["fit"] / len(tests):
         return Outcome(result)
     text = (
         f"The fitted probabilities miss the observed shares ({result}). Look for a curve, an "
         "interaction or a better link."
     )
     return Outcome(result, (Finding(text, "m.plot.residuals()", Rank.LACK_OF_FIT),))
-
-
-def check_prediction(fit: OrdinalEstimate) -> Outcome:
-    require_maximum(fit, "The comparison")
-    model = fit.family
-    width = model.n_parallel + model.n_nonparallel + model.n_scale
-    if model.n_levels == 2 or not width:
-        raise OrdregError("With two levels or no predictors, there is no freer model.")
-    if model.n_levels > MAX_LEVELS or (width + 1) * (model.n_levels - 1) > _MOST_RIVAL_PARAMETERS:
-        raise OrdregError("The freer models have too many parameters to cross-validate quickly.")
-    rivals = {"multinomial": "multinomial model"}
-    if model.n_parallel:
-        rivals["nonparallel"] = "fully non-parallel model"
-    validation = cross_validate(fit, list(rivals), folds=10 if len(fit.sample.y) < 50_000 else 3)
-    table = validation.table.loc[list(rivals)]
-    table = table[np.isfinite(table["log_loss_gain"])]
-    if table.empty:
-        raise OrdregError("No freer model could be cross-validated.")
-    name = table["log_loss_gain"].idxmax()
-    gain, error = table.loc[name, ["log_loss_gain", "log_loss_gain_se"]]
-    loss = validation.table.loc["ordinal", "log_loss"]
-    result = (
-        f"Held-out log loss {loss:.4f}; {rivals[name]} {loss - gain:.4f} "
-        f"(gain {gain:.4f}, standard error {error:.4f})"
-    )
-    # A model that equals the fit gains only rounding error, and with as small a standard error.
-    if gain <= max(critical_value(2 * _PREDICTION / len(rivals)) * error, 1e-6):
-        return Outcome(result)
-    text = (
-        f"The {rivals[name]} predicts held-out rows better: its log loss is lower by "
-        f"{number(gain)} (standard error {number(error)}), or {gain / loss:.1%}."
-    )
-    rank = Rank.SLIGHT if gain < 0.001 * loss else Rank.PREDICTS_WORSE
-    return Outcome(result, (Finding(text, "m.compare_multinomial()", rank),))

@@ -1,18 +1,18 @@
-"""The four ways to treat an ordinal outcome, beside the null model."""
+"""The ways to treat an ordinal outcome, beside the null model."""
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ordreg.errors import OrdregError, plural
+from ordreg.errors import ConvergenceError, DataError, OrdregError, plural
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.conditioning import spread_sample
 from ordreg.regression.checks.prediction.cross_validation import CrossValidation, cross_validate
-from ordreg.regression.checks.prediction.rivals import MODELS
+from ordreg.regression.checks.prediction.lineup import Rivals
 from ordreg.regression.checks.prediction.scores import SCORES, log_probabilities
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.report.document import Document, Items, frame_table, number
@@ -43,7 +43,7 @@ class MultinomialComparison(Printable):
     """An ordinal fit beside its rivals.
 
     Attributes:
-        test: The approximate deviance test of the ordinal model against the multinomial.
+        test: The deviance test of the ordinal model against the multinomial.
         folds: The number of folds of the cross-validation.
     """
 
@@ -56,7 +56,10 @@ class MultinomialComparison(Printable):
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row for each of `null`, `linear`, `ordinal`, `nonparallel` and `multinomial`.
+        """A row for each model.
+
+        They are `null`, `linear`, `ordinal` (the fit itself), each of the other families under
+        its name, `nonparallel` unless that is the multinomial, and `multinomial`.
 
         `n_params`, `llf`, `aic` and `bic` are of the fit to all rows. `log_loss`, `rps` and
         `accuracy` are cross-validated; `gain` is the ordinal model's log loss less this one's,
@@ -89,7 +92,8 @@ class MultinomialComparison(Printable):
 
 
 def compare_multinomial(estimate: OrdinalEstimate, folds: int, seed: Any) -> MultinomialComparison:
-    validation = cross_validate(estimate, MODELS, folds, seed)
+    rivals = Rivals(estimate)
+    validation, names = _cross_validate_all(rivals, folds, seed), rivals.names
     if "ordinal" not in validation.fits:
         raise OrdregError("The model has no maximum-likelihood fit to compare with the others.")
     fitted, far_rows = _fitted_figures(estimate, validation)
@@ -104,8 +108,8 @@ def compare_multinomial(estimate: OrdinalEstimate, folds: int, seed: Any) -> Mul
         **{name: scores[name] for name in (*SCORES, "gain", "gain_se")},
         **{name: fitted[name] for name in ("mean_difference", "max_difference")},
     }
-    table = pd.DataFrame(columns, pd.Index(MODELS, name="model"))
-    table["note"] = [_row_note(name, validation, table.loc[name]) for name in MODELS]
+    table = pd.DataFrame(columns, pd.Index(names, name="model"))
+    table["note"] = [_row_note(name, validation, table.loc[name]) for name in names]
     notes = [f"{name}: {note}." for name, note in table["note"].items() if note]
     if estimate.no_aic:
         reason = f"no AIC or BIC with {estimate.no_aic}"
@@ -118,6 +122,20 @@ def compare_multinomial(estimate: OrdinalEstimate, folds: int, seed: Any) -> Mul
         (*notes, *_general_notes(estimate, validation)),
         _pairs(estimate, validation, far_rows),
     )
+
+
+def _cross_validate_all(rivals: Rivals, folds: int, seed: Any) -> CrossValidation:
+    """The multinomial's size limit refuses the call. Another rival's only leaves its row empty."""
+    models, failures = {"multinomial": rivals["multinomial"]}, {}
+    for name in rivals.names:
+        try:
+            models[name] = rivals[name]
+        except ConvergenceError as error:
+            failures[name] = str(error)
+        except DataError:
+            failures[name] = "the response has too many levels for it"
+    validation = cross_validate(rivals.estimate, models, folds, seed)
+    return replace(validation, failures={**failures, **validation.failures})
 
 
 def _fitted_figures(
@@ -199,7 +217,9 @@ def _general_notes(estimate: OrdinalEstimate, validation: CrossValidation) -> li
     if estimate.method != "ml":
         notes.append("Every model here, the ordinal one too, is fitted by maximum likelihood.")
     if options.offset is not None:
-        notes.append("The linear and multinomial models take the offset as one more predictor.")
+        notes.append(
+            "The linear, stereotype and multinomial models take the offset as a predictor."
+        )
     if estimate.family.n_scale:
         notes.append("The rivals take the scale terms as predictors.")
     return notes
@@ -212,9 +232,11 @@ def _deviance_test(
     statistic = 2 * (nominal["llf"] - ordinal["llf"])
     df = int(nominal["n_params"] - ordinal["n_params"])
     note = "The test is approximate, because the models are not nested."
+    if estimate.family.within_multinomial and estimate.description.options.offset is None:
+        note = "The models are nested, so this is a likelihood-ratio test."
     if reason := estimate.no_likelihood_ratio:
         statistic = math.nan
-        note = f"Deviances cannot be compared with {reason}. Use brant(), which allows for them."
+        note = f"Deviances cannot be compared with {reason}. score_test() allows for them."
     elif math.isnan(statistic):
         note = f"There is no multinomial model: {validation.failures['multinomial']}."
     elif df <= 0:

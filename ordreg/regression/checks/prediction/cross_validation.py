@@ -1,6 +1,6 @@
-"""Does a freer model predict rows that it has not seen better than the ordinal one does?"""
+"""Does another model predict rows that it has not seen better than the ordinal one does?"""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ordreg.errors import ConvergenceError, DataError, check_count, plural
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
-from ordreg.regression.checks.prediction.rivals import Rival, RivalFit, rivals_of
+from ordreg.regression.checks.prediction.rivals import Rival, RivalFit
 from ordreg.regression.checks.prediction.scores import SCORES, row_scores
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.regression.sample import Sample
@@ -46,22 +46,18 @@ class CrossValidation:
 
 
 def cross_validate(
-    estimate: OrdinalEstimate,
-    rivals: Sequence[str] = ("multinomial",),
-    folds: int = 10,
-    seed: Any = 0,
+    estimate: OrdinalEstimate, models: Mapping[str, Rival], folds: int = 10, seed: Any = 0
 ) -> CrossValidation:
-    """Cross-validate the fit and some of `rivals.MODELS` on the same folds.
+    """Cross-validate models on the same folds. The fit's own is the one named `ordinal`.
 
     Raises:
-        DataError: A rival has too many parameters, or no row can be held out.
+        DataError: No row can be held out.
     """
     sample, design = estimate.sample, estimate.sample.design
     check_count("folds", folds, 2)
     folds = min(folds, design.n_clusters or design.nobs)
     if folds > MAX_FOLDS:
         raise DataError(f"{plural(folds, 'fold')} are past the limit, {MAX_FOLDS:,}.")
-    models = rivals_of(estimate, list(dict.fromkeys(["ordinal", *rivals])))
     fits, failures, penalized = {}, {}, dict.fromkeys(models, 0)
     for name, model in models.items():
         try:

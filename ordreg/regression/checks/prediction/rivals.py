@@ -2,8 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -11,25 +10,20 @@ import numpy as np
 
 from ordreg.core.objective import Penalized
 from ordreg.errors import ConvergenceError
-from ordreg.numerics.arrays import Bools, Floats, Ints, chunks
-from ordreg.numerics.conditioning import Conditioner, Moments
+from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.conditioning import Conditioner
 from ordreg.numerics.information import Cholesky
-from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import Optimum, advance
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.base import Family, Shape
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.families.multinomial import Multinomial
-from ordreg.regression.maximum_likelihood import OrdinalEstimate
-from ordreg.regression.sample import Sample
-from ordreg.regression.solving.coordinates import Coordinates
+from ordreg.regression.families.base import Family
 from ordreg.regression.solving.likelihood import Likelihood
-from ordreg.regression.solving.start import subsample_start
+from ordreg.regression.solving.solve import Solution
 
-MODELS = ("null", "linear", "ordinal", "nonparallel", "multinomial")
 RIDGE = 0.01  # a prior standard deviation of 10 for the slope of each standardised column
 _SHORT_STEP = 0.05  # on the latent scale
+_NEAR = 1e-4  # the squared distance to a maximum, in standard errors, that a last step may cover
+_MOST_GRADIENT_STEPS = 8
 
 
 class RivalFit(NamedTuple):
@@ -61,15 +55,13 @@ class Rival(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class _ByLikelihood(Rival):
+class LikelihoodRival(Rival):
     likelihood: Likelihood
-    start: Floats | None = None
+    start: Floats
 
     @cached_property
     def _top(self) -> Optimum:
-        start = subsample_start(self.likelihood) if self.start is None else self.start
-        start = self.likelihood.marginal_start() if start is None else start
-        optimum = self.likelihood.maximize(start, 1e-9, 100)
+        optimum = self.likelihood.maximize(self.start, 1e-9, 100)
         if not np.isfinite(optimum.value) or optimum.iterations == 100:
             raise ConvergenceError("its fit did not converge")
         return optimum
@@ -78,34 +70,54 @@ class _ByLikelihood(Rival):
     def full(self) -> RivalFit:
         return self._at(self._top.point, _is_finite(self._top))
 
+    @cached_property
+    def solution(self) -> Solution:
+        """The fit to every row, with a weak ridge penalty if it would not be finite without."""
+        optimum = self._top if self.full.finite else _with_ridge(self.likelihood)
+        return Solution.at(self.likelihood.coordinates, optimum)
+
     def refit(self, kept: Floats, held: Floats) -> RivalFit:
-        start = self._first_step(held) if self.full.finite else None
-        # Newton's error is of the order of the step's square, so a short one is enough.
-        if start is not None and self._largest_move(start, held) < _SHORT_STEP:
-            return self._at(start)
+        point, arrived = self._steps_from_top(held) if self.full.finite else (None, False)
+        if point is not None and arrived:
+            return self._at(point)
         likelihood = self.likelihood.reweighted(kept)
-        if self.full.finite:
-            # The last step is taken, which leaves far less than this hundredth of an error.
-            optimum = likelihood.maximize(self._top.point if start is None else start, 1e-4, 3)
+        if point is not None:
+            optimum = likelihood.maximize(point, _NEAR, 3)
             if not optimum.converged:
                 optimum = likelihood.maximize(optimum.point, 1e-9, 8)
             if _is_finite(optimum):
                 return self._at(optimum.point)
         # Start afresh: the full fit has seen the rows held out.
-        ridge = np.full(likelihood.coordinates.layout.n_coefficients, RIDGE)
-        penalized = Penalized(likelihood, ridge)
-        optimum = penalized.maximize(likelihood.marginal_start(), likelihood.tolerance, 200)
-        if not optimum.converged:
-            raise ConvergenceError("its fit to one of the folds did not converge")
-        return self._at(optimum.point, finite=False)
+        return self._at(_with_ridge(likelihood).point, finite=False)
 
-    def _first_step(self, held: Floats) -> Floats | None:
-        """Newton's step from the full fit, at the cost of the rows held out; None if singular."""
-        lost = self.likelihood.reweighted(held).evaluate(self._top.point)
-        cholesky = (self._top.information - lost.information).cholesky()
+    def _steps_from_top(self, held: Floats) -> tuple[Floats, bool]:
+        """A point on the way to a fold's maximum, and whether it is as good as there.
+
+        The fold's information at the full fit costs only the rows held out. It serves every step,
+        so that the later ones need just a gradient, which on wide data is many times cheaper.
+        """
+        top, lost_rows = self._top, self.likelihood.reweighted(held)
+        lost, ordered = lost_rows.evaluate(top.point), self.likelihood.ordered
+        cholesky = (top.information - lost.information).cholesky()
         if cholesky is None or not _has_information(cholesky):
-            return None
-        return advance(self._top.point, -cholesky.solve(lost.gradient), self.likelihood.ordered)
+            return top.point, False
+        step = -cholesky.solve(lost.gradient)
+        first = point = advance(top.point, step, ordered)
+        # Newton's error is of the order of the step's square, so a short one is enough.
+        if self._largest_move(point, held) < _SHORT_STEP:
+            return point, True
+        previous = -float(lost.gradient @ step)
+        for _ in range(_MOST_GRADIENT_STEPS):
+            value, gradient = self.likelihood.value_and_gradient(point)
+            gradient -= lost_rows.value_and_gradient(point)[1]
+            step = cholesky.solve(gradient)
+            decrement = float(gradient @ step)
+            if not (np.isfinite(value) and decrement < previous / 8):
+                break  # the information has changed too much to serve
+            point, previous = advance(point, step, ordered), decrement
+            if decrement < _NEAR / 10 and np.abs(step).max() < 0.01:
+                return point, True
+        return first, False
 
     def _largest_move(self, point: Floats, held: Floats) -> float:
         """From the full fit to a point, in any cut or logit of the rows held out."""
@@ -120,6 +132,15 @@ class _ByLikelihood(Rival):
         return RivalFit(self.likelihood.coordinates.natural(point), finite)
 
 
+def _with_ridge(likelihood: Likelihood) -> Optimum:
+    ridge = np.full(likelihood.coordinates.layout.n_coefficients, RIDGE)
+    start = likelihood.marginal_start()
+    optimum = Penalized(likelihood, ridge).maximize(start, likelihood.tolerance, 200)
+    if not optimum.converged:
+        raise ConvergenceError("its fit to one of the folds did not converge")
+    return optimum
+
+
 def _is_finite(optimum: Optimum) -> bool:
     short = bool(np.abs(optimum.step).max() < 0.1)
     return optimum.cholesky is not None and _has_information(optimum.cholesky) and short
@@ -131,7 +152,7 @@ def _has_information(cholesky: Cholesky) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class _LeastSquares(Rival):
+class LeastSquaresRival(Rival):
     """A normal regression cut midway between scores, which is a probit model with fixed cuts."""
 
     y: Ints
@@ -171,66 +192,3 @@ class _LeastSquares(Rival):
         slopes = conditioner.natural(b)
         intercept = means[-1] - b @ means[:-2] - conditioner.center @ slopes
         return RivalFit(np.append(slopes, (scores[1:] + scores[:-1]) / 2 - intercept) / sd)
-
-
-def rivals_of(estimate: OrdinalEstimate, models: Sequence[str]) -> dict[str, Rival]:
-    """Some of `MODELS`. The rivals get every column of the fit, those of its scale too."""
-    sample, fitted = estimate.sample, estimate.family
-    offset, n_levels, weights = sample.rows.offset, fitted.n_levels, sample.design.weights
-    location, of_location = _independent(list(sample.rows.matrices), sample)
-    # Where there is no latent scale for an offset to be on, it gets coefficients of its own.
-    x, of_x = location, of_location
-    if offset is not None:
-        x, of_x = _independent([x, Matrix.from_array(offset[:, None])], None)
-    multinomial, (none, of_none) = Multinomial(n_levels, x.width), sample.without_columns()
-    if {"nonparallel", "multinomial"} & {*models}:
-        multinomial.check_size()
-
-    def by_likelihood(
-        family: Family, rows: Rows, moments: Sequence[Moments], start: Floats | None = None
-    ) -> Rival:
-        coordinates = Coordinates.from_moments(family, moments, rows.mean_offset)
-        likelihood = Likelihood.of(coordinates, rows, sample.y, weights)
-        return _ByLikelihood(family, rows, coordinates.size, likelihood, start)
-
-    def build(name: str) -> Rival:
-        match name:
-            case "null":
-                return by_likelihood(fitted.reshaped(Shape(n_levels)), none, of_none)
-            case "ordinal":
-                return by_likelihood(fitted, sample.rows, sample.moments, estimate.solution.point)
-            case "nonparallel":
-                rows = replace(none, w=location)
-                family = Cumulative.of(fitted.link, n_levels, rows)
-                return by_likelihood(family, rows, [of_none[0], of_location, of_none[2]])
-            case "multinomial":
-                return by_likelihood(multinomial, Rows.parallel(x), [of_x, *of_none[1:]])
-        return _LeastSquares(
-            Cumulative(LINKS["probit"], n_levels, x.width),
-            Rows.parallel(x),
-            x.width + 2,
-            sample.y,
-            np.ones(len(sample.y)) if weights is None else weights,
-            of_x.conditioner(),
-            _scores(sample),
-        )
-
-    return {name: build(name) for name in models}
-
-
-def _independent(parts: list[Matrix], sample: Sample | None) -> tuple[Matrix, Moments]:
-    matrix = Matrix.side_by_side(parts)
-    if sample is not None and matrix.width == sample.rows.x.width:
-        return matrix, sample.moments[0]
-    moments = Moments.of(matrix)
-    keep: Bools = moments.independent()
-    return matrix.select(keep), moments.select(keep)
-
-
-def _scores(sample: Sample) -> Floats:
-    """The levels' own numbers if they run one way, and else even steps."""
-    scores = sample.description.scores.values
-    scores = scores * np.sign(scores[-1] - scores[0])
-    if not (np.diff(scores) > 0).all():
-        scores = np.arange(len(scores), dtype=float)
-    return (scores - scores.mean()) / scores.std()

@@ -70,6 +70,9 @@ class Cumulative(CumulativeModel, LocationFamily):
     def block_sums(self, params: Floats, block: Block) -> Sums:
         return kernel.block_sums(self, params, block)
 
+    def gradient_sums(self, params: Floats, block: Block) -> Sums:
+        return kernel.gradient_sums(self, params, block)
+
     def cutpoints_of(self, block: Block) -> Ints:
         levels = block.levels()
         return np.array([np.minimum(levels, self.n_levels - 2), np.maximum(levels - 1, 0)])

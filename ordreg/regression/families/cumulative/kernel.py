@@ -100,6 +100,25 @@ def block_sums(model: CumulativeModel, params: Floats, block: Block) -> Sums:
         return sum_rows(model, block, row_derivatives(model, params, block))
 
 
+def gradient_sums(model: CumulativeModel, params: Floats, block: Block) -> Sums:
+    """One block's value and gradient."""
+    with np.errstate(all="ignore"):
+        row = row_derivatives(model, params, block)
+        return np.asarray(row.value), _sum_gradients(model, block, row)
+
+
+def _sum_gradients(model: CumulativeModel, block: Block, row: RowDerivatives) -> Floats:
+    rows, at = block.rows, model.layout
+    gradient = np.empty(at.size)
+    gradient[at.beta] = -rows.x.transpose_dot(row.gradient[0] + row.gradient[1])
+    gradient[at.tau] = to_cutpoints(block.sum_by_end(row.gradient))
+    if model.n_nonparallel:
+        gradient[at.gamma] = -to_cutpoints(block.dot_by_end(row.gradient, rows.w)).ravel()
+    if model.n_scale:
+        gradient[at.zeta] = rows.z.transpose_dot(row.scale[3])
+    return gradient
+
+
 def to_cutpoints(by_level: Floats) -> Floats:
     """From sums (2, ..., K) in U and in L to (..., K - 1): j is U for level j and L for j + 1."""
     return by_level[0, ..., :-1] + by_level[1, ..., 1:]
@@ -131,32 +150,28 @@ def _sum_with_neighbours(model: CumulativeModel, block: Block, row: RowDerivativ
     """The sums where U and L meet only in rows that lie between neighbouring thresholds."""
     x, z, at = block.rows.x, block.rows.z, model.layout
     m, k = at.tau.start, model.n_levels - 1
-    gradient = np.empty(m + k)
     upper = np.zeros((m, m + k))  # the corner and the border
-    gradient[at.beta] = -x.transpose_dot(row.gradient[0] + row.gradient[1])
-    gradient[at.tau] = to_cutpoints(block.sum_by_end(row.gradient))
     upper[at.beta, at.beta] = x.gram(row.shift[0] + row.shift[1])
     upper[at.beta, at.tau] = -to_cutpoints(block.dot_by_end(row.shift, x))
     off_diagonal = block.sum_by_level(row.mixed)
     diagonal = to_cutpoints(block.sum_by_end(row.shift) - off_diagonal)
     if model.n_scale:
-        gradient[at.zeta] = z.transpose_dot(row.scale[3])
         upper[at.zeta, at.zeta] = z.gram(row.scale[2])
         upper[at.zeta, at.tau] = to_cutpoints(block.dot_by_end(row.scale[:2], z))
         with_location = z.times_rows(row.scale[0] + row.scale[1])
         upper[at.beta, at.zeta] = -x.transpose_dot(with_location.toarray())
         upper[at.zeta, at.beta] = upper[at.beta, at.zeta].T
     if model.n_nonparallel:
-        _sum_nonparallel(model, block, row, gradient, upper)
+        _sum_nonparallel(model, block, row, upper)
+    gradient = _sum_gradients(model, block, row)
     return np.asarray(row.value), gradient, upper[:, :m], upper[:, m:], diagonal, off_diagonal[1:-1]
 
 
 def _sum_nonparallel(
-    model: CumulativeModel, block: Block, row: RowDerivatives, gradient: Floats, upper: Floats
+    model: CumulativeModel, block: Block, row: RowDerivatives, upper: Floats
 ) -> None:
     """Fill in gamma's part. Each column of w acts as thresholds do, with rows scaled by -w."""
     at, q, k = model.layout, model.n_nonparallel, model.n_levels - 1
-    gradient[at.gamma] = -to_cutpoints(block.dot_by_end(row.gradient, block.rows.w)).ravel()
     # Curvature of (U, U), (L, L) and (U, L), between each column of w and each of [w, -1].
     sums = _products_by_level(block, np.vstack([row.shift - row.mixed, row.mixed]))
     with_x = np.empty((q, model.n_parallel, k))
