@@ -94,6 +94,10 @@ class Covariance(CovarianceOperator):
         half = gradients @ self.root
         return half @ half.T
 
+    def dot(self, right: Floats) -> Floats:
+        """V @ right."""
+        return self.root @ (self.root.T @ right)
+
     def principal_axes(self, gradients: Floats) -> tuple[Floats, Floats]:
         """Eigenvalues and eigenvectors of G V G', accurate enough to tell small from zero."""
         axes, spreads, _ = np.linalg.svd(gradients @ self.root, full_matrices=False)
@@ -154,14 +158,17 @@ class BandedCovariance(Covariance):
     def toarray(self) -> Floats:
         m = self.root.shape[1]
         identity = np.eye(len(self.root))
-        if self.meat is None:
-            full = super().toarray()
-            full[m:, m:] += self.tail.tail_solve(identity[m:, m:])
-            return full
-        weighted = self._halves(identity)[1]
-        full = self.root @ weighted[:m]
-        full[m:] += self.tail.tail_solve(weighted[m:])
+        if self.meat is not None:
+            return self.dot(identity)
+        full = super().toarray()
+        full[m:, m:] += self.tail.tail_solve(identity[m:, m:])
         return full
+
+    def dot(self, right: Floats) -> Floats:
+        m, weighted = self.root.shape[1], self._halves(right.T)[1]
+        product = self.root @ weighted[:m]
+        product[m:] += self.tail.tail_solve(weighted[m:])
+        return product
 
     def _halves(self, gradients: Floats) -> tuple[Floats, Floats]:
         head, cuts = (gradients @ self.root).T, gradients[:, self.root.shape[1] :].T

@@ -22,6 +22,7 @@ from ordreg.regression.families.base import Wording
 from ordreg.regression.families.response_model import ResponseModel
 from ordreg.regression.sample import Description, Sample
 from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import Influence
 from ordreg.sampling.variance import Verdict
 
 if TYPE_CHECKING:
@@ -52,6 +53,11 @@ class FittedModel:
     def predictor_names(self) -> tuple[str, ...]:
         """The columns of the linear predictor, if it has one for each cutpoint or level."""
         return self.family.predictor_names(self.description.labels)
+
+    @property
+    def influence(self) -> Influence | None:
+        """How each fitted row moves the estimates; None if they are no function of the rows."""
+        return None
 
     def errors_of(self, gradients: Matrix | Floats) -> tuple[Floats, Floats]:
         """The delta-method errors of quantities with these gradients, and the df of their t."""

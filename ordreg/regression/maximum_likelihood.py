@@ -22,7 +22,7 @@ from ordreg.regression.solving.coordinates import Coordinates, F, G
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.profile import profile_limits
 from ordreg.regression.solving.solve import Solution, fit_rows, refit, solve_globally
-from ordreg.sampling.sandwich import is_bias_reduced, sandwich
+from ordreg.sampling.sandwich import Influence, is_bias_reduced, sandwich
 
 MAX_SANDWICH_LEVELS = 10_000
 MAX_REPLICATE_LEVELS = 2_000
@@ -111,6 +111,11 @@ class FamilyEstimate(Estimate, Generic[F]):
                 "names that row if it sways them."
             )
         return tuple(cautions)
+
+    @property
+    def influence(self) -> Influence:
+        scores = partial(self.sample.scores, self.family, self.params)
+        return Influence(self.solution.covariance(), scores)
 
     def likelihood(self) -> Likelihood[F]:
         """Built anew on each call, since it holds a copy of the rows."""

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from operator import add
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,6 +21,13 @@ Scores = Callable[[slice], Matrix]
 """The unweighted gradient of each row's log-likelihood, for a stretch of rows."""
 Outcomes = Callable[[slice], Iterable[tuple[Matrix, Floats]]]
 """For each possible response: the scores that a stretch of rows would have, and its probability."""
+
+
+class Influence(NamedTuple):
+    """How the rows move a fit's estimates: each by `bread` @ its score, times its weight."""
+
+    bread: Covariance
+    scores: Scores
 
 
 def sandwich(
@@ -44,6 +52,19 @@ def sandwich(
         return BiasReduced.of_clusters(bread, *sums)
     meats = [stage_meat(stage, *unit_sums(bread, scores, design, stage)) for stage in design.stages]
     return with_meat(bread, np.sum(meats, axis=0))
+
+
+def total_variances(values: Scores, width: int, design: SamplingDesign) -> Floats:
+    """The design-based variance of each column's weighted total, without their covariances."""
+    variances = np.zeros(width)
+    for stage in design.stages:
+        repeats, totals = _repeats(design, stage), np.zeros((len(stage.sizes), width))
+        for units, part in _unit_scores(values, design, stage, width):
+            group = stage.group[units]
+            variances += (repeats[units] * stage.factor[group]) @ part.toarray() ** 2
+            totals += part.times_rows(repeats[units]).group_sums(group, len(totals)).toarray()
+        variances -= stage.centring @ totals**2
+    return variances
 
 
 def is_bias_reduced(variance: VarianceMethod, n_params: int) -> bool:
