@@ -96,7 +96,7 @@ class Bounds:
         return CensoredLevels(labels, response, censoring)
 
     def _labels(self, starts: Ints, ends: Ints, style: str) -> tuple[Hashable, ...]:
-        """A level that is one value is that value. The others read `<30`, `>=5` or `2 to 3`."""
+        """A level that is one value is that value. The others read `<30`, `>=5` or `[2, 3]`."""
 
         def spelt(index: int) -> str:
             value = self.values[index]
@@ -111,7 +111,7 @@ class Bounds:
             if end == self._top:
                 return (">=" if low_included else ">") + spelt((start - 1) // 2)
             low, high = spelt((start - 1) // 2), spelt(end // 2)
-            return f"{'' if low_included else '>'}{low} to {'' if high_included else '<'}{high}"
+            return f"{'[' if low_included else '('}{low}, {high}{']' if high_included else ')'}"
 
         return tuple(map(label, starts.tolist(), ends.tolist()))
 

@@ -25,10 +25,11 @@ from ordreg.regression.maximum_likelihood import (
     FamilyEstimate,
     checked_family,
     sample_covariance,
-    sample_likelihood,
 )
 from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Sample
+from ordreg.regression.solving.coordinates import Coordinates
+from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, solve, solve_globally
 
 
@@ -72,11 +73,10 @@ def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> Cens
             f"The response {sample.description.response} is censored: some rows are known only to "
             "lie in a range of levels. Only family='cumulative' takes such rows."
         )
-    likelihood = sample_likelihood(sample, family)
     family.check_size()
     _refuse_without_own_rows(family, sample)
     names = family.parameter_names(sample.description.labels)
-    solution = solve_globally(likelihood, None, names)
+    solution = solve_globally(_likelihood(sample, family), None, names)
     layout, params = solution.coordinates.layout, solution.params
     no_covariance = Covariance(np.empty((len(params), 0)))
     whole = FamilyEstimate(
@@ -98,7 +98,7 @@ def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> Cens
     smaller = checked_family(make_family, shown.description)
     reduced = solution
     if not has_mass.all():
-        reduced = solve(sample_likelihood(shown, smaller), solution.point[kept])
+        reduced = solve(_likelihood(shown, smaller), solution.point[kept])
     if sample.design.replicates is None:
         covariance, remarks = sample_covariance(shown, reduced), list[str]()
     else:
@@ -118,6 +118,11 @@ def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> Cens
         kept,
         replicate_notes=tuple(remarks),
     )
+
+
+def _likelihood(sample: Sample, family: Family) -> Likelihood:
+    coordinates = Coordinates.from_moments(family, sample.moments, sample.rows.mean_offset)
+    return Likelihood.of(coordinates, sample.rows, sample.response, sample.design.weights)
 
 
 def _alone(sample: Sample) -> Bools:

@@ -24,20 +24,46 @@ cases <- list(
 )
 families <- c(logit = "logistic", probit = "probit", cloglog = "loglog", loglog = "cloglog")
 
-results <- lapply(cases, function(bounds) {
+by_ocens <- function(low, high, family) {
+  m <- orm(Ocens(low, high) ~ x + arm, data.frame(low, high, x, arm),
+           family = family, eps = 1e-10, gradtol = 1e-9, maxit = 100)
+  list(coef = coef(m), info = m$info.matrix, deviance = tail(m$deviance, 1))
+}
+
+# For other censoring than right, Ocens needs icenReg, which conda-forge lacks. These cases go to
+# orm's fitting routine with their levels already numbered: the exact values, and the outer limits.
+by_levels <- function(low, high, family) {
+  values <- sort(unique(c(low[low == high], min(high), max(low))))
+  first <- findInterval(low, values, left.open = TRUE)
+  last <- findInterval(high, values) - 1
+  k <- length(values) - 1
+  # It codes an open side as one past the end, and then leaves out the other side's own level.
+  left <- first < last & low == -Inf
+  right <- first < last & high == Inf
+  first <- ifelse(left, -1, first - right)
+  last <- ifelse(right, k + 1, last + left)
+  start <- c(qlogis(k:1 / (k + 1)) / 3, 0, 0)
+  m <- rms:::ormfit(cbind(x, arm), as.integer(first), as.integer(last), as.integer(k),
+                    intcens = any(first < last & !left & !right),
+                    link = match(family, c("logistic", "probit", "loglog", "cloglog")),
+                    initial = start, maxit = 100L, objtol = 1e-10, gradtol = 1e-9,
+                    iname = paste0("y", 1:k), xname = c("x", "arm"))
+  list(coef = m$coef, info = m$info, deviance = m$loglik)
+}
+
+results <- Map(function(bounds, name) {
   low <- bounds[[1]]
   high <- bounds[[2]]
   fits <- lapply(families, function(family) {
-    m <- orm(Ocens(low, high) ~ x + arm, family = family, eps = 1e-10, gradtol = 1e-9, maxit = 100)
-    k <- num.intercepts(m)
+    m <- (if (name == "right") by_ocens else by_levels)(low, high, family)
     list(
-      slopes = unname(coef(m)[k + 1:2]),
-      errors = unname(sqrt(diag(vcov(m, intercepts = "none")))),
-      thresholds = -unname(coef(m)[1:k]),
-      llf = -tail(m$deviance, 1) / 2
+      slopes = unname(tail(m$coef, 2)),
+      errors = unname(tail(sqrt(diag(solve(as.matrix(infoMxop(m$info))))), 2)),
+      thresholds = -unname(head(m$coef, -2)),
+      llf = -m$deviance / 2
     )
   })
   list(low = ifelse(is.finite(low), low, NA), high = ifelse(is.finite(high), high, NA), fits = fits)
-})
+}, cases, names(cases))
 write_json(list(x = x, arm = arm, cases = results), "censored.json",
            digits = 11, auto_unbox = TRUE, na = "null")

@@ -10,6 +10,7 @@ from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.links import LINKS, Link
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.ranges import first_and_last
 from ordreg.numerics.rows import Direction, Rows
 from ordreg.regression.families.totals import Totals
 
@@ -28,10 +29,10 @@ class Labels(NamedTuple):
 
 
 def cuts_around(cuts: Floats, y: Ints) -> tuple[Floats, Floats]:
-    """From sorted cuts (n, K - 1), those below and above each row's level."""
+    """From sorted cuts (n, K - 1), those below and above each row's level or range."""
     padded = np.pad(cuts, ((0, 0), (1, 1)), constant_values=(-np.inf, np.inf))
-    rows = np.arange(len(y))
-    return padded[rows, y], padded[rows, y + 1]
+    rows, (first, last) = np.arange(len(y)), first_and_last(y)
+    return padded[rows, first], padded[rows, last + 1]
 
 
 class ResponseModel(ABC):

@@ -7,9 +7,10 @@ from typing import Any, Generic, Self
 import numpy as np
 
 from ordreg.core.objective import Objective
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import Evaluation, Optimum
+from ordreg.numerics.ranges import level_totals
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Shape
 from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums
@@ -24,8 +25,8 @@ class Likelihood(Objective, Generic[F]):
 
     @classmethod
     def of(cls, coordinates: Coordinates[F], rows: Rows, y: Ints, weights: Floats | None) -> Self:
-        """`y` holds levels from 0, and `weights` are positive."""
-        totals = sum_at(y, weights, coordinates.family.n_levels)
+        """`y` holds levels from 0, or ranges of them, and `weights` are positive."""
+        totals = level_totals(y, weights, coordinates.family.n_levels)
         return cls(coordinates, MemoryBlocks.of(coordinates, rows, y, weights), totals)
 
     @property
@@ -64,7 +65,8 @@ class Likelihood(Objective, Generic[F]):
 
     def marginal_start(self) -> Floats:
         """No effects, and constants that reproduce the levels' proportions."""
-        coordinates, constants = self.coordinates, self.family.start(self.level_weights)
+        weights = self.blocks.start_weights(self.level_weights)
+        coordinates, constants = self.coordinates, self.family.start(weights)
         point = np.zeros(coordinates.size)
         point[coordinates.layout.tau] = constants[coordinates.structure.free]
         return point

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.newton import newton_step
 from ordreg.numerics.profile import Evaluated, ProfiledParameter, profile_limit
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
@@ -46,7 +47,7 @@ def profile_limits(
     A limit is infinite if the profile never falls so far, and NaN if it cannot be followed.
     """
     top = Evaluated(point, likelihood.evaluate(point))
-    cholesky = top.likelihood.information.cholesky()
+    cholesky = newton_step(point, top.likelihood)[1]
     assert cholesky is not None
     for parameter in natural_parameters(likelihood.coordinates, len(cholesky.schur), indices):
         error = math.sqrt(parameter.variance(point, cholesky))

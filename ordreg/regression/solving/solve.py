@@ -19,6 +19,7 @@ from ordreg.regression.solving.start import subsample_start
 
 # A regular fit takes about five steps, and a separated one thirty before its steps stop paying.
 _PATIENCE = 14
+_PATIENCE_WITH_TIES = 60  # finding which levels have mass takes more
 # From a good start on long data, stopping a little sooner saves a pass. The last step still makes
 # the estimates exact, and their small standard errors keep seven digits.
 LONG_DATA = 32_000
@@ -54,7 +55,7 @@ class Solution(Generic[F]):
 
     def flat_thresholds(self) -> Ints:
         """The cutpoints that could move far past their neighbours at no cost in likelihood."""
-        if not self._is_tridiagonal or (spread := 1 / self.cholesky.band[0]).max() < _FLAT:
+        if not self._is_tridiagonal or (spread := 1 / self.cholesky.tail_pivots).max() < _FLAT:
             return np.empty(0, dtype=int)
         gaps = np.pad(np.diff(self.point[self.coordinates.layout.tau]), 1)
         return np.flatnonzero(spread > np.maximum(_FLAT, 5 * np.maximum(gaps[1:], gaps[:-1])))
@@ -150,9 +151,9 @@ def _maximum(
 ) -> Optimum:
     family, long_data = likelihood.family, likelihood.blocks.n_rows >= LONG_DATA
     looser = _LOOSER_ON_LONG_DATA if good_start and long_data else 1.0
-    optimum = None if start is None else likelihood.climb(start, _PATIENCE, looser)
+    optimum = None if start is None else _climb(likelihood, start, looser)
     if optimum is None or not is_regular(optimum):
-        optimum = likelihood.climb(likelihood.first_start(), _PATIENCE)
+        optimum = _climb(likelihood, likelihood.first_start())
     if not is_regular(optimum):
         direction = family.separating_direction(likelihood)
         if direction is not None:
@@ -167,6 +168,15 @@ def _maximum(
             raise _no_maximum(likelihood, optimum, names)
     family.check_maximum(likelihood, optimum)
     return optimum
+
+
+def _climb(likelihood: Likelihood, start: Floats, looser: float = 1.0) -> Optimum:
+    """As far as a regular fit can need."""
+    optimum = likelihood.climb(start, _PATIENCE, looser)
+    if optimum.converged or not optimum.information.loose.any():
+        return optimum
+    more = likelihood.climb(optimum.point, _PATIENCE_WITH_TIES, looser)
+    return replace(more, iterations=optimum.iterations + more.iterations)
 
 
 class _WithTrace(Wrapper):

@@ -88,20 +88,26 @@ class Cumulative(CumulativeModel, LocationFamily):
     def margin_total(self, block: Block) -> Sums:
         """The margins are the distances to the thresholds above and below a row's level."""
         signs = np.ones((2, len(block.rows))) * [[1], [-1]]
-        signs[0, block.edges[-2] :] = signs[1, : block.edges[1]] = 0
+        signs[0, block.reach_top] = signs[1, : block.edges[1]] = 0
         beta = -block.rows.x.transpose_dot(signs.sum(axis=0))
-        gamma = -kernel.to_cutpoints(block.dot_by_level(signs, block.rows.w))
-        tau = kernel.to_cutpoints(block.sum_by_level(signs))
+        gamma = -kernel.to_cutpoints(block.dot_by_end(signs, block.rows.w))
+        tau = kernel.to_cutpoints(block.sum_by_end(signs))
         return (Layout.join(beta, gamma, np.zeros(self.n_scale), tau),)
 
     def violated_margins(self, direction: Floats, block: Block) -> list[sparse.csr_array]:
         lower, upper = kernel.distances(block, self.layout, direction, np.inf)
         levels, origin, found = block.levels(), np.zeros(len(direction)), []
-        for margin, sign, cut in ((upper, 1.0, levels), (-lower, -1.0, levels - 1)):
+        last = levels if block.last is None else block.last
+        for margin, sign, cut in ((upper, 1.0, last), (-lower, -1.0, levels - 1)):
             rows = block.worst_rows(margin)
             weights = np.full((len(rows), 1), sign)
             gradient = self.cut_gradient(origin, block.rows.take(rows), cut[rows, None], weights)
             found.append(gradient.tosparse())
+        if block.last is not None and self.constants_increase:
+            # A level that no row has alone has no margins to keep its thresholds in order.
+            tau, identity = self.layout.tau, sparse.eye_array(len(direction), format="csr")
+            crossed = tau.start + np.flatnonzero(np.diff(direction[tau]) < -1e-9)
+            found.append(identity[crossed + 1] - identity[crossed])
         return found
 
     @property

@@ -13,6 +13,7 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.interval import Interval, interval, level_probabilities
 from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.ranges import first_and_last
 from ordreg.numerics.rows import Direction, Patch, Rows
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.ordinal import OrdinalFamily
@@ -56,9 +57,12 @@ class CumulativeModel(OrdinalFamily):
         return self.cut_gradient(params, rows, cuts, weights * density)
 
     def bounds(self, params: Floats, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
-        """The cuts below and above each row's own level, infinite at the ends."""
+        """The cuts below and above each row's own level or range, infinite at the ends."""
+        first, last = first_and_last(y)
         lower, upper = self.cuts(params, rows, self._around(y)).T
-        return np.where(y > 0, lower, -np.inf), np.where(y < self.n_levels - 1, upper, np.inf)
+        return np.where(first > 0, lower, -np.inf), np.where(
+            last < self.n_levels - 1, upper, np.inf
+        )
 
     def observed(self, params: Floats, rows: Rows, y: Ints) -> Interval:
         """Each row's unweighted log-likelihood, with the ratios that give its derivatives."""
@@ -164,7 +168,8 @@ class CumulativeModel(OrdinalFamily):
         return Totals(value, Layout.join(of_x, gamma, of_z, np.diag(own)).T, np.empty(0))
 
     def _around(self, y: Ints) -> Ints:
-        return np.array([np.maximum(y, 1) - 1, np.minimum(y, self.n_levels - 2)]).T
+        first, last = first_and_last(y)
+        return np.array([np.maximum(first, 1) - 1, np.minimum(last, self.n_levels - 2)]).T
 
 
 def _chain(rows: Rows, on_distance: Floats, on_scale: Floats) -> list[Floats]:
