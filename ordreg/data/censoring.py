@@ -12,9 +12,10 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.brackets import bracket_ranks
-from ordreg.data.columns import Column, read_series
+from ordreg.data.columns import Column
 from ordreg.data.labels import limit_in, number_in
 from ordreg.data.response import ordered_response
+from ordreg.data.series import read_series
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics import ranges
 from ordreg.numerics.arrays import Bools, Floats, Ints

@@ -9,8 +9,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ordreg.data.columns import Column, read_series
+from ordreg.data.columns import Column
 from ordreg.data.missing import Missing
+from ordreg.data.series import read_series, with_file_codes
 from ordreg.errors import DataError, listing, suggestion
 from ordreg.numerics.threads import ordered_map
 
@@ -46,7 +47,7 @@ class Frame:
     def column(self, name: str) -> Column:
         """One column, cleaned, with the values that `missing=` names made missing."""
         column = read_series(self.series(name), name)
-        return self.missing.applied(column.with_file_codes(self.value_labels.get(name, {})))
+        return self.missing.applied(with_file_codes(column, self.value_labels.get(name, {})))
 
     def columns(self, names: Sequence[str]) -> dict[str, Column]:
         """Several columns. Copying long ones is worth sharing among threads."""
@@ -186,7 +187,7 @@ def read_values(values: Any, name: str) -> Column:
         raise DataError(f"{name} must be one column of values, not a {type(values).__name__}.")
     series = values if isinstance(values, pd.Series) else pd.Series(values, copy=False)
     column = read_series(series, str(series.name) if series.name not in (None, "") else name)
-    return column.with_file_codes(series.attrs.get(_SPSS_LABELS, {}).get(column.name, {}))
+    return with_file_codes(column, series.attrs.get(_SPSS_LABELS, {}).get(column.name, {}))
 
 
 def _native_series(values: Any) -> Any:

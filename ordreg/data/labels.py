@@ -12,6 +12,7 @@ import numpy as np
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
 _LIMIT = re.compile(r"([<>]=?|[\u2264\u2265]) ?(.+)")
+_MISSING = re.compile(r"[-.?_*\u2013\u2014]+|\.[a-z]|n[/.]?a\.?|<na>|nan|null|#(n/a|[\w/]+[!?])")
 _SIGNS = {"\u2264": "<=", "\u2265": ">="}
 
 
@@ -44,6 +45,11 @@ def clean_label(label: Any) -> Hashable | None:
 def fold(label: object) -> str:
     """A label without differences of case, spacing and letter width."""
     return " ".join(unicodedata.normalize("NFKC", str(label)).split()).casefold()
+
+
+def is_missing_mark(label: object) -> bool:
+    """Whether a label is one such as `.` or `n/a`, which usually stands for a missing value."""
+    return isinstance(label, str) and bool(_MISSING.fullmatch(fold(label)))
 
 
 def positions_in(

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ordreg.data.codes import Ends, is_usual_code
-from ordreg.data.columns import Column, clean_label, fold, number_in
+from ordreg.data.columns import Column
+from ordreg.data.labels import clean_label, fold, is_missing_mark, number_in
 from ordreg.data.missing import Missing
 from ordreg.data.response import positions_among_levels
 from ordreg.data.scales import (
@@ -22,7 +23,6 @@ from ordreg.data.scales import (
     scale_ranks,
     with_midpoint,
 )
-from ordreg.data.text import is_missing_mark
 from ordreg.errors import DataError, as_list, listing, plural
 from ordreg.numerics.arrays import Floats, sum_at
 

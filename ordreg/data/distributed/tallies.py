@@ -14,7 +14,9 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.codes import Ends
-from ordreg.data.columns import Column, Kind, number_in, read_series
+from ordreg.data.columns import Column, Kind
+from ordreg.data.labels import number_in
+from ordreg.data.series import read_series
 from ordreg.data.text import not_numbers
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Bools, Floats, Ints

@@ -19,11 +19,10 @@ from ordreg.data.frames import Frame, read_frame
 from ordreg.data.missing import Missing
 from ordreg.data.scales import lacks_none
 from ordreg.data.text import (
-    checked_predictor,
     finite_numbers,
-    in_numeric_order,
     refuse_none_read_as_missing,
 )
+from ordreg.data.variables import as_factor, as_predictor
 from ordreg.errors import DataError, in_formula, listing, plural, warn
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.conditioning import Moments
@@ -187,14 +186,12 @@ def checked_variables(
     plain, checked, notes = set(plain_variables(terms)), {}, []
     for name in dict.fromkeys(name for term in terms for name in term.variables):
         column = columns[name]
-        checked[name] = in_numeric_order(checked_predictor(column) if name in plain else column)
+        checked[name] = as_predictor(column) if name in plain else as_factor(column)
         if column.kind == "text" and checked[name].kind == "number":
             notes.append(
                 f"{name!r} holds numbers as text, and was read as numbers; "
                 f"C({in_formula(name)}) would make it a factor."
             )
-        elif column.kind == "text" and checked[name].kind == "text":
-            checked[name] = checked[name].without_unused()
     if offset is not None:
         checked[offset] = Column(offset, "number", finite_numbers(columns[offset]))
     return checked, notes

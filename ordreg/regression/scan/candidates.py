@@ -11,10 +11,11 @@ import pandas as pd
 from scipy import sparse
 
 from ordreg.data import screening
-from ordreg.data.columns import Column, read_series
+from ordreg.data.columns import Column
 from ordreg.data.distributed.partitions import Partitions
 from ordreg.data.frames import Frame, is_dask, read_frame
 from ordreg.data.missing import Missing
+from ordreg.data.series import read_series
 from ordreg.data.text import finite_numbers
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats, Ints
