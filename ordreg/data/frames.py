@@ -41,7 +41,7 @@ class Frame:
         """One column, uncleaned."""
         self.require(name)
         if isinstance(self.native, pd.DataFrame):
-            return self.native.iloc[:, self.names.index(name)]
+            return self.native[self.native.columns[self.names.index(name)]]  # quicker than iloc
         return _to_pandas(self.native.get_column(name))
 
     def column(self, name: str) -> Column:
