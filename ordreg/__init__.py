@@ -31,12 +31,15 @@ if TYPE_CHECKING:
     from ordreg.latent.correlations.polychoric_call import polychoric, polychoric_table
     from ordreg.latent.correlations.polyserial_call import polyserial
     from ordreg.latent.twins.calls import twin, twin_table
+    from ordreg.paper.shares import Shares, shares
+    from ordreg.paper.table import table
     from ordreg.pooling import pool
     from ordreg.regression.inference.power import Power, power
     from ordreg.regression.mixed.result import MixedFit
     from ordreg.regression.pooled.result import PooledFit
     from ordreg.regression.scan.call import scan
     from ordreg.regression.scan.result import ScanTable
+    from ordreg.report.side_by_side import PaperTable
 
 __version__ = "0.2.0"
 
@@ -56,11 +59,13 @@ __all__ = [
     "OrdinalPlots",
     "OrdregError",
     "OrdregWarning",
+    "PaperTable",
     "Plots",
     "PooledFit",
     "Power",
     "ScanTable",
     "SeparationError",
+    "Shares",
     "StereotypeFit",
     "Survey",
     "compare",
@@ -75,6 +80,8 @@ __all__ = [
     "pool",
     "power",
     "scan",
+    "shares",
+    "table",
     "twin",
     "twin_table",
 ]
@@ -82,9 +89,11 @@ __all__ = [
 # What a first fit does not need loads on first use: each name with its module.
 _ON_FIRST_USE = {
     "MixedFit": "regression.mixed.result",
+    "PaperTable": "report.side_by_side",
     "PooledFit": "regression.pooled.result",
     "Power": "regression.inference.power",
     "ScanTable": "regression.scan.result",
+    "Shares": "paper.shares",
     "correlations": "latent.correlations.matrix_call",
     "polychoric": "latent.correlations.polychoric_call",
     "polychoric_table": "latent.correlations.polychoric_call",
@@ -92,6 +101,8 @@ _ON_FIRST_USE = {
     "pool": "pooling",
     "power": "regression.inference.power",
     "scan": "regression.scan.call",
+    "shares": "paper.shares",
+    "table": "paper.table",
     "twin": "latent.twins.calls",
     "twin_table": "latent.twins.calls",
 }

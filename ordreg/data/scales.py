@@ -3,6 +3,7 @@
 import re
 from collections.abc import Hashable, Iterator, Sequence
 from functools import lru_cache
+from typing import Any
 
 from ordreg.data.brackets import bracket_ranks
 from ordreg.data.columns import fold
@@ -63,6 +64,10 @@ _UNDECIDED = re.compile(
     r"(i )?((do(n.{0,2}t| not) (know|remember|recall)|can(.{0,2}t| ?not) (choose|say|decide))"
     r"([ ,:/(].*)?|dk([ ,/].*)?|(no opinion|not sure|unsure|undecided|unknown)( ?[,/(].*)?)"
 )
+_MIDPOINT = re.compile(
+    r"(neutral|neither|undecided|not sure|unsure|no change|unchanged|(about )?(the )?same)\b.*|n"
+)
+_NEGATIVE = re.compile(r"\b(un|dis)|worse|^s?d$")
 
 
 def _steps(scale: str) -> dict[str, int]:
@@ -162,6 +167,36 @@ def with_midpoint(labels: Sequence[Hashable]) -> list[Hashable] | None:
     if not 0 < n_negative < len(answers) or scale_ranks([*answers, "neutral"]) is None:
         return None
     return [*in_order[:n_negative], *middle, *in_order[n_negative:]]
+
+
+def common_scale(scales: Sequence[Sequence[Hashable]]) -> list[Hashable] | None:
+    """All the levels of several items in one order that each of them keeps, if one is known."""
+    every: list[Any] = list(dict.fromkeys(level for scale in scales for level in scale))
+    longest = max(scales, key=len)
+    orders = [list(longest)]
+    if not any(isinstance(level, str) for level in every):
+        orders.append(sorted(every))
+    elif (ranks := scale_ranks(every)) and None not in ranks:
+        orders.append([every[i] for _, i in sorted(zip(ranks, range(len(every)), strict=True))])
+    for order in orders:
+        if all([level for level in order if level in scale] == list(scale) for scale in scales):
+            return order
+    return None
+
+
+def levels_below_midpoint(labels: Sequence[Hashable]) -> float:
+    """How many levels lie on the first side of a two-sided scale. A neutral one counts as a half.
+
+    The words decide where they can, since nobody may have chosen the level at one end.
+    """
+    keys = [_wording(label) for label in labels]
+    neutral = [i for i, key in enumerate(keys) if _MIDPOINT.fullmatch(key)]
+    if len(neutral) == 1:
+        return neutral[0] + 0.5
+    is_negative = [bool(_NEGATIVE.search(key)) for key in keys]
+    changes = [i for i in range(1, len(keys)) if is_negative[i] != is_negative[i - 1]]
+    is_known = None not in (scale_ranks(labels) or [None])
+    return changes[0] if is_known and len(changes) == 1 else len(keys) / 2
 
 
 def belongs_with(label: Hashable, answers: Sequence[Hashable]) -> bool:

@@ -30,6 +30,7 @@ class Table:
         labels: How many columns in front are labels. They are aligned left, and the others right.
         above: Further rows of the header, from the top. Equal neighbours in one are joined.
         marks: The columns that hold marks, such as stars, for the figures on their left.
+        block: How many neighbouring columns of figures belong together, and are never parted.
     """
 
     header: tuple[str, ...]
@@ -38,6 +39,7 @@ class Table:
     title: str = ""
     above: tuple[tuple[str, ...], ...] = ()
     marks: frozenset[int] = frozenset()
+    block: int = 1
 
     @property
     def width(self) -> int:
@@ -71,16 +73,11 @@ class Table:
         return lengths
 
     def split(self, widths: Sequence[float], line: float) -> list[list[int]]:
-        """Runs of columns that fit on a line, each beside the labels.
-
-        The columns under one innermost heading stay together, as an estimate and its error must.
-        """
-        labels, figures = list(range(self.labels)), range(self.labels, self.width)
-        blocks = [[column] for column in figures]
-        if self.above:
-            blocks = [[j for j in figures if a <= j < b] for _, a, b in self.spans()[-1]]
+        """Runs of columns that fit on a line, each beside the labels."""
+        labels = list(range(self.labels))
         parts = [labels]
-        for block in blocks:
+        for start in range(self.labels, self.width, self.block):
+            block = list(range(start, start + self.block))
             if parts[-1] != labels and sum(widths[j] for j in parts[-1] + block) > line:
                 parts.append(labels)
             parts[-1] = parts[-1] + block

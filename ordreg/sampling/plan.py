@@ -19,7 +19,7 @@ from ordreg.sampling.design import Replicates, SamplingDesign, Stage
 from ordreg.sampling.few_clusters import FEW
 from ordreg.sampling.reading import read_groups, read_membership, read_weights
 from ordreg.sampling.rows import Roles, design_rows
-from ordreg.sampling.stages import build_stages, design_df, numbered
+from ordreg.sampling.stages import build_stages, design_df, numbered, replicate_df
 from ordreg.sampling.survey import Survey
 from ordreg.sampling.variance import VarianceMethod
 
@@ -192,8 +192,7 @@ class SamplingPlan:
         names = tuple(roles[key].name for key in keys)
         _check_replicates(survey, names, every, full[weighted])
         weights = np.array([own[key].values for key in keys]) / unit
-        sizes = np.linalg.eigvalsh(weights @ weights.T)
-        df = int(np.count_nonzero(sizes > 1e-11 * sizes.max())) - 1
+        df = replicate_df(weights)
         if df < 1:
             raise DataError(
                 f"The replicate weights {listing(names, 3)} are all alike in the rows used, but "

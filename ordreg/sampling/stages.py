@@ -77,6 +77,12 @@ def design_df(stage: Stage, frequency: Floats | None) -> int:
     return round(min(np.minimum(in_use, stage.sizes - 1).sum(), in_use.sum() - 1))
 
 
+def replicate_df(weights: Floats) -> int:
+    """One less than the rank of the replicate weights (replicates, rows)."""
+    sizes = np.linalg.eigvalsh(weights @ weights.T)
+    return int(np.count_nonzero(sizes > 1e-11 * sizes.max())) - 1
+
+
 def _sampling_fractions(fpc: Column | None, group: Ints, sizes: Floats) -> Floats:
     if fpc is None:
         return np.zeros(len(sizes))

@@ -8,6 +8,11 @@ import pandas as pd
 from ordreg.core.parameters import ParameterTable
 from ordreg.errors import OrdregError, check_choice
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.parameter_words import count_of_ratios, named_parameters
+from ordreg.report.words import Name, Words
+
+_FIGURES = ["estimate", "conf_low", "conf_high"]
+_LARGEST_LOG = 230  # an axis can still hold the exponential of this
 
 
 def coefficient_table(
@@ -16,26 +21,42 @@ def coefficient_table(
     terms: str | Sequence[str] | None,
     ratios: bool,
     alpha: float,
+    words: Words,
 ) -> pd.DataFrame:
-    """A table of estimates, with `shade`: a slope's cutpoint or level, or -1 if it has none.
+    """Estimates and limits, which are NaN for a reference level, with each row's `name`.
 
-    `parameters` are the estimate's own, or others of the same model.
+    `shade` is a slope's cutpoint or level, or -1 if it has none. `parameters` are the estimate's
+    own, or others of the same model.
     """
     if not parameters.terms:
         raise OrdregError("The model has no predictors, and so no coefficients to draw.")
-    if ratios and (reason := estimate.wording.no_odds_ratios):
-        raise OrdregError(f"There are no odds ratios {reason}.")
-    chosen = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
-    indices = []
-    for label in [term.label for term in parameters.terms] if terms is None else chosen:
+    if ratios:
+        count_of_ratios(estimate)
+    if terms is None:
+        labels = [term.label for term in parameters.terms]
+    else:
+        labels = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
+    named, rows = named_parameters(estimate, parameters, words), []
+    for label in dict.fromkeys(labels):
         check_choice("term", label, parameters.terms_by_name)
-        indices += list(parameters.terms_by_name[label].indices)
-    layout = estimate.independent.family.layout
-    shades = np.full(layout.n_coefficients, -1)
-    for positions in layout.by_column():
-        if positions.shape[1] > 1:
-            shades[positions] = np.arange(positions.shape[1])
-    roles = [role for role, span in parameters.spans.items() if span.start <= max(indices)]
-    table = pd.concat([parameters.rows(role, alpha) for role in roles if parameters.roles[role]])
-    table = table.iloc[indices][["estimate", "conf_low", "conf_high"]]
-    return (np.exp(table.clip(-230, 230)) if ratios else table).assign(shade=shades[indices])
+        term = parameters.terms_by_name[label]
+        positions = set(term.indices.tolist())
+        own = [one for one in named if one.position in positions]
+        has_several = any(one.at for one in own)
+        for one in own:
+            # A reference level under its heading is clear; among rows for each cutpoint it is not.
+            if not (one.is_reference and has_several):
+                heading, entry = one.in_rows
+                rows.append(
+                    (Name(f"Log scale: {heading}" if term.in_scale else heading, entry), one)
+                )
+    last = max(one.position for _, one in rows)
+    roles = [
+        role for role, span in parameters.spans.items() if span.start < min(span.stop, last + 1)
+    ]
+    figures = pd.concat([parameters.rows(role, alpha) for role in roles])[_FIGURES]
+    table = figures.iloc[[one.position for _, one in rows]].copy()
+    table.loc[[one.is_reference for _, one in rows]] = np.nan
+    if ratios:
+        table = np.exp(table.clip(-_LARGEST_LOG, _LARGEST_LOG))
+    return table.assign(name=[name for name, _ in rows], shade=[one.at_number for _, one in rows])

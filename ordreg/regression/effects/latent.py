@@ -8,19 +8,22 @@ from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import chunks
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
-from ordreg.regression.effects.curves import group_titles
 from ordreg.regression.effects.predict import new_rows
 from ordreg.regression.effects.scenarios import read_scenarios
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
+from ordreg.regression.parameter_words import level_words
 from ordreg.report.plots.canvas import MOST_PANELS
-from ordreg.report.plots.curves import Latent
+from ordreg.report.plots.latent import Latent
+from ordreg.report.words import Words
 
 
-def latent(estimate: CumulativeEstimate, newdata: Any, by: Any) -> Latent:
+def latent(estimate: CumulativeEstimate, newdata: Any, by: Any, words: Words) -> Latent:
     estimate.family.require_latent_variable("plot.latent()")
     if newdata is not None and by is not None:
         raise OrdregError("Give either new rows or by=, not both.")
-    rows, titles = _average_rows(estimate, by) if newdata is None else _given(estimate, newdata)
+    rows, titles = (
+        _average_rows(estimate, by, words) if newdata is None else _given(estimate, newdata)
+    )
     model, params = estimate.family, estimate.params
     location, scale = model.location(params, rows), 1 / model.precision(params, rows)
     if model.n_nonparallel:
@@ -39,9 +42,8 @@ def latent(estimate: CumulativeEstimate, newdata: Any, by: Any) -> Latent:
     x = np.linspace(*ends, 601)
     density = model.link.pdf((x - location[:, None]) / scale[:, None]) / scale[:, None]
     description, shares = estimate.description, model.probabilities(params, rows)
-    return Latent(
-        description.response, description.level_names, titles, x, density, thresholds, shares
-    )
+    response, levels = words.expression(description.response), level_words(description, words)
+    return Latent(response, levels, titles, x, density, thresholds, shares)
 
 
 def _given(estimate: CumulativeEstimate, newdata: Any) -> tuple[Rows, list[str]]:
@@ -52,7 +54,7 @@ def _given(estimate: CumulativeEstimate, newdata: Any) -> tuple[Rows, list[str]]
     return new.rows, [""] if list(new.index) == [0] else list(map(str, new.index))
 
 
-def _average_rows(estimate: CumulativeEstimate, by: Any) -> tuple[Rows, list[str]]:
+def _average_rows(estimate: CumulativeEstimate, by: Any, words: Words) -> tuple[Rows, list[str]]:
     """For each group, a row that holds the weighted mean of each column."""
     sample = estimate.sample
     scenarios, n_rows = read_scenarios(sample, None, by), len(sample.y)
@@ -71,7 +73,8 @@ def _average_rows(estimate: CumulativeEstimate, by: Any) -> tuple[Rows, list[str
     means = sums / np.bincount(group + 1, weights)[1:]
     *parts, rest = np.split(means, np.cumsum([rows.x.width, rows.w.width, rows.z.width]))
     x, w, z = (Matrix.from_array(part.T) for part in parts)
-    return Rows(x, w, z, rest[0] if len(rest) else None), group_titles(scenarios.by) or [""]
+    titles = [words.group({k: v[i] for k, v in scenarios.by.items()}) for i in range(count)]
+    return Rows(x, w, z, rest[0] if len(rest) else None), titles
 
 
 def _check_count(count: int) -> None:

@@ -138,11 +138,17 @@ def _errors(estimate: Estimate) -> list[tuple[str, str]]:
     description, facts = estimate.description, []
     if (subpop := description.options.subpop) is not None:
         facts.append(("Subpopulation", subpop))
-    if text := description.variance.text:
-        if isinstance(estimate.covariance, BiasReduced):
-            text = f"bias-reduced {text.rpartition(', ')[0]}, Satterthwaite's df"
+    if text := variance_text(estimate):
         facts.append(("Standard errors", text))
     return facts
+
+
+def variance_text(estimate: Estimate) -> str:
+    """How a design-based covariance was found, in a line; or nothing."""
+    text = estimate.description.variance.text
+    if isinstance(estimate.covariance, BiasReduced):
+        return f"bias-reduced {text.rpartition(', ')[0]}, Satterthwaite's df"
+    return text
 
 
 def _cluster_notes(estimate: Estimate) -> list[str]:

@@ -59,6 +59,7 @@ def pooled_brant(
         ),
         _cutpoints=_cutpoints([one.table(alpha) for one in each], complete, alpha),
         _alpha=alpha,
+        _description=first.description,
     )
 
 

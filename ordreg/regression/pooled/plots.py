@@ -1,17 +1,17 @@
 """The pictures of a pooled regression."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import pandas as pd
 
 from ordreg.core.parameters import ParameterTable
-from ordreg.regression.effects.curves import curves
+from ordreg.regression.effects.curves import Curves, curves
 from ordreg.regression.effects.margins import marginal_effects
+from ordreg.regression.estimate import Estimate
 from ordreg.regression.pooled.effects import EffectPooling
 from ordreg.regression.results.plots import EstimatePlots
-from ordreg.report.plots.curves import Curves
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -29,9 +29,13 @@ class PooledPlots(EstimatePlots):
     def _parameters(self) -> ParameterTable:
         return self._table
 
+    @property
+    def _estimates(self) -> Sequence[Estimate]:
+        return self._pooling.estimates
+
     def _curves(self, variable: str, by: Any, at: Any, which: str | None, alpha: float) -> Curves:
-        at, (first, *others) = self._pooling.shared(at), self._pooling.estimates
-        return curves(first, variable, by, at, which, alpha, others, self._pooling.predictions)
+        at = self._pooling.shared(at)
+        return curves(self._estimates, variable, by, at, which, alpha, self._pooling.predictions)
 
     def _effects(self, terms: Any, at: Any, by: Any, which: str, alpha: float) -> pd.DataFrame:
         at, estimates = self._pooling.shared(at), self._pooling.estimates

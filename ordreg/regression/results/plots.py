@@ -9,18 +9,23 @@ import pandas as pd
 from ordreg.core.parameters import ParameterTable
 from ordreg.core.result import Explained
 from ordreg.data.frames import new_frame
-from ordreg.errors import OrdregError
+from ordreg.data.labels import positions_in
+from ordreg.errors import OrdregError, check_flag, listing
 from ordreg.regression.checks.prediction import binned
+from ordreg.regression.checks.prediction.against_shares import against_shares
 from ordreg.regression.effects.coefficients import coefficient_table
-from ordreg.regression.effects.curves import curves
+from ordreg.regression.effects.curves import Curves, curves
 from ordreg.regression.effects.latent import latent
 from ordreg.regression.effects.margins import marginal_effects
-from ordreg.regression.effects.predict import quantity_name
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
-from ordreg.report.plots import curves as curve_plots
-from ordreg.report.plots import effects as effect_plots
+from ordreg.regression.parameter_words import level_values
 from ordreg.report.plots import fit as fit_plots
+from ordreg.report.plots.comparison import models_and_shares
+from ordreg.report.plots.effects import effect_chart, prediction_chart
+from ordreg.report.plots.latent import latent_density
+from ordreg.report.plots.series import draw_chart
+from ordreg.report.words import RowWords, Words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -49,10 +54,18 @@ class EstimatePlots(Explained):
         *,
         odds_ratios: bool = False,
         alpha: float = 0.05,
+        labels: Mapping[Any, Any] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
-        """The coefficients of all terms or of `terms`, with Wald intervals."""
-        table = coefficient_table(self._estimate, self._parameters, terms, odds_ratios, alpha)
+        """The coefficients of all terms or of `terms`, with Wald intervals.
+
+        A factor's levels stand under its name, with the reference among them. Here as in every
+        plot, `labels` gives words for variables and levels, as in `ordreg.table`.
+        """
+        check_flag("odds_ratios", odds_ratios)
+        table = coefficient_table(
+            self._estimate, self._parameters, terms, odds_ratios, alpha, Words.of(labels)
+        )
         return fit_plots.coefficients(table, odds_ratios, alpha, ax)
 
     def probabilities(
@@ -62,7 +75,10 @@ class EstimatePlots(Explained):
         *,
         at: Mapping[str, Any] | None = None,
         which: str | None = None,
+        levels: Any = None,
+        overlay: bool = False,
         alpha: float = 0.05,
+        labels: Mapping[Any, Any] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes | Figure":
         """`average_predictions` along a variable, with pointwise confidence bands.
@@ -71,12 +87,21 @@ class EstimatePlots(Explained):
             variable: A column that the model uses. A factor gets points with intervals.
             by: Columns whose groups of rows each get a panel.
             at: Values to hold other variables at, a panel each; or those of `variable` to show.
-            which: `"prob"`, `"cumprob"`, `"exceedance"` or `"mean"`. The default is `"prob"`, and
-                `"mean"` past 12 levels or 25 values of a factor.
+            which: As in `average_predictions`. The default is `"prob"`, and `"mean"` past 12
+                levels or 25 values of a factor.
+            levels: The level of the response to show, or a list of them; all by default.
+            overlay: Whether the groups share a panel, as arms over time do. Each level then has
+                a panel of its own.
             alpha: One less the coverage of the bands.
+            labels: Words for variables and levels.
             ax: Where to draw a single panel.
         """
-        return curve_plots.probabilities(self._curves(variable, by, at, which, alpha), ax)
+        check_flag("overlay", overlay)
+        naming = self._naming(labels)
+        table, across, which = self._curves(variable, by, at, which, alpha)
+        table, ordered = _at_levels(table, levels), self._estimate.description.ordered
+        chart = prediction_chart(table, across, which, overlay, naming, ordered)
+        return draw_chart(table, chart, ax)
 
     def effects(
         self,
@@ -86,28 +111,82 @@ class EstimatePlots(Explained):
         which: str = "prob",
         alpha: float = 0.05,
         *,
+        levels: Any = None,
+        along: str | None = None,
+        overlay: bool = False,
+        labels: Mapping[Any, Any] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes | Figure":
         """`marginal_effects` with their intervals, a panel for each contrast.
 
-        A number with four or more values in `at` or `by` becomes the x axis.
+        Args:
+            terms: As in `marginal_effects`, like `at`, `by`, `which` and `alpha`.
+            levels: The level of the response to show, or a list of them; all by default.
+            along: The variable of `at` or `by` on the x axis. By default it is a number that has
+                four or more values; or else the levels are, if there are several.
+            overlay: Whether a term's contrasts and groups share a panel. Along a variable, each
+                level then has a panel of its own.
+            labels: Words for variables and levels.
+            ax: Where to draw a single panel.
         """
-        table = self._effects(terms, at, by, which, alpha)
-        description = self._estimate.description
-        quantity = quantity_name(description, which)
-        return effect_plots.effects(table, description.response, quantity, ax)
+        check_flag("overlay", overlay)
+        naming = self._naming(labels)
+        table = _at_levels(self._effects(terms, at, by, which, alpha), levels)
+        values = level_values(self._estimate.description)
+        return draw_chart(table, effect_chart(table, along, which, overlay, naming, values), ax)
+
+    def comparison(
+        self,
+        against: str | None = None,
+        *,
+        bins: int | None = None,
+        alpha: float = 0.05,
+        labels: Mapping[Any, Any] | None = None,
+    ) -> "Figure":
+        """The fit against the observed shares and the multinomial model, a panel for each level.
+
+        Each is an average over the rows in a bin. Where the multinomial follows the shares and the
+        fit does not, the assumption of one slope for all levels is at fault. Where both miss them,
+        a term is. Over 12 ordered levels are merged into six bands, and have no multinomial.
+
+        Args:
+            against: Any column of the data. By default it is the linear predictor.
+            bins: How many bins of equal weight a number is cut into; by default from 3 to 20.
+            alpha: One less the coverage of the shares' intervals, which allow for the design.
+            labels: Words for variables and levels.
+        """
+        words = Words.of(labels)
+        return models_and_shares(against_shares(self._estimates, against, bins, alpha, words))
 
     @property
     def _parameters(self) -> ParameterTable:
         return self._estimate.parameters
 
-    def _curves(
-        self, variable: str, by: Any, at: Any, which: str | None, alpha: float
-    ) -> curve_plots.Curves:
-        return curves(self._estimate, variable, by, at, which, alpha)
+    @property
+    def _estimates(self) -> Sequence[Estimate]:
+        """Each imputation's, if the fit is pooled."""
+        return [self._estimate]
+
+    def _naming(self, labels: Any) -> RowWords:
+        return RowWords(Words.of(labels), self._estimate.description.response)
+
+    def _curves(self, variable: str, by: Any, at: Any, which: str | None, alpha: float) -> Curves:
+        return curves(self._estimates, variable, by, at, which, alpha)
 
     def _effects(self, terms: Any, at: Any, by: Any, which: str, alpha: float) -> pd.DataFrame:
         return marginal_effects(self._estimate, terms, at, by, which, alpha)
+
+
+def _at_levels(table: pd.DataFrame, levels: Any) -> pd.DataFrame:
+    """The rows of the levels that the caller chose."""
+    if levels is None:
+        return table
+    known = table["level"].unique().tolist() if "level" in table else []
+    wanted = list(levels) if pd.api.types.is_list_like(levels) else [levels]
+    places = positions_in(known, wanted)
+    if min(places, default=-1) < 0:
+        raise OrdregError(f"levels= takes some of {listing(known, 20)} here, not {levels!r}.")
+    return table[table["level"].isin([known[i] for i in places])]
 
 
 class Plots(EstimatePlots):
@@ -125,6 +204,7 @@ class Plots(EstimatePlots):
         missing: Any = None,
         bins: int | None = None,
         alpha: float = 0.05,
+        labels: Mapping[Any, Any] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes | Figure":
         """Observed against predicted shares above each cutpoint, in bins of equal weight.
@@ -133,7 +213,8 @@ class Plots(EstimatePlots):
         of bins grows with the rows, from 3 to 20.
         """
         newdata = new_frame(newdata, missing)
-        return fit_plots.calibration(binned.calibration(self._estimate, newdata, bins, alpha), ax)
+        events = binned.calibration(self._estimate, newdata, bins, alpha, Words.of(labels))
+        return fit_plots.calibration(events, ax)
 
     def residuals(
         self,
@@ -141,6 +222,7 @@ class Plots(EstimatePlots):
         *,
         kind: str = "surrogate",
         seed: Any = 0,
+        labels: Mapping[Any, Any] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes | Figure":
         """Residuals and their means in bins, against any column of the data.
@@ -148,7 +230,8 @@ class Plots(EstimatePlots):
         By default they are against the linear predictor, and surrogate residuals get a quantile
         plot beside that unless `ax` is given.
         """
-        return fit_plots.residuals(binned.residual_view(self._estimate, against, kind, seed), ax)
+        view = binned.residual_view(self._estimate, against, kind, seed, Words.of(labels))
+        return fit_plots.residuals(view, ax)
 
 
 class OrdinalPlots(Plots):
@@ -163,6 +246,7 @@ class OrdinalPlots(Plots):
         by: str | Sequence[str] | None = None,
         *,
         missing: Any = None,
+        labels: Mapping[Any, Any] | None = None,
         ax: "Axes | None" = None,
     ) -> "Axes":
         """The latent density, cut into levels by the thresholds.
@@ -171,4 +255,4 @@ class OrdinalPlots(Plots):
         each row of `newdata`.
         """
         newdata = new_frame(newdata, missing)
-        return curve_plots.latent_density(latent(self._estimate, newdata, by), ax)
+        return latent_density(latent(self._estimate, newdata, by, Words.of(labels)), ax)

@@ -2,48 +2,75 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError, check_choice
+from ordreg.numerics.arrays import Floats
 from ordreg.report.document import p_clause
-from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, category_ticks, literal, panels
+from ordreg.report.plots.canvas import (
+    GROUP_COLORS,
+    GUIDE_COLOR,
+    MARKERS,
+    MOST_PANELS,
+    category_ticks,
+    literal,
+    panels,
+)
+from ordreg.report.words import Name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_MOST_PANELS = 12
-_MARKERS = "osD^vP"
+
+class CutpointSlopes(NamedTuple):
+    table: pd.DataFrame  # long, of the binary fits
+    pvalues: Mapping[str, float]  # by term, for those that are parallel
+    names: Mapping[str, Name]  # by coefficient
+    cutpoints: Sequence[str]
+    level_values: Floats | None  # the numbers that the levels stand for, if they do
+    alpha: float
+
+    @property
+    def is_by_value(self) -> bool:
+        """Whether the response is a measurement, whose cutpoints lie where its values do."""
+        return self.level_values is not None and len(self.level_values) > MOST_PANELS
+
+    @property
+    def places(self) -> Floats:
+        if self.level_values is None or not self.is_by_value:
+            return np.arange(len(self.cutpoints), dtype=float)
+        return (self.level_values[1:] + self.level_values[:-1]) / 2
 
 
 def plot_cutpoints(
-    table: pd.DataFrame,
-    pvalues: Mapping[str, float],
-    terms: str | Sequence[str] | None,
-    alpha: float,
-    ax: "Axes | None",
+    view: CutpointSlopes, terms: str | Sequence[str] | None, ax: "Axes | None"
 ) -> "Figure":
-    """A panel for each term of a long table of binary fits."""
-    chosen = _chosen(list(table["term"].unique()), pvalues, terms)
+    """A panel for each term."""
+    chosen = _chosen(list(view.table["term"].unique()), view.pvalues, terms)
+    xlabel = "Cutpoint (dashed: the ordinal model)"
+    ylabel = f"Slope, with {100 * (1 - view.alpha):g}% interval"
     if ax is None:
         figure, axes = panels(len(chosen), 2 if len(chosen) == 4 else 3, (3.6, 2.8))
-        figure.supylabel(f"Slope, with {100 * (1 - alpha):g}% interval", fontsize="medium")
-        figure.supxlabel("Cutpoint (dashed: the ordinal model)", fontsize="medium")
+        figure.supylabel(ylabel, fontsize="medium")
+        figure.supxlabel(xlabel, fontsize="medium")
     elif len(chosen) == 1:
         figure, axes = cast("Figure", ax.figure), [ax]
-        ax.set(xlabel="Cutpoint", ylabel=f"Slope, with {100 * (1 - alpha):g}% interval")
+        ax.set(xlabel=xlabel, ylabel=ylabel)
     else:
         raise OrdregError(f"ax= holds one panel. Name one term, as in terms={chosen[0]!r}.")
     for panel, term in zip(axes, chosen, strict=True):
-        _draw_term(panel, table[table["term"] == term], term)
-        pvalue = pvalues.get(term)
-        verdict = "non-parallel" if pvalue is None else "no test"
-        if pvalue is not None and not math.isnan(pvalue):
-            verdict = p_clause(pvalue)
-        panel.set_title(f"{literal(term)} ({verdict})", fontsize="medium")
+        rows = view.table[view.table["term"] == term]
+        _draw_term(panel, rows, view)
+        name, pvalue = view.names[rows["coefficient"].iloc[0]], view.pvalues.get(term)
+        verdict = "non-parallel"
+        if pvalue is not None:
+            verdict = "no test" if math.isnan(pvalue) else p_clause(pvalue)
+        title = name if rows["coefficient"].nunique() == 1 else name.heading
+        panel.set_title(f"{literal(title)} ({verdict})", fontsize="medium")
     return figure
 
 
@@ -52,36 +79,37 @@ def _chosen(
 ) -> list[str]:
     if terms is None:
         ranked = sorted(every, key=lambda term: np.nan_to_num(pvalues.get(term, 1.0), nan=1.0))
-        return [term for term in every if term in ranked[:_MOST_PANELS]]
+        return [term for term in every if term in ranked[:MOST_PANELS]]
     chosen = list(terms) if isinstance(terms, list | tuple) and terms else [str(terms)]
     for term in chosen:
         check_choice("term", term, every)
     return chosen
 
 
-def _draw_term(ax: "Axes", table: pd.DataFrame, term: str) -> None:
+def _draw_term(ax: "Axes", table: pd.DataFrame, view: CutpointSlopes) -> None:
     """Of a wide factor, only the columns that stray furthest from their common slope."""
-    cutpoints = list(table["cutpoint"].unique())
     strays = ((table["estimate"] - table["ordinal"]) / table["std_error"]) ** 2
     totals = strays.groupby(table["coefficient"], sort=False).sum()
-    shown = totals.index[totals.index.isin(totals.nlargest(len(_MARKERS)).index)]
-    handles = []
-    for i, name in enumerate(shown):
-        own, color = table[table["coefficient"] == name], GROUP_COLORS[i]
-        at = np.arange(len(own)) + (i - (len(shown) - 1) / 2) * min(0.12, 0.5 / len(shown))
-        ax.plot(range(len(own)), own["ordinal"], "--", color=color, linewidth=1)
+    shown = totals.index[totals.index.isin(totals.nlargest(len(MARKERS) - 1).index)]
+    places, handles = view.places, []
+    gap = np.median(np.diff(places)) if len(places) > 1 else 1.0
+    for i, coefficient in enumerate(shown):
+        own, color = table[table["coefficient"] == coefficient], GROUP_COLORS[i]
+        at = places + gap * (i - (len(shown) - 1) / 2) * min(0.12, 0.5 / len(shown))
+        common: dict[str, Any] = {"color": color, "ls": "--", "lw": 1, "mfc": "white", "ms": 4}
+        ax.plot(at, own["ordinal"], marker=MARKERS[i] if len(shown) > 1 else "", **common)
         ax.vlines(at, own["conf_low"], own["conf_high"], color=color, linewidth=1.3)
-        label = literal(name.removeprefix(term).removeprefix("[T.").removesuffix("]"))
-        label = label if name.count("[") == 1 and f"{term}[T." in name else literal(name)
-        handles += ax.plot(at, own["estimate"], _MARKERS[i], color=color, ms=5, label=label)
+        label = literal(view.names[coefficient].entry or view.names[coefficient])
+        handles += ax.plot(at, own["estimate"], MARKERS[i], color=color, ms=5, label=label)
         for place in at[own["estimate"].isna().to_numpy()]:
             ax.text(
                 place, 0.03, "no estimate", color=color, fontsize="x-small", rotation=90,
                 ha="center", va="bottom", transform=ax.get_xaxis_transform(),
             )  # fmt: skip
     ax.axhline(0, color=GUIDE_COLOR, linewidth=0.6, zorder=0)
-    # A long name goes on two lines, which take less room than a slant.
-    category_ticks(ax, [name.replace("|", " |\n") if len(name) > 9 else name for name in cutpoints])
+    if not view.is_by_value:
+        # A long name goes on two lines, which take less room than a slant.
+        category_ticks(ax, [x.replace(" | ", " |\n") if len(x) > 11 else x for x in view.cutpoints])
     if len(shown) > 1:
         title = f"{len(shown)} least parallel of {len(totals)}" if len(totals) > len(shown) else ""
         # Left to find its own entries, a legend skips labels that begin with an underscore.

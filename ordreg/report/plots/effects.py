@@ -1,116 +1,137 @@
-"""A long table of marginal effects, as points or curves with their intervals."""
+"""Where the groups, contrasts and levels of predictions and effects go in a chart."""
 
-from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ordreg.errors import OrdregError
-from ordreg.report.plots.canvas import (
-    GROUP_COLORS,
-    GUIDE_COLOR,
-    category_ticks,
-    evenly,
-    level_colors,
-    literal,
-    panels,
-    single_axes,
-)
+from ordreg.errors import OrdregError, check_choice
+from ordreg.report.plots.canvas import MOST_PANELS
+from ordreg.report.plots.series import RELATIONS, Across, Chart
+from ordreg.report.words import RowWords
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-    from matplotlib.figure import Figure
-
-MAX_PANELS = 36
-_FEWEST_ON_CURVE = 4
-_CONTRAST = ["term", "contrast"]
-_BESIDE: dict[str, Any] = {"loc": "center left", "bbox_to_anchor": (1, 0.5)}
-_QUANTITIES = {
-    "prob": "P({} = level)",
-    "cumprob": "P({} \N{LESS-THAN OR EQUAL TO} level)",
-    "exceedance": "P({} \N{GREATER-THAN OR EQUAL TO} level)",
-    "mean": "the mean of {}",
-    "mean rank": "the mean rank of {}",
+_FEWEST_ON_CURVE = 4  # values of a number that make it the x axis unasked
+_FEWEST_IN_BAND = 9  # values of a number that get a band, and not an interval each
+_PROBABILITIES = {
+    "prob": "Probability",
+    "cumprob": "Probability of this level or lower",
+    "exceedance": "Probability of this level or higher",
 }
 
 
-def effects(table: pd.DataFrame, response: str, which: str, ax: "Axes | None") -> "Axes | Figure":
-    """A panel for each contrast, with its own scale, since a derivative has its variable's unit."""
+def group_columns(table: pd.DataFrame) -> list[str]:
+    """Those of `by` and `at`."""
     labels = table.columns[: table.columns.get_loc("estimate")]
-    keys = [name for name in labels if name not in (*_CONTRAST, "level")]
-    along = _axis_variable(table, keys)
-    groups = [key for key in keys if key != along]
-    # Colour carries the groups, unless curves need it for the levels; then groups get panels.
-    by_level = along is not None and not which.startswith("mean")
-    parts = list(_split(table, _CONTRAST + groups * by_level))
-    if len(parts) > (MAX_PANELS if ax is None else 1):
-        limit = f"the limit is {MAX_PANELS}" if ax is None else "ax= holds one"
-        raise OrdregError(f"This needs {len(parts):,} panels, and {limit}. Ask for fewer terms.")
-    if len(parts) == 1:
-        figure, axes = None, [single_axes(ax)]
+    return [name for name in labels if name not in ("term", "contrast", "level")]
+
+
+def quantity_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
+    """What is predicted, for the middle of a sentence: `P(pain >= mild)` or `mean of pain`."""
+    response = naming.heading("level")
+    if which == "linpred":
+        return "linear predictor"
+    level = naming.value("level", table.iloc[0]) if table["level"].nunique() == 1 else "level"
+    return (
+        f"P({response} {RELATIONS[which]} {level})"
+        if which in RELATIONS
+        else f"{level} of {response}"
+    )
+
+
+def prediction_chart(
+    table: pd.DataFrame, across: Across, which: str, overlay: bool, naming: RowWords, ordered: bool
+) -> Chart:
+    """A panel for each group with a curve for each level; or the other way round, to `overlay`."""
+    groups = [name for name in group_columns(table) if name != across.column]
+    levels = ["level"] if table["level"].nunique() > 1 else []
+    quantity = _capitalized(quantity_words(table, which, naming))
+    if levels and which in _PROBABILITIES:
+        quantity = "Probability" if overlay else _PROBABILITIES[which]
+    if not overlay:
+        return Chart(across, levels, groups, naming, which, quantity, ordered=ordered)
+    return Chart(_over_time(table, across), groups, levels, naming, which, quantity)
+
+
+def effect_chart(
+    table: pd.DataFrame,
+    along: str | None,
+    which: str,
+    overlay: bool,
+    naming: RowWords,
+    level_values: Mapping[Any, float] | None,
+) -> Chart:
+    """A panel for each contrast, since a derivative has its variable's unit.
+
+    `level_values` are the numbers that the response's levels stand for, if they do.
+    """
+    groups = group_columns(table)
+    levels = ["level"] if "level" in table and table["level"].nunique() > 1 else []
+    along = _axis_variable(table, groups, along, needs_one=overlay or not levels)
+    groups = [name for name in groups if name != along]
+    contrasts = ["contrast"] if table.groupby("term")["contrast"].nunique().max() > 1 else []
+    if along is not None:
+        across = _over_time(table, Across(along, "curve" if _is_number(table[along]) else "points"))
+    elif not levels:
+        across, contrasts = Across("contrast", "points"), []
+    elif level_values is not None and table["level"].nunique() > MOST_PANELS:
+        across = Across("level", "curve", places=level_values)
     else:
-        figure, axes = panels(len(parts), 2 if len(parts) == 4 else 3)
-    for panel, (title, part) in zip(axes, parts, strict=True):
-        handles = _draw(
-            panel, list(_split(part, ["level"] if by_level else groups)), along, by_level
-        )
-        panel.axhline(0, color=GUIDE_COLOR, linewidth=0.8, zorder=0)
-        panel.set_title(title, fontsize="medium")
-    if len(handles) > 1:
-        style: dict[str, Any] = {"title": literal(response) * by_level, "frameon": False}
-        style |= {"loc": "outside right center"} if figure else _BESIDE
-        (figure or axes[0]).legend(handles, [one.get_label() for one in handles], **style)
-    label = literal("Effect on " + _QUANTITIES[which].format(response))
-    if figure is None:
-        axes[0].set_ylabel(label)
-        return axes[0]
-    figure.supylabel(label, fontsize="medium")
-    return figure
-
-
-def _axis_variable(table: pd.DataFrame, keys: Sequence[str]) -> str | None:
-    """The number in `at` or `by` with the most values, if they are enough for a curve."""
-    counts = {key: table[key].nunique() for key in keys if table[key].dtype.kind in "iuf"}
-    best = max(counts, key=counts.__getitem__, default=None)
-    return best if best is not None and counts[best] >= _FEWEST_ON_CURVE else None
-
-
-def _split(table: pd.DataFrame, keys: list[str]) -> Iterator[tuple[str, pd.DataFrame]]:
-    """The table's parts in their own order, each with its label."""
-    if not keys:
-        yield "", table
-        return
-    for values, part in table.groupby(keys, sort=False, observed=True):
-        named = dict(zip(keys, map(_text, values), strict=True))
-        words = [f"{named.pop('term')}: {named.pop('contrast')}"] if "term" in named else []
-        words += [value if key == "level" else f"{key} = {value}" for key, value in named.items()]
-        yield literal(("\n" if "term" in keys else ", ").join(words)), part
-
-
-def _draw(
-    ax: "Axes", series: Sequence[tuple[str, pd.DataFrame]], along: str | None, by_level: bool
-) -> list[Any]:
-    """Of very many levels' curves, a spread is drawn."""
-    series = [series[i] for i in evenly(len(series))] if by_level else series
-    graded = by_level or len(series) > len(GROUP_COLORS)
-    colors, handles = level_colors(len(series)) if graded else GROUP_COLORS, []
-    for i, (name, rows) in enumerate(series):
-        rows = rows if along is None else rows.sort_values(along)
-        value, low, high = rows[["estimate", "conf_low", "conf_high"]].to_numpy().T
-        if along is None:
-            x = np.arange(len(rows)) + 0.6 * ((i + 0.5) / len(series) - 0.5)
-            ax.vlines(x, low, high, color=colors[i])
-            handles += ax.plot(x, value, "osD^vP"[i % 6], ms=5, color=colors[i], label=name)
-        else:
-            ax.fill_between(rows[along], low, high, color=colors[i], alpha=0.2, lw=0)
-            handles += ax.plot(rows[along], value, color=colors[i], label=name)
-    if along is None:
-        category_ticks(ax, [_text(level) for level in rows["level"]])
+        across = Across("level", "points")
+    if across.column == "level":
+        levels = []
+    if overlay:
+        series, panels = [*contrasts, *groups], ["term", *levels]
+    elif levels:
+        series, panels = levels, ["term", "contrast", *groups]
     else:
-        ax.set_xlabel(literal(along))
-    return [handles[i] for i in evenly(len(handles))]
+        series, panels = groups, ["term", "contrast"]
+    if "contrast" not in panels and not contrasts:
+        panels.insert(1, "contrast")
+    if across.column == "contrast":
+        panels = ["term"]
+    null = table.attrs.get("null", 0)
+    return Chart(across, series, panels, naming, which, _effect_words(table, which, naming), null)
 
 
-def _text(value: object) -> str:
-    return f"{value:g}" if isinstance(value, float) else str(value)
+def _effect_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
+    if (quantity := table.attrs.get("quantity", which)).endswith(" ratio"):
+        return _capitalized(quantity)
+    verb = "Ratio of" if table.attrs.get("null") == 1 else "Effect on"
+    if which in _PROBABILITIES and table["level"].nunique() > 1:
+        return f"{verb} the {_PROBABILITIES[which].lower()}"
+    article = "" if which in RELATIONS else "the "
+    return f"{verb} {article}{quantity_words(table, which, naming)}"
+
+
+def _axis_variable(
+    table: pd.DataFrame, groups: Sequence[str], along: str | None, needs_one: bool
+) -> str | None:
+    """The number with the most values, if they are enough for a curve; or else the last group."""
+    if along is not None:
+        if not groups:
+            raise OrdregError("along= names a variable of at= or by=, and neither is given.")
+        check_choice("variable in along=", along, groups)
+        return along
+    counts = {name: table[name].nunique() for name in groups}
+    numbers = [name for name in groups if _is_number(table[name])]
+    best = max(numbers, key=counts.__getitem__, default=None)
+    if best is not None and counts[best] >= _FEWEST_ON_CURVE:
+        return best
+    varied = [name for name in groups if counts[name] > 1]
+    return varied[-1] if varied and needs_one else None
+
+
+def _over_time(table: pd.DataFrame, across: Across) -> Across:
+    """A few values of a number, such as visits, get points that lines join."""
+    values = table[across.column]
+    if _is_number(values) and (values.nunique() < _FEWEST_IN_BAND or across.style == "points"):
+        return across._replace(style="joined")
+    return across
+
+
+def _is_number(values: pd.Series) -> bool:
+    return values.dtype.kind in "iuf"
+
+
+def _capitalized(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -10,13 +10,18 @@ from ordreg.numerics.arrays import Floats
 from ordreg.report.plots.canvas import (
     GROUP_COLORS,
     GUIDE_COLOR,
+    MARKERS,
     category_ticks,
     evenly,
+    label_rows,
     level_colors,
     literal,
     panels,
+    ratio_axis,
+    row_places,
     single_axes,
 )
+from ordreg.report.words import Name
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -48,32 +53,40 @@ class ResidualView(NamedTuple):
 
 
 def coefficients(table: pd.DataFrame, ratios: bool, alpha: float, ax: "Axes | None") -> "Axes":
-    """A forest plot. The column `shade` holds a position among ordered levels, or -1."""
-    from matplotlib.ticker import LogLocator, NullFormatter, StrMethodFormatter
+    """A forest plot of the rows, which the column `name` or else the index names.
 
-    count = len(table)
-    ax = single_axes(ax, (6.4, 1.2 + 0.28 * min(count, 30) + 0.1 * min(max(count - 30, 0), 30)))
-    palette = [*level_colors(table["shade"].max() + 1), GROUP_COLORS[0]]
-    colors, y = [palette[shade] for shade in table["shade"]], np.arange(count)
-    few = count <= _MOST_NAMED
-    ax.axvline(float(ratios), color=GUIDE_COLOR, lw=0.8, ls="--", zorder=0)
-    ax.hlines(y, table["conf_low"], table["conf_high"], colors, lw=1.6 if few else 0.5)
-    ax.scatter(table["estimate"], y, 24 if few else 4, colors, zorder=3, lw=0)
-    named = evenly(count, _MOST_NAMED)
-    size = "medium" if count <= 30 else "small"
-    ax.set_yticks(named, map(literal, table.index[named]), size=size)
-    ax.tick_params(axis="y", length=0)
-    ax.set_ylim(count - 0.4, -0.6)
+    The column `shade` holds a position among ordered levels, or -1. An estimate of NaN marks a
+    reference level.
+    """
+    from matplotlib.colors import to_rgba
+
+    names = list(table["name"]) if "name" in table else [Name(str(x)) for x in table.index]
+    count, null = len(table), float(ratios)
+    y, headings = row_places(names)
+    lines = y[-1] + 1
+    ax = single_axes(ax, (6.4, 1.2 + 0.26 * min(lines, 30) + 0.12 * np.clip(lines - 30, 0, 45)))
+    palette = np.array([*level_colors(table["shade"].max() + 1), to_rgba(GROUP_COLORS[0])])
+    is_reference = table["estimate"].isna().to_numpy()
+    rows, places = table[~is_reference], y[~is_reference]
+    colors, few = palette[rows["shade"]], count <= _MOST_NAMED
+    ax.axvline(null, color=GUIDE_COLOR, lw=0.8, ls="--", zorder=0)
+    ax.hlines(places, rows["conf_low"], rows["conf_high"], colors, lw=1.6 if few else 0.5)
+    ax.scatter(rows["estimate"], places, 24 if few else 4, colors, zorder=3, lw=0)
+    if is_reference.any():
+        style: dict[str, Any] = {"mfc": "white", "color": GROUP_COLORS[0], "ms": 5}
+        ax.plot(np.full(is_reference.sum(), null), y[is_reference], "o", **style)
+    for i in np.flatnonzero(is_reference):
+        names[i] = names[i]._replace(entry=f"{names[i].entry} (ref.)")
+    if few:
+        label_rows(ax, names, y, headings)
+    else:
+        named = evenly(count, _MOST_NAMED)
+        label_rows(ax, [Name(str(names[i])) for i in named], y[named], {})
     what = "Odds ratio" if ratios else "Coefficient"
     ax.set_xlabel(f"{what}, with {100 * (1 - alpha):g}% interval")
     if ratios:
         ax.set_xscale("log")
-        decades = np.ptp(np.log10(ax.get_xlim()))
-        if 0.6 < decades < 2.5:
-            ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-        plain = StrMethodFormatter("{x:g}")
-        ax.xaxis.set_major_formatter(plain)
-        ax.xaxis.set_minor_formatter(plain if decades <= 0.6 else NullFormatter())
+        ratio_axis(ax.xaxis)
     return ax
 
 
@@ -82,7 +95,10 @@ def calibration(bins: Mapping[str, Binned], ax: "Axes | None") -> "Axes | Figure
     colors = level_colors(len(bins))
     if ax is not None or len(bins) == 1:
         ax = single_axes(ax, (4.2, 4.2))
-        lines = [_intervals(ax, b, color) for b, color in zip(bins.values(), colors, strict=True)]
+        lines = [
+            _intervals(ax, binned, colors[i], marker=MARKERS[i % len(MARKERS)])
+            for i, binned in enumerate(bins.values())
+        ]
         ax.legend(lines, list(map(literal, bins)), frameon=False, loc="upper left")
         _diagonal(ax, np.concatenate([np.ravel(b) for b in bins.values()]))
         ax.set(xlabel="Predicted probability", ylabel="Observed share")
@@ -133,11 +149,11 @@ def _residuals_against(ax: "Axes", view: ResidualView) -> "Axes":
         gap = 1.0 if view.ticks is not None else np.diff(values).min()
         x = x + gap * np.random.default_rng(0).uniform(-0.25, 0.25, len(x))
     _cloud(ax, x, y, GROUP_COLORS[0], faint=True)
-    ax.axhline(0, color="black", lw=0.8, ls="--")
+    ax.axhline(0, color=GUIDE_COLOR, lw=0.8, ls="--")
     if view.trend is None:
         ax.set_yscale("symlog")
     else:
-        line = _intervals(ax, view.trend, GROUP_COLORS[1], joined=view.ticks is None)
+        line = _intervals(ax, view.trend, "black", joined=view.ticks is None)
         label = "Mean, with 95% interval"
         if view.total > len(x):
             label = f"Mean of all {view.total:,} ({len(x):,} drawn)"
@@ -164,10 +180,12 @@ def _cloud(ax: "Axes", x: Floats, y: Floats, color: object, faint: bool = False)
     ax.scatter(x, y, size, color=color, alpha=opacity * (0.6 if faint else 1), lw=0)
 
 
-def _intervals(ax: "Axes", binned: Binned, color: object, joined: bool = True) -> Any:
+def _intervals(
+    ax: "Axes", binned: Binned, color: object, joined: bool = True, marker: str = "o"
+) -> Any:
     ax.vlines(binned.x, binned.low, binned.high, color=color, lw=1.2)
-    size = 4 if len(binned.x) <= 40 else 2
-    return ax.plot(binned.x, binned.y, "o-" if joined else "o", color=color, ms=size, lw=1)[0]
+    size, dashes = 4 if len(binned.x) <= 40 else 2, "-" if joined else "none"
+    return ax.plot(binned.x, binned.y, marker=marker, ls=dashes, color=color, ms=size, lw=1)[0]
 
 
 def _diagonal(ax: "Axes", values: Floats) -> None:

@@ -12,6 +12,7 @@ import ordreg
 from ordreg.regression.checks.prediction.binned import calibration, residual_view
 from ordreg.regression.effects.curves import curves
 from ordreg.regression.effects.latent import latent
+from ordreg.report.words import Words
 
 WARM = "warm ~ male + age + ed"
 
@@ -38,7 +39,12 @@ def m(data):
 def test_coefficients_draw_the_intervals(m):
     ax = m.plot.coefficients(["age", "male"], odds_ratios=True, alpha=0.1)
     table = m.odds_ratios(0.1).loc[["age", "male[T.Women]"]]
-    assert [text.get_text() for text in ax.get_yticklabels()] == list(table.index)
+    assert [text.get_text() for text in ax.get_yticklabels()] == [
+        "age",
+        "Men (ref.)",
+        "Women",
+        "male",
+    ]
     bars, points = ax.collections
     assert_allclose(np.array(bars.get_segments())[..., 0], table[["conf_low", "conf_high"]])
     assert_allclose(points.get_offsets()[:, 0], table["estimate"])
@@ -46,7 +52,7 @@ def test_coefficients_draw_the_intervals(m):
 
 def test_curves_are_the_average_predictions(m):
     figure = m.plot.probabilities("age", by="male", at={"ed": [8, 16]}, which="exceedance")
-    assert figure.axes[2].get_title() == "male = Women, ed = 8"
+    assert figure.axes[2].get_title() == "male: Women, ed: 8"
     line = figure.axes[2].lines[1]
     table = m.average_predictions({"ed": 8, "age": line.get_xdata()}, "male", "exceedance")
     assert line.get_label() == "A"
@@ -60,21 +66,23 @@ def test_a_factor_gets_points(m):
     assert_allclose(ax.lines[0].get_ydata(), table.query("level == 'SD'")["estimate"])
 
 
-def test_large_samples_are_thinned_without_a_visible_change():
+@pytest.mark.parametrize("options", [{}, {"freq_weights": "w"}, {"sampling_weights": "w"}])
+def test_large_samples_are_thinned_without_a_visible_change(options):
     big = ordreg.datasets.simulate_warm(30_000)
     big["w"] = np.where(big["ed"] > 12, 3.0, 1.0)
-    m, at = ordreg.fit(WARM, big, sampling_weights="w"), {"age": [20, 80]}
-    drawn = curves(m._estimate, "age", "white", at, None, 0.05).bands.reshape(3, -1).T
-    exact = m.average_predictions(at, "white")[["estimate", "conf_low", "conf_high"]]
+    m, at = ordreg.fit(WARM, big, **options), {"age": [20, 80]}
+    figures = ["estimate", "conf_low", "conf_high"]
+    drawn = curves([m._estimate], "age", "white", at, None, 0.05).table[figures]
+    exact = m.average_predictions(at, "white")[figures]
     assert_allclose(drawn, exact, atol=1e-4)
-    view = residual_view(m._estimate, "ed", "probability", 0)
+    view = residual_view(m._estimate, "ed", "probability", 0, Words())
     assert len(view.points[0]) == 3000 and view.total == 30_000
 
 
 @pytest.mark.parametrize("options", [{"link": "cloglog", "scale": "male"}, {"nonparallel": "male"}])
 def test_latent_areas_are_the_probabilities(data, options):
     m = ordreg.fit("warm ~ male + age", data, sampling_weights="w", **options)
-    view = latent(m._estimate, None, "male")
+    view = latent(m._estimate, None, "male", Words())
     ages = [np.average(part["age"], weights=part["w"]) for _, part in data.groupby("male")]
     expected = m.predict({"male": ["Men", "Women"], "age": ages}, "cumprob").iloc[:, :-1]
     for density, cuts, below in zip(
@@ -86,7 +94,7 @@ def test_latent_areas_are_the_probabilities(data, options):
 
 def test_calibration_by_hand(data):
     m = ordreg.fit("warm ~ male", data, freq_weights="f")
-    bins = calibration(m._estimate, None, None, 0.05)["warm > D"]
+    bins = calibration(m._estimate, None, None, 0.05, Words())["warm > D"]
     total = data.groupby("male")["f"].sum()
     above = data[data["warm"].isin(["A", "SA"])].groupby("male")["f"].sum()
     assert_allclose(bins.x, m.predict({"male": ["Men", "Women"]}, "exceedance")["A"])
@@ -96,14 +104,14 @@ def test_calibration_by_hand(data):
 
 def test_copies_in_a_cluster_do_not_narrow_the_intervals(data):
     once, thrice = (
-        calibration(ordreg.fit(WARM, d, cluster="g")._estimate, None, 4, 0.05)["warm > D"]
+        calibration(ordreg.fit(WARM, d, cluster="g")._estimate, None, 4, 0.05, Words())["warm > D"]
         for d in (data, pd.concat([data] * 3))
     )
     assert_allclose(once, thrice, atol=1e-8)
 
 
 def test_residual_means_are_those_of_the_residuals(m, data):
-    view = residual_view(m._estimate, "white", "surrogate", 3)
+    view = residual_view(m._estimate, "white", "surrogate", 3, Words())
     assert_allclose(view.trend.y, m.residuals(seed=3).groupby(data["white"]).mean())
 
 

@@ -14,10 +14,13 @@ from ordreg.regression.checks.prediction.observed import observed
 from ordreg.regression.checks.prediction.residuals import center, residuals_of
 from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.parameter_words import level_words
 from ordreg.report.estimates import t_quantile
 from ordreg.report.plots.canvas import evenly
 from ordreg.report.plots.fit import Binned, ResidualView
+from ordreg.report.words import Words
 from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.domains import wilson_limits
 from ordreg.sampling.resampling import random_generator
 
 _POINTS = 3_000
@@ -26,17 +29,13 @@ _MOST_DRAWS = 200_000
 
 
 def calibration(
-    estimate: Estimate, newdata: Any, bins: int | None, alpha: float
+    estimate: Estimate, newdata: Any, bins: int | None, alpha: float, words: Words
 ) -> dict[str, Binned]:
     """The observed share above each cutpoint against the predicted; by level if unordered."""
     data, description = observed(estimate, newdata), estimate.description
     z = t_quantile(alpha, data.design.variance.df)
-    family, names, ordered = estimate.family, description.level_names, description.ordered
-    if bins is None:
-        bins = int(np.clip(round(data.design.nobs ** (1 / 3) * 0.75), 3, 20))
-    check_count("bins", bins)
-    if bins > _MOST_BINS:
-        raise OrdregError(f"bins is {bins:,}, and the limit is {_MOST_BINS}.")
+    family, names, ordered = estimate.family, level_words(description, words), description.ordered
+    bins = bin_count(bins, data.design.nobs)
     shown = _shown(description.counts, ordered)
     predict = family.exceedance if ordered else family.probabilities
     predicted = np.empty((len(shown), len(data.y)))
@@ -47,16 +46,22 @@ def calibration(
         groups = quantile_groups(p, data.design.weights, bins)
         event = data.y > j if ordered else data.y == j
         share, variance, size = _means(groups, event.astype(float), data.design)
-        if data.design.variance.is_design_based:
-            with np.errstate(divide="ignore", invalid="ignore"):
-                size = np.where(variance > 1e-20, share * (1 - share) / variance, size)
-        # Wilson's interval, which stays honest at shares of 0 and 1.
-        middle = (share + z**2 / (2 * size)) / (1 + z**2 / size)
-        half = z * np.sqrt(share * (1 - share) / size + z**2 / (4 * size**2)) / (1 + z**2 / size)
-        title = f"{description.response} {'>' if ordered else '='} {names[j]}"
+        if not data.design.variance.is_design_based:
+            variance = share * (1 - share) / size
+        title = f"{words.expression(description.response)} {'>' if ordered else '='} {names[j]}"
         x = _bin_means(groups, p, data.weights)
-        found[title] = Binned(x, share, middle - half, middle + half)
+        found[title] = Binned(x, share, *wilson_limits(share, variance, size, z))
     return found
+
+
+def bin_count(bins: int | None, nobs: int) -> int:
+    """The caller's number of bins; by default from 3 to 20, growing with the observations."""
+    if bins is None:
+        return int(np.clip(round(nobs ** (1 / 3) * 0.75), 3, 20))
+    check_count("bins", bins)
+    if bins > _MOST_BINS:
+        raise OrdregError(f"bins is {bins:,}, and the limit is {_MOST_BINS}.")
+    return bins
 
 
 def _shown(counts: Floats, ordered: bool) -> Ints:
@@ -68,9 +73,11 @@ def _shown(counts: Floats, ordered: bool) -> Ints:
     return np.unique(counts.cumsum().searchsorted(targets).clip(max=len(counts) - 2))
 
 
-def residual_view(estimate: Estimate, against: str | None, kind: str, seed: Any) -> ResidualView:
+def residual_view(
+    estimate: Estimate, against: str | None, kind: str, seed: Any, words: Words
+) -> ResidualView:
     sample, rng = estimate.sample, random_generator(seed)
-    column = _predictor(estimate) if against is None else sample.column(against)
+    column = predictor_column(estimate, words) if against is None else sample.column(against)
     kept, design = _observations(sample.design, column, rng)
     rows = sample.rows if kept is None else sample.rows.take(kept)
     y, column = (sample.y, column) if kept is None else (sample.y[kept], column.take(kept))
@@ -81,7 +88,8 @@ def residual_view(estimate: Estimate, against: str | None, kind: str, seed: Any)
         groups = quantile_groups(x, design.weights, int(np.clip(len(y) ** (1 / 3), 4, 30)))
     else:
         column = column.without_unused()
-        groups, x, ticks = column.values, column.values.astype(float), list(map(str, column.labels))
+        groups, x = column.values, column.values.astype(float)
+        ticks = [words.level(column.name, label) for label in column.labels]
     link, trend = estimate.family.error_link, None
     if kind != "surrogate" or not np.isnan(link.mean):
         mean, variance, _ = _means(groups, values, design)
@@ -94,10 +102,11 @@ def residual_view(estimate: Estimate, against: str | None, kind: str, seed: Any)
         quantiles = link.ppf(shares) - center(link), ranked
     drawn = spread_sample(len(y), _POINTS) if len(y) > _POINTS else np.arange(len(y))
     points = x[drawn], values[drawn]
-    return ResidualView(kind, column.name, ticks, points, len(y), trend, link.name, quantiles)
+    name = words.variable(column.name)
+    return ResidualView(kind, name, ticks, points, len(y), trend, link.name, quantiles)
 
 
-def _predictor(estimate: Estimate) -> Column:
+def predictor_column(estimate: Estimate, words: Words) -> Column:
     """The linear predictor; where there are several, the expected level."""
     family, params, values = estimate.family, estimate.params, np.empty(len(estimate.sample.y))
     name = "Linear predictor"
@@ -105,7 +114,8 @@ def _predictor(estimate: Estimate) -> Column:
         predictor = family.linear_predictor(params, rows)
         if predictor.ndim > 1:
             scores = estimate.description.scores
-            name = f"Predicted {scores.mean_name} of {estimate.description.response}"
+            response = words.expression(estimate.description.response)
+            name = f"Predicted {scores.mean_name} of {response}"
             predictor = family.probabilities(params, rows) @ scores.values
         values[part] = predictor
     return Column(name, "number", values)

@@ -1,7 +1,7 @@
 """Brant's test: are the slopes of the binary fits at all cutpoints the same?"""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,13 +25,16 @@ from ordreg.regression.checks.verdicts import (
 )
 from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
+from ordreg.regression.parameter_words import column_words, cutpoint_words, level_values
+from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Table, frame_table, number
 from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
-from ordreg.report.plots.cutpoints import plot_cutpoints
+from ordreg.report.plots.cutpoints import CutpointSlopes, plot_cutpoints
+from ordreg.report.words import Words
 
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Mapping, Sequence
 
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
@@ -67,6 +70,7 @@ class BrantTest(TermwiseTest):
 
     _cutpoints: pd.DataFrame
     _alpha: float
+    _description: Description
 
     @property
     def cutpoints(self) -> pd.DataFrame:
@@ -80,16 +84,30 @@ class BrantTest(TermwiseTest):
         return self._cutpoints.copy()
 
     def plot(
-        self, terms: "str | Sequence[str] | None" = None, ax: "Axes | None" = None
+        self,
+        terms: "str | Sequence[str] | None" = None,
+        ax: "Axes | None" = None,
+        *,
+        labels: "Mapping[Any, Any] | None" = None,
     ) -> "Figure":
         """The binary fits' slopes across cutpoints against the common slope, a panel a term.
 
         Args:
             terms: The terms to show. By default all, or the 12 with the smallest p-values.
             ax: Axes to draw a single term on.
+            labels: Words for variables and levels, as in `ordreg.table`.
         """
-        pvalues = self._table["p_value"].to_dict()
-        return plot_cutpoints(self._cutpoints, pvalues, terms, self._alpha, ax)
+        words, description = Words.of(labels), self._description
+        values = level_values(description)
+        view = CutpointSlopes(
+            self._cutpoints,
+            self._table["p_value"].to_dict(),
+            column_words(description, words),
+            cutpoint_words(description, words),
+            None if values is None else np.array(list(values.values())),
+            self._alpha,
+        )
+        return plot_cutpoints(view, terms, ax)
 
     def _details(self) -> tuple[Table | str, ...]:
         names = tuple(self._cutpoints["cutpoint"].unique())
@@ -165,6 +183,7 @@ def brant(estimate: OrdinalEstimate, alpha: float = 0.05) -> BrantTest:
         _table=tests_frame(tests, "term"),
         _cutpoints=slopes.table(alpha),
         _alpha=alpha,
+        _description=description,
     )
 
 

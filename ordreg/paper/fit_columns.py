@@ -1,0 +1,274 @@
+"""Fitted results as the columns of a table, with the notes that say what they are."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordreg.core.parameters import ParameterTable
+from ordreg.core.pooled.result import Pooled
+from ordreg.core.result import Result
+from ordreg.core.roles import Role
+from ordreg.errors import OrdregError, check_choice
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.inference.summary import variance_text
+from ordreg.regression.parameter_words import (
+    NamedParameter,
+    count_of_ratios,
+    exponentiated,
+    level_words,
+    named_parameters,
+)
+from ordreg.regression.results.base import Fit
+from ordreg.report.side_by_side import EstimateColumn, Figures
+from ordreg.report.words import Name, Words
+
+# Each statistic's name in the table, and its format.
+STATISTICS = {
+    "nobs": ("Observations", ",.0f"),
+    "groups": ("Groups", ",.0f"),
+    "n_imputations": ("Imputations", ",.0f"),
+    "llf": ("Log-likelihood", ".1f"),
+    "aic": ("AIC", ".1f"),
+    "bic": ("BIC", ".1f"),
+    "prsquared": ("McFadden R\N{SUPERSCRIPT TWO}", "z.3f"),
+}
+_MOST_THRESHOLDS = 11  # that a table shows unless it is asked to
+_MOST_LEVELS = 12  # that a note lists
+
+
+@dataclass(frozen=True)
+class Request:
+    """What to take from each fit. The attributes are those of `ordreg.table`."""
+
+    words: Words
+    odds_ratios: bool
+    alpha: float
+    method: str
+    terms: Sequence[str] | None
+    thresholds: bool | None
+    statistics: Sequence[str] | None
+    needs_limits: bool
+
+
+def fit_columns(
+    fits: Mapping[str, Result], request: Request
+) -> tuple[list[list[EstimateColumn]], list[str]]:
+    """Each fit's columns, of which a multinomial has one for each level; and the table's notes."""
+    estimates = {heading: _estimate_of(fit) for heading, fit in fits.items()}
+    regressions = [one for one in estimates.values() if one is not None]
+    if request.odds_ratios and len(regressions) < len(fits):
+        raise OrdregError("Only regressions have odds ratios.")
+    known = {name: None for fit in fits.values() for name in _term_names(fit._parameters)}
+    for term in request.terms or ():
+        check_choice("term", term, known)
+    order = [name for one in regressions for name in one.description.predictors.variables]
+    several_responses = len({one.description.response for one in regressions}) > 1
+    columns, sentences = [], {}
+    for heading, fit in fits.items():
+        estimate, response = estimates[heading], ""
+        if estimate is not None and several_responses:
+            response = request.words.expression(estimate.description.response)
+        columns.append(_columns(fit, (heading, response), request, order))
+        sentences[heading] = _sentences(fit, request)
+    return columns, [*_shared_notes(sentences), *_comparison_note(fits, request)]
+
+
+def _estimate_of(fit: Result) -> Estimate | None:
+    """That of a regression, or of the first imputation's; None for other kinds of result."""
+    one = fit.fits[0] if isinstance(fit, Pooled) else fit
+    return one._estimate if isinstance(one, Fit) else None
+
+
+def _term_names(parameters: ParameterTable) -> list[str]:
+    variables = [name for term in parameters.terms for name in term.term.variables]
+    return [*parameters.terms_by_name, *variables] or list(parameters.names)
+
+
+def _columns(
+    fit: Result, headings: tuple[str, str], request: Request, order: Sequence[str]
+) -> list[EstimateColumn]:
+    estimate, parameters = _estimate_of(fit), fit._parameters
+    if estimate is None:
+        words = request.words
+        named = [NamedParameter(Name(words.label(x)), i) for i, x in enumerate(parameters.names)]
+    else:
+        named = named_parameters(estimate, parameters, request.words, order)
+    is_shown = _shown(parameters, request, estimate is not None)
+    n_ratios = count_of_ratios(estimate) if estimate is not None and request.odds_ratios else 0
+    figures = _figures(fit, np.flatnonzero(is_shown), n_ratios, request)
+    by_level = estimate is not None and estimate.independent.family.layout.x_by_level
+    levels = {one.at_number: one.at for one in named if one.at} if by_level else {-1: ""}
+    quantity = "Odds ratio" if request.odds_ratios else "Estimate"
+    columns = {j: EstimateColumn((*headings, level), quantity) for j, level in levels.items()}
+    for one in named:
+        if not is_shown[one.position]:
+            continue
+        section = _section(parameters.role_of(one.position), one.position < n_ratios, request)
+        if one.is_reference:
+            for column in columns.values():
+                column.add(section, one.name, None)
+        elif by_level:
+            columns[one.at_number].add(section, one.name, figures[one.position])
+        else:
+            columns[-1].add(section, one.in_rows, figures[one.position])
+    found = list(columns.values())
+    found[0].statistics = _statistics(fit, request)
+    return found
+
+
+def _section(role: Role, is_ratio: bool, request: Request) -> str:
+    """Under a header that says `Odds ratio`, a section that holds none must say so."""
+    if is_ratio:
+        return role.heading.replace("Slopes", "").replace("slopes", "odds ratios")
+    if request.odds_ratios:
+        return f"{role.heading} (not exponentiated)"
+    return role.heading.replace("Slopes", "")
+
+
+def _shown(parameters: ParameterTable, request: Request, is_regression: bool) -> np.ndarray:
+    """Which parameters the table has."""
+    shown = np.ones(len(parameters), dtype=bool)
+    if request.terms is not None and is_regression:
+        for term in _omitted_terms(parameters, request.terms):
+            shown[term.indices] = False
+    elif request.terms is not None:
+        shown = np.isin(parameters.names, request.terms)
+    last = list(parameters.spans)[-1]
+    for role, span in parameters.spans.items():
+        if role.is_threshold or (is_regression and role is last):
+            few = parameters.roles[role] <= _MOST_THRESHOLDS
+            shown[span] &= few if request.thresholds is None else request.thresholds
+    return shown
+
+
+def _omitted_terms(parameters: ParameterTable, wanted: Sequence[str]) -> list[Any]:
+    """A term is shown if it is named, or if all its variables are."""
+    named = {term.label for name, term in parameters.terms_by_name.items() if name in wanted}
+    return [
+        term
+        for term in parameters.terms
+        if term.label not in named and not set(term.term.variables) <= set(wanted)
+    ]
+
+
+def _figures(
+    fit: Result, positions: np.ndarray, n_ratios: int, request: Request
+) -> dict[int, Figures]:
+    """By position. A role that is not shown costs nothing, and neither do limits that are not."""
+    parameters, found = fit._parameters, dict[int, Figures]()
+    if not request.needs_limits:
+        parameters = replace(parameters, own_limits=None)
+    for role, span in parameters.spans.items():
+        own = positions[(span.start <= positions) & (positions < span.stop)]
+        if not len(own):
+            continue
+        table = parameters.rows(role, request.alpha).iloc[own - span.start].copy()
+        if role.is_threshold:
+            table["p_value"] = math.nan
+        elif request.method != "wald" and request.needs_limits and role.interval == "linear":
+            table[["conf_low", "conf_high"]] = _profiles(fit, table.index, request)
+        if span.stop <= n_ratios:
+            table = exponentiated(table)
+        found |= dict(zip(own.tolist(), Figures.of_rows(table), strict=True))
+    return found
+
+
+def _profiles(fit: Any, labels: pd.Index, request: Request) -> np.ndarray:
+    if _estimate_of(fit) is None:
+        raise OrdregError("method='profile' is for regressions.")
+    return fit.conf_int(request.alpha, request.method, list(labels)).loc[labels].to_numpy()
+
+
+def _statistics(fit: Result, request: Request) -> dict[str, str]:
+    """Those that the fit has. A pseudo-likelihood, or a costly null fit, only if it is named."""
+    estimate, keys = _estimate_of(fit), request.statistics
+    if keys is None:
+        unwanted = set()
+        if not fit._parameters.variance.has_likelihood:
+            unwanted = {"llf", "prsquared"}
+        elif estimate is not None and estimate.independent is not estimate:
+            unwanted = {"prsquared"}
+        keys = [key for key in STATISTICS if key not in unwanted]
+    found = {}
+    for key in keys:
+        name, spec = STATISTICS[key]
+        values = {name: getattr(fit, key, None)}
+        if key == "groups":
+            values = _group_counts(fit, request.words)
+        for label, value in values.items():
+            if isinstance(value, Real) and math.isfinite(value):
+                found[label] = format(value, spec)
+    return found
+
+
+def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
+    counts: dict[str, Any] = {}
+    estimate: Any = _estimate_of(fit)
+    if estimate is not None and estimate.independent is not estimate:
+        counts[f"Groups: {words.label(estimate.group_name)}"] = int(estimate.groups.max()) + 1
+    return counts | {"Clusters": fit._parameters.variance.n_clusters}
+
+
+def _sentences(fit: Result, request: Request) -> list[str]:
+    """What a reader must know of one fit."""
+    estimate, words = _estimate_of(fit), request.words
+    errors = fit._parameters.variance.text if estimate is None else variance_text(estimate)
+    sentences = [f"Standard errors: {errors}."] if errors else []
+    if isinstance(fit, Pooled):
+        sentences.append("Pooled by Rubin's rules.")
+    if estimate is None:
+        return sentences
+    description, levels = estimate.description, level_words(estimate.description, words)
+    if len(levels) > _MOST_LEVELS:
+        scale = f"{len(levels):,} levels"
+    else:
+        scale = (" < " if estimate.family.is_ordered else ", ").join(levels)
+    model = [f"{estimate.wording.title}.", f"{words.expression(description.response)}: {scale}."]
+    if estimate.family.is_ordered:
+        upward = "Odds ratios above 1" if request.odds_ratios else "Positive coefficients"
+        model.append(f"{upward} mean higher levels.")
+    if (weights := description.options.plan.survey.weights) is not None:
+        sentences.append(f"Weighted by {words.variable(weights)}.")
+    if (subpop := description.options.subpop) is not None:
+        sentences.append(f"Subpopulation: {words.variable(subpop)}.")
+    is_profiled = request.method == "profile" and not estimate.no_likelihood_ratio
+    if is_profiled and request.needs_limits:
+        sentences.append("Intervals are from the profile likelihood.")
+    if request.terms is not None and (omitted := _omitted_terms(fit._parameters, request.terms)):
+        names = dict.fromkeys(words.label(term.term.label) for term in omitted)
+        sentences.append(f"Also in the model: {', '.join(names)}.")
+    if request.thresholds is None and len(levels) - 1 > _MOST_THRESHOLDS:
+        constants = list(fit._parameters.roles)[-1].heading
+        sentences.append(f"{constants} are not shown.")
+    return [*model, *sentences, *estimate.cautions, *fit._parameters.untested_notes()]
+
+
+def _shared_notes(sentences: Mapping[str, list[str]]) -> list[str]:
+    """What holds for every fit, once; then the rest after the headings of the fits concerned."""
+    holders: dict[str, list[str]] = {}
+    for heading, own in sentences.items():
+        for sentence in dict.fromkeys(own):
+            holders.setdefault(sentence, []).append(heading)
+    by_holders: dict[tuple[str, ...], list[str]] = {tuple(sentences): []}
+    for sentence, headings in holders.items():
+        by_holders.setdefault(tuple(headings), []).append(sentence)
+    common, *others = by_holders.items()
+    return [*common[1], *(f"{', '.join(headings)}: {' '.join(own)}" for headings, own in others)]
+
+
+def _comparison_note(fits: Mapping[str, Result], request: Request) -> list[str]:
+    """Readers compare the likelihoods in a row, which is wrong if the fits have other rows."""
+    asked = STATISTICS if request.statistics is None else request.statistics
+    sizes = {
+        fit.nobs
+        for fit in fits.values()
+        if isinstance(fit, Fit) and not fit._estimate.no_aic and {"llf", "aic", "bic"} & {*asked}
+    }
+    if len(sizes) < 2:
+        return []
+    return ["Likelihoods, AIC and BIC compare only fits to the same observations."]
