@@ -76,7 +76,7 @@ def test_large_samples_are_thinned_without_a_visible_change(options):
     exact = m.average_predictions(at, "white")[figures]
     assert_allclose(drawn, exact, atol=1e-4)
     view = residual_view(m._estimate, "ed", "probability", 0, Words())
-    assert len(view.points[0]) == 3000 and view.total == 30_000
+    assert len(view.points[0]) == 3000 and view.total == m.nobs
 
 
 @pytest.mark.parametrize("options", [{"link": "cloglog", "scale": "male"}, {"nonparallel": "male"}])

@@ -15,7 +15,7 @@ from ordreg.errors import DataError, OrdregError, check_fraction
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.checks.grouping import observed_and_expected, quantile_groups
 from ordreg.regression.checks.prediction.binned import bin_count, predictor_column
-from ordreg.regression.checks.prediction.rivals import rivals_of
+from ordreg.regression.checks.prediction.lineup import Rivals
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.parameter_words import level_words
 from ordreg.report.estimates import t_quantile
@@ -137,7 +137,7 @@ def _binned(
     indicators = [(band == j).astype(float) for j in range(len(starts))]
     models = [(estimate.family, estimate.params, sample.rows)]
     if with_rival:
-        rival = rivals_of(estimate.independent, ["multinomial"])["multinomial"]
+        rival = Rivals(estimate.independent)["multinomial"]
         models.append((rival.family, rival.full.params, rival.rows))
     fitted = []
     for model in models:
