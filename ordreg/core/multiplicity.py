@@ -1,7 +1,9 @@
 """P-values adjusted for the number of tests."""
 
 import numpy as np
+import pandas as pd
 
+from ordreg.errors import check_choice
 from ordreg.numerics.arrays import Floats
 
 ADJUSTMENTS = {
@@ -27,3 +29,11 @@ def adjusted_p_values(p_values: Floats, method: str) -> Floats:
     adjusted = np.full(len(p_values), np.nan)
     adjusted[order] = np.minimum(p, 1)
     return adjusted
+
+
+def with_adjusted(table: pd.DataFrame, method: str | None) -> pd.DataFrame:
+    """A table of estimates with `p_adjusted`, for all of its rows as one family of tests."""
+    if method is None:
+        return table
+    check_choice("adjustment", method, ADJUSTMENTS)
+    return table.assign(p_adjusted=adjusted_p_values(table["p_value"].to_numpy(), method))

@@ -67,6 +67,13 @@ def figures_table(figures: Floats, index: Any, df: Floats | float = math.inf) ->
     return table if np.all(np.isinf(df)) else table.assign(df=np.asarray(df, dtype=float))
 
 
+def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
+    """From a table of logarithms to one of ratios. The tests stay those of the logarithms."""
+    with np.errstate(over="ignore"):
+        ratios = {name: np.exp(table[name]) for name in ("estimate", "conf_low", "conf_high")}
+    return table.assign(**ratios, std_error=table["std_error"] * ratios["estimate"])
+
+
 def estimate_rows(
     sections: Mapping[str, pd.DataFrame], alpha: float = 0.05, student: bool | None = None
 ) -> Table:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -128,7 +129,7 @@ class Mover:
         n, columns = len(stretch.rows), stretch.columns
         at, values = [np.empty(0, dtype=int)], [Matrix.empty(n)]
         for factor, part in parts:
-            slopes = factor_slopes(factor, columns, self.name, self.span)
+            slopes = partial(factor_slopes, factor, name=self.name, span=self.span)
             at.append(part.columns)
             values.append(part.design.matrix(columns, n, {factor.label: slopes}))
         return Patch(np.concatenate(at), Matrix.side_by_side(values))

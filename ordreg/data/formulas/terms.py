@@ -1,7 +1,7 @@
 """Terms to a design matrix."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import compress, groupby, product
 from math import prod
@@ -9,6 +9,7 @@ from operator import mul
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ordreg.data.columns import Column
 from ordreg.data.formulas.contrasts import Coding
@@ -17,13 +18,35 @@ from ordreg.data.formulas.formula import Term
 from ordreg.data.formulas.full_rank import full_rank_pieces
 from ordreg.data.formulas.transforms import MAX_COLUMNS
 from ordreg.errors import DataError
-from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.matrix import Matrix
 
 _SPARSE_FROM = 16  # columns for each value that a row stores
 
 Values = Mapping[str, tuple[Column, ...]]
 """Evaluated factors, by label."""
+
+Evaluator = Callable[[Mapping[str, Column]], tuple[Column, ...]]
+"""From the variables to one factor's columns."""
+
+
+@dataclass(frozen=True, eq=False)
+class Shares(Column):
+    """A factor at its mean: each of its indicator columns holds its level's share.
+
+    `values` only give the number of rows.
+    """
+
+    levels: np.ndarray = field(kw_only=True)  # as they stand in `values`
+    shares: Floats = field(kw_only=True)
+
+    @classmethod
+    def of(cls, column: Column, weights: Floats | None) -> "Shares":
+        """One row, with the shares that the levels have in a column."""
+        codes, levels = pd.factorize(column.values)
+        totals = sum_at(codes, weights)
+        parts = (column.name, column.kind, levels[:1], column.labels)
+        return cls(*parts, levels=levels, shares=totals / totals.sum())
 
 
 class _Piece(NamedTuple):
@@ -147,17 +170,26 @@ class Design:
         return used.repeat([_width(piece) for piece in self.pieces])[self.keep]
 
     def matrix(
-        self, columns: Mapping[str, Column], n_rows: int, given: Values | None = None
+        self,
+        columns: Mapping[str, Column],
+        n_rows: int,
+        given: Mapping[str, Evaluator] | None = None,
     ) -> Matrix:
         """The columns for complete rows, whose variables are coded as at the fit.
 
-        Factors in `given` take those values instead of their own.
+        Factors in `given` are evaluated by those functions instead of their own.
         """
         if n_rows == 0:
             return Matrix.from_array(np.empty((0, len(self.names))))
         needed = dict.fromkeys(label for piece, _ in self._kept for label in piece.codings)
-        values = {k: (given or {}).get(k) or self.factors[k].evaluate(columns) for k in needed}
-        return self._assemble(values, n_rows)
+        evaluators = {k: (given or {}).get(k) or self.factors[k].evaluate for k in needed}
+        if not any(isinstance(column, Shares) for column in columns.values()):
+            return self._assemble({k: own(columns) for k, own in evaluators.items()}, n_rows)
+        parts = [
+            _at_shares(piece, evaluators, columns, n_rows).select(keep)
+            for piece, keep in self._kept
+        ]
+        return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
 
     @cached_property
     def _kept(self) -> list[tuple[_Piece, Bools]]:
@@ -192,6 +224,25 @@ def _piece_matrix(piece: _Piece, values: Values, n_rows: int) -> Matrix:
         entries = (entry[:, :, None] * entries[:, None, :]).reshape(n_rows, -1)
         stride *= len(coding.names)
     return Matrix.from_entries(places, entries, stride)
+
+
+def _at_shares(
+    piece: _Piece, evaluators: Mapping[str, Evaluator], columns: Mapping[str, Column], n_rows: int
+) -> Matrix:
+    """A piece's columns, averaged over the levels of the factors that are held at `Shares`.
+
+    A product of two such factors gets the product of their shares, as under Stata's atmeans.
+    """
+    own = {name: columns[name] for name in piece.term.variables}
+    row, weights = np.arange(n_rows), np.ones(n_rows)
+    for name in list(own):
+        if isinstance(held := own[name], Shares):
+            copies, level = np.divmod(np.arange(len(row) * len(held.shares)), len(held.shares))
+            row, weights = row[copies], weights[copies] * held.shares[level]
+            own = {other: column.take(copies) for other, column in own.items()}
+            own[name] = Column(name, held.kind, held.levels[level], held.labels)
+    values = {label: evaluators[label](own) for label in piece.codings}
+    return _piece_matrix(piece, values, len(row)).times_rows(weights).group_sums(row, n_rows)
 
 
 def _dense(coding: Coding, columns: tuple[Column, ...]) -> list[Floats]:

@@ -1,163 +1,238 @@
 """Predictions and their derivatives, averaged over the fitted rows, a stretch at a time."""
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from ordreg.data.columns import Column
 from ordreg.data.formulas.altered import Mover, RowsWithVariables, Setter, Setting
-from ordreg.data.formulas.predictors import Predictors
 from ordreg.errors import OrdregError, warn
 from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.linearized import Linearized
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Direction, Rows
 from ordreg.numerics.threads import ordered_map
-from ordreg.regression.effects.scenarios import Scenarios, Variable
+from ordreg.regression.effects.scenarios import MAX_TABLE, Scenarios
 from ordreg.regression.estimate import FittedModel
 from ordreg.regression.families.totals import Totals
 
 MAX_WORK = 10**11  # rows x cutpoints x averages
-MAX_TABLE = 10**6  # cutpoints x averages
-
-Summand = Callable[[RowsWithVariables, Floats], list[Totals]]
-"""Some totals of a stretch of rows with given weights."""
 
 
-def averages(
-    estimate: FittedModel, scenarios: Scenarios, variables: Sequence[Variable] | None = None
-) -> Iterator[list[list[Totals]]]:
-    """For each setting within each group, a list of averages of P(Y <= j) for each variable.
+class Average(NamedTuple):
+    """One average to take in each scenario: with some variables held, or of a derivative."""
 
-    The list has the average at each of the variable's values, or else the average derivative.
-    Without variables there is one list, of the plain average.
-    """
-    counts = [1] if variables is None else [len(v.labels) or 1 for v in variables]
-    _check_size(estimate, scenarios, sum(counts))
-    hold = Setter.of(estimate.description.predictors, list(scenarios.at))
-    summand, undetermined = _summand(estimate, variables), False
-    for group in scenarios.groups:
-        for setting in scenarios.settings:
-            totals = _average(estimate, group, partial(_held, hold, setting, summand))
-            undetermined |= any(np.isnan(total.value).any() for total in totals)
-            found = iter(totals)
-            yield [[next(found) for _ in range(count)] for count in counts]
-    if undetermined:
-        warn(
-            "The data do not determine some of these averages, which are NaN: they take rows into "
-            "an empty cell, or change one of several collinear columns alone. Merge sparse "
-            "categories, drop the term concerned, or keep to cells that have rows by at= or by=."
-        )
+    held: Setting
+    along: str | None = None  # the variable of a derivative
 
 
-def labelled(
-    table: pd.DataFrame,
-    scenarios: Scenarios,
-    contrasts: Sequence[tuple[str, str]],
-    levels: pd.Series | None,
-) -> pd.DataFrame:
-    """Label rows that run over groups, settings, contrasts and levels, and put contrasts first."""
-    shape = (len(scenarios.groups), len(scenarios.settings), len(contrasts) or 1, -1)
-    place = np.arange(len(table)).reshape(shape)
-    group, setting, contrast, level = np.unravel_index(
-        order := place.transpose(2, 0, 1, 3).ravel(), place.shape
-    )
-    front = {}
-    if contrasts:
-        front["term"], front["contrast"] = (
-            _at(part, contrast) for part in zip(*contrasts, strict=True)
-        )
-    taken = {*front, "level", *table.columns}
-    roles: tuple[tuple[str, Mapping[str, list[Hashable]], Ints], ...] = (
-        ("by", scenarios.by, group),
-        ("at", scenarios.at, setting),
-    )
-    for role, columns, codes in roles:
-        for name, values in columns.items():
-            front[f"{name} ({role})" if name in taken or name in front else name] = _at(
-                values, codes
-            )
-    if levels is not None:
-        front["level"] = levels.array.take(level)
-    return pd.DataFrame(front | {name: table[name].to_numpy()[order] for name in table.columns})
+@dataclass(frozen=True, eq=False)
+class Cumulatives:
+    """What most averages are of: P(Y <= j) at each cutpoint."""
+
+    model: FittedModel
+
+    @property
+    def width(self) -> int:
+        return self.model.family.n_levels - 1
+
+    def of_rows(self, rows: Rows) -> Floats:
+        """(n, width)."""
+        return self.model.family.cumulative(self.model.params, rows)
+
+    def totals(self, rows: Rows, weights: Floats) -> Totals:
+        return self.model.family.totals(self.model.params, rows, weights)
+
+    def slope_totals(
+        self, rows: Rows, weights: Floats, directions: Sequence[Direction]
+    ) -> list[Totals]:
+        return self.model.family.slope_totals(self.model.params, rows, weights, directions)
 
 
-def _at(values: Sequence[Hashable], codes: Ints) -> pd.Index:
-    return pd.Index(list(values), tupleize_cols=False).take(codes)
+class LinearPredictors(Cumulatives):
+    """The same for the linear predictor, or for that of each cutpoint or level."""
 
+    @property
+    def width(self) -> int:
+        return len(self.model.predictor_names) or 1
 
-def _held(
-    hold: Setter, setting: Setting, summand: Summand, stretch: RowsWithVariables, weights: Floats
-) -> list[Totals]:
-    return summand(hold(stretch, setting), weights)
+    def of_rows(self, rows: Rows) -> Floats:
+        return self.model.family.linear_predictor(self.model.params, rows).reshape(len(rows), -1)
 
+    def totals(self, rows: Rows, weights: Floats) -> Totals:
+        family, n_rows = self.model.family, len(rows)
+        gradients = [
+            family.predictor_gradient(rows, np.full(n_rows, which)).transpose_dot(weights)
+            for which in range(self.width)
+        ]
+        return Totals(weights @ self.of_rows(rows), np.array(gradients), np.empty(0))
 
-def _summand(estimate: FittedModel, variables: Sequence[Variable] | None) -> Summand:
-    family, params, predictors = estimate.family, estimate.params, estimate.description.predictors
-
-    def totals(stretch: RowsWithVariables, weights: Floats) -> Totals:
-        weights = weights * _nan_if_undetermined(predictors, stretch.columns, len(weights))
-        return family.totals(params, stretch.rows, weights)
-
-    if variables is None:
-        return lambda stretch, weights: [totals(stretch, weights)]
-    columns = estimate.sample.columns
-    movers = {v.name: Mover.of(predictors, columns[v.name]) for v in variables if v.values is None}
-    setters = {v.name: Setter.of(predictors, [v.name]) for v in variables if v.values is not None}
-
-    def summand(stretch: RowsWithVariables, weights: Floats) -> list[Totals]:
-        directions = [mover(stretch) for mover in movers.values()]
-        slopes = iter(
-            family.slope_totals(params, stretch.rows, weights, directions) if movers else ()
-        )
+    def slope_totals(
+        self, rows: Rows, weights: Floats, directions: Sequence[Direction]
+    ) -> list[Totals]:
+        """A chord of any length is exact, and a long one loses the fewest digits."""
         found = []
-        for variable in variables:
-            if variable.values is None:
-                slope = next(slopes)
-                if predictors.aliases:
-                    nudged = movers[variable.name].nudged(stretch.columns)
-                    slope = slope * _nan_if_undetermined(predictors, nudged, len(weights))
-                found.append(slope)
-            for setting in variable.settings:
-                found.append(totals(setters[variable.name](stretch, setting), weights))
+        for direction in directions:
+            length = 1e4 * direction.step
+            per_unit, moved = weights / length, rows.moved(direction, length)
+            found.append(self.totals(moved, per_unit) - self.totals(rows, per_unit))
         return found
 
-    return summand
 
+@dataclass(frozen=True, eq=False)
+class Averages:
+    """Each of the `wanted` averages in each scenario, with gradients in the parameters."""
 
-def _nan_if_undetermined(
-    predictors: Predictors, columns: Mapping[str, Column], n_rows: int
-) -> float:
-    """A factor for an average over these rows: 1 if the data determine all of their predictions."""
-    return np.nan if predictors.undetermined(columns, n_rows).any() else 1.0
+    averaged: Cumulatives
+    scenarios: Scenarios
+    wanted: Sequence[Average]
 
+    def __post_init__(self) -> None:
+        each = len(self.wanted) * len(self.scenarios.settings) * self.averaged.width
+        work, table = each * self.model.sample.n_rows, each * len(self.scenarios.groups)
+        if work > MAX_WORK or table > MAX_TABLE:
+            raise OrdregError(
+                f"This would take {table:,} averages of {work:,} probabilities; the limits are "
+                f"{MAX_TABLE:,} and {MAX_WORK:,}. Ask for fewer variables, values or groups at a "
+                "time."
+            )
 
-def _average(estimate: FittedModel, group: Ints | None, summand: Summand) -> list[Totals]:
-    sample, n_levels = estimate.sample, estimate.family.n_levels
-    weights = sample.design.weights
-    weights = np.ones(len(sample.y)) if weights is None else weights
-    weights = weights if group is None else weights[group]
-    total = weights.sum()
+    @property
+    def model(self) -> FittedModel:
+        return self.averaged.model
 
-    def of_stretch(part: slice) -> list[Totals]:
-        rows = part if group is None else group[part]
+    @cached_property
+    def values(self) -> Linearized:
+        """(wanted, scenarios, width), as the inputs of whatever is computed from them."""
+        return Linearized.of_inputs(self._stacked.value)
+
+    def gradient(self, quantities: Linearized) -> Matrix:
+        """The gradients (n, P) in the parameters of a vector that was computed from `values`."""
+        value, head, own = self._stacked.value, self._stacked.head, self._stacked.own
+        by_input = head.reshape(value.size, head.shape[-1])
+        parts = [Matrix.from_array(quantities.jacobian(value.size) @ by_input)]
+        if own.size:
+            inputs, width = quantities.inputs, self.averaged.width
+            entries = quantities.derivatives * own.ravel()[inputs]
+            parts.append(Matrix.from_entries(inputs % width, entries, width))
+        return Matrix.side_by_side(parts)
+
+    @cached_property
+    def is_of_one_row(self) -> bool:
+        """Whether every variable is held, so that all rows have the same prediction."""
+        held = {*self.scenarios.at, *self.scenarios.means[0]}
+        sample, predictors = self.model.sample, self.model.description.predictors
+        in_own_groups = sample.rows.groups is not None
+        in_own_groups |= sample.rows.x.width > len(predictors.x.names)
+        return not in_own_groups and held >= predictors.variables.keys()
+
+    def held(self, rows: Ints | slice, group: int, setting: int) -> RowsWithVariables:
+        """Some fitted rows of one group, under one of the settings."""
+        sample = self.model.sample
         columns = {name: column.take(rows) for name, column in sample.columns.items()}
-        return summand(RowsWithVariables(sample.rows.take(rows), columns), weights[part] / total)
+        values = {**self.scenarios.means[group], **self.scenarios.settings[setting]}
+        return self._hold(RowsWithVariables(sample.rows.take(rows), columns), values)
 
-    # With many levels a stretch outgrows the cache, or rebuilding its columns would dominate.
-    cells = 2**19 if n_levels < 500 else 2**22
-    parts = list(chunks(len(weights), sample.rows.stored_width + 4 * n_levels, cells))
-    stretches = ordered_map(of_stretch, parts)
-    sums = next(stretches)
-    for more in stretches:
-        sums = [a + b for a, b in zip(sums, more, strict=True)]
-    return sums
+    def of_rows(self, stretch: RowsWithVariables, which: int) -> Floats:
+        """What each row brings to one of the wanted averages: (n, width)."""
+        average = self.wanted[which]
+        if average.along is None:
+            return self.averaged.of_rows(self._changed(stretch, average.held).rows)
+        direction = self._movers[average.along](stretch)
+        up, down = (stretch.rows.moved(direction, sign * direction.step) for sign in (1, -1))
+        rise = self.averaged.of_rows(up) - self.averaged.of_rows(down)
+        return rise / (2 * direction.step[:, None])
 
+    @cached_property
+    def stretch_size(self) -> int:
+        """With many levels a stretch outgrows the cache, or rebuilding columns would dominate."""
+        n_levels = self.model.family.n_levels
+        cells = 2**19 if n_levels < 500 else 2**22
+        return max(1, cells // (self.model.sample.rows.stored_width + 4 * n_levels))
 
-def _check_size(estimate: FittedModel, scenarios: Scenarios, count: int) -> None:
-    each = count * len(scenarios.settings) * (estimate.family.n_levels - 1)
-    work, table = each * len(estimate.sample.y), each * len(scenarios.groups)
-    if work > MAX_WORK or table > MAX_TABLE:
-        raise OrdregError(
-            f"This would take {table:,} averages of {work:,} probabilities; the limits are "
-            f"{MAX_TABLE:,} and {MAX_WORK:,}. Ask for fewer variables, values or groups at a time."
+    @cached_property
+    def _stacked(self) -> Totals:
+        """All the totals, behind two more axes: (wanted, scenarios, ...)."""
+        by_scenario = [
+            self._in_scenario(group, setting)
+            for group in range(len(self.scenarios.groups))
+            for setting in range(len(self.scenarios.settings))
+        ]
+        by_average = list(zip(*by_scenario, strict=True))
+        stacked = Totals(
+            np.array([[total.value for total in totals] for totals in by_average]),
+            np.array([[total.head for total in totals] for totals in by_average]),
+            np.array([[total.own for total in totals] for totals in by_average]),
         )
+        if np.isnan(stacked.value).any():
+            warn(
+                "The data do not determine some of these averages, which are NaN: they take rows "
+                "into an empty cell, or change one of several collinear columns alone. Merge "
+                "sparse categories, drop the term concerned, or keep to cells that have rows by "
+                "at= or by=."
+            )
+        return stacked
+
+    def _in_scenario(self, group: int, setting: int) -> list[Totals]:
+        sample, members = self.model.sample, self.scenarios.groups[group]
+        if self.is_of_one_row:
+            members = np.zeros(1, dtype=np.intp)
+        weights = sample.design.weights
+        weights = np.ones(sample.n_rows) if weights is None else weights
+        weights = weights if members is None else weights[members]
+        total = weights.sum()
+
+        def of_stretch(part: slice) -> list[Totals]:
+            stretch = self.held(part if members is None else members[part], group, setting)
+            return self._totals(stretch, weights[part] / total)
+
+        stretches = ordered_map(of_stretch, list(chunks(len(weights), 1, self.stretch_size)))
+        sums = next(stretches)
+        for more in stretches:
+            sums = [a + b for a, b in zip(sums, more, strict=True)]
+        return sums
+
+    def _totals(self, stretch: RowsWithVariables, weights: Floats) -> list[Totals]:
+        """One stretch's part of each wanted average."""
+        slopes = {}
+        if self._movers:
+            directions = [mover(stretch) for mover in self._movers.values()]
+            totals = self.averaged.slope_totals(stretch.rows, weights, directions)
+            slopes = dict(zip(self._movers, totals, strict=True))
+        found = []
+        for held, along in self.wanted:
+            if along is None:
+                changed = self._changed(stretch, held)
+                total, known = self.averaged.totals(changed.rows, weights), changed.columns
+            else:
+                total, known = slopes[along], stretch.columns
+                if self.model.description.predictors.aliases:
+                    known = self._movers[along].nudged(known)
+            found.append(total if self._is_determined(known, len(weights)) else total * np.nan)
+        return found
+
+    def _is_determined(self, columns: Mapping[str, Column], n_rows: int) -> bool:
+        """Whether the data determine the predictions of all these rows."""
+        return not self.model.description.predictors.undetermined(columns, n_rows).any()
+
+    def _changed(self, stretch: RowsWithVariables, held: Setting) -> RowsWithVariables:
+        return self._setters[tuple(held)](stretch, held) if held else stretch
+
+    @cached_property
+    def _hold(self) -> Setter:
+        names = [*self.scenarios.at, *self.scenarios.means[0]]
+        return Setter.of(self.model.description.predictors, names)
+
+    @cached_property
+    def _setters(self) -> dict[tuple[str, ...], Setter]:
+        distinct = {tuple(average.held) for average in self.wanted if average.held}
+        return {names: Setter.of(self.model.description.predictors, names) for names in distinct}
+
+    @cached_property
+    def _movers(self) -> dict[str, Mover]:
+        predictors, columns = self.model.description.predictors, self.model.sample.columns
+        names = [average.along for average in self.wanted if average.along is not None]
+        return {name: Mover.of(predictors, columns[name]) for name in names}

@@ -1,100 +1,149 @@
 """Average predictions and average marginal effects, with delta-method errors."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from ordreg.errors import check_choice, check_fraction
-from ordreg.numerics.arrays import Floats, Ints
-from ordreg.regression.effects.averages import averages, labelled
-from ordreg.regression.effects.population import describes_population, population_errors
-from ordreg.regression.effects.predict import (
-    BY_LEVEL,
-    bounded_limits,
-    cutpoint_weights,
-    level_series,
-    possible_range,
-    quantity_name,
-    require_order,
+from ordreg.core.multiplicity import with_adjusted
+from ordreg.errors import OrdregError, check_flag, check_fraction
+from ordreg.numerics.linearized import Linearized
+from ordreg.regression.effects.averages import Average, Averages
+from ordreg.regression.effects.comparisons import Grid
+from ordreg.regression.effects.population import errors_of
+from ordreg.regression.effects.predict import bounded_limits, possible_range
+from ordreg.regression.effects.quantities import Quantity, read_quantity
+from ordreg.regression.effects.scenarios import (
+    MAX_TABLE,
+    Scenarios,
+    Variable,
+    read_scenarios,
+    read_variables,
 )
-from ordreg.regression.effects.scenarios import read_scenarios, read_variables
 from ordreg.regression.estimate import FittedModel
-from ordreg.regression.families.totals import Totals
-from ordreg.report.estimates import estimate_table, t_quantile
-
-
-class _Quantities(NamedTuple):
-    """What to report, each as a constant plus a weighted sum of P(Y <= j)."""
-
-    labels: pd.Series
-    constant: Floats
-    cuts: Ints
-    weights: Floats
-
-    @classmethod
-    def of(cls, estimate: FittedModel, which: str) -> "_Quantities":
-        check_choice("kind of prediction", which, (*BY_LEVEL, "mean"))
-        if which != "prob":
-            require_order(estimate.description, f"which={which!r}")
-        description, top = estimate.description, estimate.family.n_levels - 1
-        if which == "mean":
-            terms = cutpoint_weights(description, which, np.zeros(1, dtype=int))
-            name = pd.Series([quantity_name(description, which)])
-            return cls(name, description.require_scores()[-1:], *terms)
-        # P(Y >= lowest) and P(Y <= highest) are 1 whatever the model, and are left out.
-        levels = np.arange(int(which == "exceedance"), top + (which != "cumprob"))
-        constant = 1.0 * ((levels == top) | (which == "exceedance"))
-        labels = level_series(description, levels, pd.RangeIndex(len(levels)))
-        return cls(labels, constant, *cutpoint_weights(description, which, levels))
-
-    def measure(self, estimate: FittedModel, totals: Iterable[Totals]) -> Floats:
-        """Values without the constant, their standard errors and df: (3, totals, quantities)."""
-        combined = (total.combined(self.cuts, self.weights) for total in totals)
-        found = [(value, *estimate.errors_of(gradient)) for value, gradient in combined]
-        return np.swapaxes(found, 0, 1)
+from ordreg.report.estimates import estimate_table, exponentiated, t_quantile
 
 
 def average_predictions(
-    estimate: FittedModel, at: Any = None, by: Any = None, which: str = "prob", alpha: float = 0.05
+    model: FittedModel,
+    at: Any = None,
+    by: Any = None,
+    which: str = "prob",
+    alpha: float = 0.05,
+    *,
+    q: float | None = None,
+    differences: Any = None,
+    adjust: str | None = None,
+    ratios: bool = False,
 ) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, as for single rows."""
     check_fraction("alpha", alpha)
-    quantities = _Quantities.of(estimate, which)
-    scenarios = read_scenarios(estimate.sample, at, by)
-    means = (one for [[one]] in averages(estimate, scenarios))
-    if describes_population(estimate):
-        kept = list(means)
-        value, _, df = quantities.measure(estimate, kept)
-        error = population_errors(estimate, scenarios, kept, quantities.cuts, quantities.weights)
-    else:
-        value, error, df = quantities.measure(estimate, means)
-    span = possible_range(estimate.description, which)
-    value, error, df = (value + quantities.constant).ravel().clip(*span), error.ravel(), df.ravel()
-    limits = bounded_limits(value, t_quantile(alpha, df) * error, *span)
-    table = estimate_table(value, error, alpha=alpha, limits=limits, df=df)
-    return labelled(table, scenarios, [], quantities.labels)
+    quantity, scenarios = read_quantity(model, which, q), read_scenarios(model.sample, at, by)
+    _check_ratios(model, which, ratios)
+    if ratios and differences is None:
+        raise OrdregError("ratios=True compares groups, so it needs differences='reference' too.")
+    averages = Averages(quantity.averaged, scenarios, [Average({})])
+    predictions = quantity.of(averages.values)
+    grid = Grid.of(predictions.log() if ratios else predictions, scenarios)
+    grid = grid.compared(differences, "/" if ratios else "-")
+    bounded = differences is None and which != "linpred"
+    span = possible_range(model.description, which) if bounded else None
+    table = grid.labelled(wald_table(averages, grid, alpha, span), [], quantity.labels)
+    return finished(table, model, alpha, which, adjust, ratios)
 
 
 def marginal_effects(
-    estimate: FittedModel,
+    model: FittedModel,
     terms: Any = None,
     at: Any = None,
     by: Any = None,
     which: str = "prob",
     alpha: float = 0.05,
+    *,
+    q: float | None = None,
+    differences: Any = None,
+    adjust: str | None = None,
+    ratios: bool = False,
 ) -> pd.DataFrame:
     check_fraction("alpha", alpha)
-    quantities, variables = _Quantities.of(estimate, which), read_variables(estimate.sample, terms)
-    scenarios = read_scenarios(estimate.sample, at, by)
-    effects = (
-        effect
-        for scenario in averages(estimate, scenarios, variables)
-        for first, *others in scenario
-        for effect in [other - first for other in others] or [first]
+    quantity, variables = read_quantity(model, which, q), read_variables(model.sample, terms)
+    _check_ratios(model, which, ratios)
+    scenarios, sign = read_scenarios(model.sample, at, by), "/" if ratios else "-"
+    averages, effects = effects_on(quantity, scenarios, variables, of_logs=ratios)
+    grid = Grid.of(effects, scenarios).compared(differences, sign)
+    contrasts = [(one.name, label) for one in variables for label in one.contrasts(sign)]
+    table = grid.labelled(wald_table(averages, grid, alpha), contrasts, quantity.labels)
+    return finished(table, model, alpha, which, adjust, ratios)
+
+
+def wald_table(
+    averages: Averages, grid: Grid, alpha: float, span: tuple[float, float] | None = None
+) -> pd.DataFrame:
+    """The table of a grid's estimates, whose limits stay within `span` if there is one."""
+    estimates = grid.estimates.ravel()
+    value, (error, df) = estimates.value, errors_of(averages, estimates)
+    if span is None:
+        return estimate_table(value, error, alpha=alpha, df=df)
+    value = value.clip(*span)
+    limits = bounded_limits(value, t_quantile(alpha, df) * error, *span)
+    return estimate_table(value, error, alpha=alpha, limits=limits, df=df)
+
+
+def finished(
+    table: pd.DataFrame,
+    model: FittedModel,
+    alpha: float,
+    quantity: str,
+    adjust: str | None = None,
+    ratios: bool = False,
+) -> pd.DataFrame:
+    """With any adjusted p-values, ratios in the place of their logs, and words for captions."""
+    table = with_adjusted(exponentiated(table) if ratios else table, adjust)
+    response = model.description.response
+    table.attrs = {"response": response, "alpha": alpha, "quantity": quantity, "null": int(ratios)}
+    return table
+
+
+def effects_on(
+    quantity: Quantity, scenarios: Scenarios, variables: Sequence[Variable], of_logs: bool
+) -> tuple[Averages, Linearized]:
+    """The effects (contrasts, scenarios, levels) on a quantity or its log, with their averages."""
+    wanted: list[Average] = []
+    for variable in variables:
+        wanted += [Average(held) for held in variable.settings] or [Average({}, variable.name)]
+    has_slopes = any(variable.values is None for variable in variables)
+    needs_plain = has_slopes and (of_logs or not quantity.is_linear)
+    averages = Averages(
+        quantity.averaged, scenarios, [*wanted, Average({})] if needs_plain else wanted
     )
-    value, error, df = quantities.measure(estimate, effects)
-    contrasts = [(variable.name, label) for variable in variables for label in variable.contrasts]
-    table = estimate_table(value.ravel(), error.ravel(), alpha=alpha, df=df.ravel())
-    return labelled(table, scenarios, contrasts, quantities.labels)
+    n_contrasts = sum(variable.pairs.shape[1] for variable in variables)
+    size = n_contrasts * len(scenarios.groups) * len(scenarios.settings) * len(quantity.labels)
+    if size > 2 * MAX_TABLE:
+        raise OrdregError(
+            f"This would make {size:,} rows; the limit is {2 * MAX_TABLE:,}. Compare with the "
+            "reference and not in pairs, or ask for fewer groups at a time."
+        )
+    plain = averages.values[-1:] if needs_plain else None
+    effects, start = [], 0
+    for variable in variables:
+        own = averages.values[start : start + max(len(variable.labels), 1)]
+        start += len(own.value)
+        if variable.values is None:
+            slope = quantity.slope(own, plain)
+            effects.append(slope / quantity.of(plain) if plain and of_logs else slope)
+        else:
+            held = quantity.of(own).log() if of_logs else quantity.of(own)
+            later, earlier = variable.pairs
+            effects.append(held[later] - held[earlier])
+    return averages, Linearized.joined(effects)
+
+
+def _check_ratios(model: FittedModel, which: str, ratios: bool) -> None:
+    check_flag("ratios", ratios)
+    if ratios and which == "linpred":
+        raise OrdregError("The linear predictor has no zero, and so no ratios. Use odds_ratios().")
+    if ratios and possible_range(model.description, which)[0] < 0:
+        raise OrdregError(
+            f"A ratio has no meaning for {model.description.response!r}, which can be negative. "
+            "Leave out ratios=, for differences."
+        )

@@ -1,69 +1,117 @@
-"""Errors of a survey's average predictions, which allow for the sampling of the predictors too.
+"""Errors of whatever is computed from averages. A survey's allow for the sampled predictors too.
 
 A cluster sample can be far less sure of the predictors' distribution than of the coefficients. So
 each row's influence on an average has two parts: through the estimates, and as one of the rows
 averaged (Graubard and Korn 1999, "Predictive margins with survey data").
 """
 
-from typing import TypeGuard
+from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
+from scipy.sparse import csc_array
 
-from ordreg.data.formulas.altered import RowsWithVariables, Setter, Setting
-from ordreg.numerics.arrays import Floats, Ints
-from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
+from ordreg.numerics.linearized import Linearized
 from ordreg.numerics.matrix import Matrix
-from ordreg.regression.effects.scenarios import Scenarios
+from ordreg.regression.effects.averages import Averages
 from ordreg.regression.estimate import FittedModel
-from ordreg.regression.families.totals import Totals
-from ordreg.regression.maximum_likelihood import FamilyEstimate
-from ordreg.sampling.sandwich import sandwich
+from ordreg.sampling.sandwich import total_variances
 
-MAX_LEVELS = 200  # each average takes a pass over rows x levels^2
+_AT_ONCE = 512  # quantities that share one pass over the rows
 
 
-def describes_population(estimate: FittedModel) -> TypeGuard[FamilyEstimate]:
+def describes_population(model: FittedModel) -> bool:
     """Whether averages over the fitted rows stand for those of a surveyed population."""
-    return (
-        isinstance(estimate, FamilyEstimate)
-        and estimate.sample.design.sampling_weights is not None
-        and estimate.family.n_levels <= MAX_LEVELS
-    )
+    return model.description.options.plan.is_survey and model.influence is not None
 
 
-def population_errors(
-    estimate: FamilyEstimate, scenarios: Scenarios, means: list[Totals], cuts: Ints, weights: Floats
-) -> Floats:
-    """The errors of each mean's `combined(cuts, weights)`: (means, quantities).
+def errors_of(averages: Averages, quantities: Linearized) -> tuple[Floats, Floats]:
+    """The standard errors of a vector of functions of the averages, and the df of their t."""
+    model = averages.model
+    if averages.is_of_one_row or not describes_population(model):
+        parts = chunks(len(quantities.value), len(model.params), 2**23)
+        errors, df = np.hstack([model.errors_of(averages.gradient(quantities[p])) for p in parts])
+        return errors, df
+    parts = chunks(len(quantities.value), 1, _AT_ONCE)
+    variances = [_InPopulation(averages, quantities[part]).variances() for part in parts]
+    errors = np.sqrt(np.concatenate(variances).clip(0))
+    return errors, np.full(len(errors), model.description.variance.df)
 
-    `means` has the average of P(Y <= j) for each setting within each group.
-    """
-    hold = Setter.of(estimate.description.predictors, list(scenarios.at))
-    bread, each = estimate.solution.covariance(allow_banded=False).root, iter(means)
-    sample, family, params = estimate.sample, estimate.family, estimate.params
 
-    def errors(share: Floats, setting: Setting, mean: Totals) -> Floats:
-        value, gradient = mean.combined(cuts, weights)
-        if not np.isfinite(value).all():
-            return np.full(len(value), np.nan)
-        by_score = bread @ gradient.dot(bread).T
+@dataclass(frozen=True, eq=False)
+class _InPopulation:
+    """Some functions of averages, as estimates of their values in the population."""
 
-        def influence(part: slice) -> Matrix:
-            columns = {name: column.take(part) for name, column in sample.columns.items()}
-            held = hold(RowsWithVariables(sample.rows.take(part), columns), setting)
-            own = np.einsum("nis,is->ni", family.cumulative(params, held.rows)[:, cuts], weights)
-            through_estimates = sample.scores(family, params, part).dot(by_score)
-            return Matrix.from_array(through_estimates + share[part, None] * (own - value))
+    averages: Averages
+    quantities: Linearized
 
-        return np.sqrt(
-            sandwich(Covariance(np.eye(len(value))), influence, sample.design).diagonal()
-        )
+    def variances(self) -> Floats:
+        model, gradients = self.averages.model, self.averages.gradient(self.quantities)
+        design, influence = model.sample.design, model.influence
+        if design.replicates is not None:
+            return self._by_replicates(gradients)
+        assert influence is not None
+        by_score = influence.bread.dot(gradients.toarray().T)
 
-    found, row_weights = [], sample.design.weights
-    assert row_weights is not None
-    for group in scenarios.groups:
-        member = np.zeros(len(sample.y))
-        member[slice(None) if group is None else group] = 1
-        share = member / (member @ row_weights)
-        found += [errors(share, setting, next(each)) for setting in scenarios.settings]
-    return np.array(found)
+        def of_rows(rows: slice) -> Matrix:
+            parts = self._stretches(rows)
+            both = [influence.scores(part).dot(by_score) + self._as_rows(part) for part in parts]
+            return Matrix.from_array(np.concatenate(both))
+
+        return total_variances(of_rows, gradients.n_rows, design)
+
+    def _by_replicates(self, gradients: Matrix) -> Floats:
+        """Each replicate moves the estimates, as the covariance's root records, and the rows."""
+        model = self.averages.model
+        replicates, weights = model.sample.design.replicates, model.sample.design.weights
+        assert replicates is not None and weights is not None
+        moves = np.zeros((gradients.n_rows, len(replicates.names)))
+        for part in self._stretches(slice(0, len(weights))):
+            moves += self._as_rows(part).T @ (replicates.weights[:, part] - weights[part]).T
+        moves *= np.sqrt(replicates.multipliers)
+        with_estimates = moves * (moves + 2 * gradients.dot(model.covariance.root))
+        return model.covariance.variances(gradients) + with_estimates.sum(axis=1)
+
+    def _as_rows(self, part: slice) -> Floats:
+        """Each row's influence as one of those averaged, per unit of weight: (n, quantities)."""
+        averages, groups = self.averages, self._group_of_row[part]
+        n_settings, means = len(averages.scenarios.settings), averages.values.value
+        influence = np.zeros((len(groups), len(self.quantities.value)))
+        for scenario, uses in self._uses.items():
+            group, setting = divmod(scenario, n_settings)
+            members = np.flatnonzero(groups == group)
+            if not len(members):
+                continue
+            stretch = averages.held(part.start + members, group, setting)
+            for which, users, derivatives in uses:
+                deviations = averages.of_rows(stretch, which) - means[which, scenario]
+                shares = deviations @ derivatives / self._group_weights[group]
+                influence[np.ix_(members, users)] += shares
+        return influence
+
+    @cached_property
+    def _uses(self) -> dict[int, list[tuple[int, Ints, csc_array]]]:
+        """By scenario: each average in use, the quantities that use it, and their derivatives."""
+        means = self.averages.values.value
+        _, n_scenarios, width = means.shape
+        jacobian = self.quantities.jacobian(means.size).tocsc()
+        uses: dict[int, list[tuple[int, Ints, csc_array]]] = {}
+        for place in np.unique(self.quantities.inputs // width).tolist():
+            which, scenario = divmod(place, n_scenarios)
+            block = jacobian[:, place * width : (place + 1) * width]
+            users = np.unique(block.indices)
+            uses.setdefault(scenario, []).append((which, users, block[users].T))
+        return uses
+
+    @cached_property
+    def _group_of_row(self) -> Ints:
+        return self.averages.scenarios.group_of_row(self.averages.model.sample.n_rows)
+
+    @cached_property
+    def _group_weights(self) -> Floats:
+        return sum_at(self._group_of_row + 1, self.averages.model.sample.design.weights)[1:]
+
+    def _stretches(self, rows: slice) -> list[slice]:
+        parts = chunks(rows.stop - rows.start, 1, self.averages.stretch_size)
+        return [slice(rows.start + part.start, rows.start + part.stop) for part in parts]

@@ -13,12 +13,20 @@ from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, 
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
+from ordreg.regression.effects.quantiles import (
+    checked_share,
+    level_limits,
+    level_values,
+    quantile_intervals,
+)
 from ordreg.regression.estimate import FittedModel, count_crossed, crossing_note
 from ordreg.regression.sample import Description
-from ordreg.report.estimates import estimate_table, t_quantile
+from ordreg.report.estimates import estimate_table, figures_table, t_quantile
 
 BY_LEVEL = ("prob", "cumprob", "exceedance")
-KINDS = (*BY_LEVEL, "class", "median", "mean", "linpred")
+KINDS = (*BY_LEVEL, "class", "median", "quantile", "mean", "linpred")
+WITH_INTERVALS = (*BY_LEVEL, "quantile", "mean", "linpred")
+AS_LEVELS = ("class", "median", "quantile")
 MAX_CELLS = 10**9  # rows x levels of one table
 MAX_INTERVALS = 10**8
 
@@ -47,7 +55,9 @@ def require_order(description: Description, what: str) -> None:
         )
 
 
-def predicted(estimate: FittedModel, params: Floats, rows: Rows, which: str) -> np.ndarray:
+def predicted(
+    estimate: FittedModel, params: Floats, rows: Rows, which: str, q: float = 0.5
+) -> np.ndarray:
     """One of `KINDS` at any parameters: (n, K) for `BY_LEVEL`, and levels as codes."""
     family = estimate.family
     if which not in ("prob", "class", "linpred"):
@@ -61,8 +71,8 @@ def predicted(estimate: FittedModel, params: Floats, rows: Rows, which: str) -> 
             return np.column_stack([np.ones(len(rows)), family.exceedance(params, rows)])
         case "class":
             return family.probabilities(params, rows).argmax(axis=1)
-        case "median":
-            return family.quantile(params, rows, np.full(len(rows), 0.5))
+        case "median" | "quantile":
+            return family.quantile(params, rows, np.full(len(rows), q))
         case "mean":
             scores = estimate.description.require_scores()
             return scores[0] + family.exceedance(params, rows) @ np.diff(scores)
@@ -70,15 +80,18 @@ def predicted(estimate: FittedModel, params: Floats, rows: Rows, which: str) -> 
 
 
 @serial_blas
-def predict(estimate: FittedModel, newdata: Any, which: str) -> pd.DataFrame | pd.Series:
+def predict(
+    estimate: FittedModel, newdata: Any, which: str, q: float | None = None
+) -> pd.DataFrame | pd.Series:
     check_choice("kind of prediction", which, KINDS)
+    share = checked_share(which, q)
     new, description = new_rows(estimate, newdata), estimate.description
     if which in BY_LEVEL:
         _check_size(new, len(description.levels), MAX_CELLS)
     values = _by_chunks(
-        estimate, new, lambda rows: predicted(estimate, estimate.params, rows, which)
+        estimate, new, lambda rows: predicted(estimate, estimate.params, rows, which, share)
     )
-    if which in ("class", "median"):
+    if which in AS_LEVELS:
         return level_series(description, values, new.index)
     if values.ndim == 1:
         return pd.Series(
@@ -89,11 +102,16 @@ def predict(estimate: FittedModel, newdata: Any, which: str) -> pd.DataFrame | p
 
 
 @serial_blas
-def predict_interval(estimate: FittedModel, newdata: Any, which: str, alpha: float) -> pd.DataFrame:
+def predict_interval(
+    estimate: FittedModel, newdata: Any, which: str, alpha: float, q: float | None = None
+) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, and so stay inside it."""
-    check_choice("kind of prediction with an interval", which, (*BY_LEVEL, "mean", "linpred"))
+    check_choice("kind of prediction with an interval", which, WITH_INTERVALS)
     check_fraction("alpha", alpha)
     new, description = new_rows(estimate, newdata), estimate.description
+    share = checked_share(which, q)
+    if which == "quantile":
+        return _quantile_intervals(estimate, new, share, alpha)
     labels = pd.Index([quantity_name(description, which)])
     if which in BY_LEVEL:
         labels = level_index(description)
@@ -122,15 +140,51 @@ def predict_interval(estimate: FittedModel, newdata: Any, which: str, alpha: flo
     return table
 
 
+def _quantile_intervals(
+    estimate: FittedModel, new: NewRows, q: float, alpha: float
+) -> pd.DataFrame:
+    description, family, params = estimate.description, estimate.family, estimate.params
+    require_order(description, "which='quantile'")
+    limits = level_limits(description)
+
+    def intervals(rows: Rows) -> Floats:
+        def errors_at(cuts: Ints) -> Floats:
+            gradient = family.gradient(params, rows, cuts[:, None], np.ones((len(rows), 1)))
+            return np.array(estimate.errors_of(gradient))
+
+        return quantile_intervals(limits, family.cumulative(params, rows), errors_at, q, alpha)
+
+    table = quantile_table(description, _by_chunks(estimate, new, intervals), new.index, q)
+    return table if description.variance.is_design_based else table.drop(columns="df")
+
+
+def quantile_table(
+    description: Description, intervals: Floats, index: pd.Index, q: float
+) -> pd.DataFrame:
+    """The table of some rows' `quantile_intervals`. A quantile has no test against zero."""
+    value, error, low, high, df = intervals.T
+    untested = np.full(len(value), np.nan)
+    table = figures_table(np.array([value, error, untested, untested, low, high]), None)
+    table.insert(0, "row", index.to_flat_index())
+    table.insert(1, "level", quantity_name(description, "quantile", q))
+    return table.assign(df=df)
+
+
 def possible_range(description: Description, which: str) -> tuple[float, float]:
-    if which != "mean":
+    if which == "mean":
+        values = description.require_scores()
+    elif which == "quantile":
+        values = level_values(level_limits(description))
+    else:
         return 0.0, 1.0
-    scores = description.require_scores()
-    return scores.min(), scores.max()
+    return values.min(), values.max()
 
 
-def quantity_name(description: Description, which: str) -> str:
-    """What output calls a prediction: a mean of levels that are not numbers is a mean rank."""
+def quantity_name(description: Description, which: str, q: float | None = None) -> str:
+    """What output calls a prediction. Levels that are not numbers count as their ranks."""
+    if which == "quantile":
+        in_ranks = description.scores.are_ranks and description.censoring is None
+        return f"{q:g} quantile of the rank" if in_ranks else f"{q:g} quantile"
     return description.scores.mean_name if which == "mean" else which
 
 
@@ -211,5 +265,5 @@ def _check_size(new: NewRows, columns: int, limit: int) -> None:
     if len(new.index) * columns > limit:
         raise DataError(
             f"{len(new.index):,} rows at {columns:,} levels are past the limit, {limit:,} values. "
-            "Pass fewer rows at a time, or ask for which='mean' or 'median'."
+            "Pass fewer rows at a time, or ask for which='mean' or 'quantile'."
         )

@@ -12,30 +12,44 @@ import pandas as pd
 from ordreg.data.columns import Column
 from ordreg.data.formulas.altered import Setting, Span, factor_slopes, factors_using
 from ordreg.data.formulas.factors import Factor, conform_labels
+from ordreg.data.formulas.terms import Shares
 from ordreg.data.frames import read_values
 from ordreg.errors import DataError, OrdregError, check_choice, listing
 from ordreg.numerics.arrays import Ints
 from ordreg.regression.sample import Sample
 
 MAX_SCENARIOS = 10_000  # combinations of at=, and groups of by=
+MAX_TABLE = 10**6  # averages or comparisons in one call
+COMPARISONS = ("reference", "sequential", "pairwise")
+OTHERS = "."  # in at=, all the variables that it does not name
 
 
 class Variable(NamedTuple):
-    """A variable with the values to compare, the reference first; or none, for a derivative."""
+    """A variable with the values to compare; or none, for a derivative."""
 
     name: str
     values: Column | None = None
     labels: tuple[str, ...] = ()
+    comparison: str = "reference"
+    reference: int = 0  # the place of the value that "reference" compares the others with
+    change: str = ""  # what to call the contrast, if not by its two values
 
     @property
     def settings(self) -> list[Setting]:
         return [] if self.values is None else [{self.name: one} for one in _each(self.values)]
 
     @property
-    def contrasts(self) -> list[str]:
+    def pairs(self) -> Ints:
+        """The places (2, contrasts) of the values that each contrast compares."""
+        return pairs_of(len(self.labels) or 2, self.comparison, self.reference)
+
+    def contrasts(self, sign: str) -> list[str]:
+        """Their labels, in which `sign` stands between the two values."""
         if self.values is None:
-            return ["dy/dx"]
-        return [f"{label} - {self.labels[0]}" for label in self.labels[1:]]
+            return ["per unit" if sign == "/" else "dy/dx"]
+        if self.change:
+            return [self.change]
+        return [f"{self.labels[a]} {sign} {self.labels[b]}" for a, b in self.pairs.T]
 
 
 class Scenarios(NamedTuple):
@@ -45,14 +59,70 @@ class Scenarios(NamedTuple):
     settings: list[Setting]
     by: dict[str, list[Hashable]]  # each column's value in each group
     groups: Sequence[Ints | None]  # positions of rows; None for all
+    means: list[Setting]  # for each group, the variables that are held at its own means
+    references: dict[str, Hashable]  # the reference level of each of the model's factors in `by`
+
+    def group_of_row(self, n_rows: int) -> Ints:
+        """The number of each row's group, or -1 if it has none."""
+        numbers = np.full(n_rows, -1)
+        for number, members in enumerate(self.groups):
+            numbers[slice(None) if members is None else members] = number
+        return numbers
+
+
+def pairs_of(count: int, comparison: str, reference: int = 0) -> Ints:
+    """The places (2, pairs) of some values to compare: the first row's less the second's."""
+    check_choice("kind of comparison", comparison, COMPARISONS)
+    places = np.arange(count)
+    if comparison == "reference":
+        return np.array([np.delete(places, reference), np.full(count - 1, reference)])
+    if comparison == "sequential":
+        return np.array([places[1:], places[:-1]])
+    if count * (count - 1) // 2 > MAX_TABLE:
+        raise OrdregError(
+            f"{count:,} values make more than the limit of {MAX_TABLE:,} pairs. Compare them by "
+            "'reference' or 'sequential'."
+        )
+    return np.array(np.triu_indices(count, 1)[::-1])
 
 
 def read_scenarios(sample: Sample, at: Any, by: Any) -> Scenarios:
-    return Scenarios(*_read_at(sample, at), *_read_by(sample, by))
+    named = as_dict(at)
+    at_means = OTHERS in named
+    if at_means and not (isinstance(value := named.pop(OTHERS), str) and value == "mean"):
+        raise OrdregError(f"In at=, {OTHERS!r} stands for all other variables, and takes 'mean'.")
+    shown, settings = _read_at(sample, named)
+    labels, groups = _read_by(sample, by)
+    variables = sample.description.predictors.variables
+    others = [name for name in variables if at_means and name not in named]
+    means: list[Setting] = [{name: _mean(sample, name, rows) for name in others} for rows in groups]
+    references = {
+        name: values[_reference(name, _factors(sample, name), values)]
+        for name, values in labels.items()
+    }
+    return Scenarios(shown, settings, labels, groups, means, references)
+
+
+def as_dict(at: Any) -> dict[str, Any]:
+    """`at=` as a new dict, which can be read more than once."""
+    if isinstance(at, str) and at == "mean":
+        return {OTHERS: "mean"}
+    if not isinstance(at, Mapping | None):
+        raise OrdregError(
+            f"at= takes a dict such as {{'age': [20, 40]}}, or 'mean', not {at!r:.40}."
+        )
+    return {k: list(v) if pd.api.types.is_iterator(v) else v for k, v in (at or {}).items()}
+
+
+def is_factor(sample: Sample, name: str) -> bool:
+    """Whether the model takes a variable's values as categories."""
+    factors = _factors(sample, name)
+    in_c = any(name in factor.expression.factors.values() for factor in factors)
+    return in_c or sample.columns[name].kind != "number"
 
 
 def read_variables(sample: Sample, terms: Any) -> list[Variable]:
-    """From a name, a list of names, a dict from names to the values to compare, or None for all."""
+    """From a name, a list of names, a dict from names to what to compare, or None for all."""
     known = [name for name in sample.description.predictors.variables if _factors(sample, name)]
     if not known:
         raise OrdregError("The model has no predictors, and so no effects.")
@@ -82,10 +152,35 @@ def _factors(sample: Sample, name: str) -> list[Factor]:
 
 
 def _by_request(sample: Sample, name: str, values: Any) -> Variable:
+    if isinstance(values, str):
+        check_choice(f"comparison for {name!r}:", values, (*COMPARISONS, "sd"))
+        if values == "sd":
+            return _standard_deviation(sample, name)
+        variable = _by_kind(sample, name)
+        if variable.values is None:
+            raise OrdregError(
+                f"{name!r} is a number, which has no levels to compare. Give values, as in "
+                f"{{{name!r}: [low, high]}}, or 'sd'."
+            )
+        return variable._replace(comparison=values)
     column = _read_setting(sample, name, values)
     if len(column) < 2:
         raise OrdregError(f"Give two or more values of {name!r} to compare, the reference first.")
-    return Variable(name, column, tuple(map(_text, _labels(column))))
+    return Variable(name, column, tuple(map(label_text, _labels(column))))
+
+
+def _standard_deviation(sample: Sample, name: str) -> Variable:
+    """From half a standard deviation below the mean to half of one above, as in marginaleffects."""
+    if is_factor(sample, name):
+        raise OrdregError(
+            f"{name!r} is a factor, and has no standard deviation. Compare its levels by "
+            f"{listing(COMPARISONS)}."
+        )
+    column, weights, nobs = sample.columns[name], sample.design.weights, sample.description.nobs
+    mean = np.average(column.values, weights=weights)
+    variance = np.average((column.values - mean) ** 2, weights=weights) * nobs / (nobs - 1)
+    ends = replace(column, values=mean + np.sqrt(variance) * np.array([-0.5, 0.5]))
+    return Variable(name, ends, tuple(map(label_text, _labels(ends))), change="+1 SD")
 
 
 def _by_kind(sample: Sample, name: str) -> Variable:
@@ -96,16 +191,14 @@ def _by_kind(sample: Sample, name: str) -> Variable:
         distinct: np.ndarray = np.flatnonzero(column.counts())
     elif _is_indicator(values[:64]) and _is_indicator(values):
         distinct = np.array([0.0, 1.0])
-    elif any(name in factor.expression.factors.values() for factor in factors):
+    elif is_factor(sample, name):
         distinct = np.unique(values)
     else:
         return _steps(column, factors) or _quartiles(sample, column, factors) or Variable(name)
-    labels = _labels(replace(column, values=distinct))
-    first = _reference(name, factors, labels)
-    order = [first, *(i for i in range(len(labels)) if i != first)]
-    return Variable(
-        name, replace(column, values=distinct[order]), tuple(_text(labels[i]) for i in order)
-    )
+    levels = replace(column, values=distinct)
+    labels = _labels(levels)
+    reference = _reference(name, factors, labels)
+    return Variable(name, levels, tuple(map(label_text, labels)), reference=reference)
 
 
 def _is_indicator(values: np.ndarray) -> bool:
@@ -139,7 +232,7 @@ def _steps(column: Column, factors: Sequence[Factor]) -> Variable | None:
     labels = []
     for first in firsts:
         members = np.flatnonzero(step == step[first])
-        low, high = (_text(float(distinct[members[i]])) for i in (0, -1))
+        low, high = (label_text(float(distinct[members[i]])) for i in (0, -1))
         unbroken = members[-1] - members[0] == len(members) - 1
         labels.append(low if low == high else f"[{low}, {high}]" if unbroken else f"as at {low}")
     return Variable(name, replace(column, values=distinct[firsts]), tuple(labels))
@@ -154,24 +247,44 @@ def _quartiles(sample: Sample, column: Column, factors: Sequence[Factor]) -> Var
     ends = column.take(order[running.searchsorted([0.25 * running[-1], 0.75 * running[-1]])])
     if ends.values[0] == ends.values[1]:
         ends = column.take(order[[0, -1]])
-    return Variable(column.name, ends, tuple(map(_text, _labels(ends))))
+    return Variable(column.name, ends, tuple(map(label_text, _labels(ends))))
 
 
-def _read_at(sample: Sample, at: Any) -> tuple[dict[str, list[Hashable]], list[Setting]]:
-    if not isinstance(at, Mapping | None):
-        raise OrdregError(
-            f"at= takes a dict such as {{'age': [20, 40]}}, not a {type(at).__name__}."
-        )
-    for name in at or {}:
+def _read_at(
+    sample: Sample, at: Mapping[str, Any]
+) -> tuple[dict[str, list[Hashable]], list[Setting]]:
+    for name in at:
         check_choice("variable in at=", name, sample.description.predictors.variables)
-    columns = {name: _read_setting(sample, name, values) for name, values in (at or {}).items()}
-    if (count := prod(map(len, columns.values()))) > MAX_SCENARIOS:
+    held = {name: _held_values(sample, name, values) for name, values in at.items()}
+    if (count := prod(map(len, held.values()))) > MAX_SCENARIOS:
         raise OrdregError(f"at= makes {count:,} combinations; the limit is {MAX_SCENARIOS:,}.")
-    settings: list[Setting] = [
-        dict(zip(columns, ones, strict=True)) for ones in product(*map(_each, columns.values()))
-    ]
-    shown = zip(*product(*map(_labels, columns.values())), strict=True)
-    return dict(zip(columns, map(list, shown), strict=True)), settings
+    combinations = [dict(zip(held, ones, strict=True)) for ones in product(*held.values())]
+    shown = {name: [ones[name][0] for ones in combinations] for name in held}
+    return shown, [{name: ones[name][1] for name in held} for ones in combinations]
+
+
+def _held_values(sample: Sample, name: str, values: Any) -> list[tuple[Hashable, Column]]:
+    """Each value to hold a variable at, with its label. A factor's mean is its levels' shares."""
+    listed = list(values) if pd.api.types.is_list_like(values) else [values]
+    means = [i for i, value in enumerate(listed) if isinstance(value, str) and value == "mean"]
+    if not means or not is_factor(sample, name) or "mean" in sample.columns[name].labels:
+        column = _read_setting(sample, name, values)
+        return list(zip(_labels(column), _each(column), strict=True))
+    levels = [value for i, value in enumerate(listed) if i not in means]
+    held = _held_values(sample, name, levels) if levels else []
+    for place in means:
+        held.insert(place, ("mean", _mean(sample, name, None)))
+    return held
+
+
+def _mean(sample: Sample, name: str, rows: Ints | None) -> Column:
+    """A variable's weighted mean over some rows, or over all."""
+    column, weights = sample.columns[name], sample.design.weights
+    if rows is not None:
+        column, weights = column.take(rows), None if weights is None else weights[rows]
+    if is_factor(sample, name):
+        return Shares.of(column, weights)
+    return replace(column, values=np.average(column.values, weights=weights, keepdims=True))
 
 
 def _read_setting(sample: Sample, name: str, values: Any) -> Column:
@@ -229,5 +342,5 @@ def _labels(column: Column) -> list[Hashable]:
     return [column.labels[code] for code in column.values]
 
 
-def _text(label: Hashable) -> str:
+def label_text(label: Hashable) -> str:
     return f"{label:.10g}" if isinstance(label, float) else str(label)

@@ -7,52 +7,61 @@ import pandas as pd
 from scipy import special
 
 from ordreg.errors import OrdregError, check_fraction
-from ordreg.regression.effects.averages import averages, labelled
-from ordreg.regression.effects.predict import bounded_limits, require_order
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.linearized import Linearized
+from ordreg.regression.effects.averages import Average, Averages, Cumulatives
+from ordreg.regression.effects.comparisons import Grid
+from ordreg.regression.effects.margins import finished, wald_table
+from ordreg.regression.effects.predict import require_order
 from ordreg.regression.effects.scenarios import read_scenarios, read_variables
 from ordreg.regression.estimate import FittedModel
-from ordreg.regression.families.totals import Totals
-from ordreg.report.estimates import estimate_table, t_quantile
+from ordreg.report.estimates import estimate_table
 
 
-def win_probability(
-    estimate: FittedModel, term: Any, at: Any, by: Any, alpha: float
-) -> pd.DataFrame:
+def win_probability(model: FittedModel, term: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
     """The interval, and the test against one half, are both on the log of the win odds."""
     check_fraction("alpha", alpha)
-    require_order(estimate.description, "win_probability()")
-    variables = read_variables(estimate.sample, [] if term is None else term)
-    for name, values, _ in variables:
-        if values is None:
+    require_order(model.description, "win_probability()")
+    variables = read_variables(model.sample, [] if term is None else term)
+    for variable in variables:
+        if variable.values is None:
             raise OrdregError(
-                f"{name!r} is a number, so name the two values to compare, the reference first: "
-                f"win_probability({{{name!r}: [low, high]}})."
+                f"{variable.name!r} is a number, so name the two values to compare, the reference "
+                f"first: win_probability({{{variable.name!r}: [low, high]}})."
             )
-    scenarios = read_scenarios(estimate.sample, at, by)
-    value, error, df = np.transpose(
-        [
-            _win(estimate, control, arm)
-            for scenario in averages(estimate, scenarios, variables)
-            for control, *arms in scenario
-            for arm in arms
-        ]
-    )
-    limits = bounded_limits(value, t_quantile(alpha, df) * error)
-    table = estimate_table(value, error, alpha=alpha, limits=limits, df=df)
+    scenarios = read_scenarios(model.sample, at, by)
+    wanted = [Average(held) for variable in variables for held in variable.settings]
+    averages = Averages(Cumulatives(model), scenarios, wanted)
+    starts = np.cumsum([0, *(len(variable.labels) for variable in variables)])
+    arm, control = np.hstack([start + v.pairs for start, v in zip(starts, variables, strict=False)])
+    grid = Grid.of(_wins(averages.values[arm], averages.values[control]), scenarios)
+    table = against_one_half(wald_table(averages, grid, alpha, (0, 1)))
+    contrasts = [(one.name, label) for one in variables for label in one.contrasts(">")]
+    table = finished(grid.labelled(table, contrasts, None), model, alpha, "win probability")
+    table.attrs["null"] = 0.5
+    return table
+
+
+def against_one_half(table: pd.DataFrame) -> pd.DataFrame:
+    """A table of probabilities, with tests that their log odds are zero."""
+    value, error = table[["estimate", "std_error"]].to_numpy().T
+    df = table["df"].to_numpy() if "df" in table else np.inf
     with np.errstate(all="ignore"):
         test = estimate_table(special.logit(value), error / (value * (1 - value)), df=df)
-    table[["statistic", "p_value"]] = test[["statistic", "p_value"]]
-    contrasts = [(v.name, f"{label} > {v.labels[0]}") for v in variables for label in v.labels[1:]]
-    return labelled(table, scenarios, contrasts, None)
+    return table.assign(statistic=test["statistic"], p_value=test["p_value"])
 
 
-def _win(estimate: FittedModel, control: Totals, arm: Totals) -> tuple[float, float, float]:
-    """P(Y1 > Y0) + P(Y1 = Y0) / 2 with its error and df, from the two distribution functions."""
-    f0, f1 = (np.concatenate([[0], one.value, [1]]) for one in (control, arm))
-    value = np.diff(f1) @ (f0[:-1] + f0[1:]) / 2
+def _wins(arm: Linearized, control: Linearized) -> Linearized:
+    """P(Y1 > Y0) + P(Y1 = Y0) / 2, from the two distribution functions: (..., 1)."""
+    f0, f1 = _with_ends(control.value), _with_ends(arm.value)
+    value = (np.diff(f1) * (f0[..., :-1] + f0[..., 1:]) / 2).sum(axis=-1, keepdims=True)
     # Raising one arm's curve at a cutpoint counts against half of the other's two levels beside it.
-    cuts = np.arange(len(arm.value))[None, :]
-    gain = control.combined(cuts, (f1[None, 2:] - f1[:-2]) / 2)[1].toarray()
-    loss = arm.combined(cuts, (f0[None, 2:] - f0[:-2]) / 2)[1].toarray()
-    (error,), (df,) = estimate.errors_of(gain - loss)
-    return float(value.clip(0, 1)), error, df
+    cuts = np.arange(arm.value.shape[-1])[None, :]
+    gain = control.reduced(value, cuts, (f1[..., None, 2:] - f1[..., None, :-2]) / 2)
+    loss = arm.reduced(0 * value, cuts, (f0[..., None, 2:] - f0[..., None, :-2]) / 2)
+    return gain - loss
+
+
+def _with_ends(cumulative: Floats) -> Floats:
+    zero = np.zeros((*cumulative.shape[:-1], 1))
+    return np.concatenate([zero, cumulative, zero + 1], axis=-1)

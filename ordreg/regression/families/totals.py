@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
-
-from ordreg.numerics.arrays import Floats, Ints
-from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.arrays import Floats
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +25,3 @@ class Totals:
 
     def __mul__(self, factor: float) -> "Totals":
         return Totals(self.value * factor, self.head * factor, self.own * factor)
-
-    def combined(self, cuts: Ints, weights: Floats) -> tuple[Floats, Matrix]:
-        """For each i, the sum over s of weights[i, s] * total[cuts[i, s]], and its gradient."""
-        gradient = [Matrix.from_array(np.einsum("is,isp->ip", weights, self.head[cuts]))]
-        if len(self.own):
-            gradient.append(Matrix.from_entries(cuts, weights * self.own[cuts], len(self.own)))
-        return np.einsum("is,is->i", weights, self.value[cuts]), Matrix.side_by_side(gradient)

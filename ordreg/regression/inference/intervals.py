@@ -48,17 +48,3 @@ def _profiles(estimate: Estimate, indices: Ints, z: float, names: Sequence[str])
             "the model."
         )
     return limits
-
-
-def odds_ratios(estimate: Estimate, alpha: float, method: str) -> pd.DataFrame:
-    """The exponentials of the slopes and of their limits, with the slopes' own tests."""
-    if reason := estimate.wording.no_odds_ratios:
-        raise OrdregError(f"There are no odds ratios {reason}. Use marginal_effects().")
-    tidy = estimate.parameters.tidy(alpha)
-    slopes = np.arange(estimate.independent.family.layout.gamma.stop)
-    table = tidy.iloc[slopes].copy()
-    table[LIMITS] = conf_int(estimate, tidy, slopes, alpha, method).to_numpy()
-    with np.errstate(over="ignore"):
-        table[["estimate", *LIMITS]] = np.exp(table[["estimate", *LIMITS]])
-    table["std_error"] *= table["estimate"]
-    return table

@@ -4,26 +4,31 @@ They are pooled as they are, so that probabilities sum to one and an effect is t
 two predictions. Limits are then formed as for one fit, with Student's t.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
+from ordreg.core.multiplicity import with_adjusted
 from ordreg.core.pooled.complete import CompleteData
 from ordreg.core.pooled.tables import pool_tables
 from ordreg.errors import DataError
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.effects.predict import (
+    AS_LEVELS,
     bounded_limits,
     level_series,
     possible_range,
+    quantile_table,
     require_order,
 )
-from ordreg.regression.effects.scenarios import read_scenarios
+from ordreg.regression.effects.quantiles import level_limits, quantile_intervals
+from ordreg.regression.effects.scenarios import as_dict, is_factor, read_scenarios
+from ordreg.regression.effects.win import against_one_half
 from ordreg.regression.estimate import Estimate
-from ordreg.report.estimates import estimate_table, t_quantile
+from ordreg.report.estimates import t_quantile
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,53 +36,74 @@ class EffectPooling:
     estimates: Sequence[Estimate]
     complete: CompleteData
 
-    def shared(self, at: Any) -> Any:
-        """`at=`, with one number in the place of each imputation's own `"mean"`."""
-        if not isinstance(at, Mapping):
-            return at
-        read_scenarios(self.estimates[0].sample, at := _listed(at), None)
-        return {name: self._values(name, values) for name, values in at.items()}
+    def shared(self, at: Any) -> dict[str, Any]:
+        """`at=`, with one number in the place of each imputation's own `"mean"` of a number."""
+        at = as_dict(at)
+        named = read_scenarios(self.estimates[0].sample, at, None).at
+        return at | {name: self._values(name, at[name]) for name in named}
 
     def _values(self, name: str, values: Any) -> Any:
         listed = list(values) if pd.api.types.is_list_like(values) else [values]
-        if not self.estimates[0].sample.columns[name].is_numeric or "mean" not in listed:
+        if is_factor(self.estimates[0].sample, name) or "mean" not in listed:
             return values
         means = [read_scenarios(e.sample, {name: "mean"}, None).at[name] for e in self.estimates]
         mean = float(np.mean(np.array(means, dtype=float)))
         return [mean if value == "mean" else value for value in listed]
 
-    def effects(self, tables: Sequence[pd.DataFrame], alpha: float) -> pd.DataFrame:
-        return pool_tables(tables, self.complete, alpha)
+    def effects(
+        self, tables: Sequence[pd.DataFrame], alpha: float, adjust: str | None = None
+    ) -> pd.DataFrame:
+        """Ratios are pooled as their logarithms, and p-values are adjusted once they are pooled."""
+        attrs = tables[0].attrs
+        scale = "log" if attrs.get("null") == 1 else "linear"
+        table = pool_tables(tables, self.complete, alpha, scale)
+        table.attrs = dict(attrs)
+        return with_adjusted(table, adjust)
 
-    def predictions(self, tables: Sequence[pd.DataFrame], which: str, alpha: float) -> pd.DataFrame:
-        table = self.effects(tables, alpha)
+    def predictions(
+        self, tables: Sequence[pd.DataFrame], which: str, alpha: float, adjust: str | None = None
+    ) -> pd.DataFrame:
+        table = self.effects(tables, alpha, adjust)
         if which == "linpred":
             return table
         return _bounded(table, alpha, possible_range(self.estimates[0].description, which))
 
     def wins(self, tables: Sequence[pd.DataFrame], alpha: float) -> pd.DataFrame:
         """The test against one half is on the log of the win odds, like the interval."""
-        table = _bounded(self.effects(tables, alpha), alpha, (0, 1))
-        value, error, df = table[["estimate", "std_error", "df"]].to_numpy().T
-        with np.errstate(all="ignore"):
-            test = estimate_table(special.logit(value), error / (value * (1 - value)), df=df)
-        return table.assign(statistic=test["statistic"], p_value=test["p_value"])
+        return against_one_half(_bounded(self.effects(tables, alpha), alpha, (0, 1)))
 
-    def predict(self, which: str, by_fit: Callable[[int, str], Any]) -> pd.DataFrame | pd.Series:
-        """The mean of the fits' predictions. A class or a median is that of the mean distribution.
+    def quantiles(self, cumulative: pd.DataFrame, q: float, alpha: float) -> pd.DataFrame:
+        """Each row's quantile with its interval, from the pooled table of P(Y <= j)."""
+        description = self.estimates[0].description
+        n_levels = len(description.levels)
+        figures = cumulative[["estimate", "std_error", "df"]].to_numpy().T
+        shares, *errors = figures.reshape(3, -1, n_levels)[:, :, :-1]
+
+        def errors_at(cuts: Ints) -> Floats:
+            return np.array([part[np.arange(len(cuts)), cuts] for part in errors])
+
+        intervals = quantile_intervals(level_limits(description), shares, errors_at, q, alpha)
+        intervals[np.isnan(shares[:, 0])] = np.nan
+        return quantile_table(description, intervals, pd.Index(cumulative["row"][::n_levels]), q)
+
+    def predict(
+        self, which: str, q: float, by_fit: Callable[[int, str], Any]
+    ) -> pd.DataFrame | pd.Series:
+        """The mean of the fits' predictions. A level is that of the mean distribution.
 
         `by_fit` gives one kind of prediction from the fit at some place.
         """
         description, m = self.estimates[0].description, len(self.estimates)
-        if which == "median":
-            require_order(description, "which='median'")
-        kind = "prob" if which in ("class", "median") else which
+        if which in ("median", "quantile"):
+            require_order(description, f"which={which!r}")
+        kind = "prob" if which in AS_LEVELS else which
         mean = sum(by_fit(i, kind) for i in range(1, m)) + by_fit(0, kind)
         mean = mean / m
         if kind == which:
             return mean
         shares = mean.to_numpy()
-        codes = (shares if which == "class" else shares.cumsum(axis=1) >= 0.5).argmax(axis=1)
+        below = shares[:, :-1].cumsum(axis=1)
+        codes = shares.argmax(axis=1) if which == "class" else (below < q).sum(axis=1)
         return level_series(description, np.where(np.isnan(shares[:, 0]), -1, codes), mean.index)
 
     def require_same_rows(self) -> None:
@@ -87,11 +113,6 @@ class EffectPooling:
                 "The fits' rows have different labels, so predictions for them cannot be matched. "
                 "Pass the rows to predict for, or give every imputation the same index."
             )
-
-
-def _listed(at: Mapping[str, Any]) -> dict[str, Any]:
-    """An iterator would be spent on the first fit."""
-    return {name: list(v) if pd.api.types.is_iterator(v) else v for name, v in at.items()}
 
 
 def _bounded(table: pd.DataFrame, alpha: float, span: tuple[float, float]) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """The result of `ordreg.pool` for regressions."""
 
 from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -13,6 +13,8 @@ from ordreg.data.frames import is_dask
 from ordreg.errors import OrdregError, UnavailableError, check_choice, listing
 from ordreg.regression.checks.proportionality.brant import BrantTest
 from ordreg.regression.effects.predict import KINDS
+from ordreg.regression.effects.quantiles import checked_share
+from ordreg.regression.effects.ratios import Ratios
 from ordreg.regression.inference.intervals import LIMITS
 from ordreg.regression.inference.summary import summarize
 from ordreg.regression.mixed.estimate import MixedEstimate
@@ -89,16 +91,33 @@ class PooledFit(Pooled[Any]):
         _require_wald("method", method, "profile")
         return self.tidy(alpha).iloc[self._parameters.positions(terms)][LIMITS]
 
-    def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
-        """The exponentials of the pooled slopes and of their limits. For the logit link only."""
-        _require_wald("method", method, "profile")
-        estimate = self.fits[0]._estimate
-        if reason := estimate.wording.no_odds_ratios:
-            raise OrdregError(f"There are no odds ratios {reason}. Use marginal_effects().")
-        table = self.tidy(alpha).iloc[: estimate.independent.family.layout.gamma.stop].copy()
-        with np.errstate(over="ignore"):
-            table[["estimate", *LIMITS]] = np.exp(table[["estimate", *LIMITS]])
-        return table.assign(std_error=table["std_error"] * table["estimate"])
+    def odds_ratios(
+        self,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
+        by: str | Sequence[str] | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+    ) -> pd.DataFrame:
+        """Odds ratios as for one fit, pooled as their logarithms. For the logit link only."""
+        return self._ratios(Ratios("odds", terms, at, by, differences), alpha, method, adjust)
+
+    def hazard_ratios(
+        self,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
+        by: str | Sequence[str] | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+    ) -> pd.DataFrame:
+        """Hazard ratios as for one fit, pooled as their logarithms. For the cloglog link only."""
+        return self._ratios(Ratios("hazard", terms, at, by, differences), alpha, method, adjust)
 
     def anova(self, test: str = "wald") -> pd.DataFrame:
         """Test each term given the others, leaving out interactions that contain it (type II).
@@ -131,16 +150,19 @@ class PooledFit(Pooled[Any]):
         which: str = "prob",
         conditional: bool | str = False,
         *,
+        q: float | None = None,
         missing: Any = None,
     ) -> pd.DataFrame | pd.Series:
         """The mean of the fits' predictions, for new rows or for each imputation's own.
 
-        `"class"` and `"median"` are those of the mean probabilities.
+        `"class"`, `"median"` and `"quantile"` are those of the mean probabilities.
         """
         check_choice("kind of prediction", which, KINDS)
         options = self._for_rows(newdata, conditional, missing)
         return self._pooling.predict(
-            which, lambda i, kind: self.fits[i].predict(newdata, kind, **options)
+            which,
+            checked_share(which, q),
+            lambda i, kind: self.fits[i].predict(newdata, kind, **options),
         )
 
     def predict_interval(
@@ -150,47 +172,64 @@ class PooledFit(Pooled[Any]):
         alpha: float = 0.05,
         conditional: bool | str = False,
         *,
+        q: float | None = None,
         missing: Any = None,
     ) -> pd.DataFrame:
         """Pooled predictions with errors, as a long table. Limits stay in the possible range."""
-        options = self._for_rows(newdata, conditional, missing)
-        tables = [fit.predict_interval(newdata, which, alpha, **options) for fit in self.fits]
-        return self._pooling.predictions(tables, which, alpha)
+        options, share = self._for_rows(newdata, conditional, missing), checked_share(which, q)
+        kind = "cumprob" if which == "quantile" else which
+        tables = [fit.predict_interval(newdata, kind, alpha, **options) for fit in self.fits]
+        pooled = self._pooling.predictions(tables, kind, alpha)
+        return self._pooling.quantiles(pooled, share, alpha) if which == "quantile" else pooled
 
     def marginal_effects(
         self,
         terms: str | Sequence[str] | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         which: str = "prob",
         alpha: float = 0.05,
         conditional: bool | str = False,
+        *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Average marginal effects, each averaged over its own imputation's rows and then pooled.
 
-        `"mean"` in `at` is the mean over all imputations.
+        A named number's `"mean"` in `at` is its mean over all imputations.
         """
         at, options = self._pooling.shared(at), self._seen_as(conditional)
+        options |= {"q": q, "differences": differences, "ratios": ratios}
         tables = [fit.marginal_effects(terms, at, by, which, alpha, **options) for fit in self.fits]
-        return self._pooling.effects(tables, alpha)
+        return self._pooling.effects(tables, alpha, adjust)
 
     def average_predictions(
         self,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         which: str = "prob",
         alpha: float = 0.05,
         conditional: bool | str = False,
+        *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Predictions averaged over each imputation's rows, and then pooled."""
         at, options = self._pooling.shared(at), self._seen_as(conditional)
+        options |= {"q": q, "differences": differences, "ratios": ratios}
         tables = [fit.average_predictions(at, by, which, alpha, **options) for fit in self.fits]
-        return self._pooling.predictions(tables, which, alpha)
+        if differences is not None:
+            return self._pooling.effects(tables, alpha, adjust)
+        return self._pooling.predictions(tables, which, alpha, adjust)
 
     def win_probability(
         self,
         term: str | Mapping[str, Any],
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:
@@ -198,6 +237,18 @@ class PooledFit(Pooled[Any]):
         at = self._pooling.shared(at)
         tables = [fit.win_probability(term, at, by, alpha) for fit in self.fits]
         return self._pooling.wins(tables, alpha)
+
+    def _ratios(self, asked: Ratios, alpha: float, method: str, adjust: str | None) -> pd.DataFrame:
+        _require_wald("method", method, "profile")
+        first = self.fits[0]._estimate
+        asked.check(first, alpha, method)
+        if asked.are_of_slopes:
+            logs = asked.slopes_in(self.tidy(alpha), first)
+        else:
+            asked = replace(asked, at=self._pooling.shared(asked.at))
+            tables = [asked.logs(estimate, alpha) for estimate in self._pooling.estimates]
+            logs = self._pooling.effects(tables, alpha)
+        return asked.from_logs(logs, first, alpha, adjust)
 
     @property
     def _pooling(self) -> EffectPooling:

@@ -96,7 +96,12 @@ class Fit(LikelihoodResult):
         return summary.summarize(self._estimate, alpha)
 
     def predict(
-        self, newdata: Any = None, which: str = "prob", *, missing: Any = None
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        *,
+        q: float | None = None,
+        missing: Any = None,
     ) -> pd.DataFrame | pd.Series:
         """Predict for new rows, or for the fitted ones.
 
@@ -105,21 +110,31 @@ class Fit(LikelihoodResult):
                 missing value gives NaN in its place. A Dask frame gives a lazy Dask result.
             which: `"prob"`, `"cumprob"` (P(Y <= j)) or `"exceedance"` (P(Y >= j)) for a table of
                 rows by levels; `"class"` for the most probable level; `"median"` for the level
-                where the latent median falls; `"mean"` for the expected score, which is the mean
-                rank if the levels are text; `"linpred"` for x'beta plus the offset, with a column
-                for each cutpoint where there are non-parallel terms.
+                where the latent median falls; `"quantile"` for the lowest level at which
+                P(Y <= j) reaches `q`; `"mean"` for the expected score, which is the mean rank if
+                the levels are text; `"linpred"` for x'beta plus the offset, with a column for
+                each cutpoint where there are non-parallel terms.
+            q: The quantile, such as 0.75.
             missing: Values of `newdata` to treat as missing, beside those that the fit was given.
         """
-        return predict_any(self._estimate, newdata, which, missing)
+        return predict_any(self._estimate, newdata, which, missing, q)
 
     def predict_interval(
-        self, newdata: Any = None, which: str = "prob", alpha: float = 0.05, *, missing: Any = None
+        self,
+        newdata: Any = None,
+        which: str = "prob",
+        alpha: float = 0.05,
+        *,
+        q: float | None = None,
+        missing: Any = None,
     ) -> pd.DataFrame:
         """Predictions with delta-method errors, as a long table with `row` and `level`.
 
-        `which` is any kind but `"class"` and `"median"`. Limits stay within the possible range.
+        `which` is any kind but `"class"` and `"median"`, which is `"quantile"` with `q=0.5`.
+        Limits stay within the possible range. A quantile and its limits are levels, as scores.
         """
-        return predict.predict_interval(self._estimate, new_frame(newdata, missing), which, alpha)
+        newdata = new_frame(newdata, missing)
+        return predict.predict_interval(self._estimate, newdata, which, alpha, q)
 
     def simulate(self, newdata: Any = None, seed: Any = 0, *, missing: Any = None) -> pd.Series:
         """Draw a response for each row. A fitted row is drawn as often as its frequency weight."""
@@ -146,8 +161,10 @@ class Fit(LikelihoodResult):
         return self._estimate
 
 
-def predict_any(model: FittedModel, newdata: Any, which: str, missing: Any) -> Any:
+def predict_any(
+    model: FittedModel, newdata: Any, which: str, missing: Any, q: float | None = None
+) -> Any:
     """Predictions for the fitted rows, for a frame in memory, or lazily for a Dask frame."""
     if is_dask(newdata):
-        return lazy_predict(model, newdata, which, missing)
-    return predict.predict(model, new_frame(newdata, missing), which)
+        return lazy_predict(model, newdata, which, missing, q)
+    return predict.predict(model, new_frame(newdata, missing), which, q)

@@ -6,25 +6,81 @@ from typing import Any
 import pandas as pd
 
 from ordreg.regression.effects import margins, win
-from ordreg.regression.inference import bootstrap, intervals
+from ordreg.regression.effects.ratios import Ratios
+from ordreg.regression.inference import bootstrap
 from ordreg.regression.results.base import Fit
 
 
 class Effects(Fit):
-    def odds_ratios(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
-        """exp(slope): the factor on the odds of a higher level. For the logit link only.
+    def odds_ratios(
+        self,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
+        by: str | Sequence[str] | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+    ) -> pd.DataFrame:
+        """The factor on the odds of a higher level. For the logit link only.
 
-        `method` is that of `conf_int`: `"wald"` or `"profile"`.
+        By default these are the exponentials of the slopes. With `terms`, `at` or `by` they are
+        those of the data's variables, through every term that they enter: the odds ratio of an
+        arm at month 5, or within each country. Where one differs between rows, its logarithm is
+        averaged.
+
+        Args:
+            alpha: One less the coverage of the intervals.
+            method: `"wald"`; or `"profile"`, for the slopes themselves.
+            terms: As for `marginal_effects`.
+            at: As for `marginal_effects`.
+            by: As for `marginal_effects`.
+            differences: As for `marginal_effects`. It gives ratios of odds ratios.
+            adjust: As for `marginal_effects`.
+
+        Examples:
+            >>> import ordreg
+            >>> m = ordreg.fit("rating ~ temp * contact", ordreg.datasets.load("wine"))
+            >>> m.odds_ratios(terms="temp", by="contact").iloc[:, :4].round(1)
+               term     contrast contact  estimate
+            0  temp  warm / cold      no      10.2
+            1  temp  warm / cold     yes      14.6
         """
-        return intervals.odds_ratios(self._estimate, alpha, method)
+        return Ratios("odds", terms, at, by, differences).of(self._estimate, alpha, method, adjust)
+
+    def hazard_ratios(
+        self,
+        alpha: float = 0.05,
+        method: str = "wald",
+        *,
+        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
+        by: str | Sequence[str] | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+    ) -> pd.DataFrame:
+        """exp(-slope): the factor on the hazard of stopping at a level. For the cloglog link only.
+
+        Where the response is a time, these are the hazard ratios of Cox's model, so a ratio above
+        1 means a lower response. The arguments are those of `odds_ratios`.
+        """
+        return Ratios("hazard", terms, at, by, differences).of(
+            self._estimate, alpha, method, adjust
+        )
 
     def marginal_effects(
         self,
         terms: str | Sequence[str] | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         which: str = "prob",
         alpha: float = 0.05,
+        *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Average marginal effects of the data's variables, with delta-method errors.
 
@@ -32,13 +88,25 @@ class Effects(Fit):
         gets the difference of each level from the reference. Averages use the fit's weights.
 
         Args:
-            terms: Variables of the model; all by default. A dict such as `{"age": [30, 50]}`
-                compares the later values with the first.
+            terms: Variables of the model; all by default. A dict says what to compare: values
+                with the first of them, as in `{"age": [30, 50]}`; a factor's levels, by
+                `"pairwise"`, `"sequential"` or `"reference"`; or `"sd"`, for a number's change
+                by one standard deviation around its mean.
             at: Values to hold variables at, such as `{"age": [20, 40]}`; all combinations are used.
-                `"mean"` stands for a number's weighted mean.
+                `"mean"` stands for a number's weighted mean, or for the shares of a factor's
+                levels. `at="mean"` holds every variable so, and `{".": "mean"}` all that the
+                dict does not name, at the means of each group of `by`.
             by: Columns of the data, within whose groups to average.
-            which: `"prob"`, `"exceedance"` (P(Y >= j)), `"cumprob"` (P(Y <= j)) or `"mean"`.
+            which: `"prob"`, `"exceedance"` (P(Y >= j)), `"cumprob"` (P(Y <= j)), `"mean"`,
+                `"quantile"` (of the averaged distribution) or `"linpred"` (the latent scale).
             alpha: One less the coverage of the intervals.
+            q: The quantile, such as 0.75.
+            differences: `"reference"`, `"sequential"` or `"pairwise"`, to compare the groups of
+                `by` and `at`. A dict such as `{"country": "pairwise"}` compares one column's
+                groups within those of the others.
+            adjust: `"holm"`, `"bonferroni"`, `"fdr_bh"` or `"fdr_by"`. It adds `p_adjusted`, for
+                all rows of the table as one family.
+            ratios: Whether to divide and not subtract. Tests and limits then use the logarithm.
 
         Returns:
             A long table: `term`, `contrast`, the columns of `by` and `at`, `level`, and estimates.
@@ -51,14 +119,30 @@ class Effects(Fit):
             0     temp  warm - cold  mean     1.117      0.196
             1  contact     yes - no  mean     0.679      0.196
         """
-        return margins.marginal_effects(self._estimate, terms, at, by, which, alpha)
+        return margins.marginal_effects(
+            self._estimate,
+            terms,
+            at,
+            by,
+            which,
+            alpha,
+            q=q,
+            differences=differences,
+            adjust=adjust,
+            ratios=ratios,
+        )
 
     def average_predictions(
         self,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         which: str = "prob",
         alpha: float = 0.05,
+        *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Predictions averaged over the fitted rows, with the variables in `at` held.
 
@@ -67,12 +151,22 @@ class Effects(Fit):
         Returns:
             A long table: the columns of `by` and `at`, `level`, and estimates.
         """
-        return margins.average_predictions(self._estimate, at, by, which, alpha)
+        return margins.average_predictions(
+            self._estimate,
+            at,
+            by,
+            which,
+            alpha,
+            q=q,
+            differences=differences,
+            adjust=adjust,
+            ratios=ratios,
+        )
 
     def win_probability(
         self,
         term: str | Mapping[str, Any],
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         alpha: float = 0.05,
     ) -> pd.DataFrame:

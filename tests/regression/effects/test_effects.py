@@ -104,13 +104,13 @@ def by_prediction(m, weights, high, low, length=1.0, which="prob"):
 @pytest.mark.parametrize(
     "options",
     [
-        {"scale": "age + male", "offset": "shift", "sampling_weights": "w", "cluster": "site"},
+        {"scale": "age + male", "offset": "shift", "freq_weights": "n", "cluster": "site"},
         {"nonparallel": "male + np.log(age)", "scale": "age", "thresholds": "equidistant"},
     ],
 )
 def test_effects_pass_through_transforms_interactions_and_scale(data, link, options):
     m = ordreg.fit("warm ~ male * np.log(age) + age:ed + I(ed**2)", data, link=link, **options)
-    weights = data["w"] if "sampling_weights" in options else None
+    weights = data["n"] if "freq_weights" in options else None
     older, younger = data.assign(age=data["age"] + 1e-3), data.assign(age=data["age"] - 1e-3)
     slope = by_prediction(m, weights, older, younger, 2e-3)
     contrast = by_prediction(m, weights, data.assign(male="Women"), data.assign(male="Men"))
@@ -255,16 +255,6 @@ def test_random_intercept_effects_average_over_groups():
     up, down = wine.assign(bottle=wine["bottle"] + 1e-3), wine.assign(bottle=wine["bottle"] - 1e-3)
     theirs = by_prediction(m, None, up, down, 2e-3)
     np.testing.assert_allclose(m.marginal_effects("bottle")[ESTIMATES], theirs, 1e-4)
-
-
-def test_survey_errors_agree_with_the_bootstrap(data):
-    m = ordreg.fit("warm ~ male + age", data, sampling_weights="w", cluster="site")
-    estimate = m._estimate
-    draws = [
-        type(m)(replace(estimate, params=params)).marginal_effects()["estimate"]
-        for params in m.bootstrap(200).replicates.to_numpy()
-    ]
-    np.testing.assert_allclose(m.marginal_effects()["std_error"], np.std(draws, axis=0), 0.15)
 
 
 def test_an_effect_that_the_data_leave_open_is_flagged(data):

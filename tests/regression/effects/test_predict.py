@@ -67,10 +67,11 @@ def test_bad_new_data(new, message):
 def test_missing_value_gives_a_nan_row_in_its_place(which):
     m = ordreg.fit("warm ~ male + bs(age, df=4)", DATA)
     new = pd.DataFrame({"male": ["Men", "", "Women"], "age": [None, 30, 40]}, index=list("aab"))
-    result = m.predict(new, which)
+    asked = {"which": which, "q": 0.3 if which == "quantile" else None}
+    result = m.predict(new, **asked)
     assert list(pd.DataFrame(result).isna().all(axis=1)) == [True, True, False]
-    assert result.iloc[2:].equals(m.predict(new.iloc[2:], which))
-    assert m.predict({"male": None, "age": None}, which).isna().all(axis=None)
+    assert result.iloc[2:].equals(m.predict(new.iloc[2:], **asked))
+    assert m.predict({"male": None, "age": None}, **asked).isna().all(axis=None)
 
 
 def test_offset_is_required_and_used():

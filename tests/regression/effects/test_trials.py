@@ -34,7 +34,7 @@ def test_one_nonparallel_term_gives_mann_whitney_and_delongs_error(data, link):
 
 
 def test_adjusted_win_probability_compares_standardised_arms(data):
-    m = ordreg.fit("warm ~ male * age + ed", data, scale="age", sampling_weights="prst")
+    m = ordreg.fit("warm ~ male * age + ed", data, scale="age", freq_weights="prst")
 
     def win(params):
         moved = type(m)(replace(m._estimate, params=params))

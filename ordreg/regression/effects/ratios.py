@@ -1,0 +1,82 @@
+"""Odds ratios and hazard ratios: the exponentials of changes in the linear predictor."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ordreg.errors import OrdregError, check_choice, check_fraction
+from ordreg.regression.effects.comparisons import Grid
+from ordreg.regression.effects.margins import effects_on, finished, wald_table
+from ordreg.regression.effects.quantities import read_quantity
+from ordreg.regression.effects.scenarios import read_scenarios, read_variables
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.inference.intervals import LIMITS, conf_int
+
+
+@dataclass(frozen=True)
+class Ratios:
+    """A request for `"odds"` or `"hazard"` ratios: of the slopes, or of variables within groups."""
+
+    kind: str
+    terms: Any
+    at: Any
+    by: Any
+    differences: Any
+
+    @property
+    def are_of_slopes(self) -> bool:
+        return all(part is None for part in (self.terms, self.at, self.by, self.differences))
+
+    def of(self, estimate: Estimate, alpha: float, method: str, adjust: str | None) -> pd.DataFrame:
+        self.check(estimate, alpha, method)
+        if not self.are_of_slopes:
+            return self.from_logs(self.logs(estimate, alpha), estimate, alpha, adjust)
+        tidy = estimate.parameters.tidy(alpha)
+        logs = self.slopes_in(tidy, estimate)
+        logs[LIMITS] = conf_int(estimate, tidy, np.arange(len(logs)), alpha, method).to_numpy()
+        return self.from_logs(logs, estimate, alpha, adjust)
+
+    def check(self, estimate: Estimate, alpha: Any, method: str) -> None:
+        """Refuse a model whose slopes are no such log ratios, and arguments that do not agree."""
+        wording = estimate.wording
+        if reason := wording.no_odds_ratios if self.kind == "odds" else wording.no_hazard_ratios:
+            instead = "marginal_effects()" if wording.no_hazard_ratios else "hazard_ratios()"
+            raise OrdregError(f"There are no {self.kind} ratios {reason}. Use {instead}.")
+        if isinstance(alpha, str | list | dict):
+            raise OrdregError(f"Pass variables by name: {self.kind}_ratios(terms={alpha!r}).")
+        check_fraction("alpha", alpha)
+        check_choice("method", method, ("wald", "profile"))
+        if method == "profile" and not self.are_of_slopes:
+            raise OrdregError(
+                "Profile intervals are for the slopes themselves. Leave out method=, or leave out "
+                "terms=, at= and by=."
+            )
+
+    def slopes_in(self, tidy: pd.DataFrame, estimate: Estimate) -> pd.DataFrame:
+        """The slopes' rows of a table of all the parameters."""
+        return tidy.iloc[: estimate.independent.family.layout.gamma.stop].copy()
+
+    def logs(self, estimate: Estimate, alpha: float) -> pd.DataFrame:
+        """The variables' effects on the linear predictor, labelled as ratios."""
+        quantity = read_quantity(estimate, "linpred", None)
+        variables = read_variables(estimate.sample, self.terms)
+        scenarios = read_scenarios(estimate.sample, self.at, self.by)
+        averages, effects = effects_on(quantity, scenarios, variables, of_logs=False)
+        grid = Grid.of(effects, scenarios).compared(self.differences, "/")
+        contrasts = [(one.name, label) for one in variables for label in one.contrasts("/")]
+        levels = quantity.labels if estimate.predictor_names else None
+        return grid.labelled(wald_table(averages, grid, alpha), contrasts, levels)
+
+    def from_logs(
+        self, logs: pd.DataFrame, estimate: Estimate, alpha: float, adjust: str | None
+    ) -> pd.DataFrame:
+        if self.kind == "hazard":  # a higher response is a later event, and so a lower hazard
+            logs = logs.assign(
+                estimate=-logs["estimate"],
+                statistic=-logs["statistic"],
+                conf_low=-logs["conf_high"],
+                conf_high=-logs["conf_low"],
+            )
+        return finished(logs, estimate, alpha, f"{self.kind} ratio", adjust, ratios=True)
