@@ -201,7 +201,7 @@ class PooledFit(Pooled[Any]):
         A named number's `"mean"` in `at` is its mean over all imputations.
         """
         at, options = self._pooling.shared(at), self._seen_as(conditional)
-        options |= {"q": q, "differences": differences, "ratios": ratios}
+        options |= _given(q=q, differences=differences, ratios=ratios)
         tables = [fit.marginal_effects(terms, at, by, which, alpha, **options) for fit in self.fits]
         return self._pooling.effects(tables, alpha, adjust)
 
@@ -220,7 +220,7 @@ class PooledFit(Pooled[Any]):
     ) -> pd.DataFrame:
         """Predictions averaged over each imputation's rows, and then pooled."""
         at, options = self._pooling.shared(at), self._seen_as(conditional)
-        options |= {"q": q, "differences": differences, "ratios": ratios}
+        options |= _given(q=q, differences=differences, ratios=ratios)
         tables = [fit.average_predictions(at, by, which, alpha, **options) for fit in self.fits]
         if differences is not None:
             return self._pooling.effects(tables, alpha, adjust)
@@ -331,3 +331,7 @@ def _require_wald(what: str, value: str, by_likelihood: str) -> None:
     check_choice(what, value, ("wald", by_likelihood))
     if value != "wald":
         raise OrdregError(f"A pooled result has no likelihood, so it takes only {what}='wald'.")
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {k: value for k, value in options.items() if value is not None and value is not False}
