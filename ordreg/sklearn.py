@@ -10,16 +10,17 @@ import pandas as pd
 from scipy import sparse
 
 from ordreg.data import screening
+from ordreg.data.codes import is_usual_code
 from ordreg.data.columns import Column
 from ordreg.data.frames import read_values
 from ordreg.data.missing import Missing
 from ordreg.data.response import ordered_response, positions_among_levels
 from ordreg.errors import DataError, OrdregError, plural, warn
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
-from ordreg.numerics.links import Link, get_link
 from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.prediction.scores import ranked_probability_scores
-from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.choice import choose_family
+from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.matrix_fit import as_matrix, fit_arrays
 
 try:
@@ -49,17 +50,22 @@ _PARTS = (
 
 
 class OrdinalClassifier(ClassifierMixin, BaseEstimator):
-    """A cumulative-link model, P(Y <= j) = F(tau_j - x'beta), as a scikit-learn classifier.
+    """An ordinal regression, by default P(Y <= j) = F(tau_j - x'beta), as a classifier.
 
     Args:
         link: F: `"logit"`, `"probit"`, `"cloglog"`, `"loglog"` or `"cauchit"`.
-        alpha: The ridge penalty: alpha / 2 times the sum of squared slopes is taken from the
-            log-likelihood, so it is 1 / C of `LogisticRegression`. Thresholds are not penalised.
+        alpha: The strength of the penalty, which is 1 / C of `LogisticRegression`. It takes
+            alpha * (l1_ratio * sum(|beta|) + (1 - l1_ratio) * sum(beta**2) / 2) from the
+            log-likelihood. Thresholds are not penalised.
         levels: The classes from lowest to highest. Not needed for numbers, an ordered
             Categorical or the labels of a standard scale. The alphabet is never used.
         missing: Values that stand for missing ones: a list, or a dict of lists by feature name
             (`x0`, `x1`, ... for an array) and `"y"`. The fit leaves out the rows that hold one,
             and they cannot be predicted. An empty list says that all values are real.
+        l1_ratio: 0 for the ridge, 1 for the lasso, and between them the elastic net. Above 0, some
+            slopes are exactly zero, and the columns may far outnumber the rows.
+        family: `"cumulative"`, `"adjacent"`, `"continuation"` or `"stereotype"`, as in `fit`.
+        direction: Of a continuation ratio: `"forward"` or `"backward"`.
 
     Attributes:
         classes_: The classes, sorted, as scikit-learn's metrics expect. The columns of
@@ -68,6 +74,7 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         coef_: The slopes. A positive one moves the response up. Without a penalty, a column that
             is constant or collinear with those before it gets zero.
         thresholds_: The cutpoints between `levels_`.
+        scores_: What multiplies x'beta at each threshold: the stereotype's phi, and else ones.
         n_iter_: The number of Newton steps.
 
     Examples:
@@ -83,9 +90,10 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     levels_: np.ndarray
     coef_: Floats
     thresholds_: Floats
+    scores_: Floats
     _order: Ints  # the place in `classes_` of each of `levels_`
-    _link: Link
-    _extents: list[tuple[float, float]]  # of the features
+    _family: OrdinalFamily
+    _extents: Floats  # each feature's lowest and highest value; none after a sparse fit
 
     def __init__(
         self,
@@ -93,11 +101,18 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         alpha: float = 0.0,
         levels: Sequence[Any] | None = None,
         missing: Any = None,
+        *,
+        l1_ratio: float = 0.0,
+        family: str = "cumulative",
+        direction: str = "forward",
     ) -> None:
         self.link = link
         self.alpha = alpha
         self.levels = levels
         self.missing = missing
+        self.l1_ratio = l1_ratio
+        self.family = family
+        self.direction = direction
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> "OrdinalClassifier":
         """Fit to a dense or sparse matrix. A weight counts as that many copies of its row.
@@ -106,9 +121,8 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
             DataError: The order of the classes is not known.
             SeparationError: The slopes would be infinite. Any positive `alpha` keeps them finite.
         """
-        link = get_link(self.link)
-        if not (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < np.inf):
-            raise OrdregError(f"alpha must be a number of at least 0, not {self.alpha!r}.")
+        make_family = choose_family(self.family, self.link, self.direction)
+        lasso, ridge = self._penalties()
         X, labels = validate_data(self, X, y, accept_sparse="csr", dtype=np.float64)
         weights = None
         if sample_weight is not None:
@@ -125,12 +139,25 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         order = present[_ranks(classes[present], y, levels, self._missing()).argsort()]
         level_of = np.zeros(len(classes), dtype=np.intp)
         level_of[order] = np.arange(len(order))
-        fitted = fit_arrays(X, level_of[codes], weights, link, float(self.alpha), self._names())
-        self.classes_, self.levels_, self._order, self._link = classes, classes[order], order, link
-        self.coef_, self.thresholds_, self.n_iter_ = fitted
+        self._family, params, self.n_iter_ = fit_arrays(
+            X, level_of[codes], weights, make_family, lasso, ridge, self._names()
+        )
+        self.classes_, self.levels_, self._order = classes, classes[order], order
+        layout = self._family.layout
+        self.coef_, self.thresholds_ = params[layout.beta], params[layout.tau]
+        self.scores_ = layout.loadings(params)
         if _may_be_codes(classes) and (self.levels is None or levels is not self.levels):
             _warn_if_out_of_order(X @ self.coef_, level_of[codes], weights)
         return self
+
+    def _penalties(self) -> tuple[float, float]:
+        """The weights of the sum of absolute slopes, and of half the sum of their squares."""
+        if not (isinstance(self.alpha, Real) and 0 <= float(self.alpha) < np.inf):
+            raise OrdregError(f"alpha must be a number of at least 0, not {self.alpha!r}.")
+        if not (isinstance(self.l1_ratio, Real) and 0 <= float(self.l1_ratio) <= 1):
+            raise OrdregError(f"l1_ratio must be a number from 0 to 1, not {self.l1_ratio!r}.")
+        alpha, share = float(self.alpha), float(self.l1_ratio)
+        return alpha * share, alpha * (1 - share)
 
     def _names(self) -> list[str]:
         numbered = [f"x{j}" for j in range(self.n_features_in_)]
@@ -139,11 +166,20 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     def _missing(self) -> Missing:
         return Missing.of(self.missing, [*self._names(), "y"])
 
-    def _features(self, X: Any) -> list[Column]:
-        """The columns in which a code for missing can lie. A sparse matrix holds counts."""
+    def _features(self, X: Any) -> tuple[dict[int, Column], Floats]:
+        """The columns in which a code for missing may lie, by position; and all columns' extents.
+
+        A sparse matrix holds counts, and so has none.
+        """
         if sparse.issparse(X):
-            return []
-        return [Column(name, "number", x) for name, x in zip(self._names(), X.T, strict=True)]
+            return {}, np.empty((0, 2))
+        missing, columns = self._missing(), {}
+        extents = np.column_stack([X.min(axis=0), X.max(axis=0)])
+        for j, (name, extent) in enumerate(zip(self._names(), extents.tolist(), strict=True)):
+            if missing.values_of(name) or any(map(is_usual_code, extent)):
+                columns[j] = missing.applied(Column(name, "number", X[:, j]))
+                extents[j] = columns[j].extent
+        return columns, extents
 
     def _screen(
         self, X: Any, labels: np.ndarray, declared: Any, levels: Any, weights: Floats | None
@@ -151,20 +187,21 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
         """Refuse what looks like a code for missing. Returns the rows that `missing` names."""
         missing = self._missing()
         y = read_values(labels if declared is None else pd.Categorical(labels, declared, True), "y")
-        y, features = missing.applied(y), list(map(missing.applied, self._features(X)))
+        y, (columns, self._extents) = missing.applied(y), self._features(X)
+        features = list(columns.values())
         suspects = [screening.in_numbers(column, weights) for column in features]
         suspects.append(screening.in_response(y, weights, levels))
-        screening.refuse_suspects(suspects, missing, [one.name for one in suspects])
-        self._extents = [column.extent for column in features]
+        screening.refuse_suspects(suspects, missing, [*self._names(), "y"])
         gaps = [column.missing() for column in features if not column.is_complete]
         return np.logical_or.reduce([*gaps, y.missing() & (missing.values_of("y") is not None)])
 
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each of `classes_`."""
         rows = self._rows(X)
-        model = Cumulative.of(self._link, len(self.levels_), rows)
+        free_scores = self.scores_[: self._family.layout.n_scores]
+        params = np.concatenate([self.coef_, free_scores, self.thresholds_])
         p = np.zeros((len(rows), len(self.classes_)))
-        p[:, self._order] = model.probabilities(np.append(self.coef_, self.thresholds_), rows)
+        p[:, self._order] = self._family.probabilities(params, rows)
         return p
 
     def predict(self, X: Any) -> np.ndarray:
@@ -179,13 +216,14 @@ class OrdinalClassifier(ClassifierMixin, BaseEstimator):
     def _rows(self, X: Any) -> Rows:
         check_is_fitted(self, "coef_")
         X = validate_data(self, X, accept_sparse="csr", dtype=np.float64, reset=False)
-        missing = self._missing()
-        features = list(map(missing.applied, self._features(X)))
+        features = self._features(X)[0]
         suspects = [
-            screening.in_new_numbers(c, *at) for c, at in zip(features, self._extents, strict=False)
+            screening.in_new_numbers(column, *self._extents[j].tolist())
+            for j, column in features.items()
+            if j < len(self._extents)
         ]
-        screening.refuse_suspects(suspects, missing, self._names())
-        for column in (column for column in features if not column.is_complete):
+        screening.refuse_suspects(suspects, self._missing(), self._names())
+        for column in (column for column in features.values() if not column.is_complete):
             raise DataError(
                 f"{column.name!r} is missing in {plural(column.count_missing(), 'row')}, which "
                 "cannot be predicted. Leave them out, or impute them first."

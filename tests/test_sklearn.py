@@ -33,9 +33,9 @@ def data():
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
-@pytest.mark.parametrize("alpha", [0.0, 1.0])
-def test_estimator_checks(alpha):
-    results = check_estimator(OrdinalClassifier(alpha=alpha), on_fail=None)
+@pytest.mark.parametrize(("alpha", "l1_ratio"), [(0.0, 0.0), (1.0, 0.0), (1.0, 0.5)])
+def test_estimator_checks(alpha, l1_ratio):
+    results = check_estimator(OrdinalClassifier(alpha=alpha, l1_ratio=l1_ratio), on_fail=None)
     assert sum(result["status"] == "passed" for result in results) > 40
     for result in results:
         if result["status"] == "failed":

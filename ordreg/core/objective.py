@@ -19,6 +19,11 @@ class Objective(ABC):
     def evaluate(self, point: Floats) -> Evaluation:
         """The value and derivatives at a point. Outside the domain, the value is not finite."""
 
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
+        """Those parts of `evaluate`, which an objective may have at far less cost."""
+        found = self.evaluate(point)
+        return found.value, found.gradient
+
     @property
     def ordered(self) -> list[slice]:
         """Where a point holds thresholds, which must stay in increasing order."""
@@ -74,11 +79,19 @@ class Penalized(Wrapper):
         if not np.isfinite(plain.value):
             return plain
         first = np.arange(len(self.weights))
-        pull, corner = np.zeros(len(point)), plain.information.corner.copy()
-        pull[first] = self.weights * point[first]
+        pull, corner = self._pull(point), plain.information.corner.copy()
         corner[first, first] += self.weights
         value = plain.value - float(pull @ point) / 2
         return Evaluation(value, plain.gradient - pull, replace(plain.information, corner=corner))
+
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
+        value, gradient = self.inner.value_and_gradient(point)
+        pull = self._pull(point)
+        return value - float(pull @ point) / 2, gradient - pull
+
+    def _pull(self, point: Floats) -> Floats:
+        """The gradient of the penalty."""
+        return np.pad(self.weights, (0, len(point) - len(self.weights))) * point
 
 
 @dataclass(frozen=True, eq=False)

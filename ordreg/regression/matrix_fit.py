@@ -1,29 +1,37 @@
-"""Fit a parallel cumulative model to a plain matrix, with or without a ridge penalty."""
+"""Fit a family to a plain matrix, with or without an elastic-net penalty."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from ordreg.core.objective import Penalized
+from ordreg.core.objective import Objective, Penalized, WithBarrier
 from ordreg.data.formulas.transforms import MAX_COLUMNS
 from ordreg.errors import ConvergenceError, DataError
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.conditioning import Conditioner, Moments
-from ordreg.numerics.links import Link
+from ordreg.numerics.lasso import maximize_with_lasso
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.base import Shape
+from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import fit_rows
 
+_FIRST_COLUMNS = 30  # in the lasso's first working set
+_ROWS_PER_COLUMN = 8  # of those that may join it in a later round
+_NEARLY = 0.25  # the share of the penalty by which a column's gradient may fall short of it
+_ROUGH = 1e11  # times the tolerance, for a round that cannot be the last
+_NOT_CONVERGED = "The fit did not converge. Raise alpha, or scale the columns."
+
 
 class ArrayFit(NamedTuple):
-    slopes: Floats
-    thresholds: Floats
+    family: OrdinalFamily  # with all the columns
+    params: Floats
     iterations: int
 
 
@@ -38,47 +46,158 @@ def as_matrix(x: Any) -> Matrix:
 
 
 def fit_arrays(
-    array: Any, y: Ints, weights: Floats | None, link: Link, alpha: float, names: Sequence[str]
+    array: Any,
+    y: Ints,
+    weights: Floats | None,
+    make_family: Callable[[Shape], OrdinalFamily],
+    lasso: float,
+    ridge: float,
+    names: Sequence[str],
 ) -> ArrayFit:
-    """`y` holds levels from 0, each with some weight. Rows without weight are left out."""
-    if len(names) > MAX_COLUMNS:
-        raise DataError(f"X has {len(names):,} columns; the limit is {MAX_COLUMNS:,}.")
+    """Maximise the log-likelihood less lasso * sum(|beta|) + ridge * sum(beta**2) / 2.
+
+    `y` holds levels from 0, each with some weight. Rows without weight are left out.
+    """
+    if len(names) > MAX_COLUMNS and not lasso:
+        raise DataError(
+            f"X has {len(names):,} columns; the limit is {MAX_COLUMNS:,} unless alpha and l1_ratio "
+            "are above 0."
+        )
     if weights is not None and not weights.all():
         kept = np.flatnonzero(weights)
         array, y, weights = array[kept], y[kept], weights[kept]
-    x = as_matrix(array)
-    if alpha:
-        return _with_ridge(Rows.parallel(x), y, weights, link, alpha)
-    moments = Moments.of(x)
-    keep = moments.independent()
-    rows = Rows.parallel(x.select(keep))
-    coordinates = _coordinates(rows, y, link, moments.select(keep).conditioner())
-    kept_names = [name for name, kept in zip(names, keep, strict=True) if kept]
-    remedy = "Set alpha above 0, which keeps it finite."
-    solution = fit_rows(coordinates, rows, y, weights, names=kept_names, remedy=remedy)
-    slopes = np.zeros(x.width)
-    slopes[keep], thresholds = np.split(solution.params, [rows.x.width])
-    return ArrayFit(slopes, thresholds, solution.iterations)
+    family = make_family(Shape(int(y.max()) + 1, len(names)))
+    family.check_size()
+    problem = _Problem(family, as_matrix(array), y, weights, lasso, ridge)
+    if lasso:
+        return problem.with_lasso()
+    return problem.with_ridge() if ridge else problem.unpenalized(names)
 
 
-def _with_ridge(rows: Rows, y: Ints, weights: Floats | None, link: Link, alpha: float) -> ArrayFit:
-    # The penalty settles collinear columns, so all are kept, and only centred and scaled.
-    x = rows.x
-    dense, center, scale = x.packed(), np.zeros(x.width), np.zeros(x.width)
-    center[~x.is_sparse], scale[~x.is_sparse] = dense.mean(axis=1), dense.std(axis=1)
-    if x.sparse is not None:
-        scale[x.is_sparse] = np.sqrt(x.sparse.power(2).mean(axis=0))
-    scale = np.hypot(scale, np.sqrt(alpha / len(y)))
-    coordinates = _coordinates(rows, y, link, Conditioner(center, scale, None, x.is_sparse))
-    likelihood = Likelihood.of(coordinates, rows, y, weights)
-    penalized = Penalized(likelihood, alpha / scale**2)
-    optimum = penalized.maximize(likelihood.marginal_start(), likelihood.tolerance, 200)
-    if not optimum.converged:
-        raise ConvergenceError("The fit did not converge. Raise alpha, or scale the columns.")
-    slopes, thresholds = np.split(coordinates.natural(optimum.point), [x.width])
-    return ArrayFit(slopes, thresholds, optimum.iterations)
+@dataclass(frozen=True, eq=False)
+class _Problem:
+    family: OrdinalFamily
+    x: Matrix
+    y: Ints
+    weights: Floats | None
+    lasso: float
+    ridge: float
+
+    def unpenalized(self, names: Sequence[str]) -> ArrayFit:
+        moments = Moments.of(self.x)
+        keep = moments.independent()
+        rows = Rows.parallel(self.x.select(keep))
+        coordinates = self._coordinates(moments.select(keep).conditioner())
+        kept_names = [name for name, kept in zip(names, keep, strict=True) if kept]
+        remedy = "Set alpha above 0, which keeps it finite."
+        found = fit_rows(coordinates, rows, self.y, self.weights, names=kept_names, remedy=remedy)
+        params = self._with_all_columns(found.params, keep)
+        return ArrayFit(self.family, params, found.iterations)
+
+    def with_ridge(self) -> ArrayFit:
+        likelihood, objective = self._restricted(np.ones(self.x.width, dtype=bool))
+        start = _with_even_scores(likelihood.marginal_start(), likelihood.family)
+        optimum = objective.maximize(start, likelihood.tolerance, 200)
+        if not optimum.converged:
+            raise ConvergenceError(_NOT_CONVERGED)
+        params = likelihood.coordinates.natural(optimum.point)
+        return ArrayFit(self.family, params, optimum.iterations)
+
+    def with_lasso(self) -> ArrayFit:
+        """Fit a working set of columns, and add those whose gradient outweighs the penalty."""
+        family, width = self.family, self.x.width
+        params = np.zeros(family.layout.size)
+        params[family.layout.tau] = family.start(np.bincount(self.y, self.weights).astype(float))
+        params, working, iterations = _with_even_scores(params, family), np.zeros(width, bool), 0
+        room, is_final = _FIRST_COLUMNS, True
+        while True:
+            excess = self._excess(params)
+            n_wanted = np.count_nonzero((excess > 0) & ~working)
+            if is_final and not n_wanted:
+                return ArrayFit(family, params, max(iterations, 1))
+            working = params[:width] != 0
+            if (n_used := int(working.sum())) > MAX_COLUMNS:
+                raise DataError(
+                    f"More than {MAX_COLUMNS:,} slopes would not be zero, which is the limit. "
+                    "Raise alpha or l1_ratio."
+                )
+            # Columns that are nearly wanted are let in too, which often saves another round.
+            entrants = np.flatnonzero((excess > -_NEARLY * self.lasso) & ~working)
+            entrants = entrants[np.argsort(-excess[entrants], kind="stable")]
+            is_final = int((excess[entrants] > 0).sum()) <= room
+            working[entrants[:room]] = True
+            if working.mean() > 0.8:  # the rest cost less than another round
+                working[:], is_final = True, True
+            params, steps = self._fit_columns(params, working, 1.0 if is_final else _ROUGH)
+            iterations += steps
+            room = max(room + _FIRST_COLUMNS, n_used, len(self.y) // _ROWS_PER_COLUMN)
+
+    def _excess(self, params: Floats) -> Floats:
+        """By how much each slope's gradient is above the penalty. At zero, none may be."""
+        residuals = self.family.generalized_residuals(params, Rows.parallel(self.x), self.y)
+        residuals = residuals if self.weights is None else residuals * self.weights
+        gradient = self.x.transpose_dot(residuals) - self._centers_and_scales[0] * residuals.sum()
+        return np.abs(gradient) - self.lasso * (1 + 1e-8)
+
+    def _fit_columns(self, params: Floats, working: Bools, looser: float) -> tuple[Floats, int]:
+        likelihood, objective = self._restricted(working)
+        coordinates, (slopes, others) = likelihood.coordinates, np.split(params, [len(working)])
+        start = coordinates.point(np.append(slopes[working], others))
+        penalties = np.append(self.lasso / coordinates.x.scale, np.zeros(len(others)))
+        tolerance = looser * likelihood.tolerance
+        found = maximize_with_lasso(
+            objective.evaluate, objective.value_and_gradient, penalties, start, tolerance
+        )
+        if not found.converged:
+            raise ConvergenceError(_NOT_CONVERGED)
+        return self._with_all_columns(coordinates.natural(found.point), working), found.iterations
+
+    def _restricted(self, columns: Bools) -> tuple[Likelihood, Objective]:
+        """The likelihood with some columns, and the same less the smooth part of the penalty."""
+        x, (center, scale) = self.x.select(columns), self._centers_and_scales
+        # The penalty settles collinear columns, so all are kept, and only centred and scaled.
+        conditioner = Conditioner(center[columns], scale[columns], None, x.is_sparse)
+        coordinates = self._coordinates(conditioner)
+        likelihood = Likelihood.of(coordinates, Rows.parallel(x), self.y, self.weights)
+        objective: Objective = Penalized(likelihood, self.ridge / conditioner.scale**2)
+        if coordinates.layout.n_scores:
+            # Scores without bound would let slopes escape the penalty, so they are kept in order.
+            weight = min(self.lasso + self.ridge, 1.0)
+            objective = WithBarrier(objective, [_gaps_between_scores(coordinates)], weight)
+        return likelihood, objective
+
+    @cached_property
+    def _centers_and_scales(self) -> tuple[Floats, Floats]:
+        """Any would give the same fit, so those of dense columns come from some of the rows."""
+        x, (center, scale) = self.x, np.zeros((2, self.x.width))
+        dense = x.packed()[:, :: max(x.n_rows // 1000, 1)]
+        center[~x.is_sparse], scale[~x.is_sparse] = dense.mean(axis=1), dense.std(axis=1)
+        if x.sparse is not None:
+            scale[x.is_sparse] = np.sqrt(x.sparse.power(2).mean(axis=0))
+        floor = np.hypot(np.sqrt(self.ridge / x.n_rows), self.lasso / x.n_rows)
+        return center, np.hypot(scale, floor)
+
+    def _coordinates(self, conditioner: Conditioner) -> Coordinates:
+        family = self.family.reshaped(Shape(self.family.n_levels, len(conditioner.center)))
+        return replace(Coordinates.of(family, Rows.without_columns(1)), x=conditioner)
+
+    def _with_all_columns(self, params: Floats, columns: Bools) -> Floats:
+        """From the parameters with some of the columns. The others get slopes of zero."""
+        full = _with_even_scores(np.zeros(self.family.layout.size), self.family)
+        slopes, others = np.split(params, [np.count_nonzero(columns)])
+        full[np.flatnonzero(columns)], full[-len(others) :] = slopes, others
+        return full
 
 
-def _coordinates(rows: Rows, y: Ints, link: Link, conditioner: Conditioner) -> Coordinates:
-    bare = Coordinates.of(Cumulative.of(link, int(y.max()) + 1, rows), replace(rows, x=rows.w))
-    return replace(bare, x=conditioner)
+def _with_even_scores(params: Floats, family: OrdinalFamily) -> Floats:
+    """Sets any scores in place."""
+    params[family.layout.phi] = np.linspace(0, 1, family.layout.n_scores + 2)[1:-1]
+    return params
+
+
+def _gaps_between_scores(coordinates: Coordinates) -> Floats:
+    """As matrices of size one that are affine in a point, for `WithBarrier`."""
+    layout = coordinates.layout
+    scores = np.zeros((layout.n_scores + 2, 1 + layout.phi.stop))
+    scores[1:-1, 1 + layout.phi.start :], scores[-1, 0] = np.eye(layout.n_scores), 1
+    return np.diff(scores, axis=0)[:, None, None]
