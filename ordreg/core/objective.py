@@ -163,6 +163,8 @@ class Secant(Objective):
 
     def evaluate(self, point: Floats) -> Evaluation:
         value, gradient = self._value_and_gradient(point)
+        if not np.isfinite(value):
+            return OUTSIDE
         if self._last is not None:
             step = point - self._last[0]
             miss = self._last[1] - gradient - self._information @ step

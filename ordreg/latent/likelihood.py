@@ -30,7 +30,7 @@ _PRIMES = np.array([7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093, 8191, 16381,
 _FOR_HESSIAN, _FOR_GRADIENT, _FOR_VALUE = 31, 251, 1021
 # Small samples get more points and large ones down to a quarter, toward the work of so many rows.
 _FEWEST_ROWS, _MOST_ROWS = 400, 8000
-_FEW_ANSWERS = 6  # up to which half the points are as accurate
+_FEW_ANSWERS = 6  # up to which half the points are enough
 
 
 @dataclass(frozen=True, eq=False)

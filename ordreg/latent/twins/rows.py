@@ -113,7 +113,7 @@ def _formula(text: str, frame: Frame, roles: list[str | None]) -> Formula:
     formula = parse_formula(text, frame.names, roles)
     if len(formula.responses) > 2:
         raise DataError(f"A twin model takes one or two traits, not {len(formula.responses)}.")
-    if formula.group is not None:
+    if formula.random:
         raise DataError("A twin model takes no (1 | group) term: pair= says which rows are alike.")
     if len(frame) == 0:
         raise DataError("The data have no rows.")
