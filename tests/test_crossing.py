@@ -3,6 +3,7 @@
 The refusals are listed, so that a method cannot pass by refusing what it should answer.
 """
 
+import io
 import pickle
 import sys
 import warnings
@@ -142,6 +143,14 @@ def exports(m):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(m)).predict(NEW), m.predict(NEW))
 
 
+def paper_table(m):
+    """Each estimate stands in the table, unless it is one of very many thresholds."""
+    table = ordreg.table([m, m], digits=6)
+    printed = set(table.to_frame().to_numpy().ravel())
+    expected = m.params.iloc[: m.df_model] if len(m.levels) > 12 else m.params
+    assert {f"{value:z.6f}" for value in expected} <= printed and "[T." not in str(shown(table))
+
+
 def predict(m):
     assert_allclose(m.predict(NEW).sum(axis=1), 1)
     for which in ("prob", "cumprob", "exceedance", "class", "median", "mean", "linpred"):
@@ -226,6 +235,7 @@ def holds(condition):
 CALLS = {
     "figures": figures,
     "exports": exports,
+    "table": paper_table,
     "tidy": lambda m: estimates(m.tidy()),
     "increments": lambda m: assert_allclose(
         estimates(m.increments)["estimate"].cumsum(), m.thresholds
@@ -279,6 +289,7 @@ CALLS = {
     "plot.probabilities": lambda m: drawn(m.plot.probabilities(number(m), by="g")),
     "plot.effects": lambda m: drawn(m.plot.effects("g")),
     "plot.latent": lambda m: drawn(m.plot.latent()),
+    "plot.comparison": lambda m: drawn(m.plot.comparison()),
     "plot.calibration": lambda m: drawn(m.plot.calibration()),
     "plot.residuals": lambda m: drawn(m.plot.residuals()),
 }
@@ -359,6 +370,7 @@ def test_every_public_name_is_crossed(monkeypatch):
         monkeypatch.setattr(owner, "__getattribute__", record, raising=False)
     for call in CALLS.keys() - {"random_effects"}:
         CALLS[call](m)
+    m.to_docx(io.BytesIO())  # once is enough: it writes the document that every kind prints
     public = {owners[type(part)] + name for part in (m, m.plot) for name in dir(part)}
     public = {name for name in public if not name.rpartition(".")[2].startswith("_")}
     assert public - used == set()

@@ -98,7 +98,10 @@ def test_every_regression_predicts_and_draws(kind):
     each = p.average_predictions({"school": ["a", "c"]})["estimate"].to_numpy().reshape(2, -1)
     assert_allclose(p.marginal_effects({"school": ["a", "c"]})["estimate"], each[1] - each[0])
     assert p.plot.coefficients().get_yticklabels()
-    assert p.plot.effects("income", by="school").get_legend().texts[0].get_text() == "school = a"
+    legend = p.plot.effects("income", by="school").get_legend()
+    assert (legend.get_title().get_text(), legend.texts[0].get_text()) == ("school", "a")
+    assert len(p.plot.comparison("income").axes) == len(p.levels)
+    assert f"{p.params.iloc[0]:.3f}" in str(ordreg.table(p, digits=3))
     assert p.plot.probabilities("school").get_xlabel() == "school"
     if kind in ("scale", "multinomial", "mixed"):
         with pytest.raises(OrdregError, match="brant"):

@@ -210,7 +210,7 @@ def test_the_result_cannot_be_changed_and_escapes_labels():
 def test_plot_has_a_panel_a_term():
     test = housing().brant()
     axes = test.plot().axes
-    assert [ax.get_title().split()[0] for ax in axes] == ["Infl", "Type", "Cont"]
+    assert [ax.get_title().split(" (")[0] for ax in axes] == ["Infl", "Type", "Cont: High"]
     common, points = axes[2].lines[:2]
     own = test.cutpoints.query("term == 'Cont'")
     assert_allclose([common.get_ydata(), points.get_ydata()], own[["ordinal", "estimate"]].T)
