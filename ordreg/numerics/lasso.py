@@ -16,7 +16,6 @@ from ordreg.numerics.newton import Evaluation
 _MOST_STEPS = 300
 _MOST_ROUNDS = 50
 _MAX_HALVINGS = 40
-_PARAMETERS_PER_GRADIENT = 30  # with P parameters, the information costs about P / 30 gradients
 _MANY_ENTRIES = 200  # for which conjugate gradients are tried before a Cholesky factor
 _DAMPINGS = 10.0 ** np.arange(-10, 10)
 
@@ -33,11 +32,12 @@ def maximize_with_lasso(
     penalties: Floats,
     start: Floats,
     tolerance: float,
+    reuse: float = 1,
 ) -> SparseOptimum:
     """Climb until a step's squared length, in the metric of the information, is below `tolerance`.
 
-    With many parameters the information is computed only after as many steps as cost the same.
-    In between, the gradients correct it by the BFGS formula.
+    The information is computed anew after `reuse` steps. In between, the gradients correct it by
+    the BFGS formula.
     """
     point, information, age = start, None, 0
     for iteration in range(1, _MOST_STEPS + 1):
@@ -62,7 +62,7 @@ def maximize_with_lasso(
         else:
             break
         change = gradient - new_gradient
-        if age + 1 >= len(point) / _PARAMETERS_PER_GRADIENT or change @ step <= 0:
+        if age + 1 >= reuse or change @ step <= 0:
             information = None
         else:
             # On a first step, the information's size changes more than its shape does.
@@ -114,7 +114,8 @@ def _maximize_quadratic(
         # At first it is enough to sweep those that would leave zero, reach it or cross it.
         movers = np.sign(alone) != np.sign(point) if number < 3 else alone != point
         _sweep(information, gradient, penalties, point, np.flatnonzero(movers))
-        _settle(information, gradient, penalties, point)
+        while _settle(information, gradient, penalties, point):
+            pass
     return point
 
 
@@ -132,8 +133,11 @@ def _sweep(
             blas.daxpy(information[j], gradient, a=now - new)
 
 
-def _settle(information: Floats, gradient: Floats, penalties: Floats, point: Floats) -> None:
-    """Newton's step in the entries that are not zero, none of which may change sign. In place."""
+def _settle(information: Floats, gradient: Floats, penalties: Floats, point: Floats) -> bool:
+    """Take Newton's step in the entries that are not zero, none of which may change sign.
+
+    Changes `point` and `gradient` in place. Returns whether zeros have cut the step short.
+    """
     free = (point != 0) | (penalties == 0)
     signs = np.sign(point) * (penalties > 0)
     slope = (gradient - penalties * signs) * free
@@ -150,6 +154,7 @@ def _settle(information: Floats, gradient: Floats, penalties: Floats, point: Flo
         length = max(length / 4, safe)
     point += move
     gradient -= fall
+    return length < 1
 
 
 def _solve(information: Floats, free: Bools, slope: Floats) -> Floats:

@@ -11,7 +11,7 @@ from scipy import sparse
 from ordreg.core.objective import Objective, Penalized, WithBarrier
 from ordreg.data.formulas.transforms import MAX_COLUMNS
 from ordreg.errors import ConvergenceError, DataError
-from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.conditioning import Conditioner, Moments
 from ordreg.numerics.lasso import maximize_with_lasso
 from ordreg.numerics.matrix import Matrix
@@ -24,8 +24,10 @@ from ordreg.regression.solving.solve import fit_rows
 
 _FIRST_COLUMNS = 30  # in the lasso's first working set
 _ROWS_PER_COLUMN = 8  # of those that may join it in a later round
-_NEARLY = 0.25  # the share of the penalty by which a column's gradient may fall short of it
-_ROUGH = 1e11  # times the tolerance, for a round that cannot be the last
+_MOST_ENTRANTS = 1_250
+_NEARLY = 0.75  # the share of the penalty at which a column's gradient lets it join
+_PENALTY_RATIO = 3.0  # between one round and the next
+_ROUGH = 1e-3  # the tolerance of a round that cannot be the last, in units of its penalty
 _NOT_CONVERGED = "The fit did not converge. Raise alpha, or scale the columns."
 
 
@@ -105,48 +107,44 @@ class _Problem:
 
     def with_lasso(self) -> ArrayFit:
         """Fit a working set of columns, and add those whose gradient outweighs the penalty."""
-        family, width = self.family, self.x.width
-        params = np.zeros(family.layout.size)
-        params[family.layout.tau] = family.start(np.bincount(self.y, self.weights).astype(float))
-        params, working, iterations = _with_even_scores(params, family), np.zeros(width, bool), 0
-        room, is_final = _FIRST_COLUMNS, True
+        family, width, n_rows = self.family, self.x.width, len(self.y)
+        params = _with_even_scores(np.zeros(family.layout.size), family)
+        params[family.layout.tau] = family.start(sum_at(self.y, self.weights))
+        working, room, is_final, iterations = np.zeros(width, dtype=bool), _FIRST_COLUMNS, True, 0
         while True:
-            excess = self._excess(params)
-            n_wanted = np.count_nonzero((excess > 0) & ~working)
-            if is_final and not n_wanted:
+            pulls = self._pulls(params)
+            if is_final and (pulls[~working] <= self.lasso * (1 + 1e-8)).all():
                 return ArrayFit(family, params, max(iterations, 1))
-            working = params[:width] != 0
-            if (n_used := int(working.sum())) > MAX_COLUMNS:
-                raise DataError(
-                    f"More than {MAX_COLUMNS:,} slopes would not be zero, which is the limit. "
-                    "Raise alpha or l1_ratio."
-                )
-            # Columns that are nearly wanted are let in too, which often saves another round.
-            entrants = np.flatnonzero((excess > -_NEARLY * self.lasso) & ~working)
-            entrants = entrants[np.argsort(-excess[entrants], kind="stable")]
-            is_final = int((excess[entrants] > 0).sum()) <= room
-            working[entrants[:room]] = True
-            if working.mean() > 0.8:  # the rest cost less than another round
-                working[:], is_final = True, True
-            params, steps = self._fit_columns(params, working, 1.0 if is_final else _ROUGH)
+            # Where the columns could separate the levels, a weak penalty is approached by steps.
+            penalty = self.lasso
+            if width > n_rows / 4:
+                penalty = max(self.lasso, pulls.max() / _PENALTY_RATIO)
+            working, is_complete = _working_set(params[:width] != 0, pulls / penalty, room)
+            is_final = is_complete and penalty == self.lasso
+            params, steps = self._fit_columns(params, working, penalty, is_final)
             iterations += steps
-            room = max(room + _FIRST_COLUMNS, n_used, len(self.y) // _ROWS_PER_COLUMN)
+            room = max(room + _FIRST_COLUMNS, n_rows // _ROWS_PER_COLUMN)
 
-    def _excess(self, params: Floats) -> Floats:
-        """By how much each slope's gradient is above the penalty. At zero, none may be."""
+    def _pulls(self, params: Floats) -> Floats:
+        """The size of the gradient in each slope, which the lasso's penalty must balance."""
         residuals = self.family.generalized_residuals(params, Rows.parallel(self.x), self.y)
         residuals = residuals if self.weights is None else residuals * self.weights
         gradient = self.x.transpose_dot(residuals) - self._centers_and_scales[0] * residuals.sum()
-        return np.abs(gradient) - self.lasso * (1 + 1e-8)
+        return np.abs(gradient - self.ridge * params[: self.x.width])
 
-    def _fit_columns(self, params: Floats, working: Bools, looser: float) -> tuple[Floats, int]:
+    def _fit_columns(
+        self, params: Floats, working: Bools, penalty: float, is_final: bool
+    ) -> tuple[Floats, int]:
         likelihood, objective = self._restricted(working)
         coordinates, (slopes, others) = likelihood.coordinates, np.split(params, [len(working)])
-        start = coordinates.point(np.append(slopes[working], others))
-        penalties = np.append(self.lasso / coordinates.x.scale, np.zeros(len(others)))
-        tolerance = looser * likelihood.tolerance
         found = maximize_with_lasso(
-            objective.evaluate, objective.value_and_gradient, penalties, start, tolerance
+            objective.evaluate,
+            objective.value_and_gradient,
+            np.append(penalty / coordinates.x.scale, np.zeros(len(others))),
+            coordinates.point(np.append(slopes[working], others)),
+            likelihood.tolerance if is_final else _ROUGH * penalty / coordinates.x.scale.mean(),
+            # About how many gradients, and how many steps' own algebra, the information costs.
+            reuse=min(coordinates.size / 30, 3 * len(self.y) / coordinates.size),
         )
         if not found.converged:
             raise ConvergenceError(_NOT_CONVERGED)
@@ -187,6 +185,22 @@ class _Problem:
         slopes, others = np.split(params, [np.count_nonzero(columns)])
         full[np.flatnonzero(columns)], full[-len(others) :] = slopes, others
         return full
+
+
+def _working_set(used: Bools, pulls: Floats, room: int) -> tuple[Bools, bool]:
+    """The columns in use, and those with the largest pulls; and whether it has all above 1."""
+    if (n_used := int(used.sum())) > MAX_COLUMNS:
+        raise DataError(
+            f"More than {MAX_COLUMNS:,} slopes would not be zero, which is the limit. Raise alpha "
+            "or l1_ratio."
+        )
+    # Columns that are nearly wanted join too, which often saves another round.
+    entrants = np.flatnonzero((pulls > _NEARLY) & ~used)
+    working, room = used.copy(), min(max(room, n_used), _MOST_ENTRANTS)
+    working[entrants[np.argsort(-pulls[entrants], kind="stable")[:room]]] = True
+    if working.mean() > 0.8:  # the rest cost less than another round
+        working[:] = True
+    return working, bool((pulls[~working] <= 1).all())
 
 
 def _with_even_scores(params: Floats, family: OrdinalFamily) -> Floats:
