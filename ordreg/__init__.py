@@ -30,6 +30,9 @@ if TYPE_CHECKING:
     from ordreg.latent.correlations.matrix_call import correlations
     from ordreg.latent.correlations.polychoric_call import polychoric, polychoric_table
     from ordreg.latent.correlations.polyserial_call import polyserial
+    from ordreg.latent.sem.calls import sem
+    from ordreg.latent.sem.efa import efa
+    from ordreg.latent.sem.invariance import invariance
     from ordreg.latent.twins.calls import twin, twin_table
     from ordreg.paper.shares import Shares, shares
     from ordreg.paper.table import table
@@ -71,7 +74,9 @@ __all__ = [
     "compare",
     "correlations",
     "datasets",
+    "efa",
     "fit",
+    "invariance",
     "liability",
     "multinomial",
     "polychoric",
@@ -80,6 +85,7 @@ __all__ = [
     "pool",
     "power",
     "scan",
+    "sem",
     "shares",
     "table",
     "twin",
@@ -95,6 +101,8 @@ _ON_FIRST_USE = {
     "ScanTable": "regression.scan.result",
     "Shares": "paper.shares",
     "correlations": "latent.correlations.matrix_call",
+    "efa": "latent.sem.efa",
+    "invariance": "latent.sem.invariance",
     "polychoric": "latent.correlations.polychoric_call",
     "polychoric_table": "latent.correlations.polychoric_call",
     "polyserial": "latent.correlations.polyserial_call",
@@ -103,6 +111,7 @@ _ON_FIRST_USE = {
     "scan": "regression.scan.call",
     "shares": "paper.shares",
     "table": "paper.table",
+    "sem": "latent.sem.calls",
     "twin": "latent.twins.calls",
     "twin_table": "latent.twins.calls",
 }

@@ -8,24 +8,35 @@ from ordreg.latent.arithmetic.cells import (
     pearson,
     thresholds_for,
 )
+from ordreg.latent.arithmetic.sum_scores import SumScores, sum_scores
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix
 from ordreg.latent.correlations.pair_results import Polychoric, Polyserial
 from ordreg.latent.pooled import PooledCorrelation, PooledMatrix, PooledTwin
+from ordreg.latent.sem.efa_result import EfaResult
+from ordreg.latent.sem.invariance import Invariance
+from ordreg.latent.sem.pooled import PooledSem
+from ordreg.latent.sem.result import SemResult
 from ordreg.latent.twins.result import TwinResult
 
 __all__ = [
     "BiasStudy",
     "CorrelationMatrix",
+    "EfaResult",
+    "Invariance",
     "Polychoric",
     "Polyserial",
     "PooledCorrelation",
     "PooledMatrix",
+    "PooledSem",
     "PooledTwin",
+    "SemResult",
+    "SumScores",
     "TwinResult",
     "bias_study",
     "cell_probabilities",
     "falconer",
     "odds_ratio",
     "pearson",
+    "sum_scores",
     "thresholds_for",
 ]

@@ -12,6 +12,8 @@ from ordreg.errors import OrdregError, warn
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix
 from ordreg.latent.correlations.pair_results import LatentCorrelation
 from ordreg.latent.pooled import PooledCorrelation, PooledMatrix, PooledTwin
+from ordreg.latent.sem.pooled import PooledSem
+from ordreg.latent.sem.result import SemResult
 from ordreg.latent.twins.result import TwinResult
 from ordreg.regression.pooled.result import PooledFit
 from ordreg.regression.results.base import Fit
@@ -20,6 +22,7 @@ _POOLED: dict[type, type[Pooled[Any]]] = {
     Fit: PooledFit,
     LatentCorrelation: PooledCorrelation,
     CorrelationMatrix: PooledMatrix,
+    SemResult: PooledSem,
     TwinResult: PooledTwin,
 }
 _EXAMPLE = "pool([ordreg.fit(formula, d) for d in imputations])"
@@ -33,13 +36,13 @@ def pool(fits: Iterable[Result], *, df_complete: float | None = None) -> Any:
 
     Args:
         fits: Two or more results of `fit`, `multinomial`, `polychoric`, `polyserial`,
-            `correlations` or `twin`, all of one model.
+            `correlations`, `sem` or `twin`, all of one model.
         df_complete: The degrees of freedom that complete data would have. By default they are the
             sampling design's, and infinite without one. R's mice uses a fit's `df_resid`.
 
     Returns:
-        A `PooledFit` for regressions, and else a `PooledCorrelation`, `PooledMatrix` or
-        `PooledTwin`.
+        A `PooledFit` for regressions, and else a `PooledCorrelation`, `PooledMatrix`,
+        `PooledSem` or `PooledTwin`.
 
     Examples:
         >>> import ordreg
@@ -80,6 +83,6 @@ def _pooled_kind(fit: object, number: int) -> type[Pooled[Any]]:
         if isinstance(fit, kind):
             return pooled
     raise OrdregError(
-        "pool takes results of fit, multinomial, polychoric, polyserial, correlations or twin, "
-        f"and item {number} is of type {type(fit).__name__}. Write {_EXAMPLE}."
+        "pool takes results of fit, multinomial, polychoric, polyserial, correlations, sem or "
+        f"twin, and item {number} is of type {type(fit).__name__}. Write {_EXAMPLE}."
     )

@@ -64,6 +64,10 @@ class Maximum(ABC):
         """What makes AIC and BIC invalid, such as "clusters"; or an empty string."""
         return ""
 
+    def figures(self) -> dict[str, float]:
+        """The fit's own columns in the table of `compare`."""
+        return {"n_params": self.n_params, "llf": self.llf, "aic": self.aic, "bic": self.bic}
+
     def criteria(self, llf: Any, n_params: Any) -> tuple[Any, Any]:
         """AIC and BIC of any models of these data."""
         deviance = -2 * llf * (math.nan if self.no_aic else 1)
@@ -103,11 +107,12 @@ class LikelihoodResult(Result):
 
 @serial_blas
 def compare(*fits: LikelihoodResult) -> pd.DataFrame:
-    """Compare regressions fitted to the same rows, or twin models fitted to the same pairs.
+    """Compare regressions, factor models or twin models that were fitted to the same data.
 
     Each row has a fit's log-likelihood, AIC and BIC, and its test against the fit before it if
     one of the two contains the other. The test is a likelihood ratio, or a Wald test where
     sampling weights, clusters or robust errors call for one; the column `test` says which.
+    Factor models by least squares have their `chisq` instead, and a scaled difference test.
 
     Examples:
         >>> import ordreg
@@ -119,16 +124,15 @@ def compare(*fits: LikelihoodResult) -> pd.DataFrame:
     """
     if len(fits) < 2 or not all(isinstance(one, LikelihoodResult) for one in fits):
         raise OrdregError(
-            "compare takes two or more fitted regressions or twin models, as in compare(m1, m2)."
+            "compare takes two or more fitted regressions, factor models or twin models, as in "
+            "compare(m1, m2)."
         )
     maxima = [one._maximum for one in fits]
     for number, other in enumerate(maxima[1:], start=2):
         _refuse_other_data(maxima[0], other, number)
     tests = [NestedTest.none(""), *(_test_between(*pair) for pair in pairwise(maxima))]
-    rows = [
-        (m.n_params, m.llf, m.aic, m.bic, *test[:4]) for m, test in zip(maxima, tests, strict=True)
-    ]
-    columns = ["n_params", "llf", "aic", "bic", "statistic", "df", "p_value", "test"]
+    rows = [(*m.figures().values(), *test[:4]) for m, test in zip(maxima, tests, strict=True)]
+    columns = [*maxima[0].figures(), "statistic", "df", "p_value", "test"]
     table = WholeTable(rows, index=pd.Index(_labels(maxima), name="model"), columns=columns)
     table = with_denominators(table, [test.df_denom for test in tests])
     if any(m.no_aic for m in maxima):
@@ -144,7 +148,7 @@ def _refuse_other_data(first: Maximum, other: Maximum, number: int) -> None:
         )
     if difference := first.difference_in_data(other):
         raise DataError(
-            f"Fits 1 and {number} {difference}, so their likelihoods cannot be compared. Fit "
+            f"Fits 1 and {number} {difference}, so they cannot be compared. Fit "
             "all to the same data in the same way, dropping first the rows that any model lacks."
         )
 

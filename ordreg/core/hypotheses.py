@@ -26,6 +26,11 @@ def split_equations(text: str, labels: Sequence[str]) -> list[str]:
     return [part.strip("`") if part.strip("`") in labels else part for part in parts]
 
 
+def is_equation(text: str, labels: Sequence[str]) -> bool:
+    """Whether there is an equals sign, other than within a label such as `worry =~ q1`."""
+    return "=" in re.sub(_any_of(labels, text), "", text)
+
+
 def parse_equation(
     text: str, names: Sequence[str], terms: Mapping[str, Ints]
 ) -> tuple[Floats, Floats]:

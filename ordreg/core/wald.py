@@ -10,7 +10,7 @@ import pandas as pd
 from pandas.api.types import is_list_like
 from scipy.linalg import null_space
 
-from ordreg.core.hypotheses import parse_equation, split_equations
+from ordreg.core.hypotheses import is_equation, parse_equation, split_equations
 from ordreg.core.parameters import ParameterTable
 from ordreg.errors import OrdregError, listing
 from ordreg.numerics.arrays import Floats, Ints
@@ -36,7 +36,7 @@ def wald_test(table: ParameterTable, hypothesis: str | Sequence[str]) -> Hypothe
             )
         else:
             matrix, value = _parsed(table, equation)
-            words.append(equation if "=" in equation else f"{equation} = 0")
+            words.append(equation if is_equation(equation, table.names) else f"{equation} = 0")
         rows.append(matrix)
         values.append(value)
     restrictions = np.vstack(rows)
@@ -100,7 +100,7 @@ def _one_sum(table: ParameterTable, text: str) -> tuple[Floats, float]:
             f"{text!r} has several coefficients: {listing(table.labels[term.indices])}. Combine "
             "those, or test them together with wald_test()."
         )
-    if "=" in text and text not in table.names:
+    if is_equation(text, table.names):
         raise OrdregError(
             f"A contrast is one sum of parameters, such as 'a - b', and {text!r} is an equation. "
             "wald_test() takes those."

@@ -131,7 +131,7 @@ out$efa <- list(
   geomin = rotated(geominQ(unrotated, delta = 0.01, randomStarts = 20, eps = 1e-7, maxit = 5000)),
   varimax = rotated(Varimax(unrotated, normalize = TRUE, randomStarts = 20, eps = 1e-7, maxit = 5000))
 )
-explored <- efa(complete[items], nfactors = 5, ordered = items, rotation = "oblimin", output = "lavaan")
+explored <- efa(complete[items], nfactors = 5, ordered = items, rotation = "oblimin", rotation.se = "delta", output = "lavaan")
 table <- standardizedSolution(explored)
 loadings <- table[table$op == "=~", ]
 out$efa$lavaan <- list(

@@ -1,0 +1,1 @@
+"""Ordinal items as indicators of latent factors: `sem`, `efa` and `invariance`."""

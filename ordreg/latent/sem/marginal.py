@@ -1,0 +1,271 @@
+"""Marginal maximum likelihood: the factors are integrated out by adaptive quadrature.
+
+The nodes stay fixed during a climb, so that its derivatives are exact. They are then placed anew,
+and in greater number, until doing so no longer moves the estimates.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from ordreg.core.objective import Objective, Secant
+from ordreg.errors import DataError, OrdregError, listing
+from ordreg.latent.sem.faults import VANISHING
+from ordreg.latent.sem.measurement import Measurement
+from ordreg.latent.sem.nodes import Dimensions, Panel, panels
+from ordreg.latent.sem.paths import PathModels
+from ordreg.latent.sem.quadrature import Integral
+from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
+from ordreg.latent.sem.sample import Answers
+from ordreg.latent.sem.specification import Specification
+from ordreg.numerics.arrays import Floats, Ints, add_up
+from ordreg.numerics.information import Information
+from ordreg.numerics.links import Link
+from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.threads import ordered_map
+from ordreg.report.progress import progress
+
+# The numbers of nodes to try in each dimension, by the dimension of the integrals.
+NODES = {
+    1: (7, 11, 17, 27, 45, 80, 150, 300),
+    2: (6, 8, 11, 15, 21, 31, 50, 90),
+    3: (5, 7, 9, 12, 16, 24, 36),
+}
+MAX_WORK = 500_000_000  # probabilities for one pass over the rows, with the second of those
+_MOST_WORK = 4 * MAX_WORK  # the same, with any of them
+SETTLED = 0.05  # standard errors: the most that more nodes may move any combination of estimates
+_STEP = 1e-5  # of central differences, in the parameters' own units
+_ROUGH_MODE = 0.3  # posterior deviations: the last step to a mode, which is then far nearer
+_MOST_ROUNDS = 20
+_REACH = 0.25  # on the log scale
+
+
+@dataclass(frozen=True, eq=False)
+class GroupRows:
+    """One group's rows, with nodes that suit some point."""
+
+    form: ReducedForm
+    positions: Ints  # of its parameters
+    dimensions: Dimensions
+    rows: Ints
+    answers: Answers
+    weights: Floats
+    modes: Floats | None = None
+    panels: Sequence[Panel] = ()
+
+    def adapted(self, point: Floats, n_nodes: int) -> "GroupRows":
+        measurement = self.form.at(point[self.positions])
+        assert measurement is not None
+        posterior = measurement.posterior(self.answers, self.modes, _ROUGH_MODE)
+        found = panels(measurement, self.answers, posterior, self.dimensions, n_nodes)
+        return replace(self, modes=posterior.mode, panels=found)
+
+    def sums(self, measurement: Measurement, order: int) -> tuple[Floats, ...]:
+        """The log-likelihood and its gradient in the table; for order 2, the information too."""
+
+        def of_panel(panel: Panel) -> list[Floats]:
+            integral, weights = Integral(measurement, panel), self.weights[panel.rows]
+            found = [weights @ integral.log_likelihood, integral.gradient(weights)]
+            return [*found, integral.information(weights)] if order == 2 else found
+
+        return add_up(ordered_map(of_panel, self.panels, least=2))
+
+
+@dataclass(frozen=True, eq=False)
+class MarginalLikelihood(Objective):
+    groups: tuple[GroupRows, ...]
+    units: Floats  # of each parameter: the change that would matter to one row
+    n_nodes: int = 0
+
+    @classmethod
+    def of(
+        cls, specification: Specification, models: PathModels, link: Link
+    ) -> "MarginalLikelihood":
+        sample, groups = specification.sample, []
+        for g, (model, positions) in enumerate(zip(models.models, models.positions, strict=True)):
+            form, rows = ReducedForm(model, link), np.flatnonzero(sample.group == g)
+            answers, weights = sample.answers.take(rows), sample.items.weights[rows]
+            groups.append(GroupRows(form, positions, form.dimensions(), rows, answers, weights))
+        return cls(tuple(groups), np.ones(specification.size))
+
+    @property
+    def depth(self) -> int:
+        return max(group.dimensions.depth for group in self.groups)
+
+    @property
+    def n_latent(self) -> int:
+        """The factors that have variance of their own."""
+        return max(len(group.form.varying) for group in self.groups)
+
+    def work(self, n_nodes: int) -> int:
+        """At most how many probabilities a pass over the rows needs."""
+        return sum(len(group.rows) * group.dimensions.work(n_nodes) for group in self.groups)
+
+    def adapted(self, point: Floats, n_nodes: int) -> "MarginalLikelihood":
+        groups = tuple(group.adapted(point, n_nodes) for group in self.groups)
+        return replace(self, groups=groups, n_nodes=n_nodes)
+
+    def allows(self, point: Floats) -> bool:
+        """Whether the point, and all within a step of central differences, give a model."""
+        for group in self.groups:
+            own, steps = point[group.positions], 100 * _STEP * self.units[group.positions]
+            measurement = group.form.at(own)
+            near = own + np.diag(steps)[group.form.nonlinear] * np.array([-1, 1])[:, None, None]
+            if measurement is None or not measurement.is_valid or group.form.at(near) is None:
+                return False
+        return True
+
+    def sharpness(self, point: Floats) -> Floats:
+        """Each item's latent deviation over its residual one, in every group."""
+        found = []
+        for group in self.groups:
+            measurement = group.form.at(point[group.positions])
+            assert measurement is not None
+            residual = np.full(len(measurement.table), measurement.link.variance)
+            split = len(measurement.levels)
+            residual[split:] = np.exp(2 * measurement.table[split:, 1])
+            found.append(np.sqrt(1 + (measurement.loadings**2).sum(axis=1) / residual))
+        return np.array(found)
+
+    def is_running_off(self, point: Floats) -> bool:
+        """Whether next to nothing is left of an ordinal item's residual variance."""
+        n_ordinal = self.groups[0].answers.codes.shape[1]
+        return bool((self.sharpness(point)[:, :n_ordinal] ** -2 < VANISHING).any())
+
+    def _each(self, point: Floats) -> Iterator[tuple[GroupRows, Measurement, Floats]]:
+        """Each group with its items and the Jacobian of their table."""
+        for group in self.groups:
+            own, steps = point[group.positions], _STEP * self.units[group.positions]
+            measurement = group.form.at(own)
+            assert measurement is not None
+            yield group, measurement, group.form.jacobian(own, steps)
+
+    def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
+        value, gradient = 0.0, np.zeros(len(point))
+        for group, measurement, jacobian in self._each(point):
+            own, slopes = group.sums(measurement, order=1)
+            value += float(own)
+            gradient[group.positions] += slopes @ jacobian
+        return value, gradient
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        if not self.allows(point):
+            return OUTSIDE
+        value, gradient, information = 0.0, np.zeros(len(point)), np.zeros((len(point),) * 2)
+        for group, measurement, jacobian in self._each(point):
+            own, slopes, in_table = group.sums(measurement, order=2)
+            value += float(own)
+            gradient[group.positions] += slopes @ jacobian
+            at = np.ix_(group.positions, group.positions)
+            information[at] += jacobian.T @ in_table @ jacobian - self._curvature(
+                group, point, slopes
+            )
+        return Evaluation(value, gradient, Information.dense(information))
+
+    def _curvature(self, group: GroupRows, point: Floats, slopes: Floats) -> Floats:
+        """The map's own part in the Hessian, given the gradient in the table."""
+        own, steps = point[group.positions], 10 * _STEP * self.units[group.positions]
+        curvature = np.zeros((len(own), len(own)))
+        for k in group.form.nonlinear:
+            move = steps * (np.arange(len(own)) == k)
+            up, down = (slopes @ group.form.jacobian(own + way * move, steps) for way in (1, -1))
+            curvature[k] = curvature[:, k] = (up - down) / (2 * steps[k])
+        return curvature
+
+    def scores(self, point: Floats) -> Floats:
+        """(rows, k): the gradient of each row's log-likelihood."""
+        scores = np.zeros((sum(len(group.rows) for group in self.groups), len(point)))
+        for group, measurement, jacobian in self._each(point):
+            for panel in group.panels:
+                own = Integral(measurement, panel).row_scores() @ jacobian
+                scores[np.ix_(group.rows[panel.rows], group.positions)] = own
+        return scores
+
+
+class _Climb(Secant):
+    """A climb at fixed nodes. The information costs many gradients, so it is only updated.
+
+    Far from where the nodes were placed, a sharp item can profit from the gaps between them. So
+    the climb ends once a loading has changed by `_REACH`.
+    """
+
+    def __init__(self, likelihood: MarginalLikelihood, information: Floats, start: Floats) -> None:
+        super().__init__(likelihood.value_and_gradient, information, [])
+        self._likelihood, self._first = likelihood, likelihood.sharpness(start)
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        if not self._likelihood.allows(point):
+            return OUTSIDE
+        change = np.abs(np.log(self._likelihood.sharpness(point) / self._first)).max()
+        if change > 2 * _REACH:
+            return OUTSIDE
+        found = super().evaluate(point)
+        return found if change < _REACH else replace(found, gradient=np.zeros(len(point)))
+
+
+class MarginalMaximum(NamedTuple):
+    """`is_confirmed` is False if the nodes ran out before more of them stopped mattering."""
+
+    likelihood: MarginalLikelihood
+    point: Floats
+    value: float
+    information: Floats
+    converged: bool
+    is_confirmed: bool = False
+
+
+def refuse_unsuited(
+    specification: Specification, likelihood: MarginalLikelihood, n_nodes: int | None
+) -> None:
+    """Refuse a model that quadrature cannot fit, or not in reasonable time."""
+    if not specification.variables.factors:
+        raise DataError('estimator="ml" needs a factor. Use estimator="dwls", or ordreg.fit.')
+    if joined := dependent_entries(specification):
+        raise DataError(
+            'estimator="ml" needs the observed variables to be independent given the factors, '
+            f"each with some residual variance, which {listing({e.name: 0 for e in joined})} "
+            'rules out. Use estimator="dwls".'
+        )
+    if likelihood.depth > MAX_DEPTH:
+        raise OrdregError(
+            f'This model needs integrals in {likelihood.depth} dimensions, and estimator="ml" '
+            f"stops at {MAX_DEPTH}: three factors, or any number of uncorrelated specific ones "
+            'beside two general ones. Use estimator="dwls".'
+        )
+    if (work := likelihood.work(n_nodes or NODES[likelihood.depth][1])) > MAX_WORK:
+        raise OrdregError(
+            f"Quadrature would need {work:,} probabilities for each pass over these rows, and the "
+            f'limit is {MAX_WORK:,}. Use estimator="dwls", or fewer rows, factors or nodes.'
+        )
+
+
+def maximize_marginal(
+    likelihood: MarginalLikelihood, point: Floats, n_nodes: int | None
+) -> MarginalMaximum:
+    """Climb from a point that is allowed, with `n_nodes` in each dimension or as many as needed."""
+    affordable = [n for n in NODES[likelihood.depth] if likelihood.work(n) <= _MOST_WORK]
+    counts = [n_nodes] if n_nodes else affordable
+    likelihood = likelihood.adapted(point, counts[0])
+    here, is_confirmed = likelihood.evaluate(point), bool(n_nodes)
+    with progress(None, "Marginal likelihood") as bar:
+        for _ in range(_MOST_ROUNDS):
+            climb = _Climb(likelihood, here.information.corner, point)
+            point = climb.maximize(point, (SETTLED / 5) ** 2, max_iterations=25).point
+            if not likelihood.allows(point) or likelihood.is_running_off(point):
+                break
+            is_finer, counts = len(counts) > 1, counts[1:] or counts
+            likelihood = likelihood.adapted(point, counts[0])
+            here = likelihood.evaluate(point)
+            bar.update()
+            if (factor := here.information.cholesky()) is None:
+                continue
+            step = factor.solve(here.gradient)
+            gain, information = float(here.gradient @ step), here.information.corner
+            if gain < SETTLED**2 and likelihood.allows(point + step):
+                value, is_confirmed = here.value + gain / 2, is_confirmed or is_finer
+                return MarginalMaximum(
+                    likelihood, point + step, value, information, True, is_confirmed
+                )
+    return MarginalMaximum(likelihood, point, here.value, here.information.corner, False)

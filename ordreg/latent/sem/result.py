@@ -1,0 +1,347 @@
+"""The result of `sem`."""
+
+import math
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from ordreg.core.compare import LikelihoodResult
+from ordreg.core.parameters import ParameterTable
+from ordreg.data.frames import new_frame
+from ordreg.errors import OrdregError, UnavailableError, check_choice, check_fraction, plural
+from ordreg.latent.correlations.matrix_result import level_order
+from ordreg.latent.design_errors import design_facts, likelihood_fact
+from ordreg.latent.sem import assessment, scores, solution
+from ordreg.latent.sem.equalities import as_names
+from ordreg.latent.sem.estimate import MarginalEstimate, SemEstimate
+from ordreg.latent.sem.reliability import reliability_table
+from ordreg.report.document import Document, Facts, Items
+from ordreg.report.plots import factors as factor_plots
+
+if TYPE_CHECKING:
+    from ordreg.report.plots.canvas import Axes, Figure
+
+_ESTIMATORS = {
+    "dwls": "diagonally weighted least squares (WLSMV)",
+    "uls": "unweighted least squares (ULSMV)",
+    "wls": "weighted least squares",
+    "ml": "marginal maximum likelihood",
+}
+
+
+@dataclass(frozen=True, repr=False, eq=False)
+class SemResult(LikelihoodResult):
+    """A fitted factor model.
+
+    `params` has labels such as `worry =~ q1`, `worry ~~ mood`, `mood ~ age` and `q1 | t1`, and
+    what `:=` defines. A parameter that differs between groups has its group after it, as in
+    `worry =~ q1 [Women]`. `wald_test` and `contrast` also take the labels of the syntax.
+
+    Tables have the group as the first level of their index, if there are groups.
+    """
+
+    _estimate: SemEstimate
+    _alpha: float = field(default=0.05, kw_only=True)
+
+    @property
+    def estimator(self) -> str:
+        """`"dwls"`, `"uls"`, `"wls"` or `"ml"`."""
+        return self._estimate.estimator
+
+    @property
+    def nobs(self) -> int:
+        """The number of rows used, each counted by its frequency weight."""
+        return round(self._estimate.nobs)
+
+    @property
+    def n_params(self) -> int:
+        """The number of free parameters."""
+        return self._estimate.n_params
+
+    @property
+    def df_design(self) -> float:
+        """The design's degrees of freedom, for t and F tests. Infinite without a design."""
+        return self._estimate.errors.variance.df
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What was left out, and what limits the result."""
+        return self._estimate.notes
+
+    @property
+    def llf(self) -> float:
+        """The marginal log-likelihood, for `estimator="ml"`."""
+        return self._likelihood("llf").llf
+
+    @property
+    def aic(self) -> float:
+        """Akaike's criterion, for `estimator="ml"`. NaN with sampling weights or clusters."""
+        return self._likelihood("aic").aic
+
+    @property
+    def bic(self) -> float:
+        """Schwarz's criterion. It exists where `aic` does."""
+        return self._likelihood("bic").bic
+
+    @property
+    def loadings(self) -> pd.DataFrame:
+        """The loadings, as indicators by factors. Those that the model lacks are zero."""
+        return solution.loading_matrix(self._estimate)
+
+    @property
+    def factor_correlations(self) -> pd.DataFrame:
+        """The correlations of the factors themselves, not of their residuals."""
+        variables, frames = self._estimate.specification.variables, []
+        for g, at in enumerate(self._estimate.solved):
+            covariance = solution.total_moments(self._estimate, g, at)[1]
+            among = covariance[variables.n_observed :, variables.n_observed :]
+            sd = np.sqrt(np.abs(among.diagonal()))
+            frames.append(
+                pd.DataFrame(among / np.outer(sd, sd), variables.factors, variables.factors)
+            )
+        return solution.by_group(self._estimate, frames)
+
+    @property
+    def fit_indices(self) -> pd.Series:
+        """`chisq`, `df`, `pvalue`, `cfi`, `tli`, `rmsea` with its 90% interval, and `srmr`.
+
+        They rest on the scaled and shifted test; `chisq_unscaled` is the minimum itself. For
+        `estimator="ml"` they are those of the same model by DWLS, and NaN under a skip pattern.
+        """
+        return self._indices.copy()
+
+    def standardized(self, alpha: float = 0.05) -> pd.DataFrame:
+        """A table of estimates with every factor, latent response and covariate standardised.
+
+        A residual covariance becomes a correlation, and a residual variance a share.
+        """
+        return self._standardized.tidy(alpha)
+
+    def residuals(self, kind: str = "correlation") -> pd.DataFrame:
+        """Each pair's `"correlation"` less the model's, or that over its standard error: `"z"`.
+
+        For `estimator="ml"`, they are those of the same model by DWLS.
+        """
+        check_choice("kind", kind, ("correlation", "z"))
+        return assessment.residual_matrix(self._estimate, as_z=kind == "z")
+
+    def modification_indices(self) -> pd.DataFrame:
+        """A score test of each parameter that is `absent`, `fixed` or held `equal` to another.
+
+        `statistic` is a chi-square on 1 df, and `expected_change` how far the parameter would
+        move. `unscaled` is lavaan's index, the expected fall in `chisq_unscaled`. For
+        `estimator="ml"`, they are those of the same model by DWLS.
+        """
+        return assessment.modification_indices(self._estimate)
+
+    def reliability(self) -> pd.DataFrame:
+        """The reliability of the sum of each factor's items, with those in `reversed` reversed.
+
+        `categorical_omega` is that of the answers as given, scored 1, 2, and so on: report this
+        one. `ordinal_alpha` and `omega` are those of the latent responses, and are higher. For a
+        general or second-order factor, the omegas count that factor's variance alone.
+        """
+        return reliability_table(self._estimate)
+
+    def scores(
+        self, newdata: Any = None, *, method: str | None = None, missing: Any = None
+    ) -> pd.DataFrame:
+        """Each row's factor scores, and their standard errors in columns such as `worry_se`.
+
+        Args:
+            newdata: Other rows, which may lack any of the items. A row that lacks a covariate or
+                its group gets NaN.
+            method: `"map"` is the posterior mode, with an error from the curvature there; `"eap"`
+                the posterior mean and deviation, for the models that `estimator="ml"` can fit. By
+                default it is the second for that estimator, and the first for the others.
+            missing: Values of the new data to treat as missing, besides those of the fit.
+        """
+        names, frame = self._estimate.specification.variables.factors, new_frame(newdata, missing)
+        return scores.factor_scores(self._estimate, frame, method, names, np.eye(len(names)))
+
+    def information(self, at: Sequence[float] | None = None) -> pd.DataFrame:
+        """Each item's information along each factor, their sum `test`, and its `std_error`.
+
+        The other factors are held at their means, and the sum takes no account of residual
+        covariances.
+
+        Args:
+            at: Values of the factors. By default they span four deviations each way.
+        """
+        return scores.information_table(self._estimate, at)
+
+    def plot(
+        self,
+        kind: str = "loadings",
+        ax: "Axes | None" = None,
+        *,
+        factor: str | None = None,
+        items: Sequence[str] | None = None,
+        group: Hashable | None = None,
+    ) -> "Axes | Figure":
+        """Draw the standardised `"loadings"`, items' category `"curves"`, or `"information"`.
+
+        Args:
+            kind: Which plot. The curves have a panel for each item, and give a Figure.
+            ax: Where to draw a plot of one panel.
+            factor: For curves and information. By default it is the first.
+            items: For curves. By default they are the factor's ordinal items, up to 12.
+            group: Which group to show. By default it is the first.
+        """
+        check_choice("plot", kind, ("loadings", "curves", "information"))
+        estimate, sample = self._estimate, self._estimate.sample
+        if not estimate.specification.variables.factors:
+            raise OrdregError("The model has no factor.")
+        if group is not None:
+            check_choice("group", group, sample.groups if sample.group_name else ())
+        g = 0 if group is None else sample.groups.index(group)
+        title = f"{sample.group_name}: {sample.groups[g]}" if sample.group_name else ""
+
+        def of_group(table: pd.DataFrame) -> pd.DataFrame:
+            return table.xs(sample.groups[g]) if sample.group_name else table
+
+        if kind == "loadings":
+            loadings = of_group(solution.loading_matrix(estimate, standardized=True))
+            return factor_plots.loadings(loadings, title, ax)
+        if kind == "curves":
+            return factor_plots.category_curves(self._curves(g, factor, items), title, ax)
+        table = of_group(self.information())
+        measured = list(table.index.unique("factor"))
+        check_choice("factor", factor := measured[0] if factor is None else factor, measured)
+        return factor_plots.information(table.xs(factor).dropna(axis=1), factor, title, ax)
+
+    def summary(self, alpha: float = 0.05) -> Self:
+        """The printed page, with intervals of coverage 1 - alpha."""
+        check_fraction("alpha", alpha)
+        return replace(self, _alpha=alpha)
+
+    def _curves(self, group: int, factor: str | None, items: Any) -> dict[str, pd.DataFrame]:
+        specification, variables = (
+            self._estimate.specification,
+            self._estimate.specification.variables,
+        )
+        if factor is not None:
+            check_choice("factor", factor, variables.factors)
+        along: dict[str, int] = {}  # each ordinal item's first factor
+        for name in variables.factors if factor is None else [factor]:
+            for j in specification.indicators(variables.place[name]):
+                if j < variables.n_ordinal:
+                    along.setdefault(variables.names[j], variables.place[name])
+        if not along:
+            raise OrdregError("Category curves need a factor that has ordinal items.")
+        first = next(iter(along.values()))
+        chosen = as_names("items", items) or [name for name in along if along[name] == first][:12]
+        for name in chosen:
+            check_choice("item", name, along)
+        return {
+            name: scores.category_curves(self._estimate, group, variables.place[name], along[name])
+            for name in chosen
+        }
+
+    def _likelihood(self, what: str) -> MarginalEstimate:
+        if not isinstance(self._estimate, MarginalEstimate):
+            raise UnavailableError(
+                f'There is no {what} here: least squares has no likelihood. Use estimator="ml", '
+                "or compare() for a scaled difference test."
+            )
+        return self._estimate
+
+    @property
+    def _maximum(self) -> SemEstimate:
+        return self._estimate
+
+    @cached_property
+    def _parameters(self) -> ParameterTable:
+        return solution.parameter_table(self._estimate)
+
+    @cached_property
+    def _standardized(self) -> ParameterTable:
+        return solution.standardized_table(self._estimate)
+
+    @cached_property
+    def _indices(self) -> pd.Series:
+        try:
+            return assessment.fit_indices(self._estimate.least_squares)
+        except OrdregError:  # a marginal fit stands where the pairwise one does not
+            return pd.Series(math.nan, assessment.INDICES)
+
+    def _facts(self) -> list[tuple[str, str]]:
+        """Those that a pooled result shares."""
+        estimate, sample = self._estimate, self._estimate.sample
+        facts = [("Estimator", describe_estimator(estimate)), ("Rows", f"{self.nobs:,}")]
+        if sample.group_name:
+            sizes = np.bincount(sample.group, sample.items.repeats)
+            each = (
+                f"{label} ({size:,.0f})" for label, size in zip(sample.groups, sizes, strict=True)
+            )
+            facts.append((f"Groups of {sample.group_name}", ", ".join(each)))
+        if estimate.equal:
+            facts.append(("Constraints", estimate.equal))
+        return facts + item_facts(estimate)
+
+    def _reading(self) -> str:
+        """What sets the scale of the estimates."""
+        variables, sentences = self._estimate.specification.variables, []
+        if variables.n_ordinal and variables.residual_variance is None:
+            given = ", given the covariates" if variables.sample.x.size else ""
+            sentences.append(f"Ordinal items' latent responses have a variance of one{given}.")
+        elif variables.n_ordinal:
+            error = "logistic" if self._estimate.link.name == "logit" else "normal"
+            sentences.append(f"Ordinal items have standard {error} residuals.")
+        if variables.n_ordinal and "thresholds" in self._estimate.equal:
+            sentences[-1] = f"{sentences[-1][:-1]}, unless equal thresholds set their scale."
+        if variables.sample.x.size:
+            sentences.append("Thresholds and intercepts hold at the covariates' means.")
+        return " ".join([*sentences, "standardized() puts every variable on one scale."])
+
+    def _document(self) -> Document:
+        estimate, facts = self._estimate, self._facts()
+        facts += error_facts(estimate)
+        tests = assessment.index_facts(self._indices)
+        if isinstance(estimate, MarginalEstimate):
+            facts.append(likelihood_fact(estimate.errors.variance, self.llf))
+            if not estimate.no_aic:
+                facts.append(("AIC, BIC", f"{self.aic:.1f}, {self.bic:.1f}"))
+            tests = [(f"{name}, by DWLS", text) for name, text in tests]
+        table, shortened = self._parameters.printed(self._alpha)
+        notes = Items("Notes", (*self.notes, *shortened))
+        title = "Factor model" if estimate.specification.variables.factors else "Path model"
+        return Document(title, (Facts((*facts, *tests)), table, self._reading(), notes))
+
+
+def describe_estimator(estimate: SemEstimate) -> str:
+    text = _ESTIMATORS[estimate.estimator]
+    if isinstance(estimate, MarginalEstimate):
+        likelihood = estimate.maximum.likelihood
+        depth = plural(likelihood.depth, "dimension")
+        return f"{text}, {estimate.link.name} link, {likelihood.n_nodes} nodes in {depth}"
+    return text
+
+
+def item_facts(estimate: SemEstimate) -> list[tuple[str, str]]:
+    """The items, by their levels from low to high."""
+    scales: dict[tuple, list[str]] = {}
+    for column in estimate.sample.items.columns:
+        scales.setdefault(column.labels, []).append(column.name)
+    return [
+        ("Ordinal", f"{_span(names)} ({level_order(levels)})")
+        if levels
+        else ("Continuous", _span(names))
+        for levels, names in scales.items()
+    ]
+
+
+def _span(names: Sequence[str]) -> str:
+    return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6} more"])
+
+
+def error_facts(estimate: SemEstimate) -> list[tuple[str, str]]:
+    facts = design_facts(estimate.errors.variance, estimate.sample.items.subpop)
+    if estimate.estimator != "ml" and not estimate.errors.variance.is_design_based:
+        form = "assuming normal latent responses" if estimate.sample.normal else "robust (sandwich)"
+        facts.append(("Standard errors", form))
+    return facts
