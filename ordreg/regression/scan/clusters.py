@@ -13,14 +13,35 @@ from typing import Self
 import numpy as np
 from scipy import sparse, special
 
+from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.regression.scan.saddlepoint import Generator, RowScores
+from ordreg.sampling.few_clusters import FEW
 
 N_NODES = 9
 _NODES, _WEIGHTS = special.roots_hermitenorm(N_NODES)
 _WEIGHTS /= _WEIGHTS.sum()
 _MOST_CORRELATED = 0.97  # beyond it, so few nodes no longer give a smooth distribution
 _PRIOR_CLUSTERS = 40  # informative clusters at which the model and the data count equally
+MAX_CELLS = 5 * 10**6  # rows x levels
+
+
+def check_clusters(n_clusters: int, n_rows: int, n_levels: int, has_counts: bool) -> None:
+    """Refuse clusters for which the p-values would be wrong, or the memory too much."""
+    if has_counts:
+        raise OrdregError(
+            "A scan with cluster= takes no freq_weights=. Repeat each row as often as its count."
+        )
+    if n_clusters < FEW:
+        raise DataError(
+            f"A scan needs at least {FEW} clusters to get small p-values right, and there are "
+            f"{n_clusters}. Leave out cluster=, and make that column a factor among the covariates."
+        )
+    if n_rows * n_levels > MAX_CELLS:
+        raise DataError(
+            f"{n_rows:,} rows with {n_levels} levels are past the limit of a scan with clusters, "
+            f"{MAX_CELLS:,} for their product."
+        )
 
 
 @dataclass(frozen=True, eq=False)

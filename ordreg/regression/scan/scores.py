@@ -8,9 +8,10 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
+from scipy import special
 from scipy.linalg import solve_triangular
 
-from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.interval import interval
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
@@ -18,16 +19,17 @@ from ordreg.regression.scan.clusters import ClusteredScores, DesignEffects
 from ordreg.regression.scan.saddlepoint import RowScores
 
 _COLLINEAR = 1e-9  # share of g'Wg that is left; below it, rounding error would show
+N_ATOMS = 24  # values that stand for the distribution of given scores
 
 
 @dataclass(frozen=True, eq=False)
 class NullModel:
-    """All that the tests need of the fit. Rows are in order of level."""
+    """All that the tests need of the fit. A regression's rows are in order of level."""
 
     scores: RowScores
     products: Floats  # (1 + P, n): r, and the columns of B
     basis: Floats  # (1 + p, n): the constant and the covariates, orthonormal under W
-    edges: Ints  # level j has the rows edges[j]:edges[j + 1]
+    edges: Ints | None  # level j has the rows edges[j]:edges[j + 1]; None without levels
     design_effects: DesignEffects | None = None
 
     @classmethod
@@ -52,6 +54,30 @@ class NullModel:
         edges = y.searchsorted(np.arange(model.n_levels + 1))
         products = np.vstack([repeats * observed, explained])
         return cls(scores, products, _orthonormal(x, weights), edges)
+
+    @classmethod
+    def of_scores(cls, r: Floats, x: Floats, repeats: Floats) -> "NullModel":
+        """From rows' scores alone, with covariates x (n, p).
+
+        What the covariates leave of the scores is taken to have one distribution in all rows: the
+        observed one, in bins that are narrow in the tails.
+        """
+        n_obs, basis = repeats.sum(), _orthonormal((x - x.mean(axis=0)).T, repeats)
+        r = r - (basis @ (repeats * r)) @ basis
+        variance = repeats @ r**2 / (n_obs - len(basis))
+        values, place = np.unique(r, return_inverse=True)
+        counts = sum_at(place, repeats)
+        deviates = special.ndtri((counts.cumsum() - counts / 2) / n_obs)
+        bins = np.linspace(deviates[0], deviates[-1], N_ATOMS + 1)[1:-1].searchsorted(deviates)
+        bins = np.unique(bins, return_inverse=True)[1]
+        shares = sum_at(bins, counts) / n_obs
+        atoms = sum_at(bins, counts * values) / (n_obs * shares)
+        atoms *= np.sqrt(variance / (shares @ atoms**2))
+        scores = RowScores(
+            np.tile(atoms[:, None], len(r)), np.tile(shares[:, None], len(r)), repeats
+        )
+        basis /= np.sqrt(variance)
+        return cls(scores, np.vstack([repeats * r, basis * scores.cumulants[0]]), basis, None)
 
     def test(self, g: Floats) -> tuple[Floats, Floats, Floats]:
         """U, its information and its design effect, for each row of g (m, n). It overwrites g.
@@ -81,6 +107,8 @@ class NullModel:
 
         A candidate separates them if no level reaches past the next one, upward or downward.
         """
+        if self.edges is None:
+            return np.asarray(g.min(axis=1) == g.max(axis=1)), np.zeros(len(g), dtype=bool)
         parts = [g[:, a:b] for a, b in pairwise(self.edges)]
         low, high = (np.array([f(part, axis=1) for part in parts]) for f in (np.min, np.max))
         rising, falling = (high[:-1] <= low[1:]).all(axis=0), (low[:-1] >= high[1:]).all(axis=0)
