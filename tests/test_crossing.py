@@ -39,6 +39,7 @@ def simulated(n=1500):
         wide=np.char.mod("k%d", rng.integers(20, size=n)),
         holed=data.x.mask(rng.random(n) < 0.1),
         noise=rng.normal(size=n),
+        band=pd.qcut(data.fine + rng.normal(0, 8, n), 12, labels=False),
     ).set_axis(np.arange(n)[::-1] // 2)
 
 
@@ -59,6 +60,8 @@ KINDS = {
     "offset": {"offset": "shift"},
     "firth": {"method": "firth"},
     "mixed": {"formula": "y ~ x + g + (1 | id)"},
+    "slopes": {"formula": "y ~ x + g + (x | id)", "quadrature": 1, "sampling_weights": "w"},
+    "crossed": {"formula": "y ~ x + g + (1 | id) + (1 | band)"},
     "two levels": {"formula": "two ~ x + g"},
     "thousands": {"formula": "fine ~ x + g"},
     "no predictors": {"formula": "y ~ 1"},
@@ -103,7 +106,9 @@ def chi_square_or_f(m, statistic, df):
     options = KINDS[kind_of(m)]
     if not options.keys() & {"cluster", "sampling_weights", "robust"}:
         return stats.chi2.sf(statistic, df)
-    units = (60 if "cluster" in options else len(DATA)) - (3 if "strata" in options else 1)
+    units = (60 if "cluster" in options or kind_of(m) in MIXED else len(DATA)) - (
+        3 if "strata" in options else 1
+    )
     return stats.f.sf(statistic, df, units - df + 1)
 
 
@@ -132,7 +137,7 @@ def figures(m):
         and -1e-9 <= m.prsquared < 1
         and m.df_resid + m.df_model < m.nobs
     )
-    assert np.isinf(m.df_design) == ("df" not in m.tidy())
+    assert (np.isinf(m.df_design) and kind_of(m) not in MIXED) == ("df" not in m.tidy())
     assert not m.bic < m.aic and np.isfinite(m.slopes).all(axis=None)
     assert_allclose(np.diag(m.cov_params()), m.bse**2, rtol=1e-8)
     assert m.tvalues.index.equals(m.pvalues.index) and m.model.exog_names == list(m.params.index)
@@ -278,11 +283,11 @@ CALLS = {
     "diagnose": lambda m: shown(m.diagnose()),
     "random_effects": lambda m: holds(
         [
-            len(m.random_effects()) == 60,
-            0 < m.icc < 1,
-            m.random_sd > 0,
+            m.random_effects("id")["nobs"].eq(25).all(),
+            np.all((m.icc >= 0) & (m.icc < 1)),
+            np.all(m.variance_components()["conf_high"] > 0),
             m.random_test().pvalue < 0.05,
-            m.random_intercept().notna().any(axis=None),
+            m.random_tests()["p_value"].between(0, 1).all(),
         ]
     ),
     "plot.coefficients": lambda m: drawn(m.plot.coefficients()),
@@ -293,21 +298,22 @@ CALLS = {
     "plot.calibration": lambda m: drawn(m.plot.calibration()),
     "plot.residuals": lambda m: drawn(m.plot.residuals()),
 }
-NO_SLOPES_TO_FREE = {"nonparallel", "no predictors", "two levels", "thousands", "mixed"}
+MIXED = {"mixed", "slopes", "crossed"}
+NO_SLOPES_TO_FREE = {"nonparallel", "no predictors", "two levels", "thousands"}
 REFUSED = {
     "odds_ratios": {"probit", "cloglog", "loglog", "cauchit", "scale"},
     "profile": {"firth", "thousands"},
-    "identify": {"cauchit", "mixed", "two levels", "multinomial"},
-    "brant": NO_SLOPES_TO_FREE | {"scale"},
-    "score_test": NO_SLOPES_TO_FREE | {"firth"},
+    "identify": {"cauchit", *MIXED, "two levels", "multinomial"},
+    "brant": NO_SLOPES_TO_FREE | MIXED | {"scale"},
+    "score_test": NO_SLOPES_TO_FREE | MIXED | {"firth"},
     "nonparallel_tests": NO_SLOPES_TO_FREE | {"firth"},
-    "scale_tests": {"firth", "mixed", "no predictors"},
-    "compare_multinomial": {"mixed", "thousands", "multinomial"},
-    "goodness_of_fit": {"firth", "mixed"},
-    "residuals": {"mixed", "multinomial"},
-    "influence": {"firth", "mixed"},
-    "random_effects": set(KINDS) - {"mixed"},
-    "plot.latent": {"mixed", "multinomial"},
+    "scale_tests": {"firth", "no predictors"},
+    "compare_multinomial": {*MIXED, "thousands", "multinomial"},
+    "goodness_of_fit": {"firth", *MIXED},
+    "residuals": {"multinomial"},
+    "influence": {"firth", *MIXED},
+    "random_effects": set(KINDS) - MIXED,
+    "plot.latent": {*MIXED, "multinomial"},
     **{
         call: {"no predictors"}
         for call in CALLS

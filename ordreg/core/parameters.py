@@ -179,6 +179,8 @@ class ParameterTable:
         `after` holds further rows to print below those of a role.
         """
         hidden, student = self._hidden(), math.isfinite(self.variance.df)
+        if self.variance.few_clusters:
+            student = not np.isinf(self.degrees_of_freedom(slice(0, len(self)))).all()
         table, lines = estimate_rows({}, alpha, student), list[tuple[str, ...]]()
         for role, span in self.spans.items():
             if role.heading and span.stop > span.start:

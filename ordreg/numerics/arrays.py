@@ -23,11 +23,16 @@ def chunks(n_rows: int, width: int, cells: int = 2**19) -> Iterator[slice]:
         yield slice(start, min(start + step, n_rows))
 
 
+def is_nested(inner: Ints, outer: Ints) -> bool:
+    """Whether the rows that share an inner code always share an outer one."""
+    pairing = np.zeros(inner.max() + 1, dtype=np.intp)
+    pairing[inner] = outer
+    return np.array_equal(pairing[inner], outer)
+
+
 def same_partition(first: Ints, second: Ints) -> bool:
     """Whether two sets of codes, each from 0 without gaps, put the rows in the same groups."""
-    pairing = np.zeros(first.max() + 1, dtype=np.intp)
-    pairing[first] = second
-    return bool(first.max() == second.max() and np.array_equal(pairing[first], second))
+    return bool(first.max() == second.max()) and is_nested(first, second)
 
 
 def add_up(parts: Iterable[Sequence[Floats]]) -> tuple[Floats, ...]:

@@ -23,6 +23,7 @@ from ordreg.numerics.newton import Evaluation, Optimum, maximize
 
 _STIFFNESS = 100.0  # relative to the curvature of the profile
 _MOST_STEPS = 120
+_MARGIN = 0.02  # in standard errors: how far the search keeps from the end of a range
 _NEAR_END = 1e-5
 _LEVEL = 1e-4  # a profile has levelled off if doubling the distance would lower it by less
 
@@ -59,6 +60,13 @@ class ProfiledParameter:
             gradient += a * (b @ point) + b * (a @ point)
         return float(value), gradient
 
+    def bend(self, point: Floats) -> tuple[Floats, Floats] | None:
+        """Vectors a and b for which the Hessian is a b' + b a'; None where it is zero."""
+        if not self.log_slopes.any():
+            return self.product
+        value, slope = self.at(point)
+        return self.log_slopes, slope - value / 2 * self.log_slopes
+
     def variance(self, point: Floats, cholesky: Cholesky) -> float:
         half = cholesky.forward(self.at(point)[1])
         return float(half @ half)
@@ -83,8 +91,8 @@ class _Spring:
         self.objective, self.g, self.anchor, self.stiffness = objective, g, anchor, stiffness
         self.last = start
 
-    def settle(self) -> Optimum:
-        climb = partial(maximize, self, ordered=self.objective.ordered, tolerance=1e-7)
+    def settle(self, tolerance: float) -> Optimum:
+        climb = partial(maximize, self, ordered=self.objective.ordered, tolerance=tolerance)
         optimum = climb(self.last.point, max_iterations=15)
         if optimum.converged:
             return optimum
@@ -104,10 +112,8 @@ class _Spring:
             value, slope = self.g.at(point)
             pull = self.stiffness * (value - self.anchor)
             information = _plus(free.information, self.stiffness / 2 * slope, slope)
-            if (log_slopes := self.g.log_slopes).any():
-                information = _plus(information, pull * log_slopes, slope - value / 2 * log_slopes)
-            if self.g.product is not None:
-                information = _plus(information, pull * self.g.product[0], self.g.product[1])
+            if bend := self.g.bend(point):
+                information = _plus(information, pull * bend[0], bend[1])
             energy = pull * (value - self.anchor) / 2
             return Evaluation(free.value - energy, free.gradient - pull * slope, information)
 
@@ -125,17 +131,30 @@ def _plus(information: Information, a: Floats, b: Floats) -> Information:
 
 
 def profile_limit(
-    objective: Differentiable, g: ProfiledParameter, top: Evaluated, error: float, z: float
+    objective: Differentiable,
+    g: ProfiledParameter,
+    top: Evaluated,
+    error: float,
+    z: float,
+    end: float = math.nan,
+    tolerance: float = 1e-7,
 ) -> float:
-    """Newton's method on the root of twice the fall, which is nearly linear in g."""
+    """Newton's method on the root of twice the fall, which is nearly linear in g.
+
+    The search goes the way of `error`. If g's range has an `end` on that side, and the profile is
+    still above its floor there, that is the limit. `tolerance` is in squared standard errors.
+    """
+    margin = _MARGIN * error
     center, start = g.at(top.point)[0], top
     value, root, rate, variance = center, 0.0, 1 / error, error**2
     inside, outside, target = center, math.nan, center + z * error
     for _ in range(_MOST_STEPS):
+        if (end - margin - target) * error < 0:
+            target = end - margin
         # The anchor lies beyond the target by as much as the likelihood is expected to pull back.
         stiffness, expected = _STIFFNESS / variance, root + rate * (target - value)
         spring = _Spring(objective, g, target + expected * rate / stiffness, stiffness, start)
-        optimum = spring.settle()
+        optimum = spring.settle(tolerance)
         reached = g.at(optimum.point)[0]
         pull = stiffness * (spring.anchor - reached)
         fall = top.likelihood.value - optimum.value - pull**2 / (2 * stiffness)
@@ -150,7 +169,9 @@ def profile_limit(
         curvature = 1 / g.variance(optimum.point, optimum.cholesky) - stiffness
         variance = 1 / max(abs(curvature), rate**2, 1e-6 * stiffness)
         onward = value + (z - root) / rate if rate * error > 0 else math.nan
-        if abs(z - root) < 2e-4 and not math.isnan(onward):
+        if root < z and (end - value) / error < 2 * _MARGIN:
+            return onward if (end - onward) * error > 0 else end
+        if abs(z - root) < 0.6 * math.sqrt(tolerance) and not math.isnan(onward):
             return onward
         inside, outside = (value, outside) if root < z else (inside, value)
         if not math.isnan(outside):

@@ -210,7 +210,8 @@ def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
     counts: dict[str, Any] = {}
     estimate: Any = _estimate_of(fit)
     if estimate is not None and estimate.independent is not estimate:
-        counts[f"Groups: {words.label(estimate.group_name)}"] = int(estimate.groups.max()) + 1
+        for grouping, groups in zip(estimate.random.groupings, estimate.groups, strict=True):
+            counts[f"Groups: {words.label(grouping.name)}"] = int(groups.max()) + 1
     return counts | {"Clusters": fit._parameters.variance.n_clusters}
 
 

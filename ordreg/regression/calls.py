@@ -53,6 +53,7 @@ def fit(
     robust: bool | str = False,
     method: str = "ml",
     quadrature: int | None = None,
+    group_weights: Mapping[str, str] | None = None,
     **unknown: Any,
 ) -> "OrdinalFit | MixedFit":
     """Fit an ordinal regression. By default it is the cumulative-link model
@@ -63,7 +64,8 @@ def fit(
 
     Args:
         formula: Such as `"warm ~ male + age"`. It is code: never build it from untrusted text.
-            `+ (1 | id)` adds a random intercept for each id, and the result is a `MixedFit`.
+            Random terms are written as in lme4, such as `+ (1 + time | id)`, `+ (1 | school/class)`
+            or `+ (1 | rater) + (1 | item)`, and the result is then a `MixedFit`.
             A censored response is `interval(low, high)`, or a column of numbers and limits (`<30`).
         data: A pandas, polars or pyarrow frame, or a dict of columns. A Dask DataFrame is
             fitted where it lies.
@@ -93,8 +95,9 @@ def fit(
             under 50 clusters, `"cr1"` gives the plain sandwich in place of the bias-reduced one.
         method: `"ml"` for maximum likelihood, or `"firth"` for reduced-bias estimates, which are
             finite under separation.
-        quadrature: The number of nodes for a random intercept; 1 is the Laplace approximation.
-            By default, as many as it takes for more to change nothing that is printed.
+        quadrature: The number of nodes for each random effect; 1 is the Laplace approximation.
+            By default, as many as it takes for the figures to settle.
+        group_weights: The sampling weights of the groups of random terms, as `{"school": "w2"}`.
         **unknown: Refused, with the nearest valid name.
 
     Raises:
@@ -124,12 +127,13 @@ def fit(
         robust=robust,
         survey=survey,
         subpop=subpop,
+        group_weights=group_weights,
     )
     terms = {"nonparallel": options.nonparallel, "scale": options.scale, "offset": offset}
     model = choose_family(family, link, direction, thresholds, method=method, **terms)
     kind, result = FAMILIES[family], _RESULTS.get(family, OrdinalFit)
     sample = None if is_dask(data) else read_sample(formula, data, options)
-    if sample is not None and sample.group is not None:
+    if sample is not None and sample.groups:
         # The larger kinds of fit are imported when needed, to keep `import ordreg` quick.
         from ordreg.regression.mixed.estimate import fit_mixed
         from ordreg.regression.mixed.result import MixedFit
@@ -142,8 +146,8 @@ def fit(
         return MixedFit(_warned(fit_mixed(sample, model, method, quadrature)))
     if quadrature is not None:
         raise OrdregError(
-            "quadrature= applies only to a random intercept, + (1 | group), fitted to a frame in "
-            "memory. Add that to the formula, or leave the option out."
+            "quadrature= applies only to a random intercept or slope, as in + (1 | group), fitted "
+            "to a frame in memory. Add that to the formula, or leave the option out."
         )
     if sample is None:
         if method != "ml":
@@ -227,10 +231,10 @@ def multinomial(
     if is_dask(data):
         return MultinomialFit(_fit_dask(formula, data, options, Multinomial.shaped, ordered=False))
     sample = read_sample(formula, data, options, ordered=False)
-    if sample.group is not None:
+    if sample.groups:
         raise OrdregError(
             "A multinomial model takes no random intercept. Remove it from the formula, and pass "
-            f"cluster={sample.group.name!r} for standard errors that allow for the groups."
+            f"cluster={next(iter(sample.groups))!r} for standard errors that allow for the groups."
         )
     remedy = "Fit an ordinal model, if the levels have an order."
     return MultinomialFit(_warned(fit_sample(sample, Multinomial.shaped, remedy)))

@@ -13,7 +13,6 @@ from ordreg.core.parameters import ParameterTable
 from ordreg.core.wald import name_of_test, restrictions_to, wald_statistic
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints, chunks
-from ordreg.numerics.chi_bar import mixture_pvalue
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
@@ -130,12 +129,16 @@ class Estimate(FittedModel, Maximum):
 
     @property
     def groups(self) -> Ints | None:
-        """Each row's group, if there is a random intercept."""
+        """Each row's group in each grouping (groupings, n), if there are random terms."""
         return None
 
-    def boundary(self, smaller: "Estimate") -> int | None:
-        """The place of a standard deviation that a nested model holds at zero, if there is one."""
+    def simulated_refitter(self) -> Callable[[np.random.Generator], Floats] | None:
+        """Where there are no independent units: a function that fits newly simulated responses."""
         return None
+
+    def ratio_test(self, statistic: float, df: int, restrictions: Floats) -> tuple[Verdict, str]:
+        """The verdict on a likelihood ratio for `restrictions @ params = 0`, and its name."""
+        return Verdict.of(statistic, df), name_of_test(False, "")
 
     @property
     def names(self) -> Sequence[str]:
@@ -199,24 +202,15 @@ class Estimate(FittedModel, Maximum):
         if subspace is None:
             return NestedTest.none(obstacle or "not nested")
         df, reason = self.n_params - smaller.n_params, self.no_likelihood_ratio
-        sigma, name = self.boundary(smaller), name_of_test(bool(reason), reason)
         verdict = Verdict.of(2 * (self.llf - smaller.llf), df)
         if reason:
             restrictions = restrictions_to(self.parameters, np.arange(len(subspace)), subspace)
-            # Near zero it is the variance that is normal, and its z is half the deviation's.
-            values = 0.0 if sigma is None else restrictions[:, sigma] * self.params[sigma] / 2
-            chi_square = wald_statistic(self.parameters, restrictions, values)[0]
             covariance_df = self.description.variance.joint_df(self.covariance, restrictions)
-            verdict = Verdict.of(chi_square, df, covariance_df)
-        if sigma is None:
-            return NestedTest(verdict.statistic, df, verdict.pvalue, name, verdict.df_denom)
-        # A variance cannot be negative, so half of the time it adds nothing to the statistic.
-        pvalue = mixture_pvalue(verdict.statistic, df, None)
-        if reason and chi_square > 1e-6:
-            without = Verdict.of(chi_square, df - 1, covariance_df).pvalue if df > 1 else 0.0
-            pvalue = (verdict.pvalue + without) / 2
-        name += ", boundary-corrected"
-        return NestedTest(verdict.statistic, df, pvalue, name, verdict.df_denom)
+            verdict = Verdict.of(
+                wald_statistic(self.parameters, restrictions)[0], df, covariance_df
+            )
+        name = name_of_test(bool(reason), reason)
+        return NestedTest(verdict.statistic, df, verdict.pvalue, name, verdict.df_denom)
 
     def _obstacle(self, smaller: "Estimate") -> str:
         """What rules out a test whatever the two fits' columns are; or an empty string."""

@@ -2,7 +2,7 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -43,10 +43,11 @@ class Options:
     scores: Any = None
     survey: Survey | None = None
     subpop: str | None = None
+    group_weights: Mapping[str, str] | None = None
 
     def __post_init__(self) -> None:
         # The caller may go on to edit a list or a dict, and the fit must not follow.
-        for name in ("levels", "nonparallel", "scale", "missing", "scores"):
+        for name in ("levels", "nonparallel", "scale", "missing", "scores", "group_weights"):
             if isinstance(value := getattr(self, name), Iterator):
                 value = list(value)
             object.__setattr__(self, name, copy.deepcopy(value))
@@ -61,6 +62,7 @@ class Options:
             strata=self.strata,
             freq_weights=self.freq_weights,
             robust=self.robust,
+            group_weights=self.group_weights,
         )
 
 
@@ -86,6 +88,11 @@ class Specification:
         formula = parse_formula(text, names, reserved)
         if len(formula.responses) > 1:
             raise DataError("A regression has one response; the left of the formula has several.")
+        if options.group_weights and not formula.random:
+            raise OrdregError(
+                "group_weights= weights the groups of random terms, and the formula has none. Add "
+                "+ (1 | group), or give each row its whole weight in sampling_weights=."
+            )
         reserved += formula.responses[0].variables
         scale = _option_terms("scale", options.scale, names, reserved)
         refuse_response_in(scale, formula.responses[0].variables)
@@ -107,12 +114,15 @@ class Specification:
         return self.formula.terms
 
     @property
+    def all_terms(self) -> tuple[Term, ...]:
+        """Those of the location, of the scale, and of the random slopes."""
+        return (*self.terms, *self.scale, *self.formula.random_slopes)
+
+    @property
     def variables(self) -> tuple[str, ...]:
         """The columns of the response, the terms and the offset."""
         offset = () if self.options.offset is None else (self.options.offset,)
-        return tuple(
-            dict.fromkeys(variables_of([self.response, *self.terms, *self.scale]) + offset)
-        )
+        return tuple(dict.fromkeys(variables_of([self.response, *self.all_terms]) + offset))
 
 
 def _with_nonparallel(formula: Formula, asked: Sequence[Term]) -> tuple[Formula, tuple[Term, ...]]:

@@ -23,6 +23,7 @@ from ordreg.data.formulas.predictors import (
     refuse_lost_none,
 )
 from ordreg.data.frames import Frame, read_frame
+from ordreg.data.groups import combined, outermost
 from ordreg.data.labels import number_in
 from ordreg.data.response import nominal_response, ordered_response
 from ordreg.data.scores import Scores
@@ -149,7 +150,8 @@ class Sample:
     rows: Rows
     design: SamplingDesign
     columns: Mapping[str, Column]  # the predictors' variables, and the offset
-    group: Column | None  # of the random intercept
+    groups: Mapping[str, Column]  # the columns that random terms group the rows by
+    group_weights: Mapping[str, Column]  # by grouping
     moments: tuple[Moments, Moments, Moments]  # of x, w and z
     index: pd.Index
     positions: Ints | None  # in the caller's frame; None if every row is used
@@ -234,12 +236,13 @@ def read_sample(
     spec = Specification.of(formula, frame.names, options)
     if len(frame) == 0:
         raise DataError("The data have no rows.")
-    for factor in (spec.response, *(f for term in spec.terms + spec.scale for f in term.factors)):
+    for factor in (spec.response, *(f for term in spec.all_terms for f in term.factors)):
         factor.refuse_outside_rows(len(frame))
     frame = frame.with_missing(spec.missing)
     columns = frame.columns(spec.variables)
     screening.refuse_header_rows(columns)
-    roles = read_roles(spec, frame)
+    roles = options.plan.read(frame)
+    groups = {name: read_groups(frame, name) for name in spec.formula.group_columns}
     frequency = roles["freq_weights"].values if "freq_weights" in roles else None
     screen(spec, columns, frequency, ordered)
     response = _response_in_order(spec, columns, frame.index, ordered)
@@ -248,7 +251,7 @@ def read_sample(
     else:  # a missing bound is open, and does not drop its row
         own = spec.response.variables
         needed = [response.presence, *(columns[name] for name in columns if name not in own)]
-    positions, notes = usable_rows([*needed, *also_needed], roles)
+    positions, notes = usable_rows([*needed, *groups.values(), *also_needed], roles)
     index = frame.index
     if positions is not None:
         if len(positions) == 0:
@@ -256,7 +259,7 @@ def read_sample(
         index, response = index[positions], response.take(positions)
         columns = {name: column.take(positions) for name, column in columns.items()}
     levels = _levels_of(response)
-    design = options.plan.design(len(frame), roles, positions)
+    design = options.plan.design(len(frame), roles | _outermost(spec, groups, positions), positions)
     learned = learn_predictors(
         columns,
         len(index),
@@ -266,6 +269,7 @@ def read_sample(
         spec.scale,
         options.offset,
         design.frequency,
+        spec.formula.random,
     )
     description = Description(
         spec,
@@ -279,16 +283,15 @@ def read_sample(
         ordered or isinstance(response, Bounds) or response.kind == "ordered",
         levels.censoring,
     )
-    group = roles.get("group")
-    if group is not None:
-        group = (group if positions is None else group.take(positions)).without_unused()
+    used = slice(None) if positions is None else positions
     return Sample(
         description,
         levels.response,
         learned.rows,
         design,
         learned.columns,
-        group,
+        {name: column.take(used).without_unused() for name, column in groups.items()},
+        {name: roles[f"group_weights {name}"].take(used) for name in options.plan.group_weights},
         learned.moments,
         index,
         positions,
@@ -333,7 +336,7 @@ def screen(
     spec: Specification, columns: Mapping[str, Column], frequency: Floats | None, ordered: bool
 ) -> None:
     """Refuse the values of a model's variables that may stand for missing ones."""
-    terms = spec.terms + spec.scale
+    terms = spec.all_terms
     suspects = suspects_in(spec.response, columns, frequency, spec.options.levels, ordered)
     suspects += [screening.in_predictor(columns[k], frequency) for k in plain_variables(terms)]
     screening.refuse_suspects(suspects, spec.missing, columns)
@@ -375,10 +378,15 @@ def read_response(response: Expression, columns: Mapping[str, Column]) -> Column
     return column.named(response.label)
 
 
-def read_roles(spec: Specification, frame: Frame) -> dict[str, Column]:
-    """The columns of the sampling design, and any random intercept's groups as `group`."""
-    roles, group = spec.options.plan.read(frame), spec.formula.group
-    return roles if group is None else roles | {"group": read_groups(frame, group)}
+def _outermost(
+    spec: Specification, columns: Mapping[str, Column], positions: Ints | None
+) -> dict[str, Column]:
+    """As the design's role `group`, the grouping that all others are nested in, if it needs one."""
+    if not spec.options.plan.reason:
+        return {}
+    groupings = [combined([columns[name] for name in term.group]) for term in spec.formula.random]
+    top = outermost(groupings, positions)
+    return {} if top is None else {"group": top}
 
 
 def check_levels(name: str, labels: Sequence[Hashable], counts: Ints | Floats) -> list[str]:

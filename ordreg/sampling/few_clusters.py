@@ -10,6 +10,7 @@ the cross-products of its rows' scores stand in.
 """
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -24,8 +25,20 @@ WHOLE = 1 - 1e-8  # a share that means that one cluster alone informs a directio
 _LEAST_SEEN = 0.9  # of a quantity's variance, for a test
 
 
+class EstimatedCovariance(Covariance):
+    """A covariance that rests on few units, and knows the df of each quantity's variance."""
+
+    @abstractmethod
+    def satterthwaite(self, gradients: Matrix) -> Floats:
+        """The df of each quantity's t statistic."""
+
+    @abstractmethod
+    def wishart_df(self, gradients: Floats) -> float:
+        """The df of the quantities' joint covariance, for Hotelling's test."""
+
+
 @dataclass(frozen=True, eq=False)
-class BiasReduced(Covariance):
+class BiasReduced(EstimatedCovariance):
     white: Floats  # (P, r): from gradients to the coordinates of `shares`
     shares: Floats  # (G, r, r): H_g
     adjustments: Floats  # (G, r, r): (I - H_g)^(-1/2), and zero where H_g is 1

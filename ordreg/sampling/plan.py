@@ -4,7 +4,7 @@ The design is built from all rows. A row that a fit leaves out, for a missing va
 lies outside the subpopulation, keeps its cluster in the design.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -30,6 +30,7 @@ class SamplingPlan:
     subpop: Any = None
     freq_weights: Any = None
     robust: bool | str = False
+    group_weights: Mapping[str, Any] = field(default_factory=dict)  # a column, by grouping
 
     @classmethod
     def of(
@@ -42,10 +43,16 @@ class SamplingPlan:
         strata: Any = None,
         freq_weights: Any = None,
         robust: bool | str = False,
+        group_weights: Any = None,
     ) -> "SamplingPlan":
         """From a call's options. The three after `subpop` are the short form of `survey`."""
         if not (isinstance(robust, bool | np.bool_) or robust == "cr1"):
             raise OrdregError(f"robust= takes True or False, or 'cr1', not {robust!r}.")
+        if not isinstance(group_weights, Mapping | None):
+            raise OrdregError(
+                "group_weights= takes a dict from a grouping to the column of its weights, as in "
+                f"{{'school': 'w2'}}, not a {type(group_weights).__name__}."
+            )
         if survey is None:
             if isinstance(cluster, list | tuple):
                 raise DataError(
@@ -60,7 +67,7 @@ class SamplingPlan:
                 "sampling_weights=, cluster= and strata= are the short form of survey=. Give one "
                 "or the other."
             )
-        return cls(survey, subpop, freq_weights, robust)
+        return cls(survey, subpop, freq_weights, robust, dict(group_weights or {}))
 
     @cached_property
     def columns(self) -> dict[str, Any]:
@@ -69,6 +76,7 @@ class SamplingPlan:
         given = {
             "freq_weights": self.freq_weights,
             "sampling_weights": survey.weights,
+            **{f"group_weights {group}": name for group, name in self.group_weights.items()},
             **{numbered("cluster", k): name for k, name in enumerate(survey.stages)},
             "strata": survey.strata,
             **{numbered("fpc", k): name for k, name in enumerate(survey.corrections)},
@@ -81,7 +89,7 @@ class SamplingPlan:
     def reason(self) -> str:
         """What calls for a design-based covariance; or an empty string."""
         causes = {
-            "sampling weights": self.survey.weights,
+            "sampling weights": self.group_weights or self.survey.weights,
             "clusters": self.survey.cluster,
             "strata": self.survey.strata,
             "a finite population": self.survey.fpc,
@@ -92,7 +100,9 @@ class SamplingPlan:
     @property
     def is_survey(self) -> bool:
         """Whether the rows are a probability sample, and not merely in correlated clusters."""
-        return bool(self.columns.keys() & {"sampling_weights", "strata", "fpc"})
+        return bool(
+            self.group_weights or self.columns.keys() & {"sampling_weights", "strata", "fpc"}
+        )
 
     def check_names(self, names: Sequence[str]) -> None:
         for role, name in self.columns.items():
@@ -126,8 +136,8 @@ class SamplingPlan:
     def design(self, n_rows: int, roles: Roles, used: Ints | None) -> SamplingDesign:
         """From all `n_rows` rows of the roles, and the positions of those in use (None for all).
 
-        A role `group` holds the groups of a random intercept, which are the sampled units unless
-        there are clusters.
+        A role `group` holds the outermost groups of random terms, which are the sampled units
+        unless there are clusters.
         """
         own = {role: c if used is None else c.take(used) for role, c in roles.items()}
         n_used = n_rows if used is None else len(used)

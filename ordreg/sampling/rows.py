@@ -15,6 +15,8 @@ from ordreg.numerics.arrays import Ints
 Roles = Mapping[str, Column]
 """The design's columns by their role: `sampling_weights`, `cluster`, `cluster 2`, `subpop`, ..."""
 
+_OPTIONAL = ("subpop", "sampling_weights", "group_weights")  # may be missing in the design's rows
+
 
 def usable_rows(columns: Sequence[Column], roles: Roles) -> tuple[Ints | None, list[str]]:
     """The positions of the rows that a fit uses (None for all), and notes on the others.
@@ -59,8 +61,9 @@ def count_rows(columns: Sequence[Column], roles: Roles) -> tuple[RowCounts, Ints
     for gap in gaps.values():
         kept &= ~gap
     n_complete = np.count_nonzero(kept)
-    for role in roles.keys() & {"freq_weights", "sampling_weights"}:
-        kept &= roles[role].values != 0
+    for role, column in roles.items():
+        if role.split()[0].endswith("_weights"):
+            kept &= column.values != 0
     missing = Counter({name: int(np.count_nonzero(gap)) for name, gap in gaps.items()})
     counts = RowCounts(
         n_rows, int(n_members), int(n_complete), int(np.count_nonzero(kept)), missing
@@ -82,7 +85,7 @@ def design_rows(roles: Roles) -> Ints | None:
 
     A subsample's weights are often missing outside it, which means the same as zero.
     """
-    columns = [c for role, c in roles.items() if role not in ("subpop", "sampling_weights")]
+    columns = [c for role, c in roles.items() if not role.startswith(_OPTIONAL)]
     if "cluster" in roles and "group" in roles:
         columns.remove(roles["group"])
     counted = {role: roles[role] for role in roles.keys() & {"freq_weights"}}

@@ -10,7 +10,7 @@ from scipy import special
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import CovarianceOperator
 from ordreg.numerics.matrix import Matrix
-from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.few_clusters import EstimatedCovariance
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class VarianceMethod:
             likelihood-ratio tests. It is empty for the inverse information.
         df: The design's degrees of freedom: the highest rank that its covariance can have.
         text: The design in a line, for a summary.
-        few_clusters: Whether the sandwich is the bias-reduced one, where the model allows.
+        few_clusters: Whether each quantity gets its own df, where the model allows: by the
+            bias-reduced sandwich, or from the few groups of a mixed model.
     """
 
     reason: str = ""
@@ -53,13 +54,17 @@ class VarianceMethod:
     def t_df(self, covariance: CovarianceOperator, gradients: Matrix | Floats) -> Floats:
         """The df of each quantity with these gradients; NaN where the clusters give no test."""
         gradients = gradients if isinstance(gradients, Matrix) else Matrix.from_array(gradients)
-        if isinstance(covariance, BiasReduced):
+        if isinstance(covariance, EstimatedCovariance):
             return covariance.satterthwaite(gradients)
         return np.full(gradients.n_rows, self.df)
 
     def joint_df(self, covariance: CovarianceOperator, gradients: Floats) -> float:
         """The df with which the covariance of several quantities is estimated."""
-        return covariance.wishart_df(gradients) if isinstance(covariance, BiasReduced) else self.df
+        return (
+            covariance.wishart_df(gradients)
+            if isinstance(covariance, EstimatedCovariance)
+            else self.df
+        )
 
 
 class Verdict(NamedTuple):

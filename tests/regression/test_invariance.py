@@ -252,7 +252,7 @@ def test_the_summary_says_that_strata_alone_do_not_adjust():
 
 def test_the_headline_of_a_diagnosis_says_what_was_not_checked():
     head = str(ordreg.fit("rating ~ temp + (1 | judge)", WINE).diagnose()).split("\n\n")[1]
-    assert "No findings in the 2 checks" in head and "proportionality" in head
+    assert "No findings in the 4 checks" in head and "proportionality" in head
 
 
 def test_a_comparison_prints_its_names_and_tests_whole():

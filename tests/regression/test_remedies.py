@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from checks_support import FORMULA, draw, fitted, frozen_data, wine
+from checks_support import draw, fitted, frozen_data, wine
 from numpy.testing import assert_allclose
 from support import LINKS, finite_differences, reference
 
@@ -160,8 +160,6 @@ def test_score_test_follows_the_threshold_structure():
 def test_other_kinds_of_fit_are_refused(call):
     with pytest.raises(ordreg.OrdregError, match="maximum-likelihood"):
         getattr(fitted(method="firth"), call)()
-    with pytest.raises(ordreg.OrdregError, match=r"There is no .* here: it"):
-        getattr(fitted(FORMULA + " + (1 | id)"), call)()
     with pytest.raises(ordreg.OrdregError, match="has none"):
         getattr(fitted("y ~ 1"), call)()
 

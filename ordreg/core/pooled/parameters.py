@@ -102,6 +102,8 @@ def _pooled_role(roles: Sequence[Role]) -> Role:
         role = replace(role, no_wald_test=f"{role.heading}: {why}")
     if role.interval != "own":
         return role
+    if role.bounds == (-1, 1):
+        return replace(role, interval="fisher")
     return replace(role, interval="log" if role.bounds == (0, math.inf) else "linear")
 
 

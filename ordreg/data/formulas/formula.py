@@ -14,7 +14,7 @@ from formulaic.parser.types import ASTNode, Token
 
 from ordreg.data.formulas.expressions import Expression, hide_name, hide_quoted, show_quoted
 from ordreg.data.frames import require_column
-from ordreg.errors import DataError
+from ordreg.errors import DataError, in_formula
 
 MAX_TERMS = 2_000
 MAX_INTERACTION = 8
@@ -64,6 +64,13 @@ class RandomTerm:
     slopes: tuple[Term, ...]
     correlated: bool  # False for `||`
 
+    @property
+    def text(self) -> str:
+        """The term as a formula spells it."""
+        effects = " + ".join([str(int(self.intercept)), *(slope.text for slope in self.slopes)])
+        bar, group = "|" if self.correlated else "||", ":".join(map(in_formula, self.group))
+        return f"({effects} {bar} {group})"
+
 
 @dataclass(frozen=True, eq=False)
 class Formula:
@@ -73,10 +80,6 @@ class Formula:
     responses: tuple[Expression, ...]
     terms: tuple[Term, ...]
     random: tuple[RandomTerm, ...]
-
-    @property
-    def group(self) -> str | None:
-        return self.random[0].group[0] if self.random else None
 
     @property
     def group_columns(self) -> tuple[str, ...]:

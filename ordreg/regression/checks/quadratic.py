@@ -7,7 +7,7 @@ from scipy.linalg import solve_triangular
 
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import Covariance
-from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.few_clusters import EstimatedCovariance
 
 NEGLIGIBLE = 1e-9  # a variance, beside one of about 1
 
@@ -24,7 +24,7 @@ def standard_form(white: Floats, estimates: Floats, covariance: Covariance) -> F
     values, (variances, axes) = white @ estimates, np.linalg.eigh(covariance.of(white))
     free = variances > NEGLIGIBLE * max(1.0, variances.max(initial=0))
     statistic = (values @ axes[:, free]) ** 2 @ (1 / variances[free])
-    own_df = covariance.wishart_df(white) if isinstance(covariance, BiasReduced) else None
+    own_df = covariance.wishart_df(white) if isinstance(covariance, EstimatedCovariance) else None
     return Form(float(statistic), int(free.sum()), len(values), own_df)
 
 

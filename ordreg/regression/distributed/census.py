@@ -18,7 +18,7 @@ from ordreg.data.text import finite_numbers, refuse_case_twins, refuse_infinite
 from ordreg.errors import DataError
 from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.regression.options import Specification
-from ordreg.regression.sample import read_response, read_roles
+from ordreg.regression.sample import read_response
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.rows import RowCounts, count_rows, design_rows
@@ -41,7 +41,7 @@ class Raw(NamedTuple):
         frame = frame.with_missing(spec.missing)
         columns = {name: frame.column(name) for name in spec.variables}
         refuse_header_rows(columns)
-        response, roles = read_response(spec.response, columns), read_roles(spec, frame)
+        response, roles = read_response(spec.response, columns), spec.options.plan.read(frame)
         counts, usable = count_rows([*columns.values(), response], roles)
         return cls(columns, response, roles, usable, counts)
 

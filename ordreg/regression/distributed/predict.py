@@ -16,8 +16,8 @@ def lazy_predict(
 ) -> Any:
     """A row's prediction needs no other row. Names and dtypes are checked at once."""
     names, description = dask_names(newdata), estimate.description
-    used = [*description.predictors.variables, description.specification.formula.group]
-    data = dask_columns(newdata, [x for x in dict.fromkeys(used) if x is not None and x in names])
+    used = [*description.predictors.variables, *description.specification.formula.group_columns]
+    data = dask_columns(newdata, [x for x in dict.fromkeys(used) if x in names])
     predictor = _Predictor(replace(estimate, in_memory=None), which, q, Missing.of(missing, names))
     # On the whole frame, so that a missing column gets the nearest of all the names.
     return data.map_partitions(predictor, meta=predictor(newdata._meta))

@@ -95,7 +95,7 @@ def read_partitioned(
     formula: str, data: Any, options: Options, *, ordered: bool = True
 ) -> PartitionedSample:
     spec = Specification.of(formula, dask_names(data), options)
-    if spec.formula.group is not None:
+    if spec.formula.random:
         raise OrdregError(
             "A random intercept needs each group's rows together, and is not fitted to a Dask "
             "frame. Use cluster= for standard errors that allow for the groups, or fit in memory."

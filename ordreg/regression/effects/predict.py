@@ -125,7 +125,7 @@ def predict_interval(
         return np.stack([value, *errors], axis=2)
 
     value, error, df = _by_chunks(estimate, new, with_errors).reshape(-1, 3).T
-    df = df if description.variance.is_design_based else math.inf
+    df = df if description.variance.is_design_based or np.isfinite(df).any() else math.inf
     margin = t_quantile(alpha, df) * error
     span = possible_range(description, which)
     limits = None if which == "linpred" else bounded_limits(value, margin, *span)

@@ -59,11 +59,15 @@ class AllCuts(OrdinalFamily):
         return self.level_probabilities(self.cuts(params, rows).T).T
 
     def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
-        # The quantity is the mean of a value for each level: the sum of the weights at or above it.
-        steps = Matrix.from_entries(cuts, weights, self.n_levels).toarray().T
-        own = self.cuts(params, rows).T
-        by_cut = self.mean_slopes(own, self.level_probabilities(own), sums_from_top(steps))
-        return self.row_gradients(params, rows, by_cut)
+        by_cut = self.cumulative_slopes(self.cuts(params, rows).T[:, None], cuts, weights)
+        return self.row_gradients(params, rows, by_cut[:, 0])
+
+    def cumulative_slopes(self, cuts: Floats, cutpoints: Ints, weights: Floats) -> Floats:
+        """The derivatives in the cuts (K - 1, copies, n) of a weighted sum of P(Y <= j)."""
+        # That sum is the mean of a value for each level: the sum of the weights at or above it.
+        steps = Matrix.from_entries(cutpoints, weights, self.n_levels).toarray().T
+        flat, values = cuts.reshape(len(cuts), -1), np.tile(sums_from_top(steps), cuts.shape[1])
+        return self.mean_slopes(flat, self.level_probabilities(flat), values).reshape(cuts.shape)
 
     def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
         cuts = self.cuts(params, rows).T
@@ -137,6 +141,9 @@ class ShiftableCuts(AllCuts, LocationFamily):
 
     def cutpoints_of(self, block: Block) -> Ints:
         return np.arange(self.n_levels - 1)[:, None].repeat(len(block.rows), axis=1)
+
+    def cuts_behind(self, params: Floats, rows: Rows, cutpoints: Ints) -> Ints:
+        return np.broadcast_to(np.arange(self.n_levels - 1), (len(rows), self.n_levels - 1))
 
     def shifted(self, params: Floats, block: Block) -> ShiftedRows:
         return _ShiftedCuts(self, params, block, self.cuts(params, block.rows).T)

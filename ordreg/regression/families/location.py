@@ -16,7 +16,8 @@ import numpy as np
 
 from ordreg.numerics.arrays import Floats, Ints, add_up
 from ordreg.numerics.information import Information
-from ordreg.regression.families.base import Family
+from ordreg.numerics.rows import Rows
+from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.solving.blocks import Block
 
 
@@ -62,7 +63,7 @@ class ShiftedRows(ABC):
         return Information(*sums[2:]).toarray()
 
 
-class LocationFamily(Family):
+class LocationFamily(OrdinalFamily):
     """A family whose linear predictor can be shifted, as an offset or a random effect does."""
 
     @abstractmethod
@@ -74,3 +75,11 @@ class LocationFamily(Family):
 
     @abstractmethod
     def shifted(self, params: Floats, block: Block) -> ShiftedRows: ...
+
+    @abstractmethod
+    def cuts_behind(self, params: Floats, rows: Rows, cutpoints: Ints) -> Ints:
+        """The cuts (n, c) that each row's P(Y <= j) at its cutpoints (n, s) depend on."""
+
+    @abstractmethod
+    def cumulative_slopes(self, cuts: Floats, cutpoints: Ints, weights: Floats) -> Floats:
+        """The derivatives, in those cuts (c, nodes, n), of the weighted sum of those P(Y <= j)."""

@@ -24,7 +24,7 @@ def anova(estimate: Estimate, test: str) -> pd.DataFrame:
     parameters, reason = estimate.parameters, estimate.no_likelihood_ratio
     if not reason and estimate.in_memory is None:
         reason = "rows not in memory"
-    wald = test == "wald" or bool(reason)
+    wald, few_clusters = test == "wald" or bool(reason), parameters.variance.few_clusters
 
     @cache
     def loss(labels: frozenset[str]) -> tuple[float, int, Floats]:
@@ -33,27 +33,29 @@ def anova(estimate: Estimate, test: str) -> pd.DataFrame:
         none = np.empty((0, len(parameters)))
         if not smaller.df_lost:
             return 0.0, 0, none
-        if not wald:
-            return 2 * (estimate.llf - estimate.llf_with(*smaller.columns())), smaller.df_lost, none
-        restrictions = smaller.restrictions()
-        return wald_statistic(parameters, restrictions)[0], smaller.df_lost, restrictions
+        restrictions = smaller.restrictions() if wald or few_clusters else none
+        if wald:
+            return wald_statistic(parameters, restrictions)[0], smaller.df_lost, restrictions
+        ratio = 2 * (estimate.llf - estimate.llf_with(*smaller.columns()))
+        return ratio, smaller.df_lost, restrictions
 
-    verdicts = []
+    verdicts, names = [], []
     for term in progress(parameters.terms, "Testing terms"):
         above = frozenset(other.label for other in parameters.interactions_of(term))
-        (both, df_both, every), (rest, df_rest, given) = loss(above | {term.label}), loss(above)
-        covariance_df = parameters.variance.df
-        if parameters.variance.few_clusters and df_both > df_rest:
-            # The term's own restrictions are those that are uncorrelated with the others.
-            covariance = parameters.covariance.of(np.vstack([every, given]))
-            own = (
-                null_space(covariance[len(every) :, : len(every)]).T @ every
-                if len(given)
-                else every
-            )
+        (both, df_both, own), (rest, df_rest, given) = loss(above | {term.label}), loss(above)
+        statistic, df, covariance_df = both - rest, df_both - df_rest, parameters.variance.df
+        if few_clusters and df > 0:
+            if len(given):  # the term's own restrictions are those uncorrelated with the others
+                covariance = parameters.covariance.of(np.vstack([own, given]))
+                own = null_space(covariance[len(own) :, : len(own)]).T @ own
             covariance_df = parameters.variance.joint_df(parameters.covariance, own)
-        verdicts.append(Verdict.of(both - rest, df_both - df_rest, covariance_df))
+        verdict = Verdict.of(statistic, df, covariance_df)
+        name = name_of_test(True, reason if test == "lr" else "")
+        if not wald:
+            verdict, name = estimate.ratio_test(statistic, df, own)
+        verdicts.append(verdict)
+        names.append(name)
     index = pd.Index([term.label for term in parameters.terms], name="term")
     table = pd.DataFrame([v[:3] for v in verdicts], index, ["statistic", "df", "p_value"])
     table = with_denominators(table, [verdict.df_denom for verdict in verdicts])
-    return WholeTable(table.assign(test=name_of_test(wald, reason if test == "lr" else "")))
+    return WholeTable(table.assign(test=names))

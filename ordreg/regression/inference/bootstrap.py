@@ -1,4 +1,4 @@
-"""The non-parametric bootstrap of a fit's parameters."""
+"""The bootstrap of a fit's parameters."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -99,7 +99,8 @@ class Bootstrap(Result):
                 f"In {plural(endless, 'resample')} an outermost level has no rows, so that its "
                 "threshold is infinite and has no standard error."
             )
-        if (variance := estimate.description.variance).few_clusters and variance.df < 20:
+        n_clusters = estimate.resampling.n_clusters
+        if estimate.description.variance.few_clusters and n_clusters and n_clusters <= 20:
             notes.append(
                 "With 20 clusters or fewer, a bootstrap's intervals are too narrow. The fit's own "
                 "allow for their number."
@@ -116,12 +117,8 @@ def bootstrap(estimate: Estimate, n: int, seed: Any) -> Bootstrap:
             f"{n:,} resamples of {len(estimate.params):,} parameters are past the limit, "
             f"{MAX_VALUES:,} values. Draw fewer."
         )
-    refuse_bootstrap(estimate.resampling)
-    resamples = resampled_weights(estimate.resampling, random_generator(seed))
-    refit = estimate.refitter()
-    outcomes = [
-        _replicate(estimate, refit, next(resamples)) for _ in progress(range(n), "Bootstrap")
-    ]
+    replicate = _replicator(estimate, random_generator(seed))
+    outcomes = [_attempt(replicate) for _ in progress(range(n), "Bootstrap")]
     draws = [one for one in outcomes if not isinstance(one, str)]
     failures = Counter(one for one in outcomes if isinstance(one, str))
     failed = f"{failures.total():,} of {n:,} resamples could not be fitted ({_causes(failures)})"
@@ -134,6 +131,14 @@ def bootstrap(estimate: Estimate, n: int, seed: Any) -> Bootstrap:
     return Bootstrap(int(n), estimate, np.array(draws), failures)
 
 
+def _replicator(estimate: Estimate, rng: np.random.Generator) -> Callable[[], Floats | str]:
+    if (simulated := estimate.simulated_refitter()) is not None:
+        return lambda: simulated(rng)
+    refuse_bootstrap(estimate.resampling)
+    resamples, refit = resampled_weights(estimate.resampling, rng), estimate.refitter()
+    return lambda: _replicate(estimate, refit, next(resamples))
+
+
 def _replicate(
     estimate: Estimate, refit: Callable[[Floats], Floats], weights: Floats
 ) -> Floats | str:
@@ -142,8 +147,12 @@ def _replicate(
     present = np.count_nonzero(level_totals(estimate.sample.response[drawn], weights[drawn]))
     if present < (2 if estimate.can_lose_levels else estimate.family.n_levels):
         return "a level without rows"
+    return refit(weights)
+
+
+def _attempt(replicate: Callable[[], Floats | str]) -> Floats | str:
     try:
-        return refit(weights)
+        return replicate()
     except SeparationError:
         return "separation"
     except ConvergenceError:
@@ -155,6 +164,8 @@ def _causes(failures: Counter[str]) -> str:
 
 
 def _units(estimate: Estimate) -> str:
+    if estimate.simulated_refitter() is not None:
+        return "responses simulated from the fit, since its groupings are crossed"
     design, n_strata = estimate.resampling, estimate.description.variance.n_strata
     units = plural(design.nobs, "observation")
     if design.n_clusters:

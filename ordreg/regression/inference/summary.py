@@ -12,7 +12,7 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.printable import Printable
-from ordreg.sampling.few_clusters import BiasReduced
+from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance
 
 _MOST_LEVELS = 12
 
@@ -154,7 +154,11 @@ def variance_text(estimate: Estimate) -> str:
 def _cluster_notes(estimate: Estimate) -> list[str]:
     variance = estimate.description.variance
     plain_clusters = not estimate.description.options.plan.is_survey and variance.n_clusters
-    if plain_clusters and variance.df < 20 and not isinstance(estimate.covariance, BiasReduced):
+    if (
+        plain_clusters
+        and variance.df < 20
+        and not isinstance(estimate.covariance, EstimatedCovariance)
+    ):
         return ["With 20 clusters or fewer, these cluster-robust errors tend to be too small."]
     return []
 

@@ -1,62 +1,180 @@
-"""The model of a random-intercept fit given the groups' intercepts.
+"""The model of a mixed fit given the groups' effects.
 
-Each group's intercept becomes the coefficient of a sparse indicator column, so that whatever
-predicts from a `FittedModel` does so conditionally, with errors that allow for the intercepts.
+Each effect becomes the coefficient of a sparse column, so that whatever predicts from a
+`FittedModel` does so conditionally, with errors that allow for the effects.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 
-from ordreg.data.columns import Column, positions_in
+from ordreg.data.columns import Column
 from ordreg.data.formulas.predictors import NewRows, Predictors
 from ordreg.data.frames import Frame
+from ordreg.data.groups import combined
+from ordreg.data.labels import positions_in
 from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
-from ordreg.numerics.rows import Rows
+from ordreg.numerics.rows import Direction, Patch, Rows
 from ordreg.regression.effects.simulate import simulate
 from ordreg.regression.estimate import FittedModel
+from ordreg.regression.families.location import LocationFamily
+from ordreg.regression.families.response_model import Labels, ResponseModel
+from ordreg.regression.families.totals import Totals
 from ordreg.regression.mixed.estimate import MixedEstimate
+from ordreg.regression.mixed.posterior import Places, Posterior
+from ordreg.regression.mixed.random_terms import Grouping, RandomTerms
 from ordreg.sampling.reading import read_groups
 from ordreg.sampling.resampling import random_generator
+from ordreg.sampling.sandwich import Influence
+
+
+@dataclass(frozen=True, eq=False)
+class _Conditional(ResponseModel):
+    """A family whose parallel coefficients end with the effects, for rows with their groups."""
+
+    wide: LocationFamily
+    random: RandomTerms
+    places: Places
+    n_levels: int
+
+    def _effect_columns(self, rows: Rows, columns: Floats) -> Matrix:
+        assert rows.groups is not None
+        return Matrix.from_entries(self.places.of_rows(rows.groups), columns.T, self.places.size)
+
+    def _widened(self, rows: Rows) -> Rows:
+        own = self._effect_columns(rows, self.random.columns(rows))
+        return Rows(Matrix.side_by_side([rows.x, own]), rows.w, rows.z, rows.offset)
+
+    def _widened_direction(self, rows: Rows, direction: Direction) -> Direction:
+        if direction.random is None or not len(direction.random.columns):
+            return direction._replace(random=None)
+        assert rows.random is not None
+        slopes = direction.random.applied(rows.random.times_rows(np.zeros(len(rows))), add=True)
+        columns = self.random.columns(replace(rows, random=slopes))
+        columns[[effect.column is None for effect in self.random.effects]] = 0
+        at = np.append(direction.x.columns, rows.x.width + np.arange(self.places.size))
+        values = Matrix.side_by_side([direction.x.values, self._effect_columns(rows, columns)])
+        return direction._replace(x=Patch(at, values), random=None)
+
+    def predictor_names(self, labels: Labels) -> tuple[str, ...]:
+        return self.wide.predictor_names(labels)
+
+    @property
+    def error_link(self) -> Link:
+        return self.wide.error_link
+
+    def probabilities(self, params: Floats, rows: Rows) -> Floats:
+        return self.wide.probabilities(params, self._widened(rows))
+
+    def cumulative(self, params: Floats, rows: Rows) -> Floats:
+        return self.wide.cumulative(params, self._widened(rows))
+
+    def exceedance(self, params: Floats, rows: Rows) -> Floats:
+        return self.wide.exceedance(params, self._widened(rows))
+
+    def quantile(self, params: Floats, rows: Rows, shares: Floats) -> Ints:
+        return self.wide.quantile(params, self._widened(rows), shares)
+
+    def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
+        return self.wide.linear_predictor(params, self._widened(rows))
+
+    def crossed(self, params: Floats, rows: Rows) -> int:
+        return self.wide.crossed(params, self._widened(rows))
+
+    def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
+        return self.wide.gradient(params, self._widened(rows), cuts, weights)
+
+    def predictor_gradient(self, rows: Rows, which: Ints) -> Matrix:
+        return self.wide.predictor_gradient(self._widened(rows), which)
+
+    def error_bounds(self, params: Floats, rows: Rows, y: Ints) -> tuple[Floats, Floats]:
+        return self.wide.error_bounds(params, self._widened(rows), y)
+
+    def generalized_residuals(self, params: Floats, rows: Rows, y: Ints) -> Floats:
+        return self.wide.generalized_residuals(params, self._widened(rows), y)
+
+    def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
+        return self.wide.totals(params, self._widened(rows), weights)
+
+    def slope_totals(
+        self, params: Floats, rows: Rows, weights: Floats, directions: Sequence[Direction]
+    ) -> list[Totals]:
+        widened = [self._widened_direction(rows, direction) for direction in directions]
+        return self.wide.slope_totals(params, self._widened(rows), weights, widened)
 
 
 @dataclass(frozen=True, eq=False)
 class _GroupedPredictors(Predictors):
-    """Adds the indicators to new rows. Groups that are not among the labels share the last."""
+    """Gives new rows their groups: -1 for one that is not among the known."""
 
-    group: Column
+    groupings: tuple[Grouping, ...]
+    known_columns: Mapping[str, Column]
+    known_groups: Sequence[Column]
 
     def read(self, data: Any) -> NewRows:
         frame = self.frame(data)
-        hint = "For a group whose intercept is zero, use conditional='typical'."
-        column, new = _groups_of(frame, self.group.name, hint), super().read(frame)
+        hint = "For a group whose effects are zero, use conditional='typical'."
+        columns, new = _group_columns(frame, self.known_columns, hint), super().read(frame)
         complete = np.arange(len(frame)) if new.complete is None else new.complete
-        present = np.flatnonzero(column.values[complete] >= 0)
-        known = np.array(positions_in(self.group.labels, column.labels), dtype=np.intp)
-        codes = known[column.values[complete[present]]]
-        rows = _with_indicators(new.rows.take(present), codes, len(self.group.labels) + 1)
-        return NewRows(rows, new.index, None if len(present) == len(frame) else complete[present])
+        present = np.flatnonzero(
+            np.all([c.values[complete] >= 0 for c in columns.values()], axis=0)
+        )
+        complete = complete[present]
+        for name, column in columns.items():
+            labels = self.known_columns[name].labels
+            columns[name] = column.take(complete).recode(
+                positions_in(labels, column.labels), labels
+            )
+        groups = []
+        for grouping, known in zip(self.groupings, self.known_groups, strict=True):
+            own = combined([columns[name] for name in grouping.columns])
+            if len(grouping.columns) > 1:
+                own = own.recode(positions_in(known.labels, own.labels, exact=True), known.labels)
+            groups.append(own.values)
+        rows = replace(new.rows.take(present), groups=np.column_stack(groups))
+        return NewRows(rows, new.index, None if len(complete) == len(frame) else complete)
 
 
 @dataclass(frozen=True, eq=False)
 class _JointCovariance(Covariance):
-    """Of parameters and intercepts: V = root @ root.T + diag(own), which is never formed."""
+    """Of parameters and effects: root @ root.T, plus the effects' own, given the parameters."""
 
-    own: Floats
+    posterior: Posterior
+    start: int  # of the effects
+
+    def _combinations(self, gradients: Matrix) -> sparse.csr_array:
+        places = np.arange(gradients.width) - self.start
+        own = gradients.select((places >= 0) & (places < self.posterior.places.size))
+        return own.tosparse() @ self.posterior.to_variables
 
     def of(self, gradients: Floats) -> Floats:
-        return super().of(gradients) + (gradients * self.own) @ gradients.T
+        own = self._combinations(Matrix.from_array(gradients))
+        return super().of(gradients) + self.posterior.given.of(own)
 
     def variances(self, gradients: Matrix | Floats) -> Floats:
         matrix = gradients if isinstance(gradients, Matrix) else Matrix.from_array(gradients)
-        entries = None if matrix.sparse is None else matrix.sparse.power(2)
-        squares = replace(matrix, dense=matrix.packed() ** 2, sparse=entries)
-        return super().variances(matrix) + squares.dot(self.own)
+        return super().variances(matrix) + self.posterior.given.variances(
+            self._combinations(matrix)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class _Typical(FittedModel):
+    """The fixed part alone."""
+
+    whole: MixedEstimate
+
+    @property
+    def influence(self) -> Influence | None:
+        return self.whole.influence_on(self.whole.random.fixed(np.arange(len(self.whole.params))))
 
 
 def seen_as(estimate: MixedEstimate, conditional: Any) -> FittedModel:
@@ -64,66 +182,74 @@ def seen_as(estimate: MixedEstimate, conditional: Any) -> FittedModel:
     if isinstance(conditional, bool | np.bool_):
         return _own_groups(estimate) if conditional else estimate
     if isinstance(conditional, str) and conditional == "typical":
-        fixed = estimate.family.random.fixed
-        params, covariance = fixed(estimate.params), Covariance(fixed(estimate.covariance.root))
-        return FittedModel(
-            estimate.description, estimate.sample, estimate.family.given, params, covariance
-        )
+        given, params = estimate.family.given, estimate.random.fixed(estimate.params)
+        covariance = estimate.fixed_covariance
+        return _Typical(estimate.description, estimate.sample, given, params, covariance, estimate)
     raise OrdregError(
         f"Unknown conditional={conditional!r}. Choose from False (averaged over groups), True "
-        "(each row's own group) and 'typical' (a group whose intercept is zero)."
+        "(each row's own groups) and 'typical' (groups whose effects are zero)."
     )
 
 
 def simulate_groups(estimate: MixedEstimate, newdata: Any, seed: Any) -> pd.Series:
-    """A fresh intercept for each group, whether or not the fit saw it, and then the responses."""
-    group = estimate.sample.group
-    assert group is not None
+    """Fresh effects for each group, whether or not the fit saw it, and then the responses."""
+    columns, rng = estimate.sample.groups, random_generator(seed)
     if newdata is not None:
         newdata = estimate.description.predictors.frame(newdata)
-        group = _groups_of(newdata, group.name, "It says which rows share an intercept.")
-    rng = random_generator(seed)
-    drawn = estimate.sigma * rng.standard_normal(len(group.labels))
-    # The drawn intercepts are known, and simulation needs no covariance.
-    model = _with_intercepts(estimate, group, drawn, estimate.covariance, newdata is None)
+        columns = _group_columns(
+            newdata, columns, "It says which rows share an intercept or a slope."
+        )
+    groups = [combined([columns[name] for name in g.columns]) for g in estimate.random.groupings]
+    places = Places.of(estimate.random, np.array([len(group.labels) for group in groups]))
+    root = estimate.solution.coordinates.effects_root(estimate.solution.point)
+    drawn = places.draw(root, rng)
+    # The drawn effects are known, and simulation needs no covariance.
+    model = _with_effects(estimate, columns, groups, places, drawn, estimate.covariance)
     return simulate(model, newdata, rng)
 
 
 def _own_groups(estimate: MixedEstimate) -> FittedModel:
-    """An intercept's error is its spread given the parameters, plus what it takes from theirs."""
-    modes, spreads, moves = estimate.intercepts
-    # A new group is one without rows: its mode is zero, and its spread sigma.
-    spreads, moves = np.append(spreads, estimate.sigma), np.pad(moves, ((0, 1), (0, 0)))
-    group, n_slopes = estimate.sample.group, estimate.family.given.n_parallel
-    assert group is not None
-    root = estimate.family.random.fixed(estimate.covariance.root)
-    own = np.insert(np.zeros(len(root)), n_slopes, spreads**2)
-    covariance = _JointCovariance(np.insert(root, n_slopes, moves, axis=0), own)
-    return _with_intercepts(estimate, group, modes, covariance, fitted=True)
+    """An effect's error is its spread given the parameters, plus what it takes from theirs."""
+    posterior, start = estimate.posterior, estimate.family.given.n_parallel
+    root = np.insert(
+        estimate.random.fixed(estimate.covariance.root), start, posterior.moves, axis=0
+    )
+    covariance = _JointCovariance(root, posterior, start)
+    columns, groups = estimate.sample.groups, estimate.labelled_groups
+    return _with_effects(estimate, columns, groups, posterior.places, posterior.modes, covariance)
 
 
-def _with_intercepts(
-    estimate: MixedEstimate, group: Column, intercepts: Floats, covariance: Covariance, fitted: bool
+def _with_effects(
+    estimate: MixedEstimate,
+    columns: Mapping[str, Column],
+    groups: Sequence[Column],
+    places: Places,
+    effects: Floats,
+    covariance: Covariance,
 ) -> FittedModel:
-    """The cumulative model with these intercepts. `fitted` says that `group` is the sample's."""
-    given, sample = estimate.family.given, estimate.sample
-    intercepts, predictors = np.append(intercepts, 0.0), estimate.description.predictors
-    own = {field.name: getattr(predictors, field.name) for field in fields(predictors)}
-    description = replace(estimate.description, predictors=_GroupedPredictors(**own, group=group))
-    if fitted:
-        rows = _with_indicators(sample.rows, group.values, len(intercepts))
-        sample = replace(sample, description=description, rows=rows)
-    family = replace(given, n_parallel=given.n_parallel + len(intercepts))
-    params = np.insert(estimate.family.fixed(estimate.params), given.n_parallel, intercepts)
+    """The family with these effects for the groups that these columns make."""
+    given, sample, predictors = (
+        estimate.family.given,
+        estimate.sample,
+        estimate.description.predictors,
+    )
+    grouped = _GroupedPredictors(
+        **{field.name: getattr(predictors, field.name) for field in fields(predictors)},
+        groupings=estimate.random.groupings,
+        known_columns={name: column.without_rows() for name, column in columns.items()},
+        known_groups=[group.without_rows() for group in groups],
+    )
+    description = replace(estimate.description, predictors=grouped)
+    rows = replace(sample.rows, groups=estimate.groups.T)
+    wide = replace(given, n_parallel=given.n_parallel + places.size)
+    params = np.insert(estimate.random.fixed(estimate.params), given.n_parallel, effects)
+    family = _Conditional(wide, estimate.random, places, given.n_levels)
+    sample = replace(sample, description=description, rows=rows)
     return FittedModel(description, sample, family, params, covariance)
 
 
-def _with_indicators(rows: Rows, codes: Ints, count: int) -> Rows:
-    indicators = Matrix.from_entries(codes[:, None] % count, np.ones((len(codes), 1)), count)
-    return replace(rows, x=Matrix.side_by_side([rows.x, indicators]))
-
-
-def _groups_of(frame: Frame, name: str, hint: str) -> Column:
-    if name not in frame.names:
-        raise DataError(f"The new data need the column {name!r}. {hint}")
-    return read_groups(frame, name)
+def _group_columns(frame: Frame, names: Mapping[str, Column], hint: str) -> dict[str, Column]:
+    for name in names:
+        if name not in frame.names:
+            raise DataError(f"The new data need the column {name!r}. {hint}")
+    return {name: read_groups(frame, name) for name in names}

@@ -1,4 +1,4 @@
-"""Fit a cumulative-link model with a random intercept to a sample."""
+"""Fit a model with random terms to a sample."""
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -7,290 +7,302 @@ from functools import cached_property
 
 import numpy as np
 
+from ordreg.core.compare import NestedTest
 from ordreg.core.parameters import ParameterTable
 from ordreg.core.roles import Role
-from ordreg.errors import DataError, OrdregError, check_count, plural
-from ordreg.numerics.arrays import Floats, Ints, same_partition
+from ordreg.data.columns import Column
+from ordreg.errors import OrdregError
+from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.base import Shape, Wording
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.maximum_likelihood import CumulativeEstimate, checked_family, fit_sample
-from ordreg.regression.mixed.blocks import Grouped
-from ordreg.regression.mixed.coordinates import MixedCoordinates
-from ordreg.regression.mixed.grouping import independent_groups
-from ordreg.regression.mixed.likelihood import MixedLikelihood
+from ordreg.regression.families.location import LocationFamily
+from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family, fit_sample
+from ordreg.regression.mixed import nested_tests, wording
+from ordreg.regression.mixed.few_groups import FEW_GROUPS, FewClusters, FewGroups
+from ordreg.regression.mixed.grouping import check_identified, groups_of, read_groupings
+from ordreg.regression.mixed.intervals import Intervals
 from ordreg.regression.mixed.marginal import Marginal
-from ordreg.regression.mixed.profile import mixed_limits
-from ordreg.regression.mixed.random_terms import Grouping
-from ordreg.regression.mixed.solve import MAX_NODES, MixedSolution, solve_mixed, unbounded_sigma
+from ordreg.regression.mixed.posterior import Places, Posterior
+from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.random_terms import RandomTerms
+from ordreg.regression.mixed.solve import MixedSolution
+from ordreg.regression.mixed.weights import weighted_groups
 from ordreg.regression.reduced_bias import firth_obstacle
 from ordreg.regression.sample import Sample
-from ordreg.regression.solving.solve import Solution, fit_rows
-from ordreg.report.estimates import t_quantile
 from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.sandwich import sandwich
+from ordreg.sampling.few_clusters import FEW
+from ordreg.sampling.sandwich import Influence, sandwich
+from ordreg.sampling.variance import Verdict
 
-MAX_PARAMETERS = 1_000  # the intercept ties all thresholds together, so the information is dense
-_FEW_ROWS = 20_000
-# An interval this narrow, as a share of sigma, is symmetric in log sigma to the printed digits.
-_NARROW = 0.015
-
-DEVIATION = Role(
-    "Random intercept",
+DEVIATIONS = Role(
+    "Random standard deviations",
     bounds=(0, math.inf),
     interval="own",
     test="none",
     no_wald_test="A Wald test of a standard deviation is unreliable, and invalid at zero. Use "
-    "random_test(), or the interval of random_intercept().",
+    "random_tests(), or the interval of variance_components().",
+)
+DEVIATION = replace(DEVIATIONS, heading="Random intercept")
+CORRELATIONS = Role(
+    "Random correlations",
+    bounds=(-1, 1),
+    interval="own",
+    test="none",
+    no_wald_test="A Wald test of a correlation of random effects is unreliable. Use compare() "
+    "with the fit that has || for |, or the interval of variance_components().",
 )
 
 
 @dataclass(frozen=True, eq=False)
 class MixedEstimate(Estimate):
-    """`params` are those of the cumulative model, with sigma before the thresholds."""
+    """`params` are the family's, with those of the random terms before the thresholds."""
 
     family: Marginal
-    without: CumulativeEstimate  # the same model with sigma held at zero
-    data: Grouped
+    without: FamilyEstimate[LocationFamily]  # the same model without random terms
+    problem: Problem
     solution: MixedSolution
     point_root: Floats  # of the covariance in the solver's coordinates, sandwich or not
-    quadrature: int | None
+
+    @classmethod
+    def of(
+        cls, sample: Sample, without: FamilyEstimate[LocationFamily], problem: Problem
+    ) -> "MixedEstimate":
+        solution = problem.solve(without.solution)
+        coordinates = solution.coordinates
+        covariance, point_root = covariance_of(sample, problem, solution)
+        few = isinstance(covariance, FewGroups | FewClusters)
+        variance = replace(sample.description.variance, few_clusters=few)
+        description = replace(sample.description, variance=variance)
+        return cls(
+            description=description,
+            in_memory=replace(sample, description=description),
+            family=Marginal(without.family, coordinates.random, without.family.n_levels),
+            params=coordinates.natural(solution.point),
+            covariance=covariance,
+            llf=solution.llf,
+            n_params=coordinates.size,
+            iterations=solution.iterations,
+            without=without,
+            problem=problem,
+            solution=solution,
+            point_root=point_root,
+        )
 
     @property
-    def sigma(self) -> float:
-        return self.family.random.intercept_sd(self.params)
-
-    @property
-    def sigma_at(self) -> int:
-        return self.family.random.start
-
-    @property
-    def group_name(self) -> str:
-        return self.family.random.groupings[0].name
+    def random(self) -> RandomTerms:
+        return self.family.random
 
     @property
     def groups(self) -> Ints:
-        return self.data.group
+        return self.problem.data.groups
+
+    @cached_property
+    def labelled_groups(self) -> list[Column]:
+        return [groups_of(self.sample, grouping) for grouping in self.random.groupings]
 
     @property
-    def independent(self) -> CumulativeEstimate:
+    def independent(self) -> FamilyEstimate[LocationFamily]:
         return self.without
 
     @cached_property
-    def coordinates(self) -> MixedCoordinates:
-        return MixedCoordinates(self.without.solution.coordinates, self.family.random.groupings)
-
-    def likelihood(self, nodes: int) -> MixedLikelihood:
-        """Built anew on each call, since it holds a copy of the rows."""
-        return MixedLikelihood.of(self.coordinates, self.sample.rows, self.data).with_nodes(nodes)
-
-    @cached_property
     def parameters(self) -> ParameterTable:
-        fixed, at = self.without.parameters, self.sigma_at
+        fixed, random = self.without.parameters, self.random
         *coefficients, thresholds = fixed.roles.items()
+        own = {DEVIATION if random.is_one_intercept else DEVIATIONS: len(random.effects)}
+        if random.size > len(random.effects):
+            own[CORRELATIONS] = random.size - len(random.effects)
         return ParameterTable(
-            (*fixed.names[:at], f"sd: {self.group_name}", *fixed.names[at:]),
+            (*fixed.names[: random.start], *random.names, *fixed.names[random.start :]),
             self.params,
             self.covariance,
-            dict([*coefficients, (DEVIATION, 1), thresholds]),
+            dict([*coefficients, *own.items(), thresholds]),
             fixed.terms,
             self.description.variance,
-            own_limits=self._sigma_limits,
+            own_limits=self._intervals.of_random,
         )
 
-    def _sigma_limits(self, positions: Ints, alpha: float) -> Floats:
-        if alpha not in self._known_limits:
-            self._known_limits[alpha] = self._profile_sigma(
-                float(t_quantile(alpha, self.description.variance.df))
-            )
-        return np.array(self._known_limits[alpha])[:, None]
+    @cached_property
+    def _intervals(self) -> Intervals:
+        return Intervals(self.problem, self.solution, self.covariance, self.description.variance)
 
     @cached_property
-    def _known_limits(self) -> dict[float, tuple[float, float]]:
-        """The intervals for sigma that have been computed, by alpha."""
-        return {}
+    def fixed_covariance(self) -> Covariance:
+        """That of the coefficients and thresholds alone."""
+        if isinstance(self.covariance, FewGroups | FewClusters):
+            return self.covariance.of_fixed()
+        return Covariance(self.random.fixed(self.covariance.root))
 
-    def _profile_sigma(self, z: float) -> tuple[float, float]:
-        """The profile-likelihood interval. A sandwich widens it as it does the standard error."""
-        at, sigma, solution = self.sigma_at, self.sigma, self.solution
-        error = float(self.std_errors[at])
-        if z * error < _NARROW * sigma:
-            return sigma * math.exp(-z * error / sigma), sigma * math.exp(z * error / sigma)
-        if self.no_likelihood_ratio:
-            if not sigma:
-                return 0.0, math.nan
-            by_model = self.coordinates.directions(solution.point, solution.root)[at]
-            z *= error / float(np.linalg.norm(by_model))
-        return next(self.profile([at], z))
+    @property
+    def influence(self) -> Influence | None:
+        return self.influence_on(slice(None))
+
+    def influence_on(self, which: slice | Ints) -> Influence | None:
+        """How the rows move some of the estimates. An independent unit's rows share its move."""
+        design = self.sample.design
+        if not design.variance.is_design_based:
+            return None
+        moves, units = self._moves_by_weight[:, which], _independent_units(design)
+        return Influence(
+            Covariance(np.eye(moves.shape[1])), lambda part: Matrix.from_array(moves[units[part]])
+        )
 
     @cached_property
-    def intercepts(self) -> tuple[Floats, Floats, Floats]:
-        """Each group's conditional mode and spread, and the mode's rows of the covariance root."""
-        found = self.likelihood(nodes=1).groups(self.solution.point)
-        moves = self.sigma * found.mode_gradients @ self.point_root
-        moves += np.outer(found.modes, self.covariance.root[self.sigma_at])
-        return self.sigma * found.modes + 0.0, self.sigma * found.spreads, moves
+    def _moves_by_weight(self) -> Floats:
+        design, solution = self.sample.design, self.solution
+        units, coordinates = _independent_units(design), solution.coordinates
+        scores = self.problem.likelihood(coordinates, solution.nodes).unit_scores(
+            solution.point, units
+        )
+        moves = scores @ solution.root @ coordinates.directions(solution.point, solution.root).T
+        return moves / sum_at(units, design.weights)[:, None]
+
+    @cached_property
+    def posterior(self) -> Posterior:
+        return Posterior.of(self.problem, self.solution, self.point_root)
 
     @cached_property
     def wording(self) -> Wording:
-        fixed = self.without.wording
-        variant, reading = fixed.variant, fixed.reading
-        if self.quadrature is not None:
-            variant += f", {plural(self.quadrature, 'node')}"
-        if reading:
-            reading += (
-                f" Effects are for a given {self.group_name}; predictions average over groups."
-            )
-        title = f"{fixed.title} with a random intercept"
-        return Wording(title, variant, reading, fixed.no_odds_ratios, self._facts())
+        return wording.mixed_wording(self.without.wording, self.sample, self.problem, self.solution)
 
-    def _facts(self) -> tuple[tuple[str, str], ...]:
-        sizes = np.bincount(self.data.group, self.data.frequency)
-        span = " to ".join(dict.fromkeys(f"{size:,.0f}" for size in (sizes.min(), sizes.max())))
-        nodes = self.solution.nodes
-        rule = f"adaptive Gauss-Hermite, {nodes} nodes" if nodes > 1 else "Laplace approximation"
-        groups = f"{len(sizes):,} in {self.group_name}, of {span} observations each"
-        return ("Groups", groups), ("Integration", rule)
+    @cached_property
+    def cautions(self) -> tuple[str, ...]:
+        return (*super().cautions, *wording.cautions(self.solution))
 
-    @property
+    @cached_property
     def notes(self) -> tuple[str, ...]:
-        notes = list(super().notes)
-        if not self.sigma:
-            notes.append(
-                "The groups differ no more than chance would make them, so the standard deviation "
-                "is estimated as zero, and the rest is as without the random intercept."
-            )
-        elif len(self.data.group_weights) <= 20:
-            notes.append(
-                "With 20 groups or fewer, the standard deviation tends to be too small, and so do "
-                "the errors of predictors that are constant within groups."
-            )
-        if self.solution.coarse:
-            notes.append(f"More nodes than quadrature={self.quadrature} would change the figures.")
-        return tuple(notes)
+        own = wording.notes(self.sample, self.problem, self.solution)
+        return (*self.description.notes, *self.cautions, *own)
 
     def profile(self, indices: Iterable[int], z: float) -> Iterator[tuple[float, float]]:
-        nodes = self.solution.nodes
-        if self.quadrature is None and len(self.data.y) < _FEW_ROWS:
-            nodes = min(2 * nodes + 1, MAX_NODES)  # a limit may have a far larger sigma
-        return mixed_limits(self.likelihood(nodes), self.solution, self.without.llf, indices, z)
+        return self._intervals.profiles(indices, z)
 
     @property
     def resampling(self) -> SamplingDesign:
-        """Whole groups are drawn, or whole clusters of them."""
-        return replace(self.sample.design, frequency=None)
+        """Whole outermost groups are drawn, or whole clusters of them."""
+        return replace(self.sample.design, frequency=None, sampling_weights=None)
 
     def refitter(self) -> Callable[[Floats], Floats]:
-        return self._refit
+        return lambda factors: self._refit(self.problem.resampled(factors))
 
-    def _refit(self, weights: Floats) -> Floats:
-        """A group that is drawn twice counts as two groups, each with its own intercept."""
-        kept, fitted = np.flatnonzero(weights), self.without.solution
-        rows, data = self.sample.rows.take(kept), self.data.reweighted(kept, weights[kept])
-        by_row = weights[kept] * (1 if data.frequency is None else data.frequency)
-        without = fit_rows(fitted.coordinates, rows, data.y, by_row, fitted.params)
-        likelihood = _likelihood(without, self.family.random.groupings, rows, data)
-        return self.coordinates.natural(solve_mixed(likelihood, without, self.quadrature).point)
+    def simulated_refitter(self) -> Callable[[np.random.Generator], Floats] | None:
+        """Crossed groups leave no independent units to resample."""
+        return self._refit_simulated if self.sample.design.cluster is None else None
+
+    def _refit_simulated(self, rng: np.random.Generator) -> Floats:
+        problem, solution, frequency = self.problem, self.solution, self.sample.design.frequency
+        if frequency is not None:
+            each = np.arange(len(frequency)).repeat(frequency.astype(np.intp))
+            data = problem.data.take(each)._replace(weights=None)
+            problem = replace(problem, rows=problem.rows.take(each), data=data)
+        places, rows = Places.of(self.random, problem.data.n_groups), problem.rows
+        effects = places.draw(solution.coordinates.effects_root(solution.point), rng)
+        shift = (effects[places.of_rows(problem.data.groups.T)].T * self.random.columns(rows)).sum(
+            0
+        )
+        fixed = self.random.fixed(self.params)
+        y = self.family.given.quantile(fixed, rows.shifted(shift), rng.random(len(rows)))
+        return self._refit(replace(problem, data=problem.data._replace(y=y)))
+
+    def _refit(self, problem: Problem) -> Floats:
+        solution = problem.solve_like(self.without.solution)
+        return solution.coordinates.natural(solution.point)
 
     def llf_with(self, rows: Rows, moments: Sequence[Moments]) -> float:
-        """The random intercept stays in every such model, the null model too."""
-        smaller = self.without.fit_with(rows, moments)
-        likelihood = _likelihood(smaller, self.family.random.groupings, rows, self.data)
-        return solve_mixed(likelihood, smaller, self.quadrature).llf
+        """The random terms stay in every such model, the null model too."""
+        return self.problem.with_fixed(rows).solve(self.without.fit_with(rows, moments)).llf
 
     def subspace(self, smaller: Estimate) -> Floats | None:
-        if smaller.groups is not None and not same_partition(self.groups, smaller.groups):
-            return None
-        fixed = self.without.subspace(smaller.independent)
-        if fixed is None:
-            return None
-        directions = self.family.random.joined(fixed, 0.0)
-        if smaller.groups is None:
-            return directions
-        return np.column_stack([directions, np.arange(len(directions)) == self.sigma_at])
+        """That of the fixed part."""
+        return self.without.subspace(smaller.independent)
 
-    def boundary(self, smaller: Estimate) -> int | None:
-        return self.sigma_at if smaller.groups is None else None
+    def ratio_test(self, statistic: float, df: int, restrictions: Floats) -> tuple[Verdict, str]:
+        verdict, name = super().ratio_test(statistic, df, restrictions)
+        if not isinstance(self.covariance, FewGroups) or not df:
+            return verdict, name
+        pvalue = self.covariance.ratio_pvalue(verdict.statistic, restrictions)
+        if pvalue is None:
+            return verdict, name
+        return verdict._replace(pvalue=pvalue), f"{name}, corrected for few groups"
+
+    def test_of(self, smaller: Estimate) -> NestedTest:
+        if obstacle := self._obstacle(smaller):
+            return NestedTest.none(obstacle)
+        return nested_tests.test_against(self, smaller)
 
 
 def fit_mixed(
-    sample: Sample, make_family: Callable[[Shape], Cumulative], method: str, quadrature: int | None
+    sample: Sample,
+    make_family: Callable[[Shape], LocationFamily],
+    method: str,
+    quadrature: int | None,
 ) -> MixedEstimate:
     """Maximum marginal likelihood. Without `quadrature`, nodes are added until nothing changes."""
-    if quadrature is not None:
-        check_count("quadrature", quadrature)
-        if quadrature > MAX_NODES:
-            raise OrdregError(f"quadrature is {quadrature:,}, and the limit is {MAX_NODES} nodes.")
     if method != "ml":
         raise OrdregError(
-            f"method={method!r} does not take a random intercept. Use method='ml', or drop the "
-            "random intercept."
+            f"method={method!r} does not take a random intercept or slope. Use method='ml', or "
+            "drop the random terms."
         )
-    random = sample.description.specification.formula.random
-    if len(random) > 1 or random[0].slopes or len(random[0].group) > 1:
-        raise DataError("Random slopes, and a second or nested grouping, are not supported.")
-    _check_size(checked_family(make_family, sample.description).layout.size)
-    sample, data, of_groups = independent_groups(sample)
-    without = _fit_without(sample, make_family)
-    groupings = (Grouping(str(sample.description.specification.formula.group)),)
-    likelihood = _likelihood(without.solution, groupings, sample.rows, data)
-    solution = solve_mixed(likelihood, without.solution, quadrature and int(quadrature))
-    coordinates, root = likelihood.coordinates, _point_root(likelihood, solution, of_groups)
-    return MixedEstimate(
-        description=sample.description,
-        in_memory=sample,
-        family=Marginal(without.family, coordinates.in_params, without.family.n_levels),
-        params=coordinates.natural(solution.point),
-        covariance=Covariance(coordinates.directions(solution.point, root)),
-        llf=solution.llf,
-        n_params=coordinates.size,
-        iterations=solution.iterations,
-        without=without,
-        data=data,
-        solution=solution,
-        point_root=root,
-        quadrature=quadrature,
+    groupings = read_groupings(sample.description)
+    design, data = weighted_groups(sample, groupings, [groups_of(sample, g) for g in groupings])
+    sample, problem = (
+        replace(sample, design=design),
+        Problem(groupings, sample.rows, data, quadrature),
     )
+    problem.check_size(checked_family(make_family, sample.description).layout.size)
+    check_identified(groupings, sample.rows, data.groups, design.frequency)
+    return MixedEstimate.of(sample, _fit_without(sample, make_family), problem)
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_PARAMETERS:
-        raise DataError(
-            f"A fit with a random intercept takes at most {MAX_PARAMETERS:,} coefficients and "
-            f"thresholds, and this one has {size:,}. Round the response or merge its levels, drop "
-            "terms, or use cluster= instead."
-        )
-
-
-def _fit_without(sample: Sample, make_family: Callable[[Shape], Cumulative]) -> CumulativeEstimate:
-    """A direction that separates the rows does so whatever their intercepts are."""
-    remedy = "Drop the random intercept and fit with method='firth', which stays finite."
-    if firth_obstacle(sample.description):
+def _fit_without(
+    sample: Sample, make_family: Callable[[Shape], LocationFamily]
+) -> FamilyEstimate[LocationFamily]:
+    """A direction that separates the rows does so whatever their random effects are."""
+    remedy = "Drop the random terms and fit with method='firth', which stays finite."
+    family = make_family(sample.description.shape)
+    if "method" not in family.options or firth_obstacle(sample.description):
         remedy = ""
     # Only its likelihood is used, so it is spared the sandwich.
-    sample = replace(sample, design=SamplingDesign(len(sample.y), sample.design.weights))
-    return fit_sample(sample, make_family, remedy)
+    design = SamplingDesign(sample.n_rows, sample.design.frequency, sample.design.sampling_weights)
+    return fit_sample(replace(sample, design=design), make_family, remedy)
 
 
-def _point_root(
-    likelihood: MixedLikelihood, solution: MixedSolution, of_groups: SamplingDesign
-) -> Floats:
-    """The groups, and not the rows, are the independent units of a sandwich."""
-    if not of_groups.variance.is_design_based:
-        return solution.root
-    scores = Matrix.from_array(likelihood.with_nodes(solution.nodes).groups(solution.point).scores)
-    return sandwich(Covariance(solution.root), scores.take, of_groups).root
+def covariance_of(
+    sample: Sample, problem: Problem, solution: MixedSolution
+) -> tuple[Covariance, Floats]:
+    """The covariance of the parameters, and the root of that of the solution's point."""
+    coordinates, point, design = solution.coordinates, solution.point, sample.design
+    root, plan = solution.root, sample.description.options.plan
+
+    def fixed_jacobian() -> Floats:
+        own = coordinates.fixed.directions(
+            point[: coordinates.fixed.size], np.eye(coordinates.fixed.size)
+        )
+        return coordinates.random.joined(own, 0.0)
+
+    if not design.variance.is_design_based:
+        natural = coordinates.directions(point, root)
+        if problem.data.n_groups.min() < FEW_GROUPS:
+            return FewGroups(natural, problem, solution, fixed_jacobian()), root
+        return Covariance(natural), root
+    units = _independent_units(design)
+    scores = problem.likelihood(coordinates, solution.nodes).unit_scores(point, units)
+    # The scores already have their weights.
+    of_units = replace(
+        design.of_groups(np.unique(units, return_index=True)[1]), sampling_weights=None
+    )
+    root = sandwich(Covariance(root), Matrix.from_array(scores).take, of_units).root
+    natural = coordinates.directions(point, root)
+    is_simple = design.strata is None and plan.survey.fpc is None and plan.robust != "cr1"
+    if is_simple and 1 < len(scores) < FEW:
+        fixed = scores[:, : coordinates.fixed.size]
+        return FewClusters(natural, problem, solution, fixed_jacobian(), units, fixed), root
+    return Covariance(natural), root
 
 
-def _likelihood(
-    without: Solution, groupings: tuple[Grouping, ...], rows: Rows, data: Grouped
-) -> MixedLikelihood:
-    level = np.zeros(len(data.group_weights), dtype=data.y.dtype)
-    level[data.group] = data.y
-    if np.array_equal(level[data.group], data.y):
-        raise unbounded_sigma()
-    return MixedLikelihood.of(MixedCoordinates(without.coordinates, groupings), rows, data)
+def _independent_units(design: SamplingDesign) -> Ints:
+    """Each row's unit at the last stage of sampling, which holds whole groups."""
+    return next(stage.unit for stage in design.stages[::-1] if stage.unit is not None)

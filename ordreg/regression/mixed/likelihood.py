@@ -1,98 +1,162 @@
-"""A cumulative model with a random intercept and its rows, as an objective for the solver."""
+"""A model with random terms and its rows, as an objective for the solver."""
 
-from dataclasses import dataclass, replace
-from functools import cache, partial
-from typing import Self
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeVar
 
 import numpy as np
+from scipy.linalg import solve_triangular
 
 from ordreg.core.objective import Objective
-from ordreg.numerics.arrays import Floats, add_up
+from ordreg.errors import ConvergenceError
+from ordreg.numerics.arrays import Floats, Ints, add_up
 from ordreg.numerics.information import Information
-from ordreg.numerics.links import Link
 from ordreg.numerics.newton import OUTSIDE, Evaluation
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import ordered_map
-from ordreg.regression.mixed import quadrature
-from ordreg.regression.mixed.blocks import GroupBlock, Grouped, group_blocks
+from ordreg.regression.mixed.blocks import GroupBlock, Grouped, Nesting, group_blocks
 from ordreg.regression.mixed.coordinates import MixedCoordinates
+from ordreg.regression.mixed.laplace import Mode, average_information, find_mode, laplace
+from ordreg.regression.mixed.precision import Precision
+from ordreg.regression.mixed.quadrature import Quadrature
+
+Value = TypeVar("Value")
 
 MAX_SIGMA = 30.0  # in units of the link's spread: a latent correlation above 0.996
-
-
-@dataclass(frozen=True, eq=False)
-class GroupEstimates:
-    """Each group's intercept and score, in the optimiser's coordinates."""
-
-    modes: Floats  # (groups,)
-    spreads: Floats  # (groups,)
-    mode_gradients: Floats  # (groups, size)
-    scores: Floats  # (groups, size), unweighted
+FEWEST_FOR_LOUIS = 5  # nodes; with fewer, Louis' identity is far from the information
+_BLOCK_ROWS = (2**14, 2**12, 2**10, 2**8, 2**7)  # for Laplace, and then for 1 to 4 effects
+_ROUGH_MODE, _EXACT_MODE = 1e-5, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
 class MixedLikelihood(Objective):
-    """The marginal log-likelihood, by adaptive quadrature."""
+    """The marginal log-likelihood, by a rule with `nodes` for each effect.
+
+    The value and the gradient are the rule's own. The information is Louis' where the nodes are
+    enough for that, and otherwise a stand-in that is good only for taking steps.
+    """
 
     coordinates: MixedCoordinates
     blocks: tuple[GroupBlock, ...]
-    nobs: float
-    nodes: int = 1  # the information needs seven or so to be accurate
+    n_groups: Ints  # of each grouping
+    nodes: int
+    _last: list[Precision] = field(default_factory=list)  # of a crossed block, for reuse
 
     @classmethod
-    def of(cls, coordinates: MixedCoordinates, rows: Rows, data: Grouped) -> Self:
-        nobs = len(data.y) if data.frequency is None else data.frequency.sum()
-        return cls(coordinates, group_blocks(coordinates.fixed, rows, data), float(nobs))
+    def of(
+        cls, coordinates: MixedCoordinates, rows: Rows, data: Grouped, nesting: Nesting, nodes: int
+    ) -> Self:
+        size = _BLOCK_ROWS[0 if nodes == 1 else len(coordinates.basis)]
+        return cls(
+            coordinates, group_blocks(coordinates, rows, data, nesting, size), data.n_groups, nodes
+        )
 
     def with_nodes(self, nodes: int) -> Self:
         return replace(self, nodes=nodes)
 
-    @property
-    def sigma_at(self) -> int:
-        """The position of the intercept's standard deviation in a point."""
-        return self.coordinates.in_point.start
+    def in_coordinates(self, coordinates: MixedCoordinates) -> Self:
+        """The same likelihood, with another basis for the effects."""
+        rotation = np.linalg.solve(self.coordinates.basis, coordinates.basis).astype(float)
+        blocks = tuple(part.rotated(rotation) for part in self.blocks)
+        return replace(self, coordinates=coordinates, blocks=blocks, _last=[])
 
     @property
     def ordered(self) -> list[slice]:
-        thresholds = slice(self.coordinates.in_point.span.stop, None)
-        return [thresholds] if self.coordinates.family.constants_increase else []
+        fixed = self.coordinates.fixed
+        return [fixed.layout.tau] if fixed.family.constants_increase else []
 
     @property
-    def unit(self) -> float:
-        """The link's interquartile range over the logistic's."""
-        return _relative_spread(self.coordinates.family.link)
+    def has_information(self) -> bool:
+        return self.nodes >= FEWEST_FOR_LOUIS
 
     def evaluate(self, point: Floats) -> Evaluation:
-        if abs(point[self.sigma_at]) > 2 * MAX_SIGMA * self.unit:
+        found = self._sums(point, _ROUGH_MODE, with_information=True)
+        if found is None:
             return OUTSIDE
-        coordinates = self.coordinates
-        sums = partial(
-            quadrature.block_sums, coordinates.family, coordinates.expand(point), self.nodes
-        )
-        value, gradient, information = add_up(ordered_map(sums, self.blocks))
-        if not np.isfinite(value + gradient.sum() + information.sum()):
-            return OUTSIDE
-        if (basis := coordinates.basis) is not None:
-            gradient, information = gradient @ basis, basis.T @ information @ basis
+        value, gradient, information = found
+        if not self.has_information:
+            random = slice(self.coordinates.fixed.size, None)
+            information[random, random] -= self._curvature_of_square(point, gradient)
         return Evaluation(float(value), gradient, Information.dense(information))
 
-    def groups(self, point: Floats) -> GroupEstimates:
-        """Each group's standardised mode with its spread and gradient, and the group's score."""
-        family, params = self.coordinates.family, self.coordinates.expand(point)
+    def exactly(self, point: Floats) -> tuple[float, Floats] | None:
+        """The value, and a gradient that is accurate enough to be differenced."""
+        found = self._sums(point, _EXACT_MODE, with_information=False)
+        return None if found is None else (float(found[0]), found[1])
 
-        def of_block(part: GroupBlock) -> tuple[Floats, ...]:
+    def unit_scores(self, point: Floats, units: Ints) -> Floats:
+        """The weighted gradient (units, size) of each independent unit, given each row's unit."""
+
+        def of_block(mode: Mode) -> tuple[Ints, Floats]:
+            part = mode.part
+            integral = laplace(mode) if self.nodes == 1 else Quadrature(mode, self.nodes).integral()
+            present, own = np.unique(units[part.block.positions], return_inverse=True)
+            return present, integral.row_scores(part).group_sums(own, len(present)).toarray()
+
+        scores = np.zeros((units.max() + 1, self.coordinates.size))
+        expansion = self.coordinates.expansion
+        for present, sums in self.at_modes(point, of_block):
+            scores[present] += sums if expansion is None else sums @ expansion
+        return scores
+
+    def at_modes(
+        self, point: Floats, function: Callable[[Mode], Value], tolerance: float = _EXACT_MODE
+    ) -> Iterator[Value]:
+        """The function's value at the mode of each block."""
+        coordinates = self.coordinates
+        params = coordinates.fixed.expand(coordinates.split(point)[0])
+        factor = coordinates.factor(point)
+
+        def of_block(part: GroupBlock) -> Value:
             with np.errstate(all="ignore"):
-                found = quadrature.posterior(family, params, self.nodes, part)
-            return found.mode, found.spread, found.mode_gradients, found.gradients
+                earlier = self._last[0] if self._last else None
+                mode = find_mode(part, params, factor, tolerance, earlier)
+                if mode is None:
+                    raise ConvergenceError("The random effects have no mode at these parameters.")
+                if part.is_crossed:
+                    self._last[:] = [mode.precision]
+                return function(mode)
 
-        parts = zip(*ordered_map(of_block, self.blocks), strict=True)
-        modes, spreads, moves, scores = map(np.concatenate, parts)
-        if (basis := self.coordinates.basis) is not None:
-            moves, scores = moves @ basis, scores @ basis
-        return GroupEstimates(modes, spreads, moves, scores)
+        return ordered_map(of_block, self.blocks)
 
+    def _sums(
+        self, point: Floats, tolerance: float, with_information: bool
+    ) -> tuple[Floats, ...] | None:
+        if np.abs(self.coordinates.split(point)[1]).max() > 2 * MAX_SIGMA * self.coordinates.unit:
+            return None
 
-@cache
-def _relative_spread(link: Link) -> float:
-    low, high = link.ppf(np.array([0.25, 0.75]))
-    return float((high - low) / np.log(9))
+        def of_block(mode: Mode) -> list[Floats]:
+            rule = None if self.nodes == 1 else Quadrature(mode, self.nodes)
+            integral = laplace(mode) if rule is None else rule.integral()
+            sums = [np.asarray(integral.value), integral.gradient(mode.part)]
+            if with_information and rule is not None and self.has_information:
+                sums.append(rule.information())
+            elif with_information:
+                sums.append(average_information(mode))
+            return sums
+
+        try:
+            value, gradient, *information = add_up(self.at_modes(point, of_block, tolerance))
+        except ConvergenceError:
+            return None
+        if not np.isfinite(value + gradient.sum() + np.sum(information)):
+            return None
+        if (expansion := self.coordinates.expansion) is None:
+            return value, gradient, *information
+        return value, gradient @ expansion, *(expansion.T @ one @ expansion for one in information)
+
+    def _curvature_of_square(self, point: Floats, gradient: Floats) -> Floats:
+        """The part of the Hessian in L that comes from the covariance L L' being quadratic in L.
+
+        With G the gradient in the covariance, that in L is the lower triangle of 2 G L, from which
+        G is recovered. On the boundary this part is all the curvature that there is.
+        """
+        random, factor = self.coordinates.random, self.coordinates.factor(point)
+        np.fill_diagonal(
+            factor, np.where(np.abs(factor.diagonal()) < 1e-12, 1e-12, factor.diagonal())
+        )
+        lower = np.tril(factor.T @ random.triangle(self.coordinates.split(gradient)[1]))
+        inverse = solve_triangular(factor, np.eye(len(factor)), lower=True, check_finite=False)
+        twice = inverse.T @ (lower + np.tril(lower, -1).T) @ inverse
+        rows, columns = random.entries
+        return twice[np.ix_(rows, rows)] * (columns[:, None] == columns)

@@ -1,76 +1,148 @@
-"""Profile-likelihood limits for a model with a random intercept."""
+"""Profile-likelihood limits for a model with random terms.
+
+For a standard deviation or a correlation, the basis of the effects is turned so that they come
+first. The one is then a single entry of the Cholesky factor, and the other the cosine of an angle.
+"""
 
 import math
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from ordreg.core.objective import Objective
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation
 from ordreg.numerics.profile import Evaluated, ProfiledParameter, profile_limit
+from ordreg.regression.mixed.climbing import Corrected, with_safe_step
 from ordreg.regression.mixed.likelihood import MAX_SIGMA, MixedLikelihood
-from ordreg.regression.mixed.solve import MixedSolution, with_safe_step
+from ordreg.regression.mixed.solve import MixedSolution
 from ordreg.regression.solving.profile import natural_parameters
 
-_MOST_EVALUATIONS = 200  # for one limit; a regular one takes about ten
+_MOST_EVALUATIONS = 200  # for one limit; a regular one takes under ten
+
+
+@dataclass(frozen=True, eq=False)
+class _Angle(ProfiledParameter):
+    """The angle of (linear @ point, across @ point), taken to lie within pi of pi / 2."""
+
+    across: Floats = field(kw_only=True)
+
+    def at(self, point: Floats) -> tuple[float, Floats]:
+        x, y = self.linear @ point, self.across @ point
+        return math.pi / 2 - math.atan2(x, y), (x * self.across - y * self.linear) / (x * x + y * y)
+
+    def bend(self, point: Floats) -> tuple[Floats, Floats] | None:
+        x, y = self.linear @ point, self.across @ point
+        return -(x * self.linear + y * self.across) / (x * x + y * y), self.at(point)[1]
 
 
 @dataclass(eq=False)
 class _Search:
-    """The likelihood by one rule, as the search for one limit sees it."""
+    """The likelihood as the search for one limit of g sees it."""
 
     likelihood: MixedLikelihood
-    of_sigma: bool
+    g: ProfiledParameter
+    error: float
     floor: float  # the log-likelihood at a limit
     evaluations: int = 0
-    reach: float = 0.0  # the largest sigma seen above the floor
+    reach: float = 0.0  # the largest entry of the Cholesky factor seen above the floor
+    objective: Objective = field(init=False)
+
+    def __post_init__(self) -> None:
+        exact = self.likelihood.has_information
+        self.objective = self.likelihood if exact else Corrected(self.likelihood)
 
     @property
     def ordered(self) -> list[slice]:
         return self.likelihood.ordered
 
     def evaluate(self, point: Floats) -> Evaluation:
-        sigma_at = self.likelihood.sigma_at
-        # The likelihood is even in sigma, and its mirror image has limits too.
-        if self.evaluations > _MOST_EVALUATIONS or (self.of_sigma and point[sigma_at] < 0):
-            return OUTSIDE
-        here = self.likelihood.evaluate(point)
         self.evaluations += 1
+        here = self.objective.evaluate(point) if self.evaluations < _MOST_EVALUATIONS else OUTSIDE
+        return self.guarded(point, here)
+
+    def guarded(self, point: Floats, here: Evaluation) -> Evaluation:
+        """Make the step safe in the directions that are free while g is held."""
+        if here is OUTSIDE:
+            return here
+        coordinates = self.likelihood.coordinates
         if here.value > self.floor:
-            self.reach = max(self.reach, point[sigma_at])
-        return (
-            here if self.of_sigma else with_safe_step(here, point[sigma_at], sigma_at, alone=True)
-        )
+            self.reach = max(self.reach, np.abs(coordinates.split(point)[1]).max())
+        slope = self.g.at(point)[1]
+        holding = 1e3 * np.outer(slope, slope) / self.error**2
+        held = replace(here, information=Information.dense(here.information.corner + holding))
+        safe = with_safe_step(held, point, coordinates)
+        return replace(safe, information=Information.dense(safe.information.corner - holding))
 
 
-def mixed_limits(
+def _limits(
     likelihood: MixedLikelihood,
-    solution: MixedSolution,
-    llf_at_zero: float,
-    indices: Iterable[int],
+    point: Floats,
+    g: ProfiledParameter,
+    error: float,
     z: float,
-) -> Iterator[tuple[float, float]]:
-    """Where twice the fall from the maximum is z^2, for each natural parameter."""
-    coordinates, point, indices = likelihood.coordinates, solution.point, list(indices)
-    top, floor = Evaluated(point, likelihood.evaluate(point)), solution.llf - z**2 / 2
-
-    def limit(g: ProfiledParameter, error: float, of_sigma: bool) -> float:
-        search = _Search(likelihood, of_sigma, floor)
-        found = profile_limit(search, g, top, error, z)
-        # The profile was still above its floor where the integrals get too hard.
-        endless = of_sigma and error > 0 and search.reach > MAX_SIGMA * likelihood.unit / 2
-        return math.inf if endless and math.isnan(found) else found
-
-    parameters = natural_parameters(coordinates, coordinates.size, indices)
-    for index, g in zip(indices, parameters, strict=True):
-        value, gradient = g.at(point)
-        error = float(np.linalg.norm(gradient @ solution.root))
-        if index != coordinates.in_params.start:
-            yield limit(g, -error, False), limit(g, error, False)
+    ends: tuple[float, float] = (-math.inf, math.inf),
+) -> tuple[float, float]:
+    """Where twice the fall from the maximum is z^2, on either side; or else the `ends`."""
+    here, center, limits = likelihood.evaluate(point), g.at(point)[0], []
+    tolerance = float(np.clip(1e-6 * likelihood.n_groups.min(), 1e-5, 1e-3))
+    for sign, end in zip((-1, 1), ends, strict=True):
+        if abs(center - end) < 1e-9 * error:
+            limits.append(end)
             continue
-        # Near zero the curvature in sigma says little, and the first steps must stay in range.
-        spread = likelihood.unit * gradient[likelihood.sigma_at] / np.sqrt(z * likelihood.nobs**0.5)
-        high = limit(g, min(error, value + spread) if value else spread, True)
-        low = 0.0 if llf_at_zero >= floor else limit(g, -min(error, value / (2 * z)), True)
-        yield low, high
+        search = _Search(likelihood, g, error, here.value - z**2 / 2)
+        top = Evaluated(point, search.guarded(point, here))
+        found = profile_limit(search, g, top, sign * error, z, end, tolerance)
+        # The profile was still above its floor where the integrals get too hard.
+        endless = search.reach > MAX_SIGMA * likelihood.coordinates.unit / 2
+        limits.append(end if endless and math.isnan(found) else found)
+    return limits[0], limits[1]
+
+
+def fixed_limits(
+    likelihood: MixedLikelihood, solution: MixedSolution, index: int, z: float
+) -> tuple[float, float]:
+    """Those of a coefficient or a threshold, by its position among them."""
+    fixed, padding = solution.coordinates.fixed, (0, solution.coordinates.random.size)
+    [own] = natural_parameters(fixed, fixed.size, [index])
+    g = ProfiledParameter(
+        np.pad(own.linear, padding), own.constant, np.pad(own.log_slopes, padding)
+    )
+    error = float(np.linalg.norm(g.at(solution.point)[1] @ solution.root))
+    return _limits(likelihood, solution.point, g, error, z)
+
+
+def random_limits(
+    likelihood: MixedLikelihood, solution: MixedSolution, index: int, z: float
+) -> tuple[float, float]:
+    """Those of a standard deviation or a correlation, by its position among them."""
+    random = solution.coordinates.random
+    second, first = (int(side[index]) for side in random.entries)
+    coordinates, point = solution.coordinates.led_by(
+        list(dict.fromkeys([first, second])), solution.point
+    )
+    likelihood, value = likelihood.in_coordinates(coordinates), coordinates.components(point)[index]
+    moves = solution.coordinates.directions(solution.point, solution.root)
+    error = float(np.linalg.norm(moves[random.start + index]))
+    start = next(one.start for one in random.sets if first < one.stop)
+
+    def entry(effect: int, column: int) -> Floats:
+        """The gradient of an entry of basis @ L."""
+        own = coordinates.basis[effect, random.entries[0]] * (random.entries[1] == column)
+        return np.pad(own, (coordinates.fixed.size, 0))
+
+    if first == second:
+        log_slopes = np.pad(coordinates.fixed.log_scale_slopes, (0, random.size))
+        g = ProfiledParameter(entry(first, start), 0.0, log_slopes)
+        # Near zero the curvature says little, and the first steps must stay in range.
+        n_rows = sum(len(part.cell) for part in likelihood.blocks)
+        typical = coordinates.unit * np.linalg.norm(g.linear) / math.sqrt(z * n_rows**0.5)
+        typical *= math.exp(log_slopes @ point)
+        return _limits(
+            likelihood, point, g, min(error, value + typical) or typical, z, (0, math.inf)
+        )
+    angle = _Angle(entry(second, start), 0.0, np.zeros(len(point)), across=entry(second, start + 1))
+    error = min(error / math.sqrt(1 - value**2), 0.4) if error else 0.2
+    low, high = _limits(likelihood, point, angle, error, z, (0, math.pi))
+    return math.cos(high), math.cos(low)

@@ -1,162 +1,198 @@
-"""The likelihood of groups that share a normal intercept, by adaptive Gauss-Hermite quadrature.
+"""The likelihood of nested groups by adaptive Gauss-Hermite quadrature.
 
-The intercept is sigma * v with v standard normal, so the likelihood is smooth and even in sigma,
-and sigma = 0 is an ordinary point. With h(v) the log of a group's integrand, the nodes are centred
-at the mode of h and scaled by its curvature there.
+The nodes are v = m + R z, where m is the variables' mode, R R' the inverse of their precision
+there, and z the nodes of a product rule. R is triangular, so an inner group's nodes follow those of
+the groups around it, and the sums can be taken one level at a time (Rabe-Hesketh, Skrondal and
+Pickles 2005, "Maximum likelihood estimation of limited and discrete dependent variable models with
+nested random effects"). One node gives the Laplace approximation.
 """
 
-from functools import cache
+import math
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
 from ordreg.numerics.arrays import Floats, sum_at
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.families.cumulative.kernel import (
-    RowDerivatives,
-    derivatives_at,
-    distances,
-    sum_rows,
-)
 from ordreg.regression.mixed.blocks import GroupBlock
-from ordreg.regression.solving.blocks import Sums
-from ordreg.regression.solving.likelihood import evaluation
+from ordreg.regression.mixed.laplace import Held, Integral, Mode, following_the_mode
 
-# Three nodes without weight, close around the mode, give derivatives in v by differences.
-_STEP = 2e-3
-_PROBES = np.array([-_STEP, 0.0, _STEP])
-_FIRST, _SECOND = np.array([-1, 0, 1]) / (2 * _STEP), np.array([1, -2, 1]) / _STEP**2
-_LEAST_CURVATURE = 0.25  # only the cauchit link can go below 1
-_MOST_CELLS = 2**22
-_ENOUGH_FOR_HUGE = 15
+_MOST_CELLS = 2**22  # rows x nodes of a block, unless that leaves too few nodes
 
 
-class Posterior(NamedTuple):
-    """What the quadrature finds in a block. The last three nodes are the probes."""
+class Rule(NamedTuple):
+    """A product of one rule for each level. The innermost level's nodes vary fastest."""
 
-    values: Floats  # (groups,): log-likelihoods
-    gradients: Floats  # (groups, P): their exact gradients
-    mode: Floats  # (groups,)
-    spread: Floats  # (groups,): one over the root of the curvature at the mode
-    mode_gradients: Floats  # (groups, P)
-    nodes: Floats  # (groups, nodes)
-    shares: Floats  # (groups, nodes): each node's share of the integral
-    scores: Floats  # (groups, P, nodes): gradients given v
-    row: RowDerivatives  # (..., nodes, rows)
+    powers: Floats  # (1 + depth, nodes): a row of ones, and then z
+    log_weights: tuple[Floats, ...]  # of each level's own nodes, with exp(z'z / 2) in them
+
+
+def fewest_nodes(depth: int) -> int:
+    """The nodes for each effect that even a huge group gets."""
+    return 15 if depth == 1 else 5
 
 
 @cache
-def hermite_rule(count: int) -> tuple[Floats, Floats]:
-    """Nodes z and the probes, with log weights that include exp(z**2 / 2)."""
+def _level_rule(count: int, size: int) -> tuple[Floats, Floats]:
+    """Nodes (size, n) and log weights, without the far corners that have next to no weight."""
     nodes, weights = special.roots_hermitenorm(count)
     nodes, weights = nodes[weights > 1e-300], weights[weights > 1e-300]
-    logs = np.log(weights / weights.sum()) + nodes**2 / 2
-    return np.concatenate([nodes, _PROBES]), np.concatenate([logs, np.full(3, -np.inf)])
+    grid = np.indices((len(nodes),) * size).reshape(size, -1)
+    logs, squares = (
+        np.log(weights / weights.sum())[grid].sum(axis=0),
+        (nodes[grid] ** 2).sum(axis=0),
+    )
+    kept = (squares <= nodes.max() ** 2 + 1) | (logs > math.log(1e-12))
+    return nodes[grid[:, kept]], (logs + squares / 2)[kept]
 
 
-def block_sums(model: Cumulative, params: Floats, count: int, part: GroupBlock) -> Sums:
-    """The value, gradient and information of a block's groups."""
-    with np.errstate(all="ignore"):
-        found = posterior(model, params, count, part)
-        weights = part.group_weights
-        return weights @ found.values, weights @ found.gradients, _information(model, part, found)
+@cache
+def _product_rule(counts: tuple[int, ...], sizes: tuple[int, ...]) -> Rule:
+    nodes, log_weights = zip(*map(_level_rule, counts, sizes), strict=True)
+    grid = np.indices([len(logs) for logs in log_weights]).reshape(len(counts), -1)
+    z = [own[:, picks] for own, picks in zip(nodes, grid, strict=True)]
+    return Rule(np.vstack([np.ones(grid.shape[1]), *z]), log_weights)
 
 
-def posterior(model: Cumulative, params: Floats, count: int, part: GroupBlock) -> Posterior:
-    sigma_at, block = model.layout.n_coefficients, part.block
-    sigma, fixed = float(params[sigma_at]), np.delete(params, sigma_at)
-    cuts = np.array(distances(block, model.layout, fixed, np.inf))
-    if block.rows.offset is not None:
-        cuts -= block.rows.offset
-    mode, curvature = _modes(model, fixed, sigma, cuts, part)
-    spread = np.maximum(curvature, _LEAST_CURVATURE) ** -0.5
-    # A huge group's integrand is all but normal, and more nodes would only fill the memory.
-    z, log_weights = hermite_rule(min(count, max(_MOST_CELLS // cuts.shape[1], _ENOUGH_FOR_HUGE)))
-    nodes = mode[:, None] + spread[:, None] * z
-    shifted = cuts[:, None] - (sigma * nodes.T).take(part.group, axis=1)
-    log_p, row = derivatives_at(model, fixed, block, *shifted)
-    logs = np.fmax(part.members @ log_p.T, -np.inf) - nodes**2 / 2 + log_weights
-    peak = logs.max(axis=1)
-    shares = np.exp(logs - peak[:, None])
-    total = shares.sum(axis=1)
-    shares /= total[:, None]
-    if not row.value > -1e100:
-        _clear_overflow(row, (shares == 0).T[:, part.group])
-    scores = part.scores(row.gradient, row.scale[3] if model.n_scale else None)
-    slopes = sigma * scores[:, sigma_at] - nodes  # h'
-    scores[:, sigma_at] *= nodes
-    moves = (scores[..., -3:] @ _FIRST) / (spread * curvature)[:, None]
-    # The nodes follow the parameters. That adds terms which vanish as the rule becomes exact, but
-    # without which a rule of few nodes would have a gradient that is not its value's.
-    by_mode = np.einsum("gq,gq->g", shares, slopes)
-    by_spread = (1 + spread * ((shares * slopes) @ z)) * (curvature > _LEAST_CURVATURE) / 2
-    by_mode += by_spread * (slopes[:, -3:] @ _SECOND)
-    weights = shares.copy()
-    weights[:, -3:] = by_spread[:, None] * _SECOND
-    gradients = np.einsum("gpq,gq->gp", scores, weights) + by_mode[:, None] * moves
-    values = peak + np.log(total * spread)
-    return Posterior(values, gradients, mode, spread, moves, nodes, shares, scores, row)
+def rule_for(part: GroupBlock, count: int) -> Rule:
+    """`count` nodes for each effect; or fewer, from the outermost level on, in a huge group.
 
-
-def _modes(
-    model: Cumulative, fixed: Floats, sigma: float, cuts: Floats, part: GroupBlock
-) -> tuple[Floats, Floats]:
-    """The root of h' in every group at once, and -h'' there. NaN if there is none.
-
-    Each root is bracketed as the search goes, and a step that leaves the bracket or shrinks too
-    slowly is replaced by bisection.
+    Such a group's integrand is all but normal, and more nodes would only fill the memory.
     """
-    v, size = part.modes.copy(), len(part.modes)
-    low, high, last = np.full(size, -np.inf), np.full(size, np.inf), np.full(size, np.inf)
-    for _ in range(100):
-        row = derivatives_at(model, fixed, part.block, *(cuts - (sigma * v)[part.group]))[1]
-        slope = -sigma * sum_at(part.group, row.gradient[0] + row.gradient[1], size) - v
-        curvature = 1 + sigma**2 * sum_at(part.group, row.shift[0] + row.shift[1], size)
-        step = np.clip(slope / np.fmax(curvature, 0.01), -3, 3)
-        moving = np.abs(step) > 1e-10
-        if not moving.any():
-            if not np.isfinite(slope + curvature).all():
-                break
-            part.modes[:] = v + step
-            return v + step, curvature
-        low, high = np.where(slope > 0, v, low), np.where(slope < 0, v, high)
-        poor = (v + step <= low) | (v + step >= high) | (np.abs(step) > 0.7 * last)
-        step = np.where(moving & poor & (high - low < np.inf), (low + high) / 2 - v, step)
-        # Where the bracket has closed, what is left of the slope is rounding error.
-        if (np.abs(step) <= 1e-10).all():
-            return v, curvature
-        v, last = v + step, np.abs(step)
-    return np.full(size, np.nan), curvature
+    sizes = tuple(len(level.effects) for level in part.levels)
+    counts, least = [count] * len(sizes), min(count, fewest_nodes(part.depth))
+    for k, size in enumerate(sizes):
+        excess = len(part.cell) * math.prod(map(pow, counts, sizes)) / _MOST_CELLS
+        counts[k] = max(least, min(count, int(count / excess ** (1 / size))))
+    return _product_rule(tuple(counts), sizes)
 
 
-def _clear_overflow(row: RowDerivatives, weightless: np.ndarray) -> None:
-    """Far nodes of a double-exponential tail have infinite derivatives, and no share."""
-    weightless[-3:] = False
-    for values in row[1:]:
-        values[..., weightless] = 0
+class Quadrature:
+    """A block's rows at every node, and each node's share of the integrals."""
 
+    def __init__(self, mode: Mode, count: int) -> None:
+        self.mode, part = mode, mode.part
+        self.rule = rule_for(part, count)
+        self.shifts = self.rule.powers.T @ np.vstack([mode.shift, mode.precision.whitened])
+        self.terms = mode.shifted.at(self.shifts)
+        # v is linear in the rule's powers, with these coefficients: (depth, 1 + depth, cells).
+        means = mode.variables[part.cell_variables]
+        self.coefficients = np.concatenate([means[:, None], mode.precision.cell_roots], axis=1)
+        self.nodes = self.coefficients.transpose(0, 2, 1) @ self.rule.powers
+        self.value, self.conditional = self._sum_levels()
+        self.shares = [self.conditional[0][:, 0]]  # of each level's nodes with those around them
+        for level, conditional in zip(part.levels[1:], self.conditional[1:], strict=True):
+            joint = self.shares[-1][level.parent][:, :, None] * conditional
+            self.shares.append(joint.reshape(len(joint), -1))
+        self.row_shares = self.shares[-1].T.take(part.cell, axis=1)
+        if not self.terms.log_p.min() > -1e100:
+            # Far nodes of a double-exponential tail have infinite derivatives, and no share.
+            for values in (self.terms.gradient, self.terms.with_shift, *self.terms.rest):
+                values[..., self.row_shares == 0] = 0
 
-def _information(model: Cumulative, part: GroupBlock, found: Posterior) -> Floats:
-    """Louis' identity: the mean information given v, less the variance of the gradient given v."""
-    sigma_at, row = model.layout.n_coefficients, found.row
-    weighted = found.shares * part.group_weights[:, None]
-    plain, by_v, by_square = ((weighted * found.nodes**k).T.take(part.group, 1) for k in range(3))
+    def _sum_levels(self) -> tuple[float, list[Floats]]:
+        """The value, and each level's shares (groups, outer nodes, own nodes) given the outer."""
+        part, conditional = self.mode.part, list[Floats]()
+        logs = np.fmax(part.members @ self.terms.log_p.T, -np.inf)
+        for level, log_weights in zip(part.levels[::-1], self.rule.log_weights[::-1], strict=True):
+            stride = self.nodes.shape[2] // logs.shape[1]
+            own = self.nodes[level.effects.start : level.effects.stop, level.first_cell, ::stride]
+            logs = logs - np.einsum("dgq,dgq->gq", own, own) / 2
+            logs = logs.reshape(len(logs), -1, len(log_weights)) + log_weights
+            peak = logs.max(axis=2, keepdims=True).clip(-1e300)
+            shares = np.exp(logs - peak)
+            total = shares.sum(axis=2, keepdims=True)
+            conditional.insert(0, shares / total.clip(1e-300))
+            logs = (peak + np.log(total))[:, :, 0]
+            if level.to_parent is not None:
+                logs = level.to_parent @ logs
+        return float(part.levels[0].weights @ logs[:, 0]), conditional
 
-    def mean(values: Floats, weights: Floats) -> Floats:
-        return np.einsum("...qi,qi->...i", values, weights)
+    @cached_property
+    def _row_coefficients(self) -> Floats:
+        return self.coefficients.take(self.mode.part.cell, axis=2)
 
-    averaged = RowDerivatives(0.0, *(mean(values, plain) for values in row[1:]))
-    known = evaluation(sum_rows(model, part.block, averaged)).information.toarray()
-    # Sigma is the coefficient of a column v, so its border is linear in the rows as a gradient is.
-    in_scale = mean(row.scale[0] + row.scale[1], by_v)[None] if model.n_scale else None
-    border = -part.scores(mean(row.shift, by_v)[:, None], in_scale).sum(axis=0)[:, 0]
-    border[sigma_at] = mean(row.shift, by_square).sum()
-    information = np.empty((len(border), len(border)))
-    rest = np.delete(np.arange(len(border)), sigma_at)
-    information[rest[:, None], rest] = known
-    information[sigma_at] = information[:, sigma_at] = border
-    centred = found.scores - found.scores @ found.shares[:, :, None]
-    centred *= np.sqrt(weighted)[:, None]
-    flat = centred.transpose(1, 0, 2).reshape(len(border), -1)
-    return information - flat @ flat.T
+    @cached_property
+    def _pairs(self) -> Floats:
+        """The product of each two of the rule's powers: ((1 + depth)^2, nodes)."""
+        powers = self.rule.powers
+        return (powers[:, None] * powers).reshape(-1, powers.shape[1])
+
+    def integral(self) -> Integral:
+        """The value with the gradient of this very rule, however few its nodes."""
+        part, size = self.mode.part, len(self.rule.powers)
+        gradient = np.einsum("cqn,qn->cn", self.terms.gradient, self.row_shares)
+        slopes = self.rule.powers @ (part.in_shift(self.terms.gradient) * self.row_shares)
+        squares = (self._pairs @ self.shares[-1].T).reshape(size, size, -1)
+        moments = np.einsum("duc,uwc->dwc", self.coefficients, squares)  # of v with the powers
+        means = np.empty(len(part.modes))
+        means[part.cell_variables] = moments[:, 0]
+        with_variables = np.einsum("dun,un->dn", self._row_coefficients, slopes)
+        held = Held(self.value, gradient, with_variables, means)
+        return following_the_mode(self.mode, held, self._sensitivity(slopes[1:], moments[:, 1:]))
+
+    def _sensitivity(self, slopes: Floats, moments: Floats) -> Floats:
+        """K a_i, from the means of z times each row's slope and times each cell's variables.
+
+        K is R N R', where N is symmetric with the lower triangle of I + E[(dh/dz) z']. That follows
+        from the derivative of a Cholesky factor. N vanishes as the rule becomes exact.
+        """
+        part, precision = self.mode.part, self.mode.precision
+        cells, weighted = part.cell_variables, precision.whitened * part.row_weights
+        per_cell = (part.variable_weights / np.bincount(cells.ravel()))[cells]
+        prior = np.einsum("dkc,dc,djc->kjc", precision.cell_roots, per_cell, moments)
+        middle = np.empty_like(prior)
+        for level in part.levels:
+            for k in level.effects:
+                for j in range(k + 1):
+                    by_cell = sum_at(part.cell, weighted[k] * slopes[j]) - prior[k, j]
+                    by_group = sum_at(level.of_cell, by_cell) / level.weights + (j == k)
+                    middle[k, j] = middle[j, k] = by_group[level.of_cell]
+        outer = np.einsum("dkc,kjc->djc", precision.cell_roots, middle).take(part.cell, axis=2)
+        return np.einsum("djn,jn->dn", outer, precision.whitened)
+
+    def information(self) -> Floats:
+        """Louis' identity: the mean information given v, less the variance of the gradient."""
+        return self._mean_information() - self._variance_of_gradient()
+
+    def _mean_information(self) -> Floats:
+        """Given v, an entry of the Cholesky factor is the coefficient of a column times one v."""
+        part, size, (rows, columns) = self.mode.part, len(self.rule.powers), self.mode.part.entries
+        shares, coefficients = self.row_shares * part.row_weights, self._row_coefficients
+        weighted, n_fixed = self.terms.with_shift * shares, part.family.layout.size
+        information = np.empty((n_fixed + len(rows),) * 2)
+        fixed, random = slice(n_fixed), slice(n_fixed, None)
+        information[fixed, fixed] = self.mode.shifted.information(self.shifts, self.terms, shares)
+        with_variables = np.einsum("dun,cun->dcn", coefficients, self.rule.powers @ weighted)
+        for variable, derivatives in enumerate(with_variables):
+            own = np.flatnonzero(columns == variable)
+            border = part.row_gradients(derivatives).transpose_dot(part.columns[rows[own]].T)
+            information[fixed, n_fixed + own] = -border
+        information[random, fixed] = information[fixed, random].T
+        curvatures = (self._pairs @ -part.in_shift(weighted)).reshape(size, size, -1)
+        working = part.columns[rows, None] * coefficients[columns]
+        half = np.einsum("eun,uwn->ewn", working, curvatures).reshape(len(rows), -1)
+        information[random, random] = half @ working.reshape(len(rows), -1).T
+        return information
+
+    def _variance_of_gradient(self) -> Floats:
+        """Each level adds the variance over its own nodes, of the mean over those inside it."""
+        part, columns = self.mode.part, self.mode.part.entries[1]
+        scores = part.cell_gradients(self.terms.gradient)
+        scores[:, -len(columns) :] *= self.nodes[columns].transpose(1, 0, 2)
+        size = scores.shape[1]
+        variance = np.zeros((size, size))
+        for level, conditional, shares in zip(
+            part.levels[::-1], self.conditional[::-1], self.shares[::-1], strict=True
+        ):
+            scores = scores.reshape(len(conditional), size, *conditional.shape[1:])
+            means = np.einsum("gpoq,goq->gpo", scores, conditional)
+            centred = np.subtract(
+                scores.swapaxes(0, 1), means.swapaxes(0, 1)[..., None], order="C"
+            ).reshape(size, -1)
+            centred *= np.sqrt(shares * level.weights[:, None]).ravel()
+            variance += centred @ centred.T
+            if level.to_parent is not None:
+                scores = level.to_parent @ means.reshape(len(means), -1)
+        return variance

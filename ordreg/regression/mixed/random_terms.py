@@ -1,52 +1,144 @@
-"""The random part of a model: its groupings, and where their parameters lie."""
+"""The random part of a model: its groupings, their effects, and the parameters of those."""
 
-import math
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate, combinations, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.rows import Rows
+
+
+class Effect(NamedTuple):
+    """An intercept or a slope that varies over the groups of one grouping."""
+
+    name: str
+    column: int | None = None  # of `Rows.random`; None for the intercept
+
+
+INTERCEPT = Effect("Intercept")
 
 
 @dataclass(frozen=True)
 class Grouping:
-    """A column whose groups each have their own normal effects."""
+    """A division of the rows into groups, each with its own normal effects.
 
-    name: str
-    effects: tuple[str, ...] = ("Intercept",)
+    The effects come in sets. Those of one set are correlated, and those of different sets are not.
+    """
+
+    columns: tuple[str, ...]
+    sets: tuple[tuple[Effect, ...], ...] = ((INTERCEPT,),)
 
     @property
-    def size(self) -> int:
-        """The entries of the Cholesky factor of its effects' covariance."""
-        return len(self.effects) * (len(self.effects) + 1) // 2
+    def name(self) -> str:
+        return ":".join(self.columns)
+
+    @property
+    def effects(self) -> tuple[Effect, ...]:
+        return tuple(effect for effects in self.sets for effect in effects)
+
+    def label(self, effect: Effect) -> str:
+        """`id` for the intercept, and `time | id` for a slope."""
+        return self.name if effect == INTERCEPT else f"{effect.name} | {self.name}"
+
+    def without(self, dropped: Sequence[Effect]) -> "Grouping":
+        sets = (tuple(e for e in effects if e not in dropped) for effects in self.sets)
+        return replace(self, sets=tuple(effects for effects in sets if effects))
 
 
 @dataclass(frozen=True)
 class RandomTerms:
-    """Groupings whose Cholesky factors lie between a model's coefficients and its thresholds.
+    """Groupings, whose effects are numbered in one sequence.
 
-    The factor of a lone intercept is its standard deviation, sigma.
+    The covariance of all those effects is block diagonal, with a block for each set. The solver
+    works with its Cholesky factor. Users see the standard deviations and then the correlations,
+    between a model's coefficients and its thresholds.
     """
 
     groupings: tuple[Grouping, ...]
-    start: int  # the number of coefficients before them
+    start: int  # the number of coefficients
+
+    @cached_property
+    def effects(self) -> tuple[Effect, ...]:
+        return tuple(effect for grouping in self.groupings for effect in grouping.effects)
+
+    @cached_property
+    def grouping_of(self) -> Ints:
+        """Each effect's grouping."""
+        return np.arange(len(self.groupings)).repeat([len(g.effects) for g in self.groupings])
+
+    @cached_property
+    def sets(self) -> list[slice]:
+        """Where each set of correlated effects lies."""
+        sizes = (len(effects) for grouping in self.groupings for effects in grouping.sets)
+        return [slice(*ends) for ends in pairwise(accumulate(sizes, initial=0))]
+
+    @cached_property
+    def entries(self) -> tuple[Ints, Ints]:
+        """The row and column of each parameter in a lower triangle: the diagonal comes first."""
+        diagonal = [(e, e) for e in range(len(self.effects))]
+        pairs = [pair for one in self.sets for pair in combinations(range(one.start, one.stop), 2)]
+        columns, rows = np.array([*diagonal, *pairs]).T
+        return rows, columns
+
+    @property
+    def size(self) -> int:
+        return len(self.entries[0])
 
     @property
     def span(self) -> slice:
-        return slice(self.start, self.start + sum(grouping.size for grouping in self.groupings))
+        return slice(self.start, self.start + self.size)
 
-    def factors(self, params: Floats) -> list[Floats]:
-        """Each grouping's lower triangular factor."""
-        factors, entries = [], params[self.span]
-        for grouping in self.groupings:
-            factor = np.zeros((len(grouping.effects),) * 2)
-            factor[np.tril_indices(len(factor))], entries = np.split(entries, [grouping.size])
-            factors.append(factor)
-        return factors
+    @property
+    def is_one_intercept(self) -> bool:
+        return self.effects == (INTERCEPT,)
 
-    def intercept_sd(self, params: Floats) -> float:
-        """The standard deviation of the sum of all groupings' intercepts."""
-        return math.hypot(*(factor[0, 0] for factor in self.factors(params)))
+    @cached_property
+    def names(self) -> tuple[str, ...]:
+        names = []
+        for row, column in zip(*self.entries, strict=True):
+            grouping = self.groupings[self.grouping_of[row]]
+            first, second = self.effects[column], self.effects[row]
+            if row == column:
+                names.append(f"sd: {grouping.label(first)}")
+            else:
+                names.append(f"cor: {first.name}, {second.name} | {grouping.name}")
+        return tuple(names)
+
+    def columns(self, rows: Rows) -> Floats:
+        """What each effect multiplies in these rows: (effects, n)."""
+        columns = np.ones((len(self.effects), len(rows)))
+        for target, effect in zip(columns, self.effects, strict=True):
+            if effect.column is not None:
+                assert rows.random is not None
+                target[:] = rows.random.dense[effect.column]
+        return columns
+
+    def triangle(self, values: Floats) -> Floats:
+        """The lower triangular matrices (..., effects, effects) with these `entries`."""
+        matrix = np.zeros((*values.shape[:-1], len(self.effects), len(self.effects)))
+        matrix[..., *self.entries] = values
+        return matrix
+
+    def covariance(self, params: Floats) -> Floats:
+        """The effects' covariance matrix, from a model's parameters."""
+        lower = self.triangle(params[self.span])
+        deviations = lower.diagonal()
+        correlations = lower + lower.T
+        np.fill_diagonal(correlations, 1)
+        return correlations * np.outer(deviations, deviations)
+
+    def variance_gradients(self, params: Floats, columns: Floats) -> Floats:
+        """The gradient (size, n) of each row's total random variance in the random parameters."""
+        count, (rows, others) = len(self.effects), self.entries
+        lower = self.triangle(params[self.span])
+        correlations, scaled = lower + lower.T, lower.diagonal()[:, None] * columns
+        np.fill_diagonal(correlations, 1)
+        in_deviations = columns * (correlations @ scaled)
+        return 2 * np.vstack([in_deviations, scaled[rows[count:]] * scaled[others[count:]]])
 
     def fixed(self, values: np.ndarray) -> np.ndarray:
         """The values (first axis) of the coefficients and thresholds alone."""
@@ -54,5 +146,5 @@ class RandomTerms:
 
     def joined(self, fixed: Floats, random: Floats | float) -> Floats:
         """The inverse of `fixed`, given the values of the random part."""
-        own = np.broadcast_to(random, (self.span.stop - self.start, *fixed.shape[1:]))
+        own = np.broadcast_to(random, (self.size, *fixed.shape[1:]))
         return np.concatenate([fixed[: self.start], own, fixed[self.start :]])

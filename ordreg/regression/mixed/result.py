@@ -1,4 +1,4 @@
-"""The result of `ordreg.fit` with a random intercept."""
+"""The result of `ordreg.fit` with random terms."""
 
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
@@ -6,9 +6,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ordreg.data.frames import new_frame
+from ordreg.errors import check_choice
+from ordreg.regression.checks.diagnosis import diagnose
+from ordreg.regression.checks.diagnosis.diagnose import Diagnosis
+from ordreg.regression.checks.prediction.residuals import residuals
 from ordreg.regression.effects import margins, predict
 from ordreg.regression.inference.summary import Summary
-from ordreg.regression.mixed import random_intercept
+from ordreg.regression.mixed import checks, components
 from ordreg.regression.mixed.conditional import seen_as, simulate_groups
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.regression.results.base import predict_any
@@ -16,33 +20,58 @@ from ordreg.regression.results.ordinal import CHECKS, CumulativeFit
 from ordreg.regression.results.plots import Plots
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots import groups as group_plots
+from ordreg.report.words import Words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class MixedPlots(Plots):
-    """The `plot` of a fit with a random intercept. Curves and effects average over groups."""
+    """The `plot` of a fit with random terms. Curves and effects average over groups."""
 
     _estimate: MixedEstimate
 
-    def random_effects(self, *, alpha: float = 0.05, ax: "Axes | None" = None) -> "Axes":
-        """Each group's intercept with its interval, largest first."""
-        table = random_intercept.random_effects(self._estimate, alpha)
-        return group_plots.intercepts(table, alpha, ax)
+    def random_effects(
+        self,
+        group: str | None = None,
+        effect: str | None = None,
+        *,
+        alpha: float = 0.05,
+        labels: Mapping[str, Any] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes | Figure":
+        """Each group's effects with their intervals, in a panel for each effect.
+
+        Args:
+            group: One grouping to show; all by default.
+            effect: One effect to show, such as `"Intercept"` or `"time"`; all by default.
+            alpha: The intervals have coverage 1 - alpha.
+            labels: Words for variables and for the groups, as in `ordreg.table`.
+            ax: Axes to draw on, for a single panel.
+        """
+        estimate, groupings = self._estimate, self._estimate.random.groupings
+        asked = (
+            range(len(groupings)) if group is None else [components.grouping_named(estimate, group)]
+        )
+        tables = {groupings[k].name: components.effect_tables(estimate, k, alpha) for k in asked}
+        if effect is not None:
+            check_choice("effect", effect, {name: None for own in tables.values() for name in own})
+            tables = {name: {effect: own[effect]} for name, own in tables.items() if effect in own}
+        return group_plots.caterpillars(tables, alpha, Words.of(labels), ax)
 
 
 class MixedFit(CumulativeFit):
-    """A fitted cumulative-link model with a normal random intercept.
+    """A fitted model with normal random intercepts or slopes.
 
-    `params` has the intercept's standard deviation, as `sd: group`, before the thresholds. It has
-    a profile interval and no z test.
-    Coefficients and odds ratios are for a given group. Predictions and marginal effects take
-    `conditional=`:
+    `params` has their standard deviations and correlations before the thresholds, with labels such
+    as `sd: id`, `sd: time | id` and `cor: Intercept, time | id`. Those have profile intervals and
+    no z test. Coefficients and odds ratios are for given groups. Predictions, marginal effects
+    and residuals take `conditional=`:
 
     - False, the default, averages over the population of groups, as suits a new group.
-    - True uses each row's own group, and zero for a group that the fit did not see.
-    - `"typical"` sets every intercept to zero.
+    - True uses each row's own groups, and zero for a group that the fit did not see.
+    - `"typical"` sets every random effect to zero.
 
     Examples:
         >>> import ordreg
@@ -54,31 +83,70 @@ class MixedFit(CumulativeFit):
     _estimate: MixedEstimate
 
     _lacks = dict.fromkeys(
-        CHECKS,
+        set(CHECKS) - {"nonparallel_tests", "scale_tests"},
         "it needs independent rows. Use the fit with cluster= in place of the random intercept.",
+    ) | dict.fromkeys(
+        ("brant", "score_test"),
+        "it needs independent rows. With a random intercept, use nonparallel_tests().",
     )
 
     @property
-    def random_sd(self) -> float:
-        """The standard deviation of the random intercept. `random_intercept()` has its interval."""
-        return self._estimate.sigma
+    def random_sd(self) -> float | pd.Series:
+        """The standard deviation of the one random effect, or a Series of several."""
+        return components.deviations(self._estimate, self._estimate.params)
 
     @property
-    def icc(self) -> float:
-        """The random intercept's share of the latent variance that the predictors leave."""
-        return random_intercept.icc(self._estimate)
+    def icc(self) -> float | pd.Series:
+        """The latent correlation of two rows of one group; with several groupings, a Series.
+
+        An inner grouping's includes the variance of those around it. With slopes, the variances
+        are averaged over the fitted rows.
+        """
+        return components.icc(self._estimate, self._estimate.params)
+
+    def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The random effects' standard deviations and correlations, with profile intervals."""
+        return components.variance_components(self._estimate, self.tidy(alpha))
 
     def random_intercept(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Its `sd`, `variance` and `icc`, with profile-likelihood intervals."""
-        return random_intercept.random_intercept(self._estimate, alpha)
+        """The `sd`, `variance` and `icc` of a lone random intercept, with profile intervals."""
+        return components.random_intercept(self._estimate, alpha)
 
     def random_test(self) -> HypothesisTest:
-        """The boundary-corrected test against the same model without the random intercept."""
-        return random_intercept.random_test(self._estimate)
+        """The boundary-corrected test against the same model without any random terms."""
+        return components.random_test(self._estimate)
 
-    def random_effects(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Each group's intercept: its conditional mode, its spread as `std_error`, and `nobs`."""
-        return random_intercept.random_effects(self._estimate, alpha)
+    def random_tests(self) -> pd.DataFrame:
+        """Test each random effect against the fit without it, allowing for the boundary.
+
+        A slope goes with its correlations. An intercept that is correlated with slopes is not
+        tested, since it depends on their origin.
+        """
+        return components.random_tests(self._estimate)
+
+    def random_slope_tests(self) -> pd.DataFrame:
+        """Test each term that varies within groups against the fit that gives it a random slope."""
+        return checks.random_slope_tests(self._estimate)
+
+    def random_effects(self, group: str | None = None, alpha: float = 0.05) -> pd.DataFrame:
+        """Each group's effects: the conditional mode, its spread as `std_error`, and `nobs`.
+
+        With slopes, the index begins with the effect, as in `random_effects().loc["time"]`. With
+        several groupings it begins with the grouping and the effect, unless `group` names one.
+        """
+        return components.random_effects(self._estimate, group, alpha)
+
+    def nonparallel_tests(self) -> pd.DataFrame:
+        """Test each term against the mixed fit that gives it a slope at each cutpoint."""
+        return checks.nonparallel_tests(self._estimate)
+
+    def scale_tests(self) -> pd.DataFrame:
+        """Test each term against the mixed fit that also has it in `scale=`."""
+        return checks.scale_tests(self._estimate)
+
+    def diagnose(self) -> Diagnosis:
+        """Test proportional odds, equal spread and missing random slopes, and report in words."""
+        return diagnose.diagnose(self._estimate, checks.diagnostic_checks(self._estimate))
 
     @property
     def plot(self) -> MixedPlots:
@@ -87,7 +155,13 @@ class MixedFit(CumulativeFit):
 
     def summary(self, alpha: float = 0.05) -> Summary:
         """The report that `print` shows."""
-        return random_intercept.mixed_summary(self._estimate, alpha)
+        return components.mixed_summary(self._estimate, alpha)
+
+    def residuals(
+        self, kind: str = "surrogate", seed: Any = 0, conditional: bool | str = False
+    ) -> pd.Series:
+        """Residuals as for any fit: from the population's prediction, unless `conditional`."""
+        return residuals(seen_as(self._estimate, conditional), kind, seed)
 
     def predict(
         self,
@@ -95,10 +169,11 @@ class MixedFit(CumulativeFit):
         which: str = "prob",
         conditional: bool | str = False,
         *,
+        q: float | None = None,
         missing: Any = None,
     ) -> pd.DataFrame | pd.Series:
-        """Predict as for any fit. `"linpred"` has the intercept only if `conditional` is True."""
-        return predict_any(seen_as(self._estimate, conditional), newdata, which, missing)
+        """Predict as for any fit. `"linpred"` has the random effects only if `conditional`."""
+        return predict_any(seen_as(self._estimate, conditional), newdata, which, missing, q)
 
     def predict_interval(
         self,
@@ -107,39 +182,61 @@ class MixedFit(CumulativeFit):
         alpha: float = 0.05,
         conditional: bool | str = False,
         *,
+        q: float | None = None,
         missing: Any = None,
     ) -> pd.DataFrame:
-        """Predictions with errors. For a known group they allow for its uncertain intercept."""
+        """Predictions with errors. For a known group they allow for its uncertain effects."""
         model = seen_as(self._estimate, conditional)
-        return predict.predict_interval(model, new_frame(newdata, missing), which, alpha)
+        return predict.predict_interval(model, new_frame(newdata, missing), which, alpha, q)
 
     def marginal_effects(
         self,
         terms: str | Sequence[str] | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         which: str = "prob",
         alpha: float = 0.05,
         conditional: bool | str = False,
+        *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Average marginal effects as for any fit, in the population unless `conditional`."""
+        model = seen_as(self._estimate, conditional)
         return margins.marginal_effects(
-            seen_as(self._estimate, conditional), terms, at, by, which, alpha
+            model,
+            terms,
+            at,
+            by,
+            which,
+            alpha,
+            q=q,
+            differences=differences,
+            adjust=adjust,
+            ratios=ratios,
         )
 
     def average_predictions(
         self,
-        at: Mapping[str, Any] | None = None,
+        at: Mapping[str, Any] | str | None = None,
         by: str | Sequence[str] | None = None,
         which: str = "prob",
         alpha: float = 0.05,
         conditional: bool | str = False,
+        *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        adjust: str | None = None,
+        ratios: bool = False,
     ) -> pd.DataFrame:
         """Average predictions as for any fit, in the population unless `conditional`."""
+        model = seen_as(self._estimate, conditional)
         return margins.average_predictions(
-            seen_as(self._estimate, conditional), at, by, which, alpha
+            model, at, by, which, alpha, q=q, differences=differences, adjust=adjust, ratios=ratios
         )
 
     def simulate(self, newdata: Any = None, seed: Any = 0, *, missing: Any = None) -> pd.Series:
-        """Draw a fresh intercept for each group, and then a response for each row."""
+        """Draw fresh effects for each group, and then a response for each row."""
         return simulate_groups(self._estimate, new_frame(newdata, missing), seed)

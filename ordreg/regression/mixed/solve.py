@@ -1,211 +1,240 @@
-"""Maximum likelihood with a random intercept, with as many nodes as the data turn out to need."""
+"""Maximum marginal likelihood, with as many nodes as the data turn out to need."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ordreg.core.objective import Objective, Wrapper
+from ordreg.core.objective import Objective
 from ordreg.errors import ConvergenceError, SeparationError
-from ordreg.numerics.arrays import Floats, sum_at
+from ordreg.numerics.arrays import Bools, Floats, sum_at
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, maximize
-from ordreg.regression.families.cumulative.kernel import row_derivatives
+from ordreg.regression.mixed.climbing import DIFFERENCE, Corrected, Differenced, with_safe_step
+from ordreg.regression.mixed.coordinates import MixedCoordinates
 from ordreg.regression.mixed.likelihood import MAX_SIGMA, MixedLikelihood
 from ordreg.regression.solving.solve import Solution
 
-LADDER = (9, 15, 25, 41, 67, 109, 175, 283, 459, 743)
-MAX_NODES = LADDER[-1]
-_FEWEST_FOR_INFORMATION = 7
-# The most that one more rung may change the log-likelihood, an estimate in standard errors, or a
-# standard error in proportion. The finer rule is the one kept, and its own error is far smaller.
-_SETTLED = 1e-3
-_NEAR_ZERO = 1e-3
+# The nodes for each effect that are tried in turn, by the number of effects.
+LADDERS = {
+    1: (9, 15, 25, 41, 67, 109, 175, 283, 459, 743),
+    2: (5, 7, 10, 14, 20, 29, 43, 63),
+    3: (5, 7, 10, 14, 19, 25),
+    4: (5, 7, 10, 14),
+}
+_MANY_BLOCKS = 64
 
 
 @dataclass(frozen=True, eq=False)
 class MixedSolution:
-    """A maximum, in the optimiser's coordinates."""
+    """A maximum. On the boundary, some columns of the Cholesky factor are exactly zero."""
 
-    point: Floats  # sigma is not negative, and exactly 0 on the boundary
+    coordinates: MixedCoordinates
+    point: Floats
     llf: float
-    root: Floats  # of the inverse information; on the boundary, sigma's row is zero
+    root: Floats  # of the inverse information, with rows of zeros for those columns
     nodes: int
     iterations: int
-    coarse: bool = False  # whether more nodes than the caller's would change the result
+    unsettled: bool = False  # whether even the most nodes left the figures moving
+
+    @property
+    def is_zero(self) -> bool:
+        """Whether no effect varies."""
+        return not self.coordinates.split(self.point)[1].any()
 
 
-def solve_mixed(
-    likelihood: MixedLikelihood, without: Solution, nodes: int | None = None
-) -> MixedSolution:
-    """Maximise, given the fit to the same rows without the intercept. None chooses the nodes."""
+def solve_mixed(likelihood: MixedLikelihood, without: Solution, adaptive: bool) -> MixedSolution:
+    """Maximise, given the fit to the same rows without random terms.
+
+    If `adaptive`, nodes are added to the likelihood's own until the result settles.
+    """
     start = _start(likelihood, without)
-    found = _by_ladder(likelihood, start) if nodes is None else _by_rule(likelihood, start, nodes)
-    if found.llf > without.llf + 1e-9 + 1e-12 * abs(without.llf):
+    if len(likelihood.blocks) >= _MANY_BLOCKS:
+        some = replace(likelihood, blocks=likelihood.blocks[::8])
+        rough = _climb(some, start, 1.0)
+        start = rough.point if rough.converged else start
+    found = _by_ladder(likelihood, start) if adaptive else _by_rule(likelihood, start)
+    if not found.is_zero and found.llf > without.llf + 1e-9 + 1e-12 * abs(without.llf):
         return found
-    root = without.cholesky.backward(np.eye(len(without.point)))
-    point, root = (
-        likelihood.coordinates.in_point.joined(part, 0.0) for part in (without.point, root)
-    )
-    return replace(found, point=point, llf=without.llf, root=root)
+    zeros = np.zeros(found.coordinates.random.size)
+    root = np.pad(without.cholesky.backward(np.eye(len(without.point))), ((0, len(zeros)), (0, 0)))
+    return replace(found, point=np.append(without.point, zeros), llf=without.llf, root=root)
+
+
+def is_coarse(likelihood: MixedLikelihood, solution: MixedSolution) -> bool:
+    """Whether the finer rule of this likelihood would change the solution."""
+    here = likelihood.evaluate(solution.point)
+    optimum = maximize(lambda _: here, solution.point, tolerance=np.inf)
+    finer = _solution(likelihood, replace(optimum, step=0 * solution.point), 1)
+    return not (finer and _agree(solution, finer, 5))
 
 
 def unbounded_sigma() -> SeparationError:
     return SeparationError(
-        "The random intercept's standard deviation is infinite, or too large to estimate: given "
-        "the predictors, the responses hardly vary within groups. Fit one row for each group, or "
-        "drop the random intercept and use cluster=."
+        "A random effect's standard deviation is infinite, or too large to estimate: given the "
+        "predictors, the responses hardly vary within groups. Drop that effect, fit one row for "
+        "each group, or drop the random terms and use cluster=."
     )
 
 
 def _by_ladder(likelihood: MixedLikelihood, point: Floats) -> MixedSolution:
     """Each rule starts from the last one's maximum, so it mostly takes a single evaluation."""
-    last, iterations = None, 0
-    for nodes in LADDER:
-        optimum = _climb(likelihood, likelihood.with_nodes(nodes), point, 24)
+    depth, last, iterations = len(likelihood.coordinates.basis), None, 0
+    tolerance = _tolerance(likelihood) * (1e-3 if depth == 1 else 1)
+    for nodes in LADDERS[depth]:
+        likelihood, optimum = _aligned_climb(likelihood.with_nodes(nodes), point, tolerance)
         point, iterations = optimum.point, iterations + optimum.iterations
-        found = _solution(likelihood, optimum, nodes, iterations)
+        found = _solution(likelihood, optimum, iterations)
         if found and last and _agree(found, last):
             return found
-        if nodes > 200 and abs(point[likelihood.sigma_at]) > MAX_SIGMA * likelihood.unit:
+        if nodes**depth > 200 and _spread(likelihood, point) > MAX_SIGMA:
             break
         last = found
+    if depth > 1 and found and _spread(likelihood, point) < MAX_SIGMA / 4:
+        return replace(found, unsettled=True)
     raise _no_maximum(likelihood, point)
 
 
-def _by_rule(likelihood: MixedLikelihood, point: Floats, nodes: int) -> MixedSolution:
-    """The maximum of the caller's rule, however rough that is as an integral."""
-    count = max(nodes, _FEWEST_FOR_INFORMATION)
-    optimum = _climb(likelihood, likelihood.with_nodes(count), point, 30)
-    found = _solution(likelihood, optimum, count, optimum.iterations)
-    finer = _step_with(likelihood, optimum.point, 2 * count + 1)
-    if not (count == nodes and found and finer and _same_errors(found, finer)):
-        objective = _Differenced(likelihood.with_nodes(nodes))
-        more = _climb(likelihood, objective, optimum.point, 50)
-        found = _solution(likelihood, more, nodes, optimum.iterations + more.iterations)
-    if found is None or found.point[likelihood.sigma_at] > MAX_SIGMA * likelihood.unit:
+def _by_rule(likelihood: MixedLikelihood, point: Floats) -> MixedSolution:
+    """The maximum of one rule, however rough that is as an integral."""
+    tolerance = _tolerance(likelihood) * (1e-3 if likelihood.has_information else 0.1)
+    likelihood, optimum = _aligned_climb(likelihood, point, tolerance)
+    found = _solution(likelihood, optimum, optimum.iterations)
+    if not (found and likelihood.has_information and _has_own_information(likelihood, found)):
+        more = _climb(likelihood, optimum.point, 10 * tolerance, Differenced(likelihood))
+        found = _solution(likelihood, more, optimum.iterations + more.iterations)
+    if found is None or _spread(likelihood, found.point) > MAX_SIGMA:
         raise _no_maximum(likelihood, optimum.point if found is None else found.point)
-    return replace(found, coarse=not (finer and _agree(found, finer, 5 * _SETTLED)))
+    return found
 
 
-def _step_with(likelihood: MixedLikelihood, point: Floats, nodes: int) -> MixedSolution | None:
-    """The maximum of another rule, as one Newton step finds it."""
-    optimum = maximize(likelihood.with_nodes(nodes).evaluate, point, tolerance=np.inf)
-    return _solution(likelihood, replace(optimum, step=0 * point), nodes, 1)
+def _has_own_information(likelihood: MixedLikelihood, found: MixedSolution) -> bool:
+    """Whether Louis' identity has given this rule's curvature, judged along one direction."""
+    direction = found.root.sum(axis=1)
+    step = DIFFERENCE / np.abs(direction).max()
+    here, there = (likelihood.exactly(found.point + k * step * direction) for k in (0, 1))
+    if here is None or there is None:
+        return False
+    return bool(np.abs((here[1] - there[1]) @ found.root / step - 1).max() < 1e-3)
+
+
+def _tolerance(likelihood: MixedLikelihood) -> float:
+    """In squared standard errors. More groups make the likelihood more nearly quadratic."""
+    return min(1e-7 * float(likelihood.n_groups.min()), 1e-2)
+
+
+def _aligned_climb(
+    likelihood: MixedLikelihood, start: Floats, tolerance: float
+) -> tuple[MixedLikelihood, Optimum]:
+    """Climb, and go on in better coordinates if the maximum calls for them."""
+    optimum = _climb(likelihood, start, tolerance)
+    if (realigned := likelihood.coordinates.realigned(optimum.point)) is None:
+        return likelihood, optimum
+    likelihood = likelihood.in_coordinates(realigned[0])
+    return likelihood, _climb(likelihood, realigned[1], tolerance)
 
 
 def _climb(
-    likelihood: MixedLikelihood, objective: Objective, start: Floats, patience: int
+    likelihood: MixedLikelihood, start: Floats, tolerance: float, objective: Objective | None = None
 ) -> Optimum:
     """Gives up early where the rule is too coarse, which shows as an indefinite information."""
+    if objective is None:
+        objective = likelihood if likelihood.has_information else Corrected(likelihood)
+    patience = 24 if objective is likelihood else 60
 
     def guarded(point: Floats) -> Evaluation:
         nonlocal patience
         if patience <= 0:
             return OUTSIDE
-        here = with_safe_step(
-            objective.evaluate(point), point[likelihood.sigma_at], likelihood.sigma_at
-        )
+        here = with_safe_step(objective.evaluate(point), point, likelihood.coordinates)
         patience -= 1 if here is OUTSIDE or here.information.cholesky() else 8
         return here
 
-    tolerance = min(1e-13 * likelihood.nobs, 1e-7)
     return maximize(guarded, start, ordered=likelihood.ordered, tolerance=tolerance)
 
 
-def with_safe_step(
-    here: Evaluation, sigma: float, sigma_at: int, alone: bool = False
-) -> Evaluation:
-    """Give sigma the curvature that doubles it or cuts it by 60%, if Newton would overshoot.
-
-    The likelihood is convex in sigma both near zero and far above its maximum. Damping all the
-    parameters alike would crawl there. The other parameters follow sigma unless it moves `alone`.
-    """
-    if not np.isfinite(here.value):
-        return here
-    matrix, gradient = here.information.corner.copy(), here.gradient.copy()
-    rest = np.arange(len(matrix)) != sigma_at
-    factor = None if alone else Information.dense(matrix[rest][:, rest]).cholesky()
-    if factor is None and not alone:
-        return here
-    following = factor.solve(matrix[rest, sigma_at]) if factor else np.zeros(len(matrix) - 1)
-    curvature = matrix[sigma_at, sigma_at] - following @ matrix[rest, sigma_at]
-    if abs(sigma) > _NEAR_ZERO:
-        pull = (gradient[sigma_at] - following @ gradient[rest]) / sigma
-        if curvature < abs(pull) / 1.5:
-            matrix[sigma_at, sigma_at] += max(pull, -pull / 0.6) - curvature
-    elif curvature < 0:
-        # The slope vanishes at zero even where that is a minimum, so the solver needs a push.
-        matrix[sigma_at, sigma_at] -= 2 * curvature
-        gradient[sigma_at] += np.copysign(2 * _NEAR_ZERO * curvature, sigma)
-    return Evaluation(here.value, gradient, Information.dense(matrix))
-
-
-class _Differenced(Wrapper):
-    """The information by differences of the gradient, where too few nodes spoil Louis' identity."""
-
-    def evaluate(self, point: Floats) -> Evaluation:
-        here, step, columns = self.inner.evaluate(point), 1e-4, []
-        for move in step * np.eye(len(point)):
-            below, above = self.inner.evaluate(point - move), self.inner.evaluate(point + move)
-            if not np.isfinite(here.value + below.value + above.value):
-                return OUTSIDE
-            columns.append((below.gradient - above.gradient) / (2 * step))
-        matrix = np.array(columns)
-        return replace(here, information=Information.dense((matrix + matrix.T) / 2))
-
-
 def _solution(
-    likelihood: MixedLikelihood, optimum: Optimum, nodes: int, iterations: int
+    likelihood: MixedLikelihood, optimum: Optimum, iterations: int
 ) -> MixedSolution | None:
     """None unless the solver stopped at a finite maximum."""
-    point, cholesky = optimum.point, optimum.cholesky
-    moved = np.abs(np.delete(optimum.step, likelihood.sigma_at)).max()
-    if cholesky is None or moved > 1e-3 * (1 + np.abs(point).max()):
+    coordinates, point = likelihood.coordinates, optimum.point
+    moved = np.abs(coordinates.split(optimum.step)[0]).max()
+    if optimum.cholesky is None or moved > 1e-2 * (1 + np.abs(point).max()):
         return None
-    signs = np.where(
-        np.arange(len(point)) == likelihood.sigma_at, np.copysign(1, point[likelihood.sigma_at]), 1
+    root = optimum.cholesky.backward(np.eye(len(point)))
+    free = ~_on_boundary(coordinates, point, np.linalg.norm(root, axis=1))
+    if not free.all():
+        inside = Information.dense(optimum.information.corner[np.ix_(free, free)]).cholesky()
+        assert inside is not None
+        root = np.eye(len(point))[:, free] @ inside.backward(np.eye(free.sum()))
+    return MixedSolution(
+        coordinates, point * free, optimum.value, root, likelihood.nodes, iterations
     )
-    root = signs[:, None] * cholesky.backward(np.eye(len(point)))
-    return MixedSolution(signs * point, optimum.value, root, nodes, iterations)
 
 
-def _agree(one: MixedSolution, other: MixedSolution, limit: float = _SETTLED) -> bool:
-    gaps = np.abs(one.point - other.point) / np.linalg.norm(one.root, axis=1)
-    return max(abs(one.llf - other.llf), gaps.max()) < limit and _same_errors(one, other, limit)
+def _on_boundary(coordinates: MixedCoordinates, point: Floats, errors: Floats) -> Bools:
+    """The entries of those columns of the Cholesky factor that are zero but for the tolerance."""
+    entries, columns = np.abs(coordinates.split(point)[1]), coordinates.random.entries[1]
+    clear = entries > 0.02 * np.minimum(coordinates.split(errors)[1], 0.25 * coordinates.unit)
+    return np.append(
+        np.zeros(coordinates.fixed.size, bool), sum_at(columns, clear.astype(float))[columns] == 0
+    )
 
 
-def _same_errors(one: MixedSolution, other: MixedSolution, limit: float = _SETTLED) -> bool:
-    ratios = np.linalg.norm(one.root, axis=1) / np.linalg.norm(other.root, axis=1)
-    return bool(np.abs(ratios - 1).max() < limit)
+def _agree(one: MixedSolution, other: MixedSolution, slack: float = 1) -> bool:
+    """Whether two rules give the same log-likelihood, estimates and standard errors.
+
+    The finer rule is the one kept, and its own error is smaller than their difference. Each rung
+    costs far more with several effects than with one, so the limit is then wider.
+    """
+    if one.coordinates is not other.coordinates:
+        return False
+    coordinates = one.coordinates
+    limit = slack * (1e-3 if len(coordinates.basis) == 1 else 0.02)
+    gaps = np.abs(coordinates.natural(one.point) - coordinates.natural(other.point))
+    a, b = (np.linalg.norm(coordinates.directions(s.point, s.root), axis=1) for s in (one, other))
+    errors = np.maximum(a, b) + 1e-9
+    same_llf = abs(one.llf - other.llf) < max(limit, 2e-5 * limit * abs(one.llf))
+    return same_llf and bool((np.maximum(gaps, np.abs(a - b)) < limit * errors).all())
 
 
 def _start(likelihood: MixedLikelihood, without: Solution) -> Floats:
-    """A moment estimate of sigma from the groups' total scores, and the rest scaled to match.
+    """Moment estimates of the variances from the groups' total scores, and the rest to match.
 
-    Leaving the intercept out shrinks every coefficient, as the latent variance has to absorb it.
+    Leaving the effects out shrinks every coefficient, as the latent variance has to absorb them.
     """
-    coordinates = likelihood.coordinates.fixed
-    params, excess, total = coordinates.expand(without.point), 0.0, 0.0
+    coordinates = likelihood.coordinates
+    params, count = coordinates.fixed.expand(without.point), len(coordinates.basis)
+    excess, total = np.zeros((2, count))
     for part in likelihood.blocks:
         with np.errstate(all="ignore"):
-            score = row_derivatives(coordinates.family, params, part.block).gradient.sum(axis=0)
-        squares = score**2 if part.block.weights is None else score**2 / part.block.weights
-        sums, variances = (sum_at(part.group, x, len(part.modes)) for x in (score, squares))
-        excess += ((sums**2 - variances) / (variances + 1e-300)).sum()
-        total += (
-            variances - sum_at(part.group, squares**2, len(sums)) / (variances + 1e-300)
-        ).sum()
-    variance = 3.3 * likelihood.unit**2
-    share = float(np.clip(excess / (total + 1e-300) / variance, 0.01, 0.8))
-    point = without.point / np.sqrt(1 - share)
-    point[coordinates.layout.zeta] = without.point[coordinates.layout.zeta]
-    return likelihood.coordinates.in_point.joined(point, np.sqrt(variance * share / (1 - share)))
+            terms = part.family.shifted(params, part.block).at(np.zeros(len(part.cell)))
+        slope, weights = part.in_shift(terms.gradient), part.block.weights
+        for effect, column, group in zip(part.order, part.columns, part.variables, strict=True):
+            scores = slope * column
+            squares = scores**2 if weights is None else scores**2 / weights
+            sums, variances = sum_at(group, scores), sum_at(group, squares) + 1e-300
+            excess[effect] += ((sums**2 - variances) / variances)[variances > 1e-200].sum()
+            total[effect] += (variances - sum_at(group, squares**2) / variances).sum()
+    variance = 3.3 * coordinates.unit**2
+    shares = np.clip(excess / (total + 1e-300) / variance, 0.01, 0.8)
+    shares *= min(1, 0.8 / shares.sum())
+    left = 1 - shares.sum()
+    fixed = without.point / np.sqrt(left)
+    fixed[coordinates.fixed.layout.zeta] = without.point[coordinates.fixed.layout.zeta]
+    factor = np.diag(np.sqrt(variance * shares / left))
+    return np.append(fixed, factor[coordinates.random.entries])
+
+
+def _spread(likelihood: MixedLikelihood, point: Floats) -> float:
+    """The largest entry of the Cholesky factor, in units of the latent error's spread."""
+    coordinates = likelihood.coordinates
+    return float(np.abs(coordinates.split(point)[1]).max()) / coordinates.unit
 
 
 def _no_maximum(likelihood: MixedLikelihood, point: Floats) -> ConvergenceError | SeparationError:
-    if abs(point[likelihood.sigma_at]) > MAX_SIGMA * likelihood.unit / 4:
+    if _spread(likelihood, point) > MAX_SIGMA / 4:
         return unbounded_sigma()
     return ConvergenceError(
-        "The fit with a random intercept did not converge: its estimates are still moving or are "
-        "not identified. Simplify the model, merge sparse levels, or use cluster= instead."
+        "The fit with random terms did not converge: its estimates are still moving or are not "
+        "identified. Simplify the random terms, merge sparse levels, or use cluster= instead."
     )

@@ -17,8 +17,8 @@ from ordreg.regression.effects.quantiles import checked_share
 from ordreg.regression.effects.ratios import Ratios
 from ordreg.regression.inference.intervals import LIMITS
 from ordreg.regression.inference.summary import summarize
+from ordreg.regression.mixed import components
 from ordreg.regression.mixed.estimate import MixedEstimate
-from ordreg.regression.mixed.random_intercept import no_icc
 from ordreg.regression.mixed.result import MixedFit
 from ordreg.regression.pooled import matching
 from ordreg.regression.pooled.anova import pooled_anova
@@ -68,16 +68,14 @@ class PooledFit(Pooled[Any]):
         return self._mean_of("intercepts")
 
     @property
-    def random_sd(self) -> float:
-        """The pooled standard deviation of a random intercept."""
-        return float(self.params[f"sd: {self._mixed().group_name}"])
+    def random_sd(self) -> float | pd.Series:
+        """The pooled standard deviation of the one random effect, or a Series of several."""
+        return components.deviations(self._mixed(), self._parameters.values)
 
     @property
-    def icc(self) -> float:
-        """The random intercept's share of the latent variance, at the pooled `random_sd`."""
-        if reason := no_icc(self._mixed()):
-            raise UnavailableError(f"There is no intraclass correlation {reason}. Use random_sd.")
-        return self.random_sd**2 / (self.random_sd**2 + self._mixed().family.given.link.variance)
+    def icc(self) -> float | pd.Series:
+        """The intraclass correlation, or one for each grouping, at the pooled estimates."""
+        return components.icc(self._mixed(), self._parameters.values)
 
     @property
     def plot(self) -> PooledPlots:
@@ -138,6 +136,10 @@ class PooledFit(Pooled[Any]):
         return pooled_brant(
             estimates, self._parameters, f"Brant test, {self._pooled_by} (D1)", alpha
         )
+
+    def variance_components(self, alpha: float = 0.05) -> pd.DataFrame:
+        """The random standard deviations and correlations, pooled as logs and Fisher's z."""
+        return components.variance_components(self._mixed(), self.tidy(alpha))
 
     def random_intercept(self, alpha: float = 0.05) -> pd.DataFrame:
         """Its `sd`, `variance` and `icc`, which share one interval, on the log of the `sd`."""

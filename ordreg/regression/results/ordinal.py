@@ -21,7 +21,16 @@ from ordreg.regression.results.effects import Effects
 from ordreg.regression.results.plots import OrdinalPlots
 from ordreg.regression.results.predictive import Predictive
 
-RANDOM_MEMBERS = ("random_sd", "icc", "random_intercept", "random_test", "random_effects")
+RANDOM_MEMBERS = (
+    "random_sd",
+    "icc",
+    "random_intercept",
+    "random_test",
+    "random_tests",
+    "random_slope_tests",
+    "random_effects",
+    "variance_components",
+)
 # What rests on the cumulative likelihood of independent rows.
 CHECKS = (
     "brant",

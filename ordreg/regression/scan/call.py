@@ -165,7 +165,7 @@ def _refuse_options(unknown: dict[str, Any]) -> None:
 
 
 def _refuse_model(description: Description) -> None:
-    if description.specification.formula.group is not None:
+    if description.specification.formula.random:
         raise OrdregError(
             "scan takes no random intercept. Remove it from the formula, and pass the column of "
             "the groups as cluster=."

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,12 +11,9 @@ from ordreg.numerics.profile import Evaluated, ProfiledParameter, profile_limit
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
 
-if TYPE_CHECKING:
-    from ordreg.regression.mixed.coordinates import MixedCoordinates
-
 
 def natural_parameters(
-    coordinates: "Coordinates | MixedCoordinates", n_dense: int, indices: Iterable[int]
+    coordinates: Coordinates, n_dense: int, indices: Iterable[int]
 ) -> Iterator[ProfiledParameter]:
     """Some natural parameters as functions of a point.
 

@@ -126,12 +126,13 @@ def test_checks_that_do_not_apply_are_named(formula, options, skipped):
     assert ("Skipped" in str(report)) == bool(skipped)
 
 
-def test_a_random_intercept_fit_gets_the_checks_that_need_no_rows():
+def test_a_random_intercept_fit_gets_the_checks_that_allow_for_groups():
     data = frozen_data()
     data.loc[[0, 1], "y"] = 6
     m = fitted(FORMULA + " + (1 | id)", data, link="probit")
     report = m.diagnose()
-    assert list(report.table.query("status != 'skipped'").index) == ["sparse levels", "convergence"]
+    made = ["proportionality", "equal spread", "random slopes", "sparse levels", "convergence"]
+    assert list(report.table.query("status != 'skipped'").index) == made
     assert "link='probit'" in report.findings[0].call
 
 

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
+from mixed_support import CDFS
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
 from support import LINKS, finite_differences, reference
@@ -22,13 +23,6 @@ TRIAL = simulate_trial(40, seed=3, visits=5, dropout=0.15).assign(
     weight=lambda d: 1 + d["id"] % 3,
     site=lambda d: d["id"] % 10,
 )
-CDFS = {
-    "logit": special.expit,
-    "probit": special.ndtr,
-    "cloglog": lambda z: -np.expm1(-np.exp(np.minimum(z, 50))),
-    "loglog": lambda z: np.exp(-np.exp(np.minimum(-z, 50))),
-    "cauchit": lambda z: 0.5 + np.arctan(z) / np.pi,
-}
 
 
 def group_logliks(link, cuts, scale, sigma, y, group):
@@ -120,8 +114,12 @@ def test_every_kind_of_term_maximises_the_plain_integral(link):
 @pytest.mark.parametrize("nodes", [1, 2, 15])
 def test_the_gradient_is_that_of_the_rule_however_few_its_nodes(nodes):
     m = ordreg.fit(PAIN, TRIAL, scale="dose", thresholds="equidistant", freq_weights="count")
-    likelihood, point = m._estimate.likelihood(nodes), m._estimate.solution.point + 0.1
-    numeric = finite_differences(lambda p: likelihood.evaluate(p).value, point)
+    solution = m._estimate.solution
+    likelihood, point = (
+        m._estimate.problem.likelihood(solution.coordinates, nodes),
+        solution.point + 0.1,
+    )
+    numeric = finite_differences(lambda p: likelihood.exactly(p)[0], point)
     assert_allclose(likelihood.evaluate(point).gradient, numeric, atol=2e-5)
 
 
@@ -184,15 +182,16 @@ def test_a_variance_of_zero_is_a_result():
     data = simulate_trial(40, seed=3, random_sd=0).assign(treated=lambda d: d["arm"] == "treated")
     m, without = ordreg.fit(PAIN, data), ordreg.fit("pain ~ arm + visit", data)
     assert (m.random_sd, m.icc, m.random_test().pvalue) == (0, 0, 1)
-    assert_allclose(m.tidy().drop("sd: id"), without.tidy())
-    assert_allclose(m.predict_interval().iloc[:, 2:], without.predict_interval().iloc[:, 2:])
+    figures = ["estimate", "std_error", "statistic"]
+    assert_allclose(m.tidy().drop("sd: id")[figures], without.tidy()[figures])
+    assert_allclose(m.predict_interval()[figures], without.predict_interval()[figures])
     assert not m.random_effects()["estimate"].any()
     assert "estimated as zero" in str(m)
     assert ordreg.fit(PAIN, data, robust=True).random_test().pvalue == 1
 
     data, limits = data.astype({"treated": float}), m.conf_int(method="profile")
     assert limits.loc["sd: id", "conf_low"] == 0
-    for at, value in [(2, limits.iloc[2, 1]), (0, limits.iloc[0, 0])]:
+    for at, value in [(2, limits.iloc[2, 1]), (1, limits.iloc[1, 0])]:
         start = np.delete(m.params.to_numpy() + 0.3 * (np.arange(6) == 2), at)
         best = optimize.minimize(
             lambda q, at=at, value=value: -plain_logliks(np.insert(q, at, value), data).sum(), start
@@ -280,20 +279,17 @@ def test_a_pickled_fit_answers_alike():
 @pytest.mark.parametrize(
     ("formula", "options", "words"),
     [
-        ("pain ~ arm + (visit | id)", {}, "Random slopes"),
-        ("pain ~ (1 | id) + (1 | site)", {}, "second or nested"),
         ("pain ~ arm", {"quadrature": 5}, "only to a random intercept"),
         (PAIN, {"quadrature": 0}, "whole number"),
         (PAIN, {"quadrature": 2.5}, "whole number"),
         (PAIN, {"quadrature": 10**6}, "limit is"),
         (PAIN, {"method": "firth"}, "does not take a random intercept"),
-        (PAIN, {"sampling_weights": "count"}, "varies within the groups"),
         (PAIN, {"cluster": "visit"}, "one cluster"),
         (PAIN, {"strata": "visit"}, "one stratum"),
         ("pain ~ arm + (1 | row)", {}, "has one observation"),
         ("pain ~ arm + (1 | one)", {}, "only one group"),
         ("weight ~ visit + (1 | id)", {}, "hardly vary within groups"),
-        ("pain ~ worst + (1 | id)", {}, "Drop the random intercept and fit"),
+        ("pain ~ worst + (1 | id)", {}, "Drop the random terms and fit"),
     ],
 )
 def test_refusals(formula, options, words):

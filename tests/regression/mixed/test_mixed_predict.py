@@ -129,13 +129,10 @@ def test_simulate_draws_a_fresh_intercept_for_each_group(m):
     [
         "brant()",
         "score_test()",
-        "nonparallel_tests()",
-        "scale_tests()",
         "goodness_of_fit()",
         "influence()",
         "compare_multinomial()",
         "identify('unit')",
-        "residuals('generalized')",
         "plot.latent()",
     ],
 )
@@ -156,7 +153,7 @@ def test_the_other_calls_answer(m):
     own = m.predict().to_numpy()[np.arange(len(TRIAL)), TRIAL["pain"].cat.codes]
     assert m.metrics()["log_loss"] == pytest.approx(-np.log(own).mean())
     assert m.residuals().std() == pytest.approx(1, abs=0.1)
-    assert m.diagnose().table.loc["proportionality", "status"] == "skipped"
+    assert m.diagnose().table.loc["proportionality", "status"] == "ok"
 
 
 def test_the_intercepts_are_drawn_in_order(m):

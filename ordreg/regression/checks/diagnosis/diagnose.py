@@ -1,6 +1,6 @@
 """One report of all the checks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
@@ -26,6 +26,7 @@ from ordreg.report.printable import Printable
 _TESTS = (
     "proportionality",
     "equal spread",
+    "random slopes",
     "goodness of fit",
     "freer models",
     "other models",
@@ -87,9 +88,12 @@ class Diagnosis(Printable):
 
 
 @serial_blas
-def diagnose(estimate: Estimate) -> Diagnosis:
+def diagnose(
+    estimate: Estimate, own: Mapping[str, Callable[[], Outcome]] | None = None
+) -> Diagnosis:
+    """A kind of fit may have its `own` checks, which add to the usual ones or replace them."""
     checks, findings = [], list[Finding]()
-    for name, check in _checks(estimate).items():
+    for name, check in {**(own or {}), **_checks(estimate), **(own or {})}.items():
         try:
             found = check()
         except OrdregError as refusal:
@@ -125,6 +129,6 @@ def _rows(estimate: Estimate) -> OrdinalEstimate:
     if estimate.groups is not None:
         raise OrdregError(
             "These need independent rows. Diagnose the fit with cluster= in place of the random "
-            "intercept."
+            "terms."
         )
     return estimate.independent

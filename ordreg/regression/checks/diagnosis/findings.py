@@ -30,13 +30,14 @@ class Rank(IntEnum):
     DOUBTFUL = 0
     DOMINANT_ROW = 1
     WRONG_ORDER = 2
-    NOT_PARALLEL = 3
-    PREDICTS_WORSE = 4
-    LACK_OF_FIT = 5
-    UNEQUAL_SPREAD = 6
-    ALIKE_LEVELS = 7
-    SPARSE_LEVELS = 8
-    SLIGHT = 9
+    MISSING_SLOPE = 3
+    NOT_PARALLEL = 4
+    PREDICTS_WORSE = 5
+    LACK_OF_FIT = 6
+    UNEQUAL_SPREAD = 7
+    ALIKE_LEVELS = 8
+    SPARSE_LEVELS = 9
+    SLIGHT = 10
 
 
 @dataclass(frozen=True)
@@ -78,7 +79,9 @@ def terms_text(terms: Iterable[Term]) -> str:
     return " + ".join(term.text for term in terms)
 
 
-def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
+def fit_call(
+    estimate: Estimate, data: str = "data", formula: str | None = None, **changes: Any
+) -> str:
     """The call that made this fit, with some options changed."""
     description = estimate.description
     options = {
@@ -92,7 +95,7 @@ def fit_call(estimate: Estimate, data: str = "data", **changes: Any) -> str:
         for name, value in options.items()
         if value is not None and _plain(value) != _DEFAULTS.get(name)
     ]
-    return f"ordreg.fit({', '.join([repr(description.specification.formula.text), data, *given])})"
+    return f"ordreg.fit({', '.join([repr(formula or estimate.label), data, *given])})"
 
 
 def levels_call(estimate: Estimate, groups: Iterable[Iterable[int]]) -> str:

@@ -1,9 +1,10 @@
 """Findings on the form of the model. Each check spends a share of the report's 5%."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from ordreg.data.formulas.formula import Term
 from ordreg.errors import OrdregError
@@ -150,10 +151,12 @@ def _not_parallel(fit: OrdinalEstimate, terms: Sequence[Term], pvalue: float) ->
     return Finding(sentences(head, spread, movement), _freeing_call(fit, terms), rank)
 
 
-def check_spread(fit: OrdinalEstimate) -> Outcome:
+def check_spread(
+    fit: OrdinalEstimate, tests: Callable[[OrdinalEstimate], pd.DataFrame] = scale_tests
+) -> Outcome:
     if fit.family.n_parallel + fit.family.n_nonparallel > _MOST_SCALE_COLUMNS:
         raise OrdregError(f"Slow with over {_MOST_SCALE_COLUMNS} columns; call scale_tests().")
-    table = scale_tests(fit)
+    table = tests(fit)
     pvalues = table["p_value"].dropna()
     if pvalues.empty:
         raise OrdregError(table["note"].iloc[0])

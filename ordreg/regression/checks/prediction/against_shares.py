@@ -158,11 +158,12 @@ def _binned(
 
 
 def _design(estimate: Estimate) -> SamplingDesign:
-    """The fit's own; or, where only random effects tie rows together, their groups as clusters."""
+    """The fit's own; or, where only random effects tie rows together, the widest groups."""
     design, groups = estimate.sample.design, estimate.groups
     if groups is None or design.variance.is_design_based:
         return design
-    roles = {"cluster": Column("group", "categorical", groups, tuple(range(groups.max() + 1)))}
+    coarsest = groups[groups.max(axis=1).argmin()]
+    roles = {"cluster": Column("group", "categorical", coarsest, tuple(range(coarsest.max() + 1)))}
     if design.frequency is not None:
         roles["freq_weights"] = Column("count", "number", design.frequency)
     return SamplingPlan.of(cluster="group").design(design.n_rows, roles, None)

@@ -65,7 +65,9 @@ def _roles(description: Description, frame: Frame) -> dict[str, Column]:
             roles[role] = Column(name, "number", values)
     if "subpop" in names and names["subpop"] in frame.names:
         roles["subpop"] = read_membership(frame.column(names["subpop"]))
-    cluster = names.get("cluster") or description.specification.formula.group
+    cluster = next(
+        filter(None, [names.get("cluster"), *description.specification.formula.group_columns]), None
+    )
     if cluster is not None and cluster in frame.names:
         roles["cluster"] = read_groups(frame, cluster)
     return roles

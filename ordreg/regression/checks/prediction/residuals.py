@@ -11,20 +11,20 @@ from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.links import Link
 from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import require_order
-from ordreg.regression.estimate import Estimate
+from ordreg.regression.estimate import FittedModel
 from ordreg.sampling.resampling import random_generator
 
 KINDS = ("surrogate", "probability", "generalized")
 
 
-def residuals(estimate: Estimate, kind: str, seed: Any) -> pd.Series:
+def residuals(estimate: FittedModel, kind: str, seed: Any) -> pd.Series:
     sample = estimate.sample
     values = residuals_of(estimate, kind, sample.rows, sample.y, random_generator(seed))
     return pd.Series(values, sample.index, name=kind, copy=False)
 
 
 def residuals_of(
-    estimate: Estimate, kind: str, rows: Rows, y: Ints, rng: np.random.Generator
+    estimate: FittedModel, kind: str, rows: Rows, y: Ints, rng: np.random.Generator
 ) -> Floats:
     check_choice("kind of residual", kind, KINDS)
     require_order(estimate.description, "A residual")

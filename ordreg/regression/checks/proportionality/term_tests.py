@@ -17,10 +17,14 @@ from ordreg.regression.checks.verdicts import (
     tests_frame,
 )
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
+from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.progress import progress
 
+ExtensionTest = Callable[[Extension], HypothesisTest]
+"""How a larger model is tested, where that is not by its own `test`."""
 
-def nonparallel_tests(fit: OrdinalEstimate) -> pd.DataFrame:
+
+def nonparallel_tests(fit: OrdinalEstimate, test: ExtensionTest | None = None) -> pd.DataFrame:
     require_maximum(fit, "nonparallel_tests()")
     fit.family.require("nonparallel", "nonparallel_tests()", "Use score_test().")
     check_proportionality_applies(fit, "nonparallel_tests()")
@@ -31,15 +35,15 @@ def nonparallel_tests(fit: OrdinalEstimate) -> pd.DataFrame:
             raise DataError("The term is already non-parallel.")
         return with_free_slopes(fit, parallel[term])
 
-    return _test_each(fit, extend)
+    return _test_each(fit, extend, test)
 
 
-def scale_tests(fit: OrdinalEstimate) -> pd.DataFrame:
+def scale_tests(fit: OrdinalEstimate, test: ExtensionTest | None = None) -> pd.DataFrame:
     require_maximum(fit, "scale_tests()")
     fit.family.require("scale", "scale_tests()", "Use score_test().")
     if not fit.description.predictors.terms:
         raise OrdregError("scale_tests() tests the formula's terms, and this fit has none.")
-    return _test_each(fit, lambda term: with_term_in_scale(fit, term))
+    return _test_each(fit, lambda term: with_term_in_scale(fit, term), test)
 
 
 def with_term_in_scale(fit: OrdinalEstimate, term: Term) -> Extension:
@@ -54,11 +58,14 @@ def with_term_in_scale(fit: OrdinalEstimate, term: Term) -> Extension:
 
 
 @serial_blas
-def _test_each(fit: OrdinalEstimate, extend: Callable[[Term], Extension]) -> pd.DataFrame:
+def _test_each(
+    fit: OrdinalEstimate, extend: Callable[[Term], Extension], test: ExtensionTest | None
+) -> pd.DataFrame:
     tests = {}
     for term in progress(fit.description.predictors.terms, "Testing terms"):
         try:
-            tests[term.label] = extend(term).test("", "")
+            larger = extend(term)
+            tests[term.label] = larger.test("", "") if test is None else test(larger)
         except DataError as error:
             tests[term.label] = no_test("", "", str(error))
     table, reason = tests_frame(tests, "term"), fit.no_likelihood_ratio

@@ -77,6 +77,9 @@ class Cumulative(CumulativeModel, LocationFamily):
         levels = block.levels()
         return np.array([np.minimum(levels, self.n_levels - 2), np.maximum(levels - 1, 0)])
 
+    def cumulative_slopes(self, cuts: Floats, cutpoints: Ints, weights: Floats) -> Floats:
+        return self.link.pdf(cuts) * weights.T[:, None]
+
     def shifted(self, params: Floats, block: Block) -> ShiftedCumulative:
         lower, upper = kernel.distances(block, self.layout, params, np.inf)
         offset = 0.0 if block.rows.offset is None else block.rows.offset

@@ -65,7 +65,7 @@ def derivatives_at(
 ) -> tuple[Floats, RowDerivatives]:
     """Each row's weighted log p and derivatives, given L and U, which may be overwritten.
 
-    L and U can be (nodes, rows), for the nodes of a random intercept.
+    L and U can be (nodes, rows), for the nodes of random effects.
     """
     if model.n_scale:
         precision = model.precision(params, block.rows)

@@ -50,9 +50,14 @@ class CumulativeModel(OrdinalFamily):
         error = self.link.ppf(shares) / self.precision(params, rows)
         return params[self.layout.tau].searchsorted(self.location(params, rows) + error)
 
+    def cuts_behind(self, params: Floats, rows: Rows, cutpoints: Ints) -> Ints:
+        """The cuts that give P(Y <= j) at these cutpoints: their own, unless curves cross."""
+        if not self.n_nonparallel:
+            return cutpoints
+        return np.take_along_axis(np.argsort(self.cuts(params, rows), axis=1), cutpoints, axis=1)
+
     def gradient(self, params: Floats, rows: Rows, cuts: Ints, weights: Floats) -> Matrix:
-        if self.n_nonparallel:
-            cuts = np.take_along_axis(np.argsort(self.cuts(params, rows), axis=1), cuts, axis=1)
+        cuts = self.cuts_behind(params, rows, cuts)
         density = self.link.pdf(self.cuts(params, rows, cuts))
         return self.cut_gradient(params, rows, cuts, weights * density)
 

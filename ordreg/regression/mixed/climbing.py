@@ -1,0 +1,97 @@
+"""What Newton's method needs in order to climb a mixed model's likelihood safely and quickly."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ordreg.core.objective import Objective
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.information import Information
+from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.regression.mixed.coordinates import MixedCoordinates
+from ordreg.regression.mixed.likelihood import MixedLikelihood
+
+DIFFERENCE = 1e-5
+_REACH = 0.7  # the longest step in the Cholesky factor, as a share of its size
+_PUSH = 1e-3
+
+
+def with_safe_step(here: Evaluation, point: Floats, coordinates: MixedCoordinates) -> Evaluation:
+    """Add curvature in the Cholesky factor wherever Newton's step would overshoot or go downhill.
+
+    The likelihood is convex in a standard deviation both near zero and far above its maximum.
+    Damping all the parameters alike would crawl there. The fixed part follows the factor.
+    """
+    if not np.isfinite(here.value):
+        return here
+    size, matrix = coordinates.fixed.size, here.information.corner
+    fixed = Information.dense(matrix[:size, :size]).cholesky()
+    if fixed is None:
+        return here
+    following = fixed.solve(matrix[:size, size:])
+    curvatures, axes = np.linalg.eigh(matrix[size:, size:] - matrix[size:, :size] @ following)
+    slopes = (here.gradient[size:] - here.gradient[:size] @ following) @ axes
+    # The slope vanishes at zero even where that is a minimum, so the solver needs a push.
+    pushed = np.copysign(np.maximum(np.abs(slopes), -_PUSH * curvatures), slopes)
+    reach = _REACH * max(float(np.linalg.norm(point[size:])), 0.2 * coordinates.unit)
+    added = np.maximum(np.abs(pushed) / reach - curvatures, 0)
+    if not added.any():
+        return here
+    matrix, gradient = matrix.copy(), here.gradient.copy()
+    matrix[size:, size:] += axes * added @ axes.T
+    gradient[size:] += axes @ (pushed - slopes)
+    return Evaluation(here.value, gradient, Information.dense(matrix))
+
+
+class Corrected(Objective):
+    """A likelihood whose stand-in for the information learns its own error from each step.
+
+    The update is the symmetric one of rank one (Nocedal and Wright 2006, section 6.2).
+    """
+
+    def __init__(self, likelihood: MixedLikelihood) -> None:
+        self.likelihood = likelihood
+        self.correction = np.zeros((likelihood.coordinates.size,) * 2)
+        self._last: tuple[Floats, Evaluation] | None = None
+
+    @property
+    def ordered(self) -> list[slice]:
+        return self.likelihood.ordered
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        here = self.likelihood.evaluate(point)
+        if here is OUTSIDE:
+            return here
+        if self._last is not None:
+            step, before = point - self._last[0], self._last[1]
+            midway = (before.information.corner + here.information.corner) / 2 + self.correction
+            miss = before.gradient - here.gradient - midway @ step
+            length = float(np.linalg.norm(step))
+            if length > 1e-7 and abs(miss @ step) > 0.02 * np.linalg.norm(miss) * length:
+                self.correction = self.correction + np.outer(miss, miss) / (miss @ step)
+        self._last = point, here
+        return replace(
+            here, information=Information.dense(here.information.corner + self.correction)
+        )
+
+
+class Differenced(Objective):
+    """A likelihood with its information from differences of the exact gradient."""
+
+    def __init__(self, likelihood: MixedLikelihood) -> None:
+        self.likelihood = likelihood
+
+    @property
+    def ordered(self) -> list[slice]:
+        return self.likelihood.ordered
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        here, columns = self.likelihood.exactly(point), []
+        if here is None:
+            return OUTSIDE
+        for move in DIFFERENCE * np.eye(len(point)):
+            if (there := self.likelihood.exactly(point + move)) is None:
+                return OUTSIDE
+            columns.append((here[1] - there[1]) / DIFFERENCE)
+        matrix = np.array(columns)
+        return Evaluation(*here, Information.dense((matrix + matrix.T) / 2))
