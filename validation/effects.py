@@ -1,6 +1,6 @@
 """Coverage of the intervals for effects, and the accuracy of `power`, on simulated data.
 
-python validation/effects.py [scale|nonparallel|survey|bootstrap|power] [samples]
+python validation/effects.py [design] [samples]
 
 Covariates are drawn afresh for each sample, and the true values are those of the population.
 """
@@ -8,11 +8,12 @@ Covariates are drawn afresh for each sample, and the true values are those of th
 import sys
 import warnings
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, ndtr
+from scipy.optimize import brentq
+from scipy.special import expit, logit, ndtr
 
 import ordreg
 from ordreg.report.progress import progress
@@ -32,8 +33,9 @@ class Population:
         location = np.multiply.outer(arm, self.arm) + SLOPE * x[:, None]
         return expit((CUTS - location) / np.exp(self.spread * x)[:, None])
 
-    def draw(self, rng, n, uniforms=None):
-        arm, x = rng.integers(2, size=n), rng.standard_normal(n)
+    def draw(self, rng, n, uniforms=None, x=None):
+        arm = rng.integers(2, size=n)
+        x = rng.standard_normal(n) if x is None else x
         uniforms = rng.random(n) if uniforms is None else uniforms
         y = 1 + (self.cumulative(arm, x) < uniforms[:, None]).sum(axis=1)
         return pd.DataFrame({"y": y, "arm": arm, "x": x})
@@ -108,6 +110,47 @@ def survey(rng):
     )
 
 
+def clustered(rng):
+    """40 clusters of 25 with weights, in which x varies mostly between clusters."""
+    cluster = np.arange(1000) // 25
+    x = np.sqrt(0.8) * rng.standard_normal(40)[cluster] + rng.normal(0, 0.2**0.5, 1000)
+    data = PLAIN.draw(rng, 1000, x=x).assign(cluster=cluster, weight=rng.uniform(1, 3, 1000))
+    return effects(
+        ordreg.fit("y ~ arm + x", data, sampling_weights="weight", cluster="cluster"), PLAIN
+    )
+
+
+def continuous(rng):
+    """200 rows of a skewed response, log y = (0.6 arm + 0.7 x + a logistic error) / 3."""
+    arm, x = rng.integers(2, size=200), rng.standard_normal(200)
+    y = np.exp((0.6 * arm + SLOPE * x + rng.logistic(size=200)) / 3)
+    m = ordreg.fit("y ~ arm + x", {"y": y, "arm": arm, "x": x})
+    means = np.exp([0, 0.2]) * (np.pi / 3) / np.sin(np.pi / 3)
+    found = {
+        "mean difference": covers(m.marginal_effects("arm", {"x": 0}, which="mean"), np.ptp(means))
+    }
+    for q in (0.5, 0.9):
+        asked, given = {"which": "quantile", "q": q}, np.exp((logit(q) + np.array([0, 0.6])) / 3)
+        averaged = _marginal_quantiles(q)
+        checks = {
+            "one row": (m.predict_interval({"arm": [0, 1], "x": [0, 0]}, **asked), given),
+            "averaged": (m.average_predictions({"arm": [0, 1]}, **asked), averaged),
+            "difference": (m.marginal_effects("arm", **asked), np.ptp(averaged)),
+            "ratio": (m.marginal_effects("arm", **asked, ratios=True), np.exp(0.2)),
+            "slope": (m.marginal_effects("x", {"arm": 0}, **asked), averaged[0] * SLOPE / 3),
+        }
+        found |= {f"{q} quantile, {name}": covers(*pair) for name, pair in checks.items()}
+    return found
+
+
+@cache
+def _marginal_quantiles(q):
+    """Those of each arm of `continuous`, over the population's x."""
+    nodes, weights = np.polynomial.hermite_e.hermegauss(60)
+    latent = brentq(lambda t: weights @ expit(t - SLOPE * nodes) / weights.sum() - q, -20, 20)
+    return np.exp((latent + np.array([0, 0.6])) / 3)
+
+
 def bootstrap(rng):
     """400 rows and 119 resamples."""
     limits = ordreg.fit("y ~ arm + x", PLAIN.draw(rng, 400)).bootstrap(119, rng).conf_int()
@@ -123,6 +166,13 @@ def power(rng):
     return {"rejected": ordreg.fit("y ~ arm", {"y": y, "arm": arm}).pvalues["arm"] < 0.05}
 
 
+def noninferiority(rng):
+    """Trials of equal arms, sized to rule out an odds ratio of 0.6 with a power of 0.8."""
+    n = ordreg.power(np.diff(expit(CUTS), prepend=0, append=1), margin=0.6, power=0.8).n
+    data = {"y": np.searchsorted(CUTS, rng.logistic(size=n)), "arm": np.arange(n) % 2}
+    return {"shown": ordreg.fit("y ~ arm", data).odds_ratios()["conf_low"].item() > 0.6}
+
+
 def run(design, samples):
     """The mean of each measure, with its Monte Carlo error."""
     rng = np.random.default_rng(1)
@@ -133,7 +183,8 @@ def run(design, samples):
 
 
 if __name__ == "__main__":
-    designs = {one.__name__: one for one in (scale, nonparallel, survey, bootstrap, power)}
+    every = (scale, nonparallel, survey, clustered, continuous, bootstrap, power, noninferiority)
+    designs = {one.__name__: one for one in every}
     for name in sys.argv[1:2] or designs:
         print(f"{name}: {designs[name].__doc__}")
         print(run(designs[name], int(sys.argv[2]) if sys.argv[2:] else 2000).round(4))

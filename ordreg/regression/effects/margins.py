@@ -9,12 +9,11 @@ from ordreg.core.multiplicity import with_adjusted
 from ordreg.errors import OrdregError, check_flag, check_fraction
 from ordreg.numerics.linearized import Linearized
 from ordreg.regression.effects.averages import Average, Averages
-from ordreg.regression.effects.comparisons import Grid
+from ordreg.regression.effects.comparisons import Groups
 from ordreg.regression.effects.population import errors_of
 from ordreg.regression.effects.predict import bounded_limits, possible_range
 from ordreg.regression.effects.quantities import Quantity, read_quantity
 from ordreg.regression.effects.scenarios import (
-    MAX_TABLE,
     Scenarios,
     Variable,
     read_scenarios,
@@ -42,13 +41,14 @@ def average_predictions(
     _check_ratios(model, which, ratios)
     if ratios and differences is None:
         raise OrdregError("ratios=True compares groups, so it needs differences='reference' too.")
+    groups = Groups.of(scenarios, differences, "/" if ratios else "-")
+    groups.check_size(len(quantity.labels))
     averages = Averages(quantity.averaged, scenarios, [Average({})])
     predictions = quantity.of(averages.values)
-    grid = Grid.of(predictions.log() if ratios else predictions, scenarios)
-    grid = grid.compared(differences, "/" if ratios else "-")
+    estimates = groups.from_scenarios(predictions.log() if ratios else predictions)
     bounded = differences is None and which != "linpred"
     span = possible_range(model.description, which) if bounded else None
-    table = grid.labelled(wald_table(averages, grid, alpha, span), [], quantity.labels)
+    table = groups.labelled(wald_table(averages, estimates, alpha, span), [], quantity.labels)
     return finished(table, model, alpha, which, adjust, ratios)
 
 
@@ -66,21 +66,40 @@ def marginal_effects(
     ratios: bool = False,
 ) -> pd.DataFrame:
     check_fraction("alpha", alpha)
-    quantity, variables = read_quantity(model, which, q), read_variables(model.sample, terms)
+    quantity = read_quantity(model, which, q)
     _check_ratios(model, which, ratios)
-    scenarios, sign = read_scenarios(model.sample, at, by), "/" if ratios else "-"
-    averages, effects = effects_on(quantity, scenarios, variables, of_logs=ratios)
-    grid = Grid.of(effects, scenarios).compared(differences, sign)
-    contrasts = [(one.name, label) for one in variables for label in one.contrasts(sign)]
-    table = grid.labelled(wald_table(averages, grid, alpha), contrasts, quantity.labels)
+    sign = "/" if ratios else "-"
+    table = effects_table(quantity, terms, at, by, differences, sign, alpha, of_logs=ratios)
     return finished(table, model, alpha, which, adjust, ratios)
 
 
-def wald_table(
-    averages: Averages, grid: Grid, alpha: float, span: tuple[float, float] | None = None
+def effects_table(
+    quantity: Quantity,
+    terms: Any,
+    at: Any,
+    by: Any,
+    differences: Any,
+    sign: str,
+    alpha: float,
+    *,
+    of_logs: bool = False,
 ) -> pd.DataFrame:
-    """The table of a grid's estimates, whose limits stay within `span` if there is one."""
-    estimates = grid.estimates.ravel()
+    """The effects on a quantity or on its log, with `sign` between the values that they compare."""
+    sample = quantity.averaged.model.sample
+    variables, scenarios = read_variables(sample, terms), read_scenarios(sample, at, by)
+    groups = Groups.of(scenarios, differences, sign)
+    groups.check_size(len(quantity.labels) * sum(one.pairs.shape[1] for one in variables))
+    averages, effects = _effects(quantity, scenarios, variables, of_logs)
+    contrasts = [(one.name, label) for one in variables for label in one.contrasts(sign)]
+    table = wald_table(averages, groups.from_scenarios(effects), alpha)
+    return groups.labelled(table, contrasts, quantity.labels)
+
+
+def wald_table(
+    averages: Averages, estimates: Linearized, alpha: float, span: tuple[float, float] | None = None
+) -> pd.DataFrame:
+    """The table of some functions of the averages. Its limits stay within any `span`."""
+    estimates = estimates.ravel()
     value, (error, df) = estimates.value, errors_of(averages, estimates)
     if span is None:
         return estimate_table(value, error, alpha=alpha, df=df)
@@ -104,7 +123,7 @@ def finished(
     return table
 
 
-def effects_on(
+def _effects(
     quantity: Quantity, scenarios: Scenarios, variables: Sequence[Variable], of_logs: bool
 ) -> tuple[Averages, Linearized]:
     """The effects (contrasts, scenarios, levels) on a quantity or its log, with their averages."""
@@ -116,13 +135,6 @@ def effects_on(
     averages = Averages(
         quantity.averaged, scenarios, [*wanted, Average({})] if needs_plain else wanted
     )
-    n_contrasts = sum(variable.pairs.shape[1] for variable in variables)
-    size = n_contrasts * len(scenarios.groups) * len(scenarios.settings) * len(quantity.labels)
-    if size > 2 * MAX_TABLE:
-        raise OrdregError(
-            f"This would make {size:,} rows; the limit is {2 * MAX_TABLE:,}. Compare with the "
-            "reference and not in pairs, or ask for fewer groups at a time."
-        )
     plain = averages.values[-1:] if needs_plain else None
     effects, start = [], 0
     for variable in variables:

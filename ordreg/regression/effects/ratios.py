@@ -7,10 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError, check_choice, check_fraction
-from ordreg.regression.effects.comparisons import Grid
-from ordreg.regression.effects.margins import effects_on, finished, wald_table
+from ordreg.regression.effects.margins import effects_table, finished
 from ordreg.regression.effects.quantities import read_quantity
-from ordreg.regression.effects.scenarios import read_scenarios, read_variables
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.intervals import LIMITS, conf_int
 
@@ -61,13 +59,8 @@ class Ratios:
     def logs(self, estimate: Estimate, alpha: float) -> pd.DataFrame:
         """The variables' effects on the linear predictor, labelled as ratios."""
         quantity = read_quantity(estimate, "linpred", None)
-        variables = read_variables(estimate.sample, self.terms)
-        scenarios = read_scenarios(estimate.sample, self.at, self.by)
-        averages, effects = effects_on(quantity, scenarios, variables, of_logs=False)
-        grid = Grid.of(effects, scenarios).compared(self.differences, "/")
-        contrasts = [(one.name, label) for one in variables for label in one.contrasts("/")]
-        levels = quantity.labels if estimate.predictor_names else None
-        return grid.labelled(wald_table(averages, grid, alpha), contrasts, levels)
+        table = effects_table(quantity, self.terms, self.at, self.by, self.differences, "/", alpha)
+        return table if estimate.predictor_names else table.drop(columns="level")
 
     def from_logs(
         self, logs: pd.DataFrame, estimate: Estimate, alpha: float, adjust: str | None

@@ -10,7 +10,7 @@ from ordreg.errors import OrdregError, check_fraction
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.linearized import Linearized
 from ordreg.regression.effects.averages import Average, Averages, Cumulatives
-from ordreg.regression.effects.comparisons import Grid
+from ordreg.regression.effects.comparisons import Groups
 from ordreg.regression.effects.margins import finished, wald_table
 from ordreg.regression.effects.predict import require_order
 from ordreg.regression.effects.scenarios import read_scenarios, read_variables
@@ -34,10 +34,11 @@ def win_probability(model: FittedModel, term: Any, at: Any, by: Any, alpha: floa
     averages = Averages(Cumulatives(model), scenarios, wanted)
     starts = np.cumsum([0, *(len(variable.labels) for variable in variables)])
     arm, control = np.hstack([start + v.pairs for start, v in zip(starts, variables, strict=False)])
-    grid = Grid.of(_wins(averages.values[arm], averages.values[control]), scenarios)
-    table = against_one_half(wald_table(averages, grid, alpha, (0, 1)))
+    wins = _wins(averages.values[arm], averages.values[control])
+    table = against_one_half(wald_table(averages, wins, alpha, (0, 1)))
     contrasts = [(one.name, label) for one in variables for label in one.contrasts(">")]
-    table = finished(grid.labelled(table, contrasts, None), model, alpha, "win probability")
+    table = Groups.of(scenarios).labelled(table, contrasts, None)
+    table = finished(table, model, alpha, "win probability")
     table.attrs["null"] = 0.5
     return table
 

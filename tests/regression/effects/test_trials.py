@@ -88,15 +88,38 @@ def test_shares_of_the_control_arm_are_averaged_with_the_treated():
     assert "100 (80 control, 20 treated)" in repr(found)
 
 
+@pytest.mark.parametrize("probs_of", ["both", "control"])
+@pytest.mark.parametrize("margin", [None, 0.7, 1.3])
+def test_the_detectable_odds_ratio_has_the_power_asked_for(probs_of, margin):
+    plan = {"n": 600, "margin": margin, "probs_of": probs_of, "fraction": 0.4}
+    found = ordreg.power(PROBS, power=0.85, **plan)
+    assert (found.odds_ratio < 1.3) == (margin is not None)
+    assert ordreg.power(PROBS, found.odds_ratio, **plan).power == pytest.approx(0.85, abs=1e-10)
+
+
+def test_noninferiority_equals_popower_at_the_distance_from_the_margin():
+    case = reference("effects")["power"][0]
+    for truth, margin in ((1.2, 1.2 / case["odds"]), (0.9, 0.9 * case["odds"])):
+        found = ordreg.power(case["p"], truth, 500, margin=margin)
+        assert found.power == pytest.approx(case["power"], 1e-8)
+    assert "below 1.35, one-sided at 0.025" in repr(found)
+    assert ordreg.power(PROBS, 0.8, 500, margin=0.8).power == pytest.approx(0.025)
+    assert ordreg.power(PROBS, 0.6, 500, margin=0.8).power < 0.001
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"n": None}, "either n"),
-        ({"power": 0.8}, "either n"),
+        ({"n": None}, "two of odds_ratio, n and power"),
+        ({"power": 0.8}, "two of odds_ratio, n and power"),
         ({"n": 10.5}, "whole number"),
         ({"n": None, "power": 80}, "between 0 and 1"),
         ({"n": None, "power": 0.01}, "chance"),
         ({"n": None, "power": 0.8, "odds_ratio": 1}, "odds ratio of 1"),
+        ({"margin": 1}, "superiority"),
+        ({"margin": -0.1}, "margin must be a positive"),
+        ({"n": None, "power": 0.8, "margin": 1.2}, "no better than the margin"),
+        ({"odds_ratio": None, "power": 0.9999, "n": 2}, "no odds ratio"),
         ({"odds_ratio": -2}, "positive number"),
         ({"probs": [10, 20, 70]}, "sum to 1"),
         ({"probs": [1.0, 0.0]}, "two or more"),
