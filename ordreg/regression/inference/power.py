@@ -122,8 +122,7 @@ def power(
     if sum(given is None for given in (odds_ratio, n, power)) != 1:
         raise OrdregError("Give two of odds_ratio, n and power, to find the third.")
     if n is not None:
-        n = int(n) if isinstance(n, float) and n.is_integer() else n
-        check_count("n", n, 2)
+        check_count("n", int(n) if isinstance(n, float) and n % 1 == 0 else n, 2)
     trial = _Trial(_shares(probs), probs_of == "control", fraction, alpha, margin)
     if power is None:
         assert odds_ratio is not None and n is not None
