@@ -28,7 +28,7 @@ from ordreg.report.hypothesis import chi_square_pvalue
 from ordreg.sampling.variance import VarianceMethod
 
 ESTIMATORS = ("dwls", "uls", "wls")
-TOLERANCE = 1e-10  # the squared distance from the minimum, in standard errors
+TOLERANCE = 1e-9  # the squared distance from the minimum, in standard errors
 _SINGULAR = 1e-11  # an eigenvalue of an information matrix that is scaled to a unit diagonal
 
 
@@ -56,6 +56,11 @@ class GroupByGroup(MomentModel):
             for model, at in zip(self.models, self.positions, strict=True)
         ]
         return NormalMoments(*map(np.concatenate, zip(*each, strict=True)))
+
+    def group_jacobian(self, group: int, point: Floats, layout: StatisticLayout) -> Floats:
+        """That of a group's statistics, in its own parameters."""
+        own = point[self.positions[group]]
+        return as_statistics(Standardized(self.models[group]).jacobian(own), layout)
 
 
 def as_statistics(moments: NormalMoments, layout: StatisticLayout, group: int = 0) -> Floats:
@@ -94,6 +99,18 @@ class Weights:
         parts = np.split(values, len(values) // len(self.groups[0]))
         weighted = [self.of_group(first + g, part) for g, part in enumerate(parts)]
         return weighted[0] if len(parts) == 1 else np.concatenate(weighted)
+
+    def products(self, group: int, jacobian: Floats, layout: StatisticLayout) -> Floats:
+        """A group's J'WJ."""
+        weights, split = self.groups[group], layout.spans["covariances"].start
+        if weights.ndim == 2:
+            return jacobian.T @ weights @ jacobian
+        # Most statistics are covariances, and most parameters are thresholds that leave them be.
+        products = jacobian[:split].T * weights[:split] @ jacobian[:split]
+        used = np.flatnonzero(jacobian[split:].any(axis=0))
+        rest = jacobian[split:, used]
+        products[np.ix_(used, used)] += rest.T * weights[split:] @ rest
+        return products
 
     def only(self, part: slice) -> "Weights":
         """What is left for some statistics of each group, once the rest are fitted freely."""
@@ -179,8 +196,7 @@ class Discrepancy(Objective):
         model, layout = self.model, self.statistics.layout
         if isinstance(model, GroupByGroup):
             return [
-                (at, as_statistics(Standardized(own).jacobian(point[at]), layout))
-                for own, at in zip(model.models, model.positions, strict=True)
+                (at, model.group_jacobian(g, point, layout)) for g, at in enumerate(model.positions)
             ]
         jacobian, every = Standardized(model).jacobian(point), np.arange(len(point))
         groups = range(len(self.statistics.groups))
@@ -202,7 +218,8 @@ class Discrepancy(Objective):
         gradient, information = np.zeros(len(point)), np.zeros((len(point), len(point)))
         for g, (at, own) in enumerate(self.group_jacobians(point)):
             gradient[at] += pull[self.statistics.span(g)] @ own
-            information[np.ix_(at, at)] += own.T @ self.weights.of_group(g, own)
+            products = self.weights.products(g, own, self.statistics.layout)
+            information[np.ix_(at, at)] += products
         return Evaluation(value, gradient, Information.dense(information))
 
 

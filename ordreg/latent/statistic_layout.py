@@ -26,7 +26,7 @@ class StatisticLayout:
 
     @cached_property
     def threshold_owner(self) -> Ints:
-        return np.repeat(np.arange(self.n_ordinal), self.n_thresholds)
+        return np.repeat(np.arange(self.n_ordinal), np.array(self.n_thresholds, dtype=int))
 
     @cached_property
     def pairs(self) -> tuple[Ints, ...]:

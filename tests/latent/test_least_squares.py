@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 from sem_support import complete, simulated
-from support import reference
+from support import finite_differences, reference
 
 import ordreg
 from ordreg.latent.items import read_items
 from ordreg.latent.least_squares import fit_least_squares
-from ordreg.latent.moment_model import AffineMoments, NormalMoments
+from ordreg.latent.moment_model import MomentModel, NormalMoments
 from ordreg.latent.sample_statistics import sample_statistics
 from ordreg.sampling.plan import SamplingPlan
 
@@ -58,15 +58,20 @@ def test_sandwich_influence_is_the_derivative_in_a_rows_weight(names):
     assert_allclose(influence @ change, (up - down) / 0.02, atol=2e-5)
 
 
-def equal_correlations():
-    """Three binary variables with free thresholds and one correlation."""
-    covariance = np.zeros((1, 3, 3, 4))
-    covariance[0, :, :, 0] = 1 - np.eye(3)
-    constant = NormalMoments(
-        np.eye(3)[None], np.zeros((1, 3)), np.zeros((1, 3, 0)), np.zeros((1, 3))
-    )
-    parts = covariance, np.zeros((1, 3, 4)), np.zeros((1, 3, 0, 4)), np.eye(3, 4, 1)[None]
-    return AffineMoments((2, 2, 2), constant, NormalMoments(*parts))
+class EqualCorrelations(MomentModel):
+    """Three binary variables: their one correlation, and then their thresholds."""
+
+    levels = (2, 2, 2)
+
+    def moments(self, point):
+        covariance = point[0] + (1 - point[0]) * np.eye(3)
+        return NormalMoments(
+            covariance[None], np.zeros((1, 3)), np.zeros((1, 3, 0)), point[None, 1:]
+        )
+
+    def jacobian(self, point):
+        parts = (finite_differences(lambda x, k=k: self.moments(x)[k], point) for k in range(4))
+        return NormalMoments(*parts)
 
 
 @pytest.mark.parametrize("design", [{}, {"cluster": "school", "sampling_weights": "w"}])
@@ -75,7 +80,7 @@ def test_unweighted_fit_of_one_correlation_is_the_mean_of_the_matrix(design):
     if design:
         data = data.assign(school=np.arange(600) % 60, w=1 + np.arange(600) % 7)
     statistics = sample_statistics(items_of(data, **design))
-    fit = fit_least_squares(equal_correlations(), statistics, np.zeros(4), "uls")
+    fit = fit_least_squares(EqualCorrelations(), statistics, np.zeros(4), "uls")
     matrix = ordreg.correlations(data, **design)
     variance = matrix.cov_params().to_numpy().mean() * (1 if design else 600 / 599)
     assert_allclose([fit.point[0], fit.errors.covariance[0, 0]], [matrix.params.mean(), variance])

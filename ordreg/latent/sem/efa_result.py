@@ -23,6 +23,7 @@ from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.report.plots import factors as factor_plots
+from ordreg.report.words import Words
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -147,12 +148,15 @@ class EfaResult(Result):
                 lines.append(f"{factor} =~ {' + '.join(map(in_formula, names))}")
         return "\n".join(lines)
 
-    def plot(self, kind: str = "loadings", ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, kind: str = "loadings", ax: "Axes | None" = None, *, labels: Any = None
+    ) -> "Axes":
         """Draw the `"loadings"`, or the `"scree"` plot with the eigenvalues of chance."""
         check_choice("plot", kind, ("loadings", "scree"))
         if kind == "scree":
             return factor_plots.scree(self.eigenvalues, ax)
-        return factor_plots.loadings(self.loadings, "", ax)
+        name = Words.of(labels).variable
+        return factor_plots.loadings(self.loadings.rename(index=name, columns=name), "", ax)
 
     def summary(self) -> "EfaResult":
         """The result itself, which prints as its summary."""

@@ -3,7 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from types import MappingProxyType
 from typing import Any
 
 import pandas as pd
@@ -59,21 +58,24 @@ def invariance(
         raise TypeError(f"invariance() got an unexpected keyword argument {min(unknown)!r}")
     problem = Problem.of(model, data, group, "residuals" in steps, **options)
     steps = [step for step in steps if step != "thresholds" or problem.variables.n_ordinal]
+    if not steps:
+        raise OrdregError("Continuous items have no thresholds, so there is no step to test.")
     fits = {"configural": problem.fit(())}
     for count, step in enumerate(steps, start=1):
         fits[step] = problem.fit(steps[:count])
-    return Invariance(MappingProxyType(fits))
+    return Invariance(fits)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
 class Invariance(Printable):
-    """The result of `invariance`.
+    """The result of `invariance`."""
 
-    Attributes:
-        fits: Each step's fit, by its name: `"configural"`, `"thresholds"`, and so on.
-    """
+    _fits: Mapping[str, SemResult]
 
-    fits: Mapping[str, SemResult]
+    @property
+    def fits(self) -> dict[str, SemResult]:
+        """Each step's fit, by its name: `"configural"`, `"thresholds"`, and so on."""
+        return dict(self._fits)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -95,8 +97,6 @@ class Invariance(Printable):
     @cached_property
     def _table(self) -> pd.DataFrame:
         index, fits = pd.Index(list(self.fits), name="step"), list(self.fits.values())
-        if len(fits) == 1:
-            raise OrdregError("Continuous items have no thresholds, so there is no step to test.")
         compared = pd.DataFrame(compare(*fits)).set_axis(index)
         tests = compared.loc[:, "statistic":"p_value"]
         if fits[0].estimator == "ml":

@@ -29,7 +29,7 @@ from ordreg.report.progress import progress
 
 # The numbers of nodes to try in each dimension, by the dimension of the integrals.
 NODES = {
-    1: (7, 11, 17, 27, 45, 80, 150, 300),
+    1: (9, 13, 19, 29, 45, 80, 150, 300),
     2: (6, 8, 11, 15, 21, 31, 50, 90),
     3: (5, 7, 9, 12, 16, 24, 36),
 }
@@ -39,6 +39,7 @@ SETTLED = 0.05  # standard errors: the most that more nodes may move any combina
 _STEP = 1e-5  # of central differences, in the parameters' own units
 _ROUGH_MODE = 0.3  # posterior deviations: the last step to a mode, which is then far nearer
 _MOST_ROUNDS = 20
+_ENOUGH_ROWS = 8000  # for the information that the first climb starts from
 _REACH = 0.25  # on the log scale
 
 
@@ -61,6 +62,19 @@ class GroupRows:
         posterior = measurement.posterior(self.answers, self.modes, _ROUGH_MODE)
         found = panels(measurement, self.answers, posterior, self.dimensions, n_nodes)
         return replace(self, modes=posterior.mode, panels=found)
+
+    def thinned(self) -> "GroupRows":
+        """Some rows that stand for all, with one at least for each level of each item."""
+        weights, stride = np.zeros(len(self.rows)), len(self.rows) // _ENOUGH_ROWS
+        if stride < 2:
+            return self
+        for codes in self.answers.codes.T:
+            first = np.unique(codes, return_index=True)[1]
+            weights[first] = self.weights[first]
+        weights[::stride] = stride * self.weights[::stride]
+        kept = np.flatnonzero(weights)
+        answers = self.answers.take(kept)
+        return replace(self, rows=self.rows[kept], answers=answers, weights=weights[kept])
 
     def sums(self, measurement: Measurement, order: int) -> tuple[Floats, ...]:
         """The log-likelihood and its gradient in the table; for order 2, the information too."""
@@ -106,6 +120,9 @@ class MarginalLikelihood(Objective):
     def adapted(self, point: Floats, n_nodes: int) -> "MarginalLikelihood":
         groups = tuple(group.adapted(point, n_nodes) for group in self.groups)
         return replace(self, groups=groups, n_nodes=n_nodes)
+
+    def thinned(self) -> "MarginalLikelihood":
+        return replace(self, groups=tuple(group.thinned() for group in self.groups))
 
     def allows(self, point: Floats) -> bool:
         """Whether the point, and all within a step of central differences, give a model."""
@@ -247,25 +264,30 @@ def maximize_marginal(
     """Climb from a point that is allowed, with `n_nodes` in each dimension or as many as needed."""
     affordable = [n for n in NODES[likelihood.depth] if likelihood.work(n) <= _MOST_WORK]
     counts = [n_nodes] if n_nodes else affordable
-    likelihood = likelihood.adapted(point, counts[0])
-    here, is_confirmed = likelihood.evaluate(point), bool(n_nodes)
+    information = likelihood.thinned().adapted(point, counts[0]).evaluate(point).information
+    likelihood, is_confirmed = likelihood.adapted(point, counts[0]), bool(n_nodes)
     with progress(None, "Marginal likelihood") as bar:
         for _ in range(_MOST_ROUNDS):
-            climb = _Climb(likelihood, here.information.corner, point)
-            point = climb.maximize(point, (SETTLED / 5) ** 2, max_iterations=25).point
+            climb = _Climb(likelihood, information.corner, point)
+            found = climb.maximize(point, (SETTLED / 5) ** 2, max_iterations=25)
+            point, information = found.point, found.information
             if not likelihood.allows(point) or likelihood.is_running_off(point):
                 break
             is_finer, counts = len(counts) > 1, counts[1:] or counts
             likelihood = likelihood.adapted(point, counts[0])
-            here = likelihood.evaluate(point)
             bar.update()
-            if (factor := here.information.cholesky()) is None:
+            if found.cholesky is not None:  # the gradient alone may show that there is more to do
+                gradient = likelihood.value_and_gradient(point)[1]
+                if gradient @ found.cholesky.solve(gradient) > SETTLED**2:
+                    continue
+            here = likelihood.evaluate(point)
+            information = here.information
+            if (factor := information.cholesky()) is None:
                 continue
             step = factor.solve(here.gradient)
-            gain, information = float(here.gradient @ step), here.information.corner
-            if gain < SETTLED**2 and likelihood.allows(point + step):
-                value, is_confirmed = here.value + gain / 2, is_confirmed or is_finer
-                return MarginalMaximum(
-                    likelihood, point + step, value, information, True, is_confirmed
-                )
-    return MarginalMaximum(likelihood, point, here.value, here.information.corner, False)
+            if (gain := float(here.gradient @ step)) < SETTLED**2 and likelihood.allows(
+                point + step
+            ):
+                top = point + step, here.value + gain / 2, information.corner
+                return MarginalMaximum(likelihood, *top, True, is_confirmed or is_finer)
+    return MarginalMaximum(likelihood, point, np.nan, information.corner, converged=False)

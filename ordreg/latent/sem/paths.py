@@ -11,9 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.latent.least_squares import GroupByGroup
-from ordreg.latent.moment_model import MomentModel, NormalMoments
+from ordreg.latent.least_squares import GroupByGroup, as_statistics
+from ordreg.latent.moment_model import MomentModel, NormalMoments, Standardized
 from ordreg.latent.sem.specification import Cell, Specification, Variables
+from ordreg.latent.statistic_layout import StatisticLayout
 from ordreg.numerics.arrays import Floats, Ints
 
 
@@ -36,6 +37,10 @@ class Solved(NamedTuple):
     covariance: Floats
     mean: Floats
     slopes: Floats
+
+    def observed(self, p: int) -> NormalMoments:
+        parts = self.covariance[:p, :p], self.mean[:p], self.slopes[:p], self.matrices.thresholds
+        return NormalMoments(*(part[None] for part in parts))
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,9 +111,7 @@ class PathModel(MomentModel):
         return Solved(given, total, covariance, total @ given.intercepts, total @ given.slopes)
 
     def moments(self, point: Floats) -> NormalMoments:
-        at, p = self.solve(point), self.variables.n_observed
-        parts = at.covariance[:p, :p], at.mean[:p], at.slopes[:p], at.matrices.thresholds
-        return NormalMoments(*(part[None] for part in parts))
+        return self.solve(point).observed(self.variables.n_observed)
 
     @cached_property
     def _free(self) -> dict[str, tuple[Floats, Ints, Ints]]:
@@ -119,26 +122,37 @@ class PathModel(MomentModel):
             found[kind] = 1.0 * (self.parameter[at[free], None] == every), rows[free], columns[free]
         return found
 
-    def jacobian(self, point: Floats) -> NormalMoments:
-        at, p = self.solve(point), self.variables.n_observed
-        total, (which, rows, columns) = at.total[:p], self._free["path"]
-        mean = total[:, rows] * at.mean[columns] @ which
-        slopes = total[:, None, rows] * at.slopes[columns].T @ which
-        which, rows, _ = self._free["intercept"]
-        mean += total[:, rows] @ which
-        which, rows, columns = self._free["slope"]
-        slopes += total[:, None, rows] * np.eye(at.slopes.shape[1])[:, columns] @ which
-        parts = self._covariance_jacobian(at), mean, slopes, self._threshold_jacobian
-        return NormalMoments(*(part[None] for part in parts))
-
     @cached_property
-    def _threshold_jacobian(self) -> Floats:
+    def threshold_jacobian(self) -> Floats:
         which, rows, columns = self._free["threshold"]
         jacobian = np.zeros((self.threshold_starts[-1], which.shape[1]))
         jacobian[self.threshold_starts[rows] + columns] = which
         return jacobian
 
-    def _covariance_jacobian(self, at: Solved) -> Floats:
+    @cached_property
+    def structural(self) -> Ints:
+        """The parameters that are anything but thresholds."""
+        is_used = [own[0].any(axis=0) for kind, own in self._free.items() if kind != "threshold"]
+        return np.flatnonzero(np.any(is_used, axis=0))
+
+    def jacobian(self, point: Floats) -> NormalMoments:
+        return self.jacobian_in(self.solve(point), slice(None))
+
+    def jacobian_in(self, at: Solved, wanted: Ints | slice) -> NormalMoments:
+        """The columns of some of the parameters."""
+        total, (which, rows, columns) = at.total[: self.variables.n_observed], self._free["path"]
+        mean = total[:, rows] * at.mean[columns] @ which[:, wanted]
+        slopes = total[:, None, rows] * at.slopes[columns].T @ which[:, wanted]
+        which, rows, _ = self._free["intercept"]
+        mean += total[:, rows] @ which[:, wanted]
+        which, rows, columns = self._free["slope"]
+        slopes += total[:, None, rows] * np.eye(at.slopes.shape[1])[:, columns] @ which[:, wanted]
+        covariance, thresholds = self._covariance_jacobian(at, wanted), self.threshold_jacobian
+        return NormalMoments(
+            covariance[None], mean[None], slopes[None], thresholds[None, :, wanted]
+        )
+
+    def _covariance_jacobian(self, at: Solved, wanted: Ints | slice) -> Floats:
         """A path or a covariance changes the matrix by u v' + v u', for two vectors u and v."""
         p, n_scaled = self.variables.n_observed, self._n_scaled
         total = at.total[:p]
@@ -157,8 +171,25 @@ class PathModel(MomentModel):
             rest[scaled, last] = -2 * at.matrices.scales[scaled] ** -3
             own = total[:, :n_scaled]
             by_cell += own[:, None] * own @ np.linalg.solve(own[:n_scaled] ** 2, rest)
-        which = np.vstack([of_paths, of_covariances, of_scales])
-        return (by_cell.reshape(p * p, len(which)) @ which).reshape(p, p, -1)
+        which = np.vstack([of_paths, of_covariances, of_scales])[:, wanted]
+        return (by_cell.reshape(p * p, len(which)) @ which).reshape(p, p, which.shape[1])
+
+
+@dataclass(frozen=True, eq=False)
+class _Structural(MomentModel):
+    """A path model at one point, with its Jacobian in the `structural` parameters alone."""
+
+    model: PathModel
+    at: Solved
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "levels", self.model.levels)
+
+    def moments(self, point: Floats) -> NormalMoments:
+        return self.at.observed(self.model.variables.n_observed)
+
+    def jacobian(self, point: Floats) -> NormalMoments:
+        return self.model.jacobian_in(self.at, self.model.structural)
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,6 +209,16 @@ class PathModels(GroupByGroup):
             models.append(PathModel(specification.variables, [e.cell for e in entries], fixed, own))
             positions.append(used)
         return cls(models, positions)
+
+    def group_jacobian(self, group: int, point: Floats, layout: StatisticLayout) -> Floats:
+        """Most parameters are thresholds, whose columns need none of the costly general work."""
+        model, own = self.models[group], point[self.positions[group]]
+        at, jacobian = model.solve(own), np.zeros((layout.size, len(own)))
+        deviations = np.sqrt(at.covariance.diagonal()[layout.threshold_owner, None])
+        jacobian[layout.spans["thresholds"]] = model.threshold_jacobian / deviations
+        structural = Standardized(_Structural(model, at)).jacobian(own)
+        jacobian[:, model.structural] = as_statistics(structural, layout)
+        return jacobian
 
     def solve(self, point: Floats) -> list[Solved]:
         return [m.solve(point[at]) for m, at in zip(self.models, self.positions, strict=True)]

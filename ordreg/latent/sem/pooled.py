@@ -1,10 +1,10 @@
 """The result of `ordreg.pool` for factor models."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
@@ -20,6 +20,12 @@ from ordreg.latent.sem.result import SemResult
 @dataclass(frozen=True, repr=False, eq=False)
 class PooledSem(Pooled[SemResult]):
     """A factor model, each parameter pooled as it is."""
+
+    _lacks: ClassVar[Mapping[str, str]] = {
+        **Pooled._lacks,
+        "scan": "a scan's score tests are not pooled. Scan the fit to the incomplete data, which "
+        "uses every answer that a row has.",
+    }
 
     def __post_init__(self) -> None:
         super().__post_init__()

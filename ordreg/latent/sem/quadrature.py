@@ -13,7 +13,7 @@ from ordreg.latent.sem.measurement import Measurement, answer_terms
 from ordreg.latent.sem.nodes import Block, Bundle, Panel, log_weights
 from ordreg.numerics.arrays import Floats, Ints, chunks
 
-_CACHED = 2**17  # scores at a time
+_CACHED = 2**18  # scores at a time
 
 
 class _AnswersAtNodes:

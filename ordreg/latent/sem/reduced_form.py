@@ -56,13 +56,17 @@ class ReducedForm:
         root = np.linalg.cholesky(given.residual[..., p + varying[:, None], p + varying])
         return total, total[..., varying] @ root
 
-    def factor_loadings(self, point: Floats) -> Floats:
+    def factor_loadings(self, given: Matrices) -> Floats:
         """(factors, d)."""
-        return self._factors(self.model.matrices(point))[1]
+        return self._factors(given)[1]
 
     def at(self, point: Floats) -> Measurement | None:
-        """None unless the covariance of the factors' residuals is positive definite."""
-        given, p = self.model.matrices(point), self.model.variables.n_observed
+        """In the theta parameterization, whose residual variances are entries."""
+        return self.measurement(self.model.matrices(point))
+
+    def measurement(self, given: Matrices) -> Measurement | None:
+        """None unless the residuals' covariance is positive definite."""
+        p = self.model.variables.n_observed
         try:
             total, on_z = self._factors(given)
         except np.linalg.LinAlgError:

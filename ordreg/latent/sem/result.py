@@ -11,18 +11,26 @@ import pandas as pd
 
 from ordreg.core.compare import LikelihoodResult
 from ordreg.core.parameters import ParameterTable
-from ordreg.data.frames import new_frame
-from ordreg.errors import OrdregError, UnavailableError, check_choice, check_fraction, plural
+from ordreg.data.frames import new_frame, read_frame
+from ordreg.errors import (
+    OrdregError,
+    UnavailableError,
+    check_choice,
+    check_fraction,
+    listing,
+    plural,
+)
 from ordreg.latent.correlations.matrix_result import level_order
 from ordreg.latent.design_errors import design_facts, likelihood_fact
-from ordreg.latent.sem import assessment, scores, solution
-from ordreg.latent.sem.equalities import as_names
+from ordreg.latent.sem import assessment, plotting, scores, solution
 from ordreg.latent.sem.estimate import MarginalEstimate, SemEstimate
 from ordreg.latent.sem.reliability import reliability_table
 from ordreg.report.document import Document, Facts, Items
-from ordreg.report.plots import factors as factor_plots
+from ordreg.report.words import Words
+from ordreg.sampling.design import SamplingDesign
 
 if TYPE_CHECKING:
+    from ordreg.regression.scan.result import ScanTable
     from ordreg.report.plots.canvas import Axes, Figure
 
 _ESTIMATORS = {
@@ -182,6 +190,7 @@ class SemResult(LikelihoodResult):
         factor: str | None = None,
         items: Sequence[str] | None = None,
         group: Hashable | None = None,
+        labels: Any = None,
     ) -> "Axes | Figure":
         """Draw the standardised `"loadings"`, items' category `"curves"`, or `"information"`.
 
@@ -191,56 +200,56 @@ class SemResult(LikelihoodResult):
             factor: For curves and information. By default it is the first.
             items: For curves. By default they are the factor's ordinal items, up to 12.
             group: Which group to show. By default it is the first.
+            labels: Words for items, factors and levels, as in other plots.
         """
-        check_choice("plot", kind, ("loadings", "curves", "information"))
-        estimate, sample = self._estimate, self._estimate.sample
-        if not estimate.specification.variables.factors:
-            raise OrdregError("The model has no factor.")
-        if group is not None:
-            check_choice("group", group, sample.groups if sample.group_name else ())
-        g = 0 if group is None else sample.groups.index(group)
-        title = f"{sample.group_name}: {sample.groups[g]}" if sample.group_name else ""
+        return plotting.plot(self._estimate, kind, ax, factor, items, group, Words.of(labels))
 
-        def of_group(table: pd.DataFrame) -> pd.DataFrame:
-            return table.xs(sample.groups[g]) if sample.group_name else table
+    def scan(
+        self,
+        candidates: Any,
+        on: str | None = None,
+        *,
+        id: str | Sequence[str] | None = None,
+        names: Sequence[Any] | None = None,
+        missing: Any = None,
+        adjust: str = "fdr_bh",
+        alpha: float = 0.05,
+    ) -> "ScanTable":
+        """Test each candidate as a predictor of a factor, given the covariates and groups.
 
-        if kind == "loadings":
-            loadings = of_group(solution.loading_matrix(estimate, standardized=True))
-            return factor_plots.loadings(loadings, title, ax)
-        if kind == "curves":
-            return factor_plots.category_curves(self._curves(g, factor, items), title, ax)
-        table = of_group(self.information())
-        measured = list(table.index.unique("factor"))
-        check_choice("factor", factor := measured[0] if factor is None else factor, measured)
-        return factor_plots.information(table.xs(factor).dropna(axis=1), factor, title, ax)
+        Each gets a score test, and nothing is fitted again. If the fit has `cluster=`, the tests
+        allow for it.
+
+        Args:
+            candidates: Rows by candidates, or the path of a PLINK file, as in `ordreg.scan`.
+            on: The factor. It may be left out if there is only one.
+            id: For a PLINK file, the column of individual ids; or that of family ids and that.
+            names: The candidates' names, if not their column labels or positions.
+            missing: Values of the candidates to treat as missing.
+            adjust: The method of `p_adjusted`.
+            alpha: One minus the coverage of the intervals.
+        """
+        from ordreg.regression.scan.given_scores import ScoredRows, scan_scores
+
+        sample, factors = self._estimate.sample, self._estimate.specification.variables.factors
+        if on is None and len(factors) != 1:
+            raise OrdregError(
+                f"Name the factor with on=. The model has {listing(factors) or 'none'}."
+            )
+        on = factors[0] if on is None else on
+        frame = read_frame(
+            pd.DataFrame(index=sample.index) if sample.source is None else sample.source
+        )
+        in_group = sample.group[:, None] == np.arange(1, len(sample.groups))
+        design = sample.items.design or SamplingDesign(len(sample.rows), sample.items.freq_weights)
+        of_rows = scores.mean_scores(self._estimate, on), np.hstack([sample.x, in_group])
+        rows = ScoredRows(frame, sample.rows, *of_rows, design)
+        return scan_scores(rows, self, on, candidates, id, names, missing, adjust, alpha)
 
     def summary(self, alpha: float = 0.05) -> Self:
         """The printed page, with intervals of coverage 1 - alpha."""
         check_fraction("alpha", alpha)
         return replace(self, _alpha=alpha)
-
-    def _curves(self, group: int, factor: str | None, items: Any) -> dict[str, pd.DataFrame]:
-        specification, variables = (
-            self._estimate.specification,
-            self._estimate.specification.variables,
-        )
-        if factor is not None:
-            check_choice("factor", factor, variables.factors)
-        along: dict[str, int] = {}  # each ordinal item's first factor
-        for name in variables.factors if factor is None else [factor]:
-            for j in specification.indicators(variables.place[name]):
-                if j < variables.n_ordinal:
-                    along.setdefault(variables.names[j], variables.place[name])
-        if not along:
-            raise OrdregError("Category curves need a factor that has ordinal items.")
-        first = next(iter(along.values()))
-        chosen = as_names("items", items) or [name for name in along if along[name] == first][:12]
-        for name in chosen:
-            check_choice("item", name, along)
-        return {
-            name: scores.category_curves(self._estimate, group, variables.place[name], along[name])
-            for name in chosen
-        }
 
     def _likelihood(self, what: str) -> MarginalEstimate:
         if not isinstance(self._estimate, MarginalEstimate):

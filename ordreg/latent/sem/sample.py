@@ -73,6 +73,7 @@ class Sample:
         groups: The groups' labels; one empty label if there is no `group_name`.
         orders: What `levels=` gave for each item.
         normal: Whether least-squares errors assume normal latent variables.
+        source: The caller's frame, for its other columns. A pickle does not keep it.
     """
 
     items: ItemData
@@ -86,6 +87,10 @@ class Sample:
     missing: Missing
     orders: Mapping[str, Any]
     normal: bool
+    source: Frame | None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "source": None}
 
     @cached_property
     def names(self) -> list[str]:
@@ -228,6 +233,7 @@ def read_sample(
         frame.missing,
         orders,
         normal,
+        frame,
     )
 
 

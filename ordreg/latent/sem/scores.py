@@ -13,7 +13,6 @@ from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.marginal import NODES
 from ordreg.latent.sem.measurement import Measurement
 from ordreg.latent.sem.nodes import panels
-from ordreg.latent.sem.paths import PathModel
 from ordreg.latent.sem.quadrature import Integral
 from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
 from ordreg.latent.sem.sample import Answers
@@ -101,19 +100,16 @@ def _modes(
 def _means(
     estimate: SemEstimate, group: int, answers: Answers, combinations: Floats
 ) -> tuple[Floats, Floats]:
-    model: PathModel = estimate.models.models[group]
-    form, point = (
-        ReducedForm(model, estimate.link),
-        estimate.point[estimate.models.positions[group]],
-    )
-    dimensions, measurement = form.dimensions(), form.at(point)
+    form = ReducedForm(estimate.models.models[group], estimate.link)
+    given = estimate.solved[group].matrices
+    dimensions, measurement = form.dimensions(), form.measurement(given)
     if dependent_entries(estimate.specification) or dimensions.depth > MAX_DEPTH or not measurement:
         raise OrdregError(
             f'method="eap" integrates over at most {MAX_DEPTH} factors, given which the items must '
             'be independent. Use method="map".'
         )
     wanted, at = (
-        combinations @ form.factor_loadings(point),
+        combinations @ form.factor_loadings(given),
         measurement.posterior(answers, None, 0.1),
     )
     mean, variance = np.empty((2, len(answers.x), len(wanted)))

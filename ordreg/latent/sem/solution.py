@@ -1,7 +1,7 @@
 """A fit's parameter table, and its standardised solution."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from itertools import groupby
 
 import numpy as np
@@ -96,9 +96,9 @@ def _table(
     counts = {
         role: len(list(run)) for role, run in groupby([*roles, *[DEFINED] * len(definitions)])
     }
-    spread = cache(partial(np.matmul, jacobian, errors.covariance))
     covariance = DenseCovariance(
-        lambda: np.einsum("ik,ik->i", spread(), jacobian).clip(0), lambda: spread() @ jacobian.T
+        partial(_variances, jacobian, errors.covariance),
+        partial(np.linalg.multi_dot, [jacobian, errors.covariance, jacobian.T]),
     )
     terms = [
         TermParameters(label, Term((Expression(label, label, None, {}),)), False, np.array([k]), 1)
@@ -107,6 +107,10 @@ def _table(
     names = [*names, *(one.name for one in definitions)]
     variance = variance_for(errors.variance, jacobian)
     return ParameterTable(names, values, covariance, counts, terms, variance)
+
+
+def _variances(jacobian: Floats, covariance: Floats) -> Floats:
+    return np.asarray(np.einsum("ik,ik->i", jacobian @ covariance, jacobian).clip(0))
 
 
 def total_moments(estimate: SemEstimate, group: int, at: Solved) -> tuple[Floats, Floats]:
@@ -153,17 +157,17 @@ class _StandardGroup:
         self.places = [e for e, entry in enumerate(entries) if entry.group == group]
         cells = [entries[e].cell for e in self.places]
         self.kinds, self.rows, self.columns = map(np.array, zip(*cells, strict=True))
-        # Most steps of the delta method leave the other groups' parameters as they are.
-        self._of_own = cache(self._values)
+        self._positions = estimate.models.positions[group]
+        self._fitted = self._values(estimate.point[self._positions])
 
     def values(self, point: Floats) -> Floats:
-        own = point[self.estimate.models.positions[self.group]]
-        fitted = self.estimate.point[self.estimate.models.positions[self.group]]
-        return self._of_own(tuple(own)) if np.array_equal(own, fitted) else self._values(own)
+        """Most steps of the delta method leave this group's parameters as they are."""
+        own, fitted = point[self._positions], self.estimate.point[self._positions]
+        return self._fitted if np.array_equal(own, fitted) else self._values(own)
 
-    def _values(self, own: Sequence[float] | Floats) -> Floats:
+    def _values(self, own: Floats) -> Floats:
         model = self.estimate.models.models[self.group]
-        at = model.solve(np.asarray(own))
+        at = model.solve(own)
         given, values = at.matrices, np.ones(len(self.places))
         x_sd = np.sqrt(self.estimate.sample.x_moments[self.group][1].diagonal())
         with np.errstate(all="ignore"):

@@ -121,7 +121,7 @@ class _GroupStart:
                 rest = np.sqrt(self.unexplained[row] * self.unexplained[column])
                 return _SHRINKAGE * self.correlations[row, column] * rest * sd[row] * sd[column]
             case "threshold":
-                return self.statistics[self.layout.margin_places(row)[column]] * sd[row]
+                return self.statistics[sum(self.layout.n_thresholds[:row]) + column] * sd[row]
             case "intercept" if is_observed and row >= self.variables.n_ordinal:
                 return self.statistics[self.layout.margin_places(row)[0]]
         return 1.0 if kind == "scale" else 0.0

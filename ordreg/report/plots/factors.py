@@ -1,6 +1,6 @@
 """Plots of factor models: loadings, category curves, information, eigenvalues and sum scores."""
 
-from collections.abc import Mapping
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from ordreg.errors import OrdregError
 from ordreg.report.plots.canvas import (
+    DASHES,
     GROUP_COLORS,
     GUIDE_COLOR,
     MOST_PANELS,
@@ -16,6 +17,7 @@ from ordreg.report.plots.canvas import (
     literal,
     panels,
     single_axes,
+    wrapped,
 )
 
 if TYPE_CHECKING:
@@ -28,17 +30,20 @@ _MOST_EIGENVALUES = 30
 def loadings(table: pd.DataFrame, title: str, ax: "Axes | None") -> "Axes":
     """Items by factors, on a fixed scale from -1 to 1. A loading that is absent stays blank."""
     n_items, n_factors = table.shape
-    ax = single_axes(ax, (2.6 + 0.7 * n_factors, min(1.2 + 0.24 * n_items, 16.0)))
+    names = [literal(name) for name in table.index]
+    width = 2.6 + 0.7 * n_factors + max(map(len, names)) / 14
+    ax = single_axes(ax, (width, min(1.2 + 0.24 * n_items, 16.0)))
     values, font = table.to_numpy(), 9 if n_items <= _MOST_WRITTEN else 6
     shown = np.where(values == 0, np.nan, values)
     image = ax.imshow(shown, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=min(1.0, 12 / n_items), label="Standardised loading")
     slant = 40 if max(map(len, map(str, table.columns))) > 8 else 0
     ax.set_xticks(range(n_factors), list(map(literal, table.columns)), rotation=slant)
-    ax.set_yticks(range(n_items), list(map(literal, table.index)), size=font)
+    ax.set_yticks(range(n_items), names, size=font)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)
-    ax.set_title(literal(title))
+    ax.set(title=literal(title), xlabel="Factor", ylabel="Item")
+    ax.xaxis.set_label_position("top")
     for (i, j), value in np.ndenumerate(values) if n_items <= _MOST_WRITTEN else ():
         if value:
             color = "white" if abs(value) > 0.6 else "black" if abs(value) >= 0.3 else GUIDE_COLOR
@@ -47,19 +52,21 @@ def loadings(table: pd.DataFrame, title: str, ax: "Axes | None") -> "Axes":
     return ax
 
 
-def category_curves(items: Mapping[str, pd.DataFrame], title: str, ax: "Axes | None") -> "Figure":
+def category_curves(
+    items: Sequence[tuple[str, pd.DataFrame]], title: str, ax: "Axes | None"
+) -> "Figure":
     """A panel for each item, whose table has a column for each level along its factor."""
     if len(items) > (MOST_PANELS if ax is None else 1):
         room = f"A figure shows at most {MOST_PANELS} items" if ax is None else "ax= holds one item"
         raise OrdregError(f"{room}, and there are {len(items)}. Choose with items=.")
     axes = panels(len(items), sharey=True)[1] if ax is None else [ax]
-    is_shared = ax is None and len({tuple(table.columns) for table in items.values()}) == 1
-    for own, (name, table) in zip(axes, items.items(), strict=True):
+    is_shared = ax is None and len({tuple(table.columns) for _, table in items}) == 1
+    for own, (name, table) in zip(axes, items, strict=True):
         lines = [
             own.plot(table.index, table[level], color=color)[0]
             for level, color in zip(table, level_colors(table.shape[1]), strict=True)
         ]
-        own.set(title=literal(name), xlabel=literal(table.index.name), ylim=(0, 1.02))
+        own.set(title=wrapped(name, 2.8), xlabel=literal(table.index.name), ylim=(0, 1.02))
         named = evenly(len(lines))
         key = [lines[k] for k in named], [literal(table.columns[k]) for k in named]
         if not is_shared:
@@ -83,7 +90,8 @@ def information(table: pd.DataFrame, factor: str, title: str, ax: "Axes | None")
     for k, name in enumerate(items):
         is_named = items.shape[1] < len(GROUP_COLORS)
         color = GROUP_COLORS[k] if is_named else GUIDE_COLOR
-        line = ax.plot(table.index, items[name], color=color, lw=1.2 if is_named else 0.6)
+        style: dict = {"lw": 1.3, "ls": DASHES[k + 1]} if is_named else {"lw": 0.6}
+        line = ax.plot(table.index, items[name], color=color, **style)
         if is_named or k == 0:
             lines, labels = lines + line, [*labels, literal(name) if is_named else "Each item"]
     ax.set(xlabel=literal(factor), ylabel="Information", title=literal(title), ylim=(0, None))
