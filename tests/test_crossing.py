@@ -294,6 +294,7 @@ CALLS = {
     "plot.probabilities": lambda m: drawn(m.plot.probabilities(number(m), by="g")),
     "plot.effects": lambda m: drawn(m.plot.effects("g")),
     "plot.latent": lambda m: drawn(m.plot.latent()),
+    "plot.odds_ratios": lambda m: drawn(m.plot.odds_ratios("g")),
     "plot.comparison": lambda m: drawn(m.plot.comparison()),
     "plot.calibration": lambda m: drawn(m.plot.calibration()),
     "plot.residuals": lambda m: drawn(m.plot.residuals()),
@@ -329,6 +330,7 @@ REFUSED = {
         )
     },
 }
+REFUSED["plot.odds_ratios"] = REFUSED["odds_ratios"] | {"no predictors"}
 # A multinomial fit has no such methods.
 ORDINAL_ONLY = {
     "increments",

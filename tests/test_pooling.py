@@ -117,7 +117,8 @@ def test_a_long_run_of_thresholds_is_shortened():
 
 def test_bands_are_the_pooled_averages():
     p, at = pooled(**DESIGN), {"income": [5, 20], "selfLR": "mean"}
-    bands = p.plot._curves("income", None, at, "mean", 0.05).bands.reshape(3, -1).T
+    table = p.plot._curves("income", None, at, "mean", 0.05, None).table
+    bands = table[["estimate", "conf_low", "conf_high"]]
     table = p.average_predictions(at, which="mean")
     assert_allclose(bands, table[["estimate", "conf_low", "conf_high"]])
     every = pd.concat(imputations())

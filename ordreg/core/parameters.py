@@ -5,7 +5,7 @@ Every table of estimates, Wald test and printed summary is made from one.
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import accumulate, compress, pairwise
 from typing import Any, NamedTuple
@@ -23,6 +23,7 @@ from ordreg.numerics.matrix import Matrix
 from ordreg.report.document import Table
 from ordreg.report.estimates import (
     estimate_rows,
+    exponentiated,
     figures_table,
     t_quantile,
     upper_tail,
@@ -35,6 +36,8 @@ _ENDS = 3  # the rows that it keeps at each end of a longer run
 
 OwnLimits = Callable[[Ints, float], Floats]
 """From the positions of n parameters and alpha to their lower and upper limits: (2, n)."""
+Printer = tuple[tuple[str, ...], Callable[[pd.DataFrame], Sequence[tuple[str, ...]]]]
+"""A summary's header, and a function from a table of estimates to its lines."""
 
 
 class TermParameters(NamedTuple):
@@ -45,6 +48,16 @@ class TermParameters(NamedTuple):
     in_scale: bool
     indices: Ints
     df: int  # fewer than the indices where a threshold structure ties them
+
+
+class View(NamedTuple):
+    """How a summary shows the parameters."""
+
+    names: tuple[str, ...] | None = None  # words in the place of their labels
+    n_ratios: int = 0  # how many of the first are shown as odds ratios
+
+
+PLAIN = View()
 
 
 @dataclass(frozen=True, eq=False)
@@ -172,32 +185,41 @@ class ParameterTable:
         return np.array([values, errors, statistic, pvalue, *limits.clip(*role.bounds), df])
 
     def printed(
-        self, alpha: float = 0.05, after: Mapping[Role, pd.DataFrame] | None = None
+        self,
+        alpha: float = 0.05,
+        after: Mapping[Role, pd.DataFrame] | None = None,
+        view: View = PLAIN,
     ) -> tuple[Table, list[str]]:
         """The estimates under their headings, and a note if any were left out.
 
         `after` holds further rows to print below those of a role.
         """
-        hidden, student = self._hidden(), math.isfinite(self.variance.df)
-        if self.variance.few_clusters:
-            student = not np.isinf(self.degrees_of_freedom(slice(0, len(self)))).all()
-        table, lines = estimate_rows({}, alpha, student), list[tuple[str, ...]]()
+        hidden, (header, lines_of) = self._hidden(), self._printer(alpha)
+        names, lines = view.names or self.names, list[tuple[str, ...]]()
         for role, span in self.spans.items():
+            are_ratios = span.start < view.n_ratios
             if role.heading and span.stop > span.start:
-                lines.append((role.heading,))
+                lines.append((ratio_heading(role) if are_ratios else role.heading,))
             changes = span.start + 1 + np.flatnonzero(np.diff(hidden[span]))
             for a, b in pairwise(dict.fromkeys([span.start, *changes.tolist(), span.stop])):
                 if hidden[a]:
-                    lines.append((f"... {b - a:,} more", *[""] * (len(table.header) - 1)))
+                    lines.append((f"... {b - a:,} more", *[""] * (len(header) - 1)))
                     continue
-                shown = self.rows(role, alpha, slice(a, b))
+                shown = self.rows(role, alpha, slice(a, b)).set_axis(list(names[a:b]))
                 if role.is_threshold:
-                    shown["statistic"] = math.nan
-                lines.extend(estimate_rows({"": shown}, alpha, student).rows)
+                    shown = shown.assign(statistic=math.nan)
+                lines.extend(lines_of(exponentiated(shown) if are_ratios else shown))
             if after and role in after:
-                lines.extend(estimate_rows({"": after[role]}, alpha, student).rows)
+                lines.extend(lines_of(after[role]))
         notes = ["tidy() lists every parameter."] if hidden.any() else []
-        return replace(table, rows=tuple(lines)), notes + self.untested_notes()
+        return Table(header, tuple(lines)), notes + self.untested_notes()
+
+    def _printer(self, alpha: float) -> Printer:
+        student = math.isfinite(self.variance.df)
+        if self.variance.few_clusters:
+            student = not np.isinf(self.degrees_of_freedom(slice(0, len(self)))).all()
+        header = estimate_rows({}, alpha, student).header
+        return header, lambda table: estimate_rows({"": table}, alpha, student).rows
 
     def untested_notes(self) -> list[str]:
         """A sentence on the estimates for which a few clusters give no test, if there are any."""
@@ -223,6 +245,11 @@ class ParameterTable:
             if role.is_threshold and self.roles[role] > _MOST_THRESHOLDS:
                 hidden[span.start + _ENDS : span.stop - _ENDS] = True
         return hidden
+
+
+def ratio_heading(role: Role) -> str:
+    """The heading of slopes that are shown as odds ratios."""
+    return role.heading.replace("Slopes", "Odds ratios").replace("slopes", "odds ratios")
 
 
 def at_boundary(rho: Floats, se: Floats) -> Bools:

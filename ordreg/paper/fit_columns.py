@@ -9,21 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.core.parameters import ParameterTable
+from ordreg.core.parameters import ParameterTable, ratio_heading
 from ordreg.core.pooled.result import Pooled
 from ordreg.core.result import Result
-from ordreg.core.roles import Role
+from ordreg.core.roles import SLOPES, Role
 from ordreg.errors import OrdregError, check_choice
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.summary import variance_text
 from ordreg.regression.parameter_words import (
     NamedParameter,
     count_of_ratios,
-    exponentiated,
     level_words,
     named_parameters,
 )
 from ordreg.regression.results.base import Fit
+from ordreg.report.estimates import exponentiated
 from ordreg.report.side_by_side import EstimateColumn, Figures
 from ordreg.report.words import Name, Words
 
@@ -123,11 +123,11 @@ def _columns(
 
 def _section(role: Role, is_ratio: bool, request: Request) -> str:
     """Under a header that says `Odds ratio`, a section that holds none must say so."""
-    if is_ratio:
-        return role.heading.replace("Slopes", "").replace("slopes", "odds ratios")
+    if role == SLOPES:  # they come first, right under the header
+        return ""
     if request.odds_ratios:
-        return f"{role.heading} (not exponentiated)"
-    return role.heading.replace("Slopes", "")
+        return ratio_heading(role) if is_ratio else f"{role.heading} (not exponentiated)"
+    return role.heading
 
 
 def _shown(parameters: ParameterTable, request: Request, is_regression: bool) -> np.ndarray:

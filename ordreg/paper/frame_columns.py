@@ -1,59 +1,96 @@
 """Long tables of effects, predictions or shares as the columns of a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
 from ordreg.errors import check_choice
 from ordreg.report.side_by_side import EstimateColumn, Figures
-from ordreg.report.words import Name, RowWords, Words
+from ordreg.report.words import PER_UNIT, RELATIONS, Name, RowWords, Words
 
 _MOST_ACROSS = 12  # levels that get a column each unless the caller chooses
+_SUMMARIES = ("mean", "quantile", "linpred")  # whose one "level" only names the quantity
 
 
 def frame_columns(
-    frame: pd.DataFrame, heading: str, words: Words, across: Sequence[str] | None, quantity: str
+    frame: pd.DataFrame, heading: str, words: Words, across: Sequence[str] | None
 ) -> list[EstimateColumn]:
     """The columns before `estimate` say what a row is; or else the index does.
 
     Each value of the columns `across` gets a column. By default each level does.
     """
     keys = list(frame.columns[: frame.columns.get_loc("estimate")])
+    for key in across or ():
+        check_choice("column in across=", key, keys)
+    naming, kind = (
+        RowWords(words, frame.attrs.get("response", "level")),
+        frame.attrs.get("quantity"),
+    )
+    outcome = ""
+    if kind in _SUMMARIES and "level" in keys and frame["level"].nunique() == 1:
+        keys.remove("level")
+        outcome = _outcome(frame["level"].iloc[0], naming)
     if across is None:
         across = ["level"] if "level" in keys and frame["level"].nunique() <= _MOST_ACROSS else []
-    for key in across:
-        check_choice("column in across=", key, keys)
+    across = [key for key in across if key in keys]
+    if "contrast" in across and "term" not in across:  # a contrast means nothing without its term
+        across.insert(across.index("contrast"), "term")
     if "p_adjusted" in frame.columns:
         frame = frame.assign(p_value=frame["p_adjusted"])
-    naming = RowWords(words, frame.attrs.get("response", "level"))
-    columns: dict[tuple[str, str], EstimateColumn] = {}
+    if kind in ("cumprob", "exceedance"):
+        levels = (naming.value("level", {"level": level}) for level in frame["level"])
+        frame = frame.assign(level=[f"{RELATIONS[kind]} {level}" for level in levels])
     records = frame[keys].to_dict("records") if keys else [{}] * len(frame)
     sizes = frame["nobs"] if {"level", "nobs"} <= {*frame.columns} else [None] * len(frame)
-    rows = zip(frame.index, records, Figures.of_rows(frame), sizes, strict=True)
-    for label, record, figures, size in rows:
-        headings = _headings(record, across, naming)
-        if headings not in columns:
-            columns[headings] = EstimateColumn((heading, *headings), quantity)
+    variables = ", ".join(filter(None, map(naming.heading, across)))
+    columns: dict[str, EstimateColumn] = {}
+    for label, record, figures, size in zip(
+        frame.index, records, Figures.of_rows(frame), sizes, strict=True
+    ):
+        values = ", ".join(filter(None, (naming.value(key, record) for key in across)))
+        if values not in columns:
+            columns[values] = EstimateColumn(
+                (heading, outcome, variables, values), _quantity(frame)
+            )
         down = {key: value for key, value in record.items() if key not in across}
-        name = naming.name(down) if keys else _index_name(label, words)
-        if size is not None and list(across) == ["level"]:
+        name = naming.name(down) if keys or outcome else _index_name(label, words)
+        name = name if any(name) else Name("All")
+        # A group's size follows the name of its row, or else stands at the foot of its column.
+        if size is not None and across == ["level"]:
             name = _with_size(name, size)
         elif size is not None:
             group = naming.text({key: value for key, value in down.items() if key != "level"})
-            columns[headings].statistics[f"n, {group}" if group else "n"] = f"{size:,.0f}"
-        columns[headings].add("", name if any(name) else Name("All"), figures)
+            columns[values].statistics[f"n, {group}" if group else "n"] = f"{size:,.0f}"
+        columns[values].add("", name, figures)
     return list(columns.values())
 
 
-def _headings(
-    record: Mapping[str, Any], across: Sequence[str], naming: RowWords
-) -> tuple[str, str]:
-    """What the columns run over, and this one's values of it."""
-    variables = ", ".join(filter(None, map(naming.heading, across)))
-    if record.get("level") in ("mean", "mean rank") and across == ["level"]:
-        return "", f"{record['level'].capitalize()} of {variables}".removesuffix(" of ")
-    return variables, ", ".join(naming.value(key, record) for key in across)
+def frame_notes(frame: pd.DataFrame, shows_tests: bool) -> list[str]:
+    """What the headings of a table of effects leave unsaid."""
+    notes = []
+    if "contrast" in frame.columns and frame["contrast"].isin(PER_UNIT).any():
+        notes.append("A number's row is for one more of its units.")
+    if "p_adjusted" in frame.columns and shows_tests:
+        notes.append("The p-values are adjusted for multiple comparisons.")
+    return notes
+
+
+def _quantity(frame: pd.DataFrame) -> str:
+    """What the estimates are, as far as the table's own attributes say."""
+    kind = frame.attrs.get("quantity")
+    if kind is not None and kind not in (*RELATIONS, *_SUMMARIES):
+        return kind.capitalize()
+    if frame.attrs.get("null") == 1:
+        return "Ratio"
+    return "Effect" if kind is not None and "contrast" in frame.columns else "Estimate"
+
+
+def _outcome(summary: str, naming: RowWords) -> str:
+    """`Mean of pain`."""
+    if summary == "linpred":
+        return "Linear predictor"
+    return f"{summary[0].upper()}{summary[1:]} of {naming.heading('level')}"
 
 
 def _index_name(label: Any, words: Words) -> Name:

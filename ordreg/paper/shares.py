@@ -113,7 +113,8 @@ class Shares(Printable):
             across = []
         if len(self._scales) == 1 and table.columns[2] != "estimate":
             table.attrs["response"] = table.pop("item").iloc[0]
-        return frame_columns(table, heading, words, across, "Percentage")
+        table.attrs["quantity"] = "percentage"
+        return frame_columns(table, heading, words, across)
 
     def _document(self) -> Document:
         if len(self._table) > _MOST_PRINTED:

@@ -9,7 +9,7 @@ import pandas as pd
 from ordreg.core.result import Result
 from ordreg.errors import OrdregError, check_choice, check_flag, check_fraction
 from ordreg.paper.fit_columns import STATISTICS, Request, fit_columns
-from ordreg.paper.frame_columns import frame_columns
+from ordreg.paper.frame_columns import frame_columns, frame_notes
 from ordreg.paper.shares import Shares
 from ordreg.report.document import Table, cell, frame_table
 from ordreg.report.side_by_side import EstimateColumn, PaperTable, Style, side_by_side
@@ -54,8 +54,8 @@ def table(
         method: How those of the coefficients are found: `"wald"` or `"profile"`.
         stars: Whether to mark p-values below 0.05, 0.01 and 0.001.
         p_values: Whether to add a column of them.
-        digits: The decimals of every estimate. By default 3, or 2 for odds ratios, with more in a
-            row whose standard error needs them.
+        digits: The decimals of every estimate. By default 3, or 2 for ratios and 1 for shares,
+            with more in a row whose standard error needs them.
         below: Whether errors and intervals stand below their estimates. By default they do if the
             table would otherwise be wider than a page.
         terms: The terms or variables to show. A note names the others.
@@ -199,10 +199,11 @@ def _from_tables(
             continue
         if part.empty:
             raise OrdregError("The table has no rows.")
-        columns.append(frame_columns(part, heading, words, across, "Estimate"))
+        columns.append(frame_columns(part, heading, words, across))
         alphas.add(part.attrs.get("alpha"))
-        if "p_adjusted" in part.columns and (style.stars or style.p_values):
-            notes.append("The p-values are adjusted for multiple comparisons.")
+        notes += frame_notes(part, style.stars or style.p_values)
+    if all(isinstance(x, pd.DataFrame) and x.attrs.get("null") == 1 for x in parts.values()):
+        style = replace(style, usual_digits=2)
     style = replace(style, alpha=alphas.pop() if len(alphas) == 1 else None)
     return columns, style, list(dict.fromkeys(notes))
 

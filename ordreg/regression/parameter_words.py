@@ -4,9 +4,6 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-import numpy as np
-import pandas as pd
-
 from ordreg.core.parameters import ParameterTable
 from ordreg.data.formulas.column_words import named_columns
 from ordreg.errors import OrdregError
@@ -28,6 +25,10 @@ class NamedParameter(NamedTuple):
     def in_rows(self) -> Name:
         """Its name where the cutpoints or levels get a row each."""
         return Name(str(self.name), self.at) if self.at else self.name
+
+    @property
+    def in_a_line(self) -> str:
+        return f"{self.name} @ {self.at}" if self.at else str(self.name)
 
 
 def level_words(description: Description, words: Words) -> list[str]:
@@ -111,9 +112,3 @@ def count_of_ratios(estimate: Estimate) -> int:
     if reason := estimate.wording.no_odds_ratios:
         raise OrdregError(f"There are no odds ratios {reason}. Use marginal_effects().")
     return estimate.independent.family.layout.gamma.stop
-
-
-def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
-    with np.errstate(over="ignore"):
-        ratios = np.exp(table[["estimate", "conf_low", "conf_high"]])
-    return table.assign(**ratios, std_error=table["std_error"] * ratios["estimate"])

@@ -60,16 +60,16 @@ class Table:
             found.append([Span(row[run[0]], run[0], run[-1] + 1) for run in runs])
         return found
 
-    def lengths(self) -> list[int]:
+    def lengths(self, measure: Callable[[str], int] = len) -> list[int]:
         """The characters that each column needs. A long heading widens the first under it."""
         full = [row for row in (self.header, *self.rows) if not self.is_subheading(row)]
         lengths = [
-            max(len(text) + 2 * isinstance(text, Indented) for text in column)
+            max(measure(text) + 2 * isinstance(text, Indented) for text in column)
             for column in zip(*full, strict=True)
         ]
         for spans in reversed(self.spans()):
             for text, start, stop in spans:
-                lengths[start] += max(len(text) - sum(lengths[start:stop]), 0)
+                lengths[start] += max(measure(text) - sum(lengths[start:stop]), 0)
         return lengths
 
     def split(self, widths: Sequence[float], line: float) -> list[list[int]]:
@@ -97,10 +97,15 @@ class Table:
             marks=frozenset(new for new, old in enumerate(columns) if old in self.marks),
         )
 
-    def flattened(self) -> "Table":
-        """The same table with a header of one row, and each mark in the cell of its figure."""
-        paths = zip(*self.above, self.header, strict=True)
-        header = tuple(", ".join(filter(None, path)) for path in paths)
+    def flattened(self, brief: bool = False) -> "Table":
+        """The same table with a header of one row, and each mark in the cell of its figure.
+
+        If `brief`, only the first column of a block repeats the headings above it.
+        """
+        header = tuple(
+            path[-1] if brief and (j - self.labels) % self.block else ", ".join(filter(None, path))
+            for j, path in enumerate(zip(*self.above, self.header, strict=True))
+        )
         rows = tuple(
             tuple(text + row[j + 1] if j + 1 in self.marks else text for j, text in enumerate(row))
             for row in self.rows

@@ -80,7 +80,7 @@ class Latex(Renderer):
         return "\n\n\\medskip\n".join(parts)
 
     def heading(self, text: str) -> str:
-        return rf"\noindent\textbf{{{self.escape(text)}}}"
+        return rf"\noindent\textbf{{{self.escape(text)}}}\par\nobreak"
 
     def paragraph(self, text: str) -> str:
         return rf"{{\noindent\raggedright {self.escape(text)}\par}}"
@@ -103,7 +103,7 @@ class Latex(Renderer):
         """A wide or long table goes on in further ones, each with the header and the labels."""
         widths = [
             min(length, _LONGEST_LABEL) * _CHARACTER + (0 if j in table.marks else _GAP)
-            for j, length in enumerate(table.lengths())
+            for j, length in enumerate(table.lengths(_length))
         ]
         parts = []
         for columns in table.split(widths, _LINE):
@@ -138,6 +138,12 @@ class Latex(Renderer):
 
     def _tabular(self, columns: str, lines: list[str]) -> str:
         return "\n".join([rf"\noindent\begin{{tabular}}{{{columns}}}", *lines, r"\end{tabular}"])
+
+
+def _length(text: str) -> int:
+    """In characters of average width. Points and brackets are narrow, and minus signs wide."""
+    narrow, wide = (sum(map(text.count, marks)) for marks in (" .,()", "-<%"))
+    return round(len(text) - 0.35 * narrow + 0.5 * wide)
 
 
 def _alignment(table: Table, column: int, length: int) -> str:

@@ -193,7 +193,7 @@ class Markdown(Renderer):
         return self.items(tuple(f"{name}: {value}" for name, value in facts.pairs))
 
     def table(self, table: Table) -> str:
-        table = table.flattened()
+        table = table.flattened(brief=True)
         rule = [":--" if table.is_aligned_left(j) else "--:" for j in range(table.width)]
         head, *body = (self._cells(table, row) for row in (table.header, *table.rows))
         return "\n".join(f"| {' | '.join(cells)} |" for cells in (head, rule, *body))

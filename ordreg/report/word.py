@@ -11,7 +11,7 @@ except ImportError as error:
 from docx.enum.text import WD_ALIGN_PARAGRAPH
 from docx.oxml import OxmlElement
 from docx.oxml.ns import qn
-from docx.shared import Pt
+from docx.shared import Inches, Pt
 
 from ordreg.errors import OrdregError
 from ordreg.report.document import Document, Indented, Table
@@ -20,8 +20,9 @@ from ordreg.report.render import Writer
 # All in points.
 _FONT_SIZE = 9
 _CHARACTER = 5.0  # the width of a digit, with a little to spare
-_MARGIN = 4.0  # on each side of a cell
+_MARGIN = 4.0  # on each side of a cell, and once more in case the font is a wide one
 _LONGEST_LABEL = 32  # characters; a longer one wraps
+_ROWS_ON_PAGE = 40
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
 
@@ -35,6 +36,8 @@ def write_docx(document: Document, target: Any) -> None:
     file = docx.Document()
     # The blank document names python-docx as its author.
     file.core_properties.author = file.core_properties.comments = ""
+    file.styles["Normal"].font.name = "Times New Roman"
+    file.sections[0].left_margin = file.sections[0].right_margin = Inches(1)
     Word(file).parts(document)
     file.save(os.fspath(target) if isinstance(target, os.PathLike) else target)
 
@@ -72,7 +75,7 @@ class Word(Writer[object]):
         section = self.file.sections[-1]
         line = (section.page_width - section.left_margin - section.right_margin) / Pt(1)
         widths = [
-            min(length, _LONGEST_LABEL) * _CHARACTER + 2 * _MARGIN * (j not in table.marks)
+            min(length, _LONGEST_LABEL) * _CHARACTER + (2 if j in table.marks else 3) * _MARGIN
             for j, length in enumerate(table.lengths())
         ]
         if table.labels == table.width:  # only words, whose last column takes the rest of the line
@@ -99,10 +102,14 @@ class Word(Writer[object]):
             _fill_row(table, cells, table.header)
         for row in table.rows:
             _fill_row(table, _add_row(grid), row)
+        if len(table.rows) <= _ROWS_ON_PAGE:  # such a table is not broken across pages
+            for paragraph in grid._tbl.iter(qn("w:p")):
+                paragraph.get_or_add_pPr().keepNext_val = True
         if any(table.header):
             _rule(grid._tbl.tblPr, "w:tblBorders", "top", "bottom")
         # Word joins two tables that have no paragraph between them.
-        self.file.add_paragraph().paragraph_format.space_after = 0
+        gap = self.file.add_paragraph().paragraph_format
+        gap.space_after, gap.line_spacing = 0, Pt(_FONT_SIZE)
         return grid
 
 

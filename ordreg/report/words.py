@@ -10,7 +10,13 @@ import numpy as np
 from ordreg.errors import OrdregError
 
 TIMES = " \N{MULTIPLICATION SIGN} "
+PER_UNIT = ("dy/dx", "per unit")  # the contrasts of a number, which its name alone stands for
 _POWERS = {"2": "\N{SUPERSCRIPT TWO}", "3": "\N{SUPERSCRIPT THREE}"}
+RELATIONS = {  # what a level stands for in each kind of prediction
+    "prob": "=",
+    "cumprob": "\N{LESS-THAN OR EQUAL TO}",
+    "exceedance": "\N{GREATER-THAN OR EQUAL TO}",
+}
 _OWN_COLUMNS = ("item", "term", "contrast", "level")  # of long tables; the others are groups
 _NAME = r"`[^`]*`|[^\W\d][\w.]*"
 _ARGUMENTS = r"(?:[^()]|\([^()]*\))*"  # with brackets one deep
@@ -123,7 +129,7 @@ class RowWords:
         if column in ("term", "item"):
             return self.words.expression(value) if column == "term" else self.words.variable(value)
         if column == "contrast":
-            return "" if value == "dy/dx" else self.words.contrast(row.get("term"), str(value))
+            return "" if value in PER_UNIT else self.words.contrast(row.get("term"), str(value))
         if column == "level":
             return self.words.level(row.get("item", self.response), value)
         if isinstance(value, str):  # a level, or a difference between two

@@ -1,22 +1,21 @@
 """The parameter table of a model that was fitted to several imputations."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from itertools import groupby
 
 import numpy as np
 import pandas as pd
 
-from ordreg.core.parameters import ParameterTable
+from ordreg.core.parameters import ParameterTable, Printer
 from ordreg.core.pooled.complete import CompleteData
 from ordreg.core.pooled.scales import Scales
 from ordreg.core.pooled.tables import pooled_estimates
 from ordreg.core.roles import Role
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance, check_covariance_size
-from ordreg.report.document import Table, degrees
+from ordreg.report.document import degrees
 from ordreg.report.estimates import estimate_rows, upper_tail
 
 _MOST_PRINTED_DF = 99_999
@@ -131,24 +130,9 @@ class PooledTable(ParameterTable):
     def rows(self, role: Role, alpha: float, part: slice | None = None) -> pd.DataFrame:
         return self.tidy(alpha).iloc[part or self.spans[role]]
 
-    def printed(
-        self, alpha: float = 0.05, after: Mapping[Role, pd.DataFrame] | None = None
-    ) -> tuple[Table, list[str]]:
-        tidy, hidden = self.tidy(alpha).set_axis(list(self.names)), self._hidden()
+    def _printer(self, alpha: float) -> Printer:
         header = (*estimate_rows({}, alpha, student=True).header, "missing")
-        lines: list[tuple[str, ...]] = []
-        for role, span in self.spans.items():
-            if role.heading and span.stop > span.start:
-                lines.append((role.heading,))
-            for is_hidden, run in groupby(range(span.start, span.stop), hidden.__getitem__):
-                rows = tidy.iloc[list(run)]
-                rows = rows.assign(statistic=np.nan) if role.is_threshold else rows
-                gap = (f"... {len(rows):,} more", *[""] * (len(header) - 1))
-                lines += [gap] if is_hidden else _lines(rows, alpha)
-            if after and role in after:
-                lines += _lines(after[role], alpha)
-        notes = ["tidy() lists every parameter."] if hidden.any() else []
-        return Table(header, tuple(lines)), notes
+        return header, partial(_lines, alpha=alpha)
 
 
 def _lines(frame: pd.DataFrame, alpha: float) -> list[tuple[str, ...]]:

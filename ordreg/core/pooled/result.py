@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.core import wald
+from ordreg.core.parameters import PLAIN, View
 from ordreg.core.pooled.complete import CompleteData, OwnTest
 from ordreg.core.pooled.parameters import Imputations, PooledTable
 from ordreg.core.pooled.rules import combine
@@ -48,6 +49,7 @@ class Pooled(Result, Generic[R]):
     fits: tuple[R, ...]
     _df_complete: float | None = None
     _alpha: float = field(default=0.05, kw_only=True)
+    _view: View = field(default=PLAIN, kw_only=True)
     _lacks: ClassVar[Mapping[str, str]] = dict.fromkeys(("llf", "aic", "bic"), NO_LIKELIHOOD)
 
     def __post_init__(self) -> None:
@@ -212,7 +214,7 @@ class Pooled(Result, Generic[R]):
 
     def _document(self) -> Document:
         title, facts, reading = self._heading()
-        table, shortened = self._parameters.printed(self._alpha)
+        table, shortened = self._parameters.printed(self._alpha, view=self._view)
         if (design := self.fits[0]._parameters.variance.text) and "Standard errors" not in dict(
             facts
         ):

@@ -1,6 +1,6 @@
 """Average predictions along one variable, for drawing."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -12,7 +12,7 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.effects.margins import average_predictions
 from ordreg.regression.effects.population import describes_population
 from ordreg.regression.effects.predict import row_chunks
-from ordreg.regression.effects.scenarios import read_scenarios, read_variables
+from ordreg.regression.effects.scenarios import as_dict, read_scenarios, read_variables
 from ordreg.regression.estimate import FittedModel
 from ordreg.regression.sample import Sample
 from ordreg.report.plots.canvas import MOST_PANELS
@@ -43,20 +43,15 @@ def curves(
     at: Any,
     which: str | None,
     alpha: float,
+    q: float | None = None,
     combine: Combine | None = None,
-    **options: Any,
 ) -> Curves:
-    """Of one fit; or of several as `combine` pools them, along the values of the first.
-
-    `options` are further ones of `average_predictions`.
-    """
+    """Of one fit; or of several as `combine` pools them, along the values of the first."""
     sample, description = models[0].sample, models[0].description
     if not isinstance(variable, str):
         raise OrdregError("Name one variable of the model, as in plot.probabilities('age').")
-    if not isinstance(at, Mapping | None):
-        raise OrdregError(f"at= takes a dict such as {{'age': 40}}, not a {type(at).__name__}.")
     values, ticks = _values(sample, variable)
-    at = dict(at or {})
+    at = as_dict(at)
     at[variable] = at.pop(variable, values)  # last, so that it is the table's last group
     scenarios = read_scenarios(sample, at, by)
     if variable in scenarios.by:
@@ -66,8 +61,10 @@ def curves(
     if which is None:
         crowded = len(description.levels) > MOST_PANELS or (ticks and len(x) > _FEW_VALUES)
         which = "mean" if crowded and description.ordered else "prob"
-    thin = (replace(one, in_memory=_thinned(one, variable, by)) for one in models)
-    tables = [average_predictions(one, at, by, which, alpha, **options) for one in thin]
+    # The means of thinned rows would not be those that `at=` asks for.
+    if not any("mean" in np.ravel(held).tolist() for held in at.values()):
+        models = [replace(one, in_memory=_thinned(one, variable, by)) for one in models]
+    tables = [average_predictions(one, at, by, which, alpha, q=q) for one in models]
     table = tables[0] if combine is None else combine(tables, which, alpha)
     # The steps of a number such as pd.cut(age, ...) have names that no one value has.
     is_stepped = ticks and sample.columns[variable].is_numeric and at[variable] is values

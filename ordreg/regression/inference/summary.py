@@ -2,16 +2,20 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
+from ordreg.core.parameters import PLAIN, ParameterTable, View
 from ordreg.core.roles import Role
 from ordreg.data.labels import number_in
-from ordreg.errors import check_fraction, in_formula, plural
+from ordreg.errors import check_flag, check_fraction, in_formula, plural
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.parameter_words import count_of_ratios, named_parameters
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.printable import Printable
+from ordreg.report.words import Words
 from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance
 
 _MOST_LEVELS = 12
@@ -19,7 +23,7 @@ _MOST_LEVELS = 12
 
 @dataclass(frozen=True, repr=False)
 class Summary(Printable):
-    """A fit's report. It prints as text or HTML; see `as_latex` and `as_markdown` too."""
+    """A fit's report. It prints as text or HTML, and has `as_latex` and `to_docx`."""
 
     document: Document
 
@@ -32,6 +36,9 @@ def summarize(
     alpha: float,
     more_rows: Mapping[Role, pd.DataFrame] | None = None,
     remark: str = "",
+    *,
+    odds_ratios: bool = False,
+    labels: Any = None,
 ) -> Summary:
     """`more_rows` are printed below those of a role, and `remark` below the table."""
     check_fraction("alpha", alpha)
@@ -49,11 +56,31 @@ def summarize(
         *_errors(estimate),
         *_fit_statistics(estimate),
     )
-    table, shortened = estimate.parameters.printed(alpha, more_rows)
+    view = view_of(estimate, estimate.parameters, odds_ratios, labels)
+    table, shortened = estimate.parameters.printed(alpha, more_rows, view)
     notes = [*estimate.notes, *shortened, *_design_notes(description)]
     notes += _cluster_notes(estimate)
-    blocks = (Facts(facts), table, remark, wording.reading, Items("Notes", tuple(notes)))
+    blocks = (Facts(facts), table, remark, reading_of(estimate, view), Items("Notes", tuple(notes)))
     return Summary(Document(wording.title, blocks))
+
+
+def view_of(estimate: Estimate, parameters: ParameterTable, odds_ratios: bool, labels: Any) -> View:
+    """The plain summary keeps the labels that `contrast` takes. One for readers is in words."""
+    check_flag("odds_ratios", odds_ratios)
+    if labels is None and not odds_ratios:
+        return PLAIN
+    named = named_parameters(estimate, parameters, Words.of(labels))
+    names = {one.position: one.in_a_line for one in named if not one.is_reference}
+    n_ratios = count_of_ratios(estimate) if odds_ratios else 0
+    return View(tuple(names[i] for i in range(len(parameters))), n_ratios)
+
+
+def reading_of(estimate: Estimate, view: View) -> str:
+    """What the signs of the estimates mean."""
+    reading = estimate.wording.reading
+    if not view.n_ratios:
+        return reading
+    return f"Odds ratios are exponentials of coefficients, and are tested against 1. {reading}"
 
 
 def _levels(description: Description, ordered: bool) -> str:

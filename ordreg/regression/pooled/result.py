@@ -16,7 +16,7 @@ from ordreg.regression.effects.predict import KINDS
 from ordreg.regression.effects.quantiles import checked_share
 from ordreg.regression.effects.ratios import Ratios
 from ordreg.regression.inference.intervals import LIMITS
-from ordreg.regression.inference.summary import summarize
+from ordreg.regression.inference.summary import reading_of, summarize, view_of
 from ordreg.regression.mixed import components
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.regression.mixed.result import MixedFit
@@ -25,6 +25,7 @@ from ordreg.regression.pooled.anova import pooled_anova
 from ordreg.regression.pooled.brant import pooled_brant
 from ordreg.regression.pooled.effects import EffectPooling
 from ordreg.regression.pooled.plots import PooledPlots
+from ordreg.regression.results.base import ModelNames
 from ordreg.report.document import Document, Facts, Items
 
 _OF_ONE_FIT = ("Log", "AIC", "Integration", "Scale anchored")  # how such facts' names begin
@@ -78,9 +79,21 @@ class PooledFit(Pooled[Any]):
         return components.icc(self._mixed(), self._parameters.values)
 
     @property
+    def model(self) -> ModelNames:
+        """The names of the response and the parameters, for statsmodels' `summary_col`."""
+        return self.fits[0].model
+
+    @property
     def plot(self) -> PooledPlots:
-        """Pictures: `coefficients`, `probabilities` and `effects`."""
-        return PooledPlots(self.fits[0]._estimate, self._parameters, self._pooling)
+        """Pictures: `coefficients`, `probabilities`, `effects`, `odds_ratios` and `comparison`."""
+        return PooledPlots(self.fits[0]._estimate, self)
+
+    def summary(
+        self, alpha: float = 0.05, *, odds_ratios: bool = False, labels: Any = None
+    ) -> "PooledFit":
+        """The printed page, with the options of one fit's."""
+        view = view_of(self.fits[0]._estimate, self._parameters, odds_ratios, labels)
+        return replace(super().summary(alpha), _view=view)
 
     def conf_int(
         self, alpha: float = 0.05, method: str = "wald", terms: str | Sequence[str] | None = None
@@ -326,7 +339,7 @@ class PooledFit(Pooled[Any]):
         if len(names := estimate.description.level_names) <= _MOST_LEVELS:  # without their counts
             facts["Levels"] = (" < " if estimate.family.is_ordered else ", ").join(names)
         kept = [pair for pair in facts.items() if not pair[0].startswith(_OF_ONE_FIT)]
-        return estimate.wording.title, kept, estimate.wording.reading
+        return estimate.wording.title, kept, reading_of(estimate, self._view)
 
 
 def _require_wald(what: str, value: str, by_likelihood: str) -> None:

@@ -17,6 +17,7 @@ from ordreg.regression.effects.coefficients import coefficient_table
 from ordreg.regression.effects.curves import Curves, curves
 from ordreg.regression.effects.latent import latent
 from ordreg.regression.effects.margins import marginal_effects
+from ordreg.regression.effects.ratios import Ratios
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.parameter_words import level_values
@@ -75,6 +76,7 @@ class EstimatePlots(Explained):
         *,
         at: Mapping[str, Any] | None = None,
         which: str | None = None,
+        q: float | None = None,
         levels: Any = None,
         overlay: bool = False,
         alpha: float = 0.05,
@@ -89,6 +91,7 @@ class EstimatePlots(Explained):
             at: Values to hold other variables at, a panel each; or those of `variable` to show.
             which: As in `average_predictions`. The default is `"prob"`, and `"mean"` past 12
                 levels or 25 values of a factor.
+            q: Which quantile, for `which="quantile"`.
             levels: The level of the response to show, or a list of them; all by default.
             overlay: Whether the groups share a panel, as arms over time do. Each level then has
                 a panel of its own.
@@ -98,7 +101,7 @@ class EstimatePlots(Explained):
         """
         check_flag("overlay", overlay)
         naming = self._naming(labels)
-        table, across, which = self._curves(variable, by, at, which, alpha)
+        table, across, which = self._curves(variable, by, at, which, alpha, q)
         table, ordered = _at_levels(table, levels), self._estimate.description.ordered
         chart = prediction_chart(table, across, which, overlay, naming, ordered)
         return draw_chart(table, chart, ax)
@@ -111,6 +114,9 @@ class EstimatePlots(Explained):
         which: str = "prob",
         alpha: float = 0.05,
         *,
+        q: float | None = None,
+        differences: str | Mapping[str, str] | None = None,
+        ratios: bool = False,
         levels: Any = None,
         along: str | None = None,
         overlay: bool = False,
@@ -120,7 +126,7 @@ class EstimatePlots(Explained):
         """`marginal_effects` with their intervals, a panel for each contrast.
 
         Args:
-            terms: As in `marginal_effects`, like `at`, `by`, `which` and `alpha`.
+            terms: As in `marginal_effects`, like the others up to `ratios`.
             levels: The level of the response to show, or a list of them; all by default.
             along: The variable of `at` or `by` on the x axis. By default it is a number that has
                 four or more values; or else the levels are, if there are several.
@@ -129,11 +135,32 @@ class EstimatePlots(Explained):
             labels: Words for variables and levels.
             ax: Where to draw a single panel.
         """
-        check_flag("overlay", overlay)
-        naming = self._naming(labels)
-        table = _at_levels(self._effects(terms, at, by, which, alpha), levels)
-        values = level_values(self._estimate.description)
-        return draw_chart(table, effect_chart(table, along, which, overlay, naming, values), ax)
+        table = self._effects(
+            terms, at, by, which, alpha, q=q, differences=differences, ratios=ratios
+        )
+        table.attrs["is_compared"] = differences is not None
+        return self._draw_effects(_at_levels(table, levels), along, overlay, labels, ax)
+
+    def odds_ratios(
+        self,
+        terms: str | Sequence[str] | Mapping[str, Any],
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        alpha: float = 0.05,
+        along: str | None = None,
+        overlay: bool = False,
+        labels: Mapping[Any, Any] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes | Figure":
+        """The `odds_ratios` of variables within groups, such as an arm's at each visit.
+
+        The arguments are those of `effects`. The y axis is logarithmic.
+        """
+        if terms is None:
+            raise OrdregError("Name a variable, or use plot.coefficients(odds_ratios=True).")
+        table = self._odds_ratios(terms, at, by, alpha)
+        return self._draw_effects(table, along, overlay, labels, ax)
 
     def comparison(
         self,
@@ -159,22 +186,35 @@ class EstimatePlots(Explained):
         return models_and_shares(against_shares(self._estimates, against, bins, alpha, words))
 
     @property
+    def _estimates(self) -> Sequence[Estimate]:
+        """The fit's own; or each imputation's, if it is pooled."""
+        return [self._estimate]
+
+    @property
     def _parameters(self) -> ParameterTable:
         return self._estimate.parameters
 
-    @property
-    def _estimates(self) -> Sequence[Estimate]:
-        """Each imputation's, if the fit is pooled."""
-        return [self._estimate]
+    def _effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
+        return marginal_effects(self._estimate, *arguments, **options)
+
+    def _odds_ratios(self, terms: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
+        return Ratios("odds", terms, at, by, None).of(self._estimate, alpha, "wald", None)
 
     def _naming(self, labels: Any) -> RowWords:
         return RowWords(Words.of(labels), self._estimate.description.response)
 
-    def _curves(self, variable: str, by: Any, at: Any, which: str | None, alpha: float) -> Curves:
-        return curves(self._estimates, variable, by, at, which, alpha)
+    def _curves(
+        self, variable: str, by: Any, at: Any, which: str | None, alpha: float, q: float | None
+    ) -> Curves:
+        return curves(self._estimates, variable, by, at, which, alpha, q)
 
-    def _effects(self, terms: Any, at: Any, by: Any, which: str, alpha: float) -> pd.DataFrame:
-        return marginal_effects(self._estimate, terms, at, by, which, alpha)
+    def _draw_effects(
+        self, table: pd.DataFrame, along: str | None, overlay: bool, labels: Any, ax: "Axes | None"
+    ) -> "Axes | Figure":
+        check_flag("overlay", overlay)
+        values = level_values(self._estimate.description)
+        chart = effect_chart(table, along, overlay, self._naming(labels), values)
+        return draw_chart(table, chart, ax)
 
 
 def _at_levels(table: pd.DataFrame, levels: Any) -> pd.DataFrame:

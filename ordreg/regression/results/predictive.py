@@ -14,7 +14,7 @@ from ordreg.regression.results.plots import Plots
 class Predictive(Fit):
     @property
     def plot(self) -> Plots:
-        """Pictures: `coefficients`, `probabilities`, `effects`, `calibration` and `residuals`."""
+        """Pictures, such as `coefficients()`, `probabilities("age")` and `comparison()`."""
         return Plots(self._estimate)
 
     def residuals(self, kind: str = "surrogate", seed: Any = 0) -> pd.Series:

@@ -1,11 +1,11 @@
 """Estimators' large-sample and simulated values, across scenarios."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from ordreg.report.plots.canvas import GROUP_COLORS, category_ticks, single_axes
+from ordreg.report.plots.canvas import GROUP_COLORS, MARKERS, category_ticks, single_axes
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -19,7 +19,7 @@ def plot_bias(table: pd.DataFrame, title: str, label: str, ax: "Axes | None") ->
     ax = single_axes(ax)
     scenarios, quantities, estimators = (list(table.index.unique(level)) for level in range(3))
     several = len(quantities) > 1
-    at = np.arange(len(scenarios))
+    at, handles, names = np.arange(len(scenarios)), list[Any](), []
     for (quantity, estimator), rows in table.groupby(level=[1, 2], sort=False):
         second = estimators.index(estimator)
         order = quantities.index(quantity) if several else second
@@ -27,12 +27,15 @@ def plot_bias(table: pd.DataFrame, title: str, label: str, ax: "Axes | None") ->
         x = at + 0.12 * (order - (max(len(quantities), len(estimators)) - 1) / 2)
         # A lone scenario has no line to draw, so its exact value is a dash.
         style = ("--" if second else "-") + ("" if len(at) > 1 else "_")
-        ax.plot(x, rows["exact"].to_numpy(), style, color=color, label=name, markersize=24)
+        handles.append(ax.plot(x, rows["exact"].to_numpy(), style, color=color, markersize=24)[0])
+        names.append(name)
         if not (several and second):
             ax.vlines(x, rows["q05"], rows["q95"], color=color, alpha=0.45, linewidth=2)
-            ax.plot(x, rows["median"].to_numpy(), "o", color=color, markersize=4)
+            [medians] = ax.plot(x, rows["median"].to_numpy(), MARKERS[order], color=color, ms=4)
+            handles[-1] = (handles[-1], medians)  # the marker tells quantities apart in greyscale
     category_ticks(ax, [f"{s:g}" if isinstance(s, float) else str(s) for s in scenarios])
     ax.set(xlabel=str(table.index.names[0]).capitalize(), ylabel=label, title=title)
     ax.set_ylim(top=ax.get_ylim()[1] + 0.15 * np.ptp(ax.get_ylim()))  # room for the legend
-    ax.legend(frameon=False, ncols=max(len(quantities), 2), fontsize="small", loc="upper center")
+    columns = max(len(quantities), 2)
+    ax.legend(handles, names, frameon=False, ncols=columns, fontsize="small", loc="upper center")
     return ax

@@ -38,6 +38,11 @@ def heat_map(matrix: pd.DataFrame, ax: "Axes | None") -> "Axes":
             color = "white" if abs(value) > 0.6 else "black"
             text = f"{round(value, 2) + 0.0:.2f}"
             ax.text(j, i, text, ha="center", va="center", color=color, size=9)
+    elif size <= _MOST_NAMED:
+        # In greyscale a negative correlation is as dark as a positive one, so it gets a sign.
+        rows, columns = np.nonzero(values < -0.05)
+        colors = np.where(values[rows, columns] < -0.6, "white", "black")
+        ax.scatter(columns, rows, 6000 / size**1.7, colors, marker="_", linewidths=0.8)
     return ax
 
 

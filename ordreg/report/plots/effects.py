@@ -7,8 +7,8 @@ import pandas as pd
 
 from ordreg.errors import OrdregError, check_choice
 from ordreg.report.plots.canvas import MOST_PANELS
-from ordreg.report.plots.series import RELATIONS, Across, Chart
-from ordreg.report.words import RowWords
+from ordreg.report.plots.series import Across, Chart
+from ordreg.report.words import RELATIONS, RowWords
 
 _FEWEST_ON_CURVE = 4  # values of a number that make it the x axis unasked
 _FEWEST_IN_BAND = 9  # values of a number that get a band, and not an interval each
@@ -55,7 +55,6 @@ def prediction_chart(
 def effect_chart(
     table: pd.DataFrame,
     along: str | None,
-    which: str,
     overlay: bool,
     naming: RowWords,
     level_values: Mapping[Any, float] | None,
@@ -64,39 +63,37 @@ def effect_chart(
 
     `level_values` are the numbers that the response's levels stand for, if they do.
     """
-    groups = group_columns(table)
+    groups, which = group_columns(table), table.attrs["quantity"]
     levels = ["level"] if "level" in table and table["level"].nunique() > 1 else []
     along = _axis_variable(table, groups, along, needs_one=overlay or not levels)
     groups = [name for name in groups if name != along]
-    contrasts = ["contrast"] if table.groupby("term")["contrast"].nunique().max() > 1 else []
     if along is not None:
         across = _over_time(table, Across(along, "curve" if _is_number(table[along]) else "points"))
     elif not levels:
-        across, contrasts = Across("contrast", "points"), []
+        across = Across("contrast", "points")
     elif level_values is not None and table["level"].nunique() > MOST_PANELS:
-        across = Across("level", "curve", places=level_values)
+        across, levels = Across("level", "curve", places=level_values), []
     else:
-        across = Across("level", "points")
-    if across.column == "level":
-        levels = []
-    if overlay:
-        series, panels = [*contrasts, *groups], ["term", *levels]
-    elif levels:
-        series, panels = levels, ["term", "contrast", *groups]
-    else:
-        series, panels = groups, ["term", "contrast"]
-    if "contrast" not in panels and not contrasts:
-        panels.insert(1, "contrast")
+        across, levels = Across("level", "points"), []
+    has_several = table.groupby("term")["contrast"].nunique().max() > 1
     if across.column == "contrast":
-        panels = ["term"]
-    null = table.attrs.get("null", 0)
-    return Chart(across, series, panels, naming, which, _effect_words(table, which, naming), null)
+        series, panels = groups, ["term"]
+    elif overlay and has_several:
+        series, panels = ["contrast", *groups], ["term", *levels]
+    elif overlay or not levels:
+        series, panels = groups, ["term", "contrast", *levels]
+    else:
+        series, panels = levels, ["term", "contrast", *groups]
+    quantity = _effect_words(table, which, naming)
+    return Chart(across, series, panels, naming, which, quantity, table.attrs["null"])
 
 
 def _effect_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
-    if (quantity := table.attrs.get("quantity", which)).endswith(" ratio"):
-        return _capitalized(quantity)
-    verb = "Ratio of" if table.attrs.get("null") == 1 else "Effect on"
+    if which.endswith(" ratio"):
+        return _capitalized(which)
+    verb = "Ratio of" if table.attrs["null"] == 1 else "Effect on"
+    if table.attrs.get("is_compared"):
+        verb = "Ratio of ratios of" if table.attrs["null"] == 1 else "Difference in the effect on"
     if which in _PROBABILITIES and table["level"].nunique() > 1:
         return f"{verb} the {_PROBABILITIES[which].lower()}"
     article = "" if which in RELATIONS else "the "

@@ -53,14 +53,14 @@ class ResidualView(NamedTuple):
 
 
 def coefficients(table: pd.DataFrame, ratios: bool, alpha: float, ax: "Axes | None") -> "Axes":
-    """A forest plot of the rows, which the column `name` or else the index names.
+    """A forest plot of the rows, which the column `name` names.
 
     The column `shade` holds a position among ordered levels, or -1. An estimate of NaN marks a
     reference level.
     """
     from matplotlib.colors import to_rgba
 
-    names = list(table["name"]) if "name" in table else [Name(str(x)) for x in table.index]
+    names = list(table["name"])
     count, null = len(table), float(ratios)
     y, headings = row_places(names)
     lines = y[-1] + 1

@@ -23,7 +23,7 @@ from ordreg.report.plots.canvas import (
     single_axes,
     wrapped,
 )
-from ordreg.report.words import RowWords
+from ordreg.report.words import RELATIONS, RowWords
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -31,11 +31,6 @@ if TYPE_CHECKING:
 
 MAX_PANELS = 36
 _MOST_TICKED = 12  # values of a number that each get a tick
-RELATIONS = {
-    "prob": "=",
-    "cumprob": "\N{LESS-THAN OR EQUAL TO}",
-    "exceedance": "\N{GREATER-THAN OR EQUAL TO}",
-}
 
 
 class Across(NamedTuple):

@@ -1,0 +1,246 @@
+"""Tables for articles: the figures are the fits' own, in the right cells, under the right words."""
+
+import io
+import re
+
+import docx
+import numpy as np
+import pandas as pd
+import pytest
+from maketables import ETable
+from statsmodels.iolib.summary2 import summary_col
+
+import ordreg
+from ordreg import OrdregError
+
+DATA = ordreg.datasets.simulate_warm(900).assign(
+    country=np.resize(["Norway", "Sweden", "USA"], 900),
+    id=np.arange(900) // 15,
+    w=np.resize([1.0, 2.0], 900),
+    old=lambda d: d["age"] > 50,
+)
+SMALL = ordreg.fit("warm ~ male + age", DATA)
+LARGE = ordreg.fit("warm ~ age + male * C(country, Treatment('USA'))", DATA)
+POOLED = ordreg.pool(
+    ordreg.fit("warm ~ male + age", DATA.assign(age=DATA["age"].mask(DATA["id"] == 0, age)))
+    for age in (20, 45, 80)
+)
+X = " \N{MULTIPLICATION SIGN} "
+
+
+def rows(table):
+    """The cells by the first one of their row."""
+    return {row[0]: list(row[1:]) for row in table.to_frame().itertuples(index=False)}
+
+
+def names(formula, labels=None, **options):
+    m = ordreg.fit(f"warm ~ {formula}", DATA, **options)
+    table = ordreg.table(m, labels, uncertainty=None, thresholds=False, statistics=[])
+    return table.to_frame().iloc[:, 0].tolist()
+
+
+def test_fits_side_by_side():
+    cells = rows(ordreg.table([SMALL, LARGE], below=False))
+    for name, label in {"Women": "male[T.Women]", "A | SA": "A|SA"}.items():
+        own = [(m.params[label], m.bse[label]) for m in (SMALL, LARGE)]
+        assert cells[name] == [text for b, se in own for text in (f"{b:.3f}", f"({se:.3f})")]
+    assert cells["USA"] == ["", "", "ref.", ""] and cells["Observations"][::2] == ["900", "900"]
+    assert cells["AIC"][::2] == [f"{m.aic:.1f}" for m in (SMALL, LARGE)]
+    assert list(cells)[:8] == ["male", "Men", "Women", "age", "country", "Norway", "Sweden", "USA"]
+
+
+@pytest.mark.parametrize("method", ["wald", "profile"])
+def test_odds_ratios_and_their_intervals(method):
+    table = ordreg.table(SMALL, odds_ratios=True, alpha=0.1, method=method, p_values=True, digits=4)
+    value, _, _, _, low, high = SMALL.odds_ratios(0.1, method).iloc[0]
+    assert rows(table)["Women"] == [f"{value:.4f}", f"({low:.4f}, {high:.4f})", "<0.001"]
+    assert rows(table)["SD | D"][::2] == [f"{SMALL.params['SD|D']:.4f}", ""]
+    assert "(90% CI)" in str(table) and "Thresholds (not exponentiated)" in str(table)
+
+
+def test_small_figures_get_the_decimals_that_they_need():
+    m = ordreg.fit("warm ~ I(1000 * age)", DATA)
+    assert float(rows(ordreg.table(m))["1000 * age"][0]) == pytest.approx(
+        m.params.iloc[0], rel=0.05
+    )
+
+
+def test_stars_follow_the_p_values():
+    table = ordreg.table(LARGE, stars=True, uncertainty=None, statistics=[])
+    figures = [text for text in table.to_frame().iloc[:, 1] if text not in ("", "ref.")]
+    expected = [sum(p < level for level in (0.05, 0.01, 0.001)) for p in LARGE.pvalues[:-3]]
+    assert [text.count("*") for text in figures] == [*expected, 0, 0, 0] and max(expected) == 3
+
+
+@pytest.mark.parametrize(
+    ("formula", "expected"),
+    [
+        ("I(ed**2) + np.log(age)", ["ed\N{SUPERSCRIPT TWO}", "log(age)"]),
+        ("C(country, Sum)", ["country", "Norway vs. mean", "Sweden vs. mean"]),
+        ("C(country, Poly)", ["country", "linear", "quadratic"]),
+        ("ns(age, 2)", ["age (spline)", "term 1", "term 2"]),
+        ("male:ed", ["ed within male", "Men", "Women"]),
+        ("old * ed", ["old", "ed", f"old{X}ed"]),
+        ("pd.cut(age, [0, 40, 99])", ["cut(age, [0, 40, 99])", "(0, 40]", "(40, 99]"]),
+    ],
+)
+def test_formula_syntax_becomes_words(formula, expected):
+    assert names(formula) == expected
+
+
+def test_labels():
+    labels = {
+        "male": ("Sex", {"Men": "M"}),
+        "Women": "F",
+        "age": "Age",
+        "yr89": {0: 1977, 1.0: 1989},
+    }
+    assert names("male + np.log(age) + yr89", labels | {"unused": "x", "ed": None}) == [
+        *("Sex", "M", "F", "log(Age)", "yr89", "1977", "1989")
+    ]
+    assert names("male", {"male[T.Women]": "Female"})[-1] == "Female"
+    assert list(SMALL.params.index[:1]) == ["male[T.Women]"]
+
+
+def test_an_interaction_is_one_row_in_either_order():
+    a, b = (ordreg.fit(f"warm ~ {f}", DATA) for f in ("male * country", "country * male"))
+    cells = rows(ordreg.table([a, b], uncertainty=None))
+    assert cells[f"Women{X}USA"] == [f"{a.params['male[T.Women]:country[T.USA]']:.3f}"] * 2
+    assert f"USA{X}Women" not in cells
+
+
+def test_each_fit_has_its_own_reference():
+    cells = rows(ordreg.table([ordreg.fit("warm ~ country", DATA), LARGE], uncertainty=None))
+    assert cells["Norway"][0] == cells["USA"][1] == "ref." != cells["Norway"][1]
+
+
+def test_sections_come_from_roles():
+    kinds = [{"nonparallel": "male"}, {"scale": "male"}, {"family": "stereotype"}]
+    fits = [ordreg.fit("warm ~ male + age", DATA, **options) for options in kinds]
+    fits.append(ordreg.fit("warm ~ male + (1 | id)", DATA))
+    cells = rows(ordreg.table(fits, {"id": "Area"}, uncertainty=None))
+    headings = [role.heading for m in fits for role, n in m._parameters.roles.items() if n]
+    assert set(headings) - set(cells) == {"Slopes"}
+    assert cells["sd: Area"] == ["", "", "", f"{fits[3].params['sd: id']:.3f}"]
+    assert (
+        cells["Groups: Area"][3] == "60" and cells["phi: D"][2] == f"{fits[2].params['phi: D']:.3f}"
+    )
+
+
+def test_a_multinomial_fit_has_a_column_a_level():
+    m = ordreg.multinomial("warm ~ male", DATA)
+    table = ordreg.table(m, odds_ratios=True, uncertainty=None)
+    assert rows(table)["Women"] == [f"{x:.2f}" for x in np.exp(m.slopes.iloc[0])]
+    assert rows(table)["Intercept"] == [f"{x:.2f}" for x in m.intercepts]
+    assert table.to_frame().columns[3] == "SA vs. SD, Odds ratio"
+
+
+def test_surveys_and_pooled_fits_have_their_own_intervals_and_no_likelihood():
+    weighted = ordreg.fit("warm ~ male + age", DATA, sampling_weights="w", cluster="id")
+    table = ordreg.table(
+        {"W": weighted, "P": POOLED}, uncertainty="intervals", digits=5, below=False
+    )
+    limits = [m.conf_int().loc["age"] for m in (weighted, POOLED)]
+    assert rows(table)["age"][1::2] == [f"({low:.5f}, {high:.5f})" for low, high in limits]
+    assert rows(table)["Clusters"][0] == "60" and rows(table)["Imputations"][2] == "3"
+    assert "Log-likelihood" not in rows(table)
+    assert "W: Standard errors: design-based" in " ".join(str(table).split())
+
+
+def test_what_is_left_out_is_named():
+    table = ordreg.table(LARGE, terms="country", statistics="nobs", rows={"Sample": "all"})
+    assert list(rows(table))[:5] == ["country", "Norway", "Sweden", "USA", "Thresholds"]
+    assert f"Also in the model: age, male, male{X}country." in " ".join(str(table).split())
+    assert rows(table)["Sample"][0] == "all"
+    fine = ordreg.fit("prst ~ age", DATA[:500])
+    text = " ".join(str(ordreg.table([SMALL, fine])).split())
+    assert (
+        "(2): prst:" in text and "Thresholds are not shown" in text and "same observations" in text
+    )
+
+
+def test_other_kinds_of_result():
+    m = ordreg.polychoric(DATA["warm"], DATA["yr89"])
+    assert f"{m.params.iloc[0]:.3f}" in str(ordreg.table(m))
+    assert f"male{X}country" in rows(ordreg.table(LARGE.anova()))
+
+
+def test_effects_have_a_column_a_level():
+    effects = LARGE.marginal_effects(["country", "age"], alpha=0.1)
+    table = ordreg.table(effects, {"USA": "US", "warm": {"SA": "Top"}}, digits=4, below=False)
+    norway = effects.query("contrast == 'Norway - USA'")
+    assert rows(table)["Norway - US"][::2] == [f"{x:z.4f}" for x in norway["estimate"]]
+    assert table.to_frame().columns[-1] == "warm, Top, (90% CI)"
+    assert rows(table)["age"][1] == "({:.4f}, {:.4f})".format(
+        *effects.iloc[8][["conf_low", "conf_high"]]
+    )
+
+
+def test_groups_can_run_across():
+    means = LARGE.average_predictions({"age": [20, 60]}, "country", "mean")
+    cells = rows(ordreg.table(means, across="country", uncertainty=None, digits=2))
+    assert cells["60"] == [f"{x:.2f}" for x in means.query("age == 60")["estimate"]]
+
+
+def test_every_format_has_the_figures_and_text_stays_text():
+    nasty = "<b>a & b</b> | $x_1$ \\bad{ 5%"
+    table = ordreg.table(
+        {nasty: SMALL, "B": LARGE}, {"age": nasty}, stars=True, title=nasty, notes=nasty
+    )
+    figure, stream = f"{LARGE.params['age']:.3f}", io.BytesIO()
+    assert all(
+        figure in x for x in (str(table), table.as_html(), table.as_latex(), table.as_markdown())
+    )
+    assert "<b>" not in table.as_html() + table.as_markdown() and r"\bad" not in table.as_latex()
+    lines = [x for x in table.as_markdown().splitlines() if x.startswith("|")]
+    assert len({len(re.findall(r"(?<!\\)\|", line)) for line in lines}) == 1
+    table.to_docx(stream)
+    [grid] = docx.Document(stream).tables
+    cells = {row.cells[0].text: [cell.text for cell in row.cells] for row in grid.rows}
+    assert figure in cells[nasty] and grid.rows[0].cells[1].text == nasty
+
+
+def test_a_wide_table_is_split_between_fits():
+    table = ordreg.table([SMALL] * 7, stars=True, below=False)
+    file = docx.Document()
+    table.to_docx(file)
+    widths = [len(grid.columns) - 1 for grid in file.tables]
+    assert len(widths) > 1 and sum(widths) == 21 and not any(width % 3 for width in widths)
+    assert table.as_latex().count(r"\begin{tabular}") > 1
+
+
+def test_other_libraries_tables():
+    kinds = [ordreg.multinomial("warm ~ male", DATA), ordreg.fit("warm ~ male + (1 | id)", DATA)]
+    fits = [SMALL, POOLED, ordreg.fit("warm ~ male", DATA, cluster="id"), *kinds]
+    column = str(summary_col(fits, float_format="%.3f", include_r2=False))
+    made = ETable(fits, coef_fmt="b:.3f (se:.3f)").df.to_string()
+    for m in fits:
+        figures = f"{m.params.iloc[0]:.3f}", f"({m.bse.iloc[0]:.3f})"
+        assert all(text in column for text in figures) and " ".join(figures) in made
+    assert made.count("warm") and made.count("900") == len(fits)
+
+
+@pytest.mark.parametrize(
+    ("fits", "options", "words"),
+    [
+        ([], {}, "It got none"),
+        ("warm ~ age", {}, "It got str"),
+        ([SMALL, SMALL.tidy()], {}, "OrdinalFit, DataFrame"),
+        (ordreg.fit("warm ~ age", DATA, link="probit"), {"odds_ratios": True}, "probit"),
+        (SMALL.tidy(), {"odds_ratios": True}, "does not apply"),
+        (POOLED, {"method": "profile", "odds_ratios": True}, "no likelihood"),
+        (SMALL, {"labels": ["Age"]}, "takes a dict"),
+        (SMALL, {"labels": {"age": 3}}, "takes text"),
+        (SMALL, {"labels": {"Men": "x", "Women": "x"}}, "Two rows"),
+        (SMALL, {"terms": "sex"}, "Unknown term"),
+        (SMALL, {"statistics": "r2"}, "Unknown statistic"),
+        (SMALL, {"uncertainty": "se"}, "'errors', 'intervals'"),
+        (SMALL, {"digits": -1}, "whole number"),
+        (SMALL, {"alpha": 95}, "between 0 and 1"),
+        (SMALL, {"rows": {"a": [1, 2]}}, "each of the 1 fits"),
+        (pd.DataFrame({"estimate": []}), {}, "no rows"),
+    ],
+)
+def test_refusals(fits, options, words):
+    with pytest.raises(OrdregError, match=words):
+        ordreg.table(fits, **options)
