@@ -113,6 +113,10 @@ class Estimate(FittedModel, Maximum):
     def subspace(self, smaller: "Estimate") -> Floats | None:
         """As `Family.subspace`, for a model of the same rows."""
 
+    def contains(self, smaller: "Estimate") -> bool:
+        """As `Family.contains`, for a model of the same rows."""
+        return False
+
     @property
     def can_lose_levels(self) -> bool:
         return False
@@ -199,16 +203,22 @@ class Estimate(FittedModel, Maximum):
     def test_of(self, smaller: "Estimate") -> NestedTest:
         obstacle = self._obstacle(smaller)
         subspace = None if obstacle else self.subspace(smaller)
-        if subspace is None:
-            return NestedTest.none(obstacle or "not nested")
         df, reason = self.n_params - smaller.n_params, self.no_likelihood_ratio
-        verdict = Verdict.of(2 * (self.llf - smaller.llf), df)
-        if reason:
+        ratio = 2 * (self.llf - smaller.llf)
+        if subspace is None:
+            if obstacle or not self.contains(smaller):
+                return NestedTest.none(obstacle or "not nested")
+            if reason:
+                return NestedTest.none(f"no test across families with {reason}")
+            verdict = Verdict.of(ratio, df)
+        elif reason:
             restrictions = restrictions_to(self.parameters, np.arange(len(subspace)), subspace)
             covariance_df = self.description.variance.joint_df(self.covariance, restrictions)
-            verdict = Verdict.of(
-                wald_statistic(self.parameters, restrictions)[0], df, covariance_df
-            )
+            df = min(df, len(restrictions))  # scores vanish with the last slope, untested
+            chi_square = wald_statistic(self.parameters, restrictions)[0]
+            verdict = Verdict.of(chi_square, df, covariance_df)
+        else:
+            verdict = self.ratio_test(ratio, df, np.empty((0, len(self.params))))[0]
         name = name_of_test(bool(reason), reason)
         return NestedTest(verdict.statistic, df, verdict.pvalue, name, verdict.df_denom)
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Generic, Self
 
+import numpy as np
+
 from ordreg.core.parameters import ParameterTable, TermParameters
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats
@@ -23,6 +25,7 @@ from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.profile import profile_limits
 from ordreg.regression.solving.solve import Solution, fit_rows, refit, solve_globally
 from ordreg.sampling.sandwich import Influence, is_bias_reduced, sandwich
+from ordreg.sampling.variance import Verdict
 
 MAX_SANDWICH_LEVELS = 10_000
 MAX_REPLICATE_LEVELS = 2_000
@@ -142,6 +145,39 @@ class FamilyEstimate(Estimate, Generic[F]):
         family = self.family.reshaped(Shape.of(self.family.n_levels, rows))
         coordinates = Coordinates.from_moments(family, moments, rows.mean_offset)
         return fit_rows(coordinates, rows, self.sample.response, self.sample.design.weights)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        layout = self.family.layout
+        if not layout.n_scores or self.description.shape.x == 1 or not self._has_weak_slopes:
+            return super().notes
+        return (
+            *super().notes,
+            "The predictors are too weak to determine the scores, which may be fitting noise. "
+            "Tests of single terms then reject too often; those of the multinomial model do not.",
+        )
+
+    @property
+    def _has_weak_slopes(self) -> bool:
+        # The null model's likelihood gives the weights' unit, which must not matter.
+        counts = self.description.counts
+        unit = self.llnull / (counts @ np.log(counts / counts.sum()))
+        ratio = 2 * (self.llf - self.llnull) / unit
+        return self.family.test_without_columns(ratio, self.description.shape.x)[1] > 0.01
+
+    def ratio_test(self, statistic: float, df: int, restrictions: Floats) -> tuple[Verdict, str]:
+        verdict, name = super().ratio_test(statistic, df, restrictions)
+        n_slopes = self.df_model - self.family.layout.n_scores
+        if 0 < n_slopes <= df <= self.df_model:
+            df, pvalue = self.family.test_without_columns(statistic, n_slopes)
+            verdict = verdict._replace(df=df, pvalue=pvalue)
+        return verdict, name
+
+    def contains(self, smaller: Estimate) -> bool:
+        if smaller.groups is not None:
+            return False
+        family = smaller.independent.family
+        return self.family.contains(self.sample.rows, family, smaller.sample.rows)
 
     def subspace(self, smaller: Estimate) -> Floats | None:
         if smaller.groups is not None:

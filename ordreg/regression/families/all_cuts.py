@@ -5,6 +5,7 @@ the chain rule. Here arrays are (cuts, rows) or (levels, rows), since rows are t
 """
 
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +14,7 @@ from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
-from ordreg.numerics.rows import Rows
+from ordreg.numerics.rows import Direction, Rows
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.location import LocationFamily, RowTerms, ShiftedRows
 from ordreg.regression.families.ordinal import CutPairs, OrdinalFamily
@@ -21,6 +22,7 @@ from ordreg.regression.families.totals import Totals
 from ordreg.regression.solving.blocks import Block
 
 MAX_LEVELS = 500  # time and memory grow as rows x levels
+_STEP = 1e-5  # of a central difference in the cuts
 _MOST_DELETION_LEVELS = 30  # each row needs a solve of that size
 
 
@@ -77,6 +79,31 @@ class AllCuts(OrdinalFamily):
             for values in at_or_below
         ]
         return Totals(at_or_below @ (p @ weights), np.array(gradients), np.empty(0))
+
+    def slope_totals(
+        self, params: Floats, rows: Rows, weights: Floats, directions: Sequence[Direction]
+    ) -> list[Totals]:
+        """With parallel slopes a direction only moves x'beta, so one difference serves them all."""
+        if self.n_nonparallel:
+            return super().slope_totals(params, rows, weights, directions)
+        at, cuts, n_cuts = self.layout, self.cuts(params, rows).T, self.n_levels - 1
+        loadings = at.loadings(params)
+        step = _STEP / np.abs(loadings).max()
+        sides = [cuts - sign * step * loadings[:, None] for sign in (1, -1)]
+        sides_and_p = [(side, self.level_probabilities(side)) for side in sides]
+        moves = [direction.offset + direction.x.dot(params[at.beta]) for direction in directions]
+        values, gradients = np.empty((len(moves), n_cuts)), np.empty((len(moves), n_cuts, at.size))
+        for j, at_or_below in enumerate(np.tri(n_cuts, self.n_levels)):
+            up, down = (weights * self.mean_slopes(*s, at_or_below[:, None]) for s in sides_and_p)
+            by_cut, change = (up + down) / 2, (up - down) / (2 * step)
+            slope = -loadings @ by_cut  # of P(Y <= j) in x'beta
+            for d, (direction, move) in enumerate(zip(directions, moves, strict=True)):
+                gradient = self.total_gradient(params, rows, change * move)
+                # The parameters also act through the move itself, and through the loadings.
+                np.add.at(gradient, direction.x.columns, direction.x.values.transpose_dot(slope))
+                gradient[at.phi] -= by_cut[at.scored] @ move
+                values[d, j], gradients[d, j] = slope @ move, gradient
+        return [Totals(*pair, np.empty(0)) for pair in zip(values, gradients, strict=True)]
 
     def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
         return self.row_gradients(params, rows, self.cut_scores(params, rows, y))

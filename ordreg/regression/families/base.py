@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
 
 import numpy as np
-from scipy import sparse
+from scipy import sparse, special
 
 from ordreg.core.roles import Role
 from ordreg.numerics.arrays import Bools, Floats, Ints
@@ -106,6 +106,14 @@ class Family(ResponseModel):
         columns = express_in(rows.x, smaller_rows.x)
         each = self.layout.by_column()[0].shape[1]
         return None if columns is None else np.kron(columns, np.eye(each)).astype(float)
+
+    def contains(self, rows: Rows, smaller: "Family", smaller_rows: Rows) -> bool:
+        """Whether a model of another family is a case of this one. It has no `subspace`."""
+        return False
+
+    def test_without_columns(self, statistic: float, n_slopes: int) -> tuple[int, float]:
+        """The df and p-value of a likelihood ratio of so many slopes against none at all."""
+        return n_slopes, float(special.chdtrc(n_slopes, max(statistic, 0)))
 
     # The likelihood
 

@@ -16,6 +16,7 @@ from ordreg.core.roles import SLOPES, Role
 from ordreg.errors import DataError, plural
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.nesting import express_in
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Family, Shape, Wording, dense_sums
 from ordreg.regression.families.layout import Layout
@@ -79,6 +80,11 @@ class Multinomial(Family):
                 f"{self.n_levels:,} levels has {self.layout.size:,} parameters; the limit is "
                 f"{MAX_PARAMETERS:,}. Merge levels with levels=, or use fewer terms."
             )
+
+    def contains(self, rows: Rows, smaller: Family, smaller_rows: Rows) -> bool:
+        if not smaller.within_multinomial or smaller_rows.offset is not None:
+            return False
+        return express_in(rows.x, Matrix.side_by_side(smaller_rows.matrices)) is not None
 
     def linear_predictor(self, params: Floats, rows: Rows) -> Floats:
         return self._logits(params, rows)[1:].T

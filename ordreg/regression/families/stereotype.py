@@ -9,7 +9,7 @@ levels are in order. The likelihood is not concave, and phi has no meaning where
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import combinations_with_replacement
+from itertools import combinations, combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -18,10 +18,11 @@ from scipy.linalg import solve_triangular
 from ordreg.core.roles import SLOPES, THRESHOLDS, Role
 from ordreg.errors import ConvergenceError
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.largest_root import largest_root_pvalue
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import Optimum
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.base import Wording, dense_sums
+from ordreg.regression.families.base import Family, Wording, dense_sums
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.logits import LogitCuts, first_order, scored_information
 from ordreg.regression.families.multinomial import Multinomial
@@ -33,7 +34,8 @@ from ordreg.regression.solving.likelihood import Likelihood
 SCORES = Role("Scores", test="none")
 _LARGEST_SCORE = 1e4
 _ROUNDS, _STEPS_PER_ROUND = 5, 8
-_RIVAL_CORRELATION = 0.5  # as a share of the largest canonical correlation
+_RIVAL_SHARE = 0.5  # of the largest canonical correlation
+_WEAK_CORRELATION = 0.15
 
 
 @dataclass(frozen=True)
@@ -79,6 +81,19 @@ class Stereotype(LogitCuts):
     @property
     def is_ordered_by_location(self) -> bool:
         return False
+
+    def contains(self, rows: Rows, smaller: Family, smaller_rows: Rows) -> bool:
+        """Any case of the multinomial with one slope for each column has scores of its own."""
+        multinomial = Multinomial(self.n_levels, self.n_parallel)
+        return not smaller_rows.w.width and multinomial.contains(rows, smaller, smaller_rows)
+
+    def test_without_columns(self, statistic: float, n_slopes: int) -> tuple[int, float]:
+        """Without slopes the scores are free to fit noise, so the ratio is not chi-square.
+
+        It is the largest root of a Wishart matrix (Haberman 1981, Annals of Statistics 9).
+        """
+        df = n_slopes + self.n_levels - 2
+        return df, largest_root_pvalue(statistic, n_slopes, self.n_levels - 1)
 
     # The cuts are minus the logits.
 
@@ -219,17 +234,31 @@ def _discriminants(likelihood: Likelihood) -> list[tuple[Floats, Floats, Floats]
     root = np.linalg.cholesky(covariance + 1e-10 * np.eye(len(mean)))
     between = solve_triangular(root, sums - np.outer(mean, shares), lower=True) / np.sqrt(shares)
     variates, correlations, scores = np.linalg.svd(between, full_matrices=False)
+    weighted_scores = np.maximum(correlations, 1e-3)[:, None] * scores
     starts = []
-    for j in np.flatnonzero(correlations >= _RIVAL_CORRELATION * correlations[0])[:2]:
-        within = max(1 - correlations[j] ** 2, 0.2)  # the floor keeps a separated start moderate
-        beta = solve_triangular(root, variates[:, j], lower=True, trans="T") / within
-        means = max(correlations[j], 1e-3) * scores[j] / np.sqrt(shares)
+    for mix in _mixes(correlations):
+        variate, level_means = variates[:, : len(mix)] @ mix, mix @ weighted_scores[: len(mix)]
+        within = max(1 - level_means @ level_means, 0.2)  # the floor tames a separated start
+        beta = solve_triangular(root, variate, lower=True, trans="T") / within
+        means = level_means / np.sqrt(shares)
         intercepts = np.log(shares) - means**2 / (2 * within) - means * (mean @ beta)
         if np.ptp(means) > 0:
             starts.append((beta, means[1:] - means[0], intercepts[0] - intercepts[1:]))
     if not starts:
         raise _no_scale()
     return starts
+
+
+def _mixes(correlations: Floats) -> Floats:
+    """Unit combinations of the first canonical variates, from each of which to climb.
+
+    Where effects are weak, the likelihood is nearly quadratic in the multinomial's slopes, and has
+    one peak. Other peaks need a further variate that is both strong and near to the first.
+    """
+    rivals = correlations[1:3] > max(_RIVAL_SHARE * correlations[0], _WEAK_CORRELATION)
+    axes = np.eye(1 + int(rivals.sum()))
+    between = [(a + sign * b) / np.sqrt(2) for a, b in combinations(axes, 2) for sign in (1, -1)]
+    return np.array([*axes, *between])
 
 
 def _level_moments(block: Block) -> Sums:

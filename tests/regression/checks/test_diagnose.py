@@ -11,6 +11,7 @@ from support import LINKS, ROOT
 import ordreg
 
 SIZES = runpy.run_path(str(ROOT / "validation" / "check_sizes.py"))
+FAMILIES = runpy.run_path(str(ROOT / "validation" / "families.py"))
 
 
 def run(finding, m, data):
@@ -147,6 +148,52 @@ def test_a_random_intercept_fit_gets_the_checks_that_allow_for_groups():
 def test_pvalues_are_uniform_under_the_null(checks, design):
     for name, pvalues in SIZES["pvalues"](checks, 60, design).items():
         assert stats.kstest(pvalues, "uniform").pvalue > 0.001, name
+
+
+def simulated_design(name):
+    return FAMILIES["DESIGNS"][name](np.random.default_rng(1))
+
+
+@pytest.mark.parametrize(
+    ("design", "options", "better"),
+    [
+        ("cloglog", {}, "cloglog"),
+        ("continuation", {}, "continuation"),
+        ("true logit", {"family": "continuation", "link": "cloglog"}, "logit"),
+    ],
+)
+def test_a_better_link_or_family_is_found(design, options, better):
+    data = simulated_design(design).assign(f=4)
+    m = ordreg.fit("y ~ x0 + x1 + x2 + x3", data, freq_weights="f", **options)
+    report = m.diagnose()
+    [finding] = [f for f in report.findings if "predicts held" in f.text and "fit(" in f.call]
+    assert better in finding.text and report.table.loc["other models", "status"] == "finding"
+    assert run(finding, m, data).llf > m.llf + 20
+
+
+@pytest.mark.parametrize("family", ["cumulative", "adjacent", "stereotype"])
+def test_levels_in_the_wrong_order_come_first(family):
+    data = simulated_design("true logit")
+    data["y"] = np.array(["never", "rarely", "sometimes", "often", "always"])[data["y"]]
+    m = ordreg.fit("y ~ .", data, family=family, levels=sorted(set(data["y"]), reverse=True))
+    first = m.diagnose().findings[0]
+    assert "wrong order" in first.text
+    assert run(first, m, data).levels == ["never", "rarely", "sometimes", "often", "always"]
+
+
+def test_levels_that_no_predictor_tells_apart_are_merged():
+    data = simulated_design("two levels alike")
+    m = ordreg.fit("y ~ .", data, family="stereotype", scores=[1, 2, 3, 5])
+    [finding] = m.diagnose().findings
+    assert "do not tell 1 from 2" in finding.text
+    assert run(finding, m, data).levels == [0, "1+2", 3]
+
+
+def test_rare_neighbours_and_weak_predictors_are_no_reason_to_merge():
+    rare = ordreg.fit("y ~ x + b", draw(6000, [-1, 0, 0.1, 0.2, 1])).diagnose()
+    assert rare.table.loc["order of levels", "status"] == "ok"
+    weak = ordreg.fit("y ~ .", simulated_design("true logit, no effects")).diagnose()
+    assert "too weak" in weak.table.loc["order of levels", "result"]
 
 
 def test_false_alarms_are_rare():

@@ -1,5 +1,6 @@
 """The adjacent-category, continuation-ratio and stereotype models, against other fits of them."""
 
+import runpy
 from itertools import pairwise
 
 import numpy as np
@@ -8,9 +9,10 @@ import pytest
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from scipy import optimize, special, stats
-from support import LINKS, reference
+from support import LINKS, ROOT, reference
 
 import ordreg
+from ordreg.numerics.largest_root import largest_root_pvalue
 
 ANES = ordreg.datasets.load("anes96")
 ANES = ANES.assign(
@@ -228,3 +230,55 @@ def test_pooling(family):
 def test_refusals(options, message):
     with pytest.raises(ordreg.OrdregError, match=message):
         fit(**options)
+
+
+def test_compare_knows_which_families_are_nested():
+    adjacent, stereotype = fit("adjacent", "y ~ age + vote"), fit("stereotype")
+    nominal = ordreg.multinomial(FORMULA, ANES)
+    table = ordreg.compare(adjacent, stereotype, nominal).iloc[1:]
+    ratios = 2 * np.diff([adjacent.llf, stereotype.llf, nominal.llf])
+    assert table["df"].tolist() == [4, 6]
+    assert_allclose(table["p_value"], stats.chi2.sf(ratios, [4, 6]))
+    for smaller, larger in [
+        (fit("continuation"), nominal),
+        (fit("adjacent", "y ~ income"), stereotype),
+        (fit("adjacent", "y ~ age", nonparallel=True), stereotype),
+        (fit("adjacent", "y ~ age"), fit("continuation")),
+        (fit("continuation", "y ~ age", direction="backward"), fit("continuation")),
+    ]:
+        assert ordreg.compare(smaller, larger)["test"].iloc[1] == "none: not nested"
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (2, 2), (4, 4), (30, 3)])
+def test_the_largest_root_against_simulation(shape):
+    roots = np.linalg.norm(np.random.default_rng(0).normal(size=(20_000, *shape)), 2, (1, 2)) ** 2
+    assert 0.045 < largest_root_pvalue(np.quantile(roots, 0.95), *shape) < 0.062
+
+
+def test_the_stereotype_against_no_predictors():
+    """With one column it is the multinomial's test, and with more it allows for the free scores."""
+    m, nominal = fit("stereotype", "y ~ age"), ordreg.multinomial("y ~ age", ANES)
+    pd.testing.assert_frame_equal(m.anova(), nominal.anova())
+    data = ANES.assign(g=ANES.psu % 5)
+    m = fit("stereotype", "y ~ C(g)", data)
+    row = m.anova().iloc[0]
+    assert row["df"] == 7 and row["p_value"] == largest_root_pvalue(row["statistic"], 4, 4)
+    against_null = ordreg.compare(fit("stereotype", "y ~ 1"), m).iloc[1]
+    assert against_null["p_value"] == pytest.approx(row["p_value"])
+    assert "too weak to determine" in str(m) and "too weak" not in str(fit("stereotype"))
+
+
+@pytest.mark.parametrize("family", OTHERS)
+def test_marginal_effects_are_the_slopes_of_average_predictions(family):
+    m = fit(family, "y ~ age * vote + I(age**2) + educ")
+    slopes = m.marginal_effects("age", at={"age": 40})
+    steps = m.marginal_effects({"age": [39.99, 40.01]})
+    columns = ["estimate", "std_error"]
+    assert_allclose(slopes[columns], steps[columns] / 0.02, rtol=1e-5)
+
+
+def test_sizes_and_search_quickly():
+    script = runpy.run_path(ROOT / "validation" / "families.py")
+    rates = script["rates"](script["rejections"], 15)
+    assert max(rates[name] for name in ("level_tests", "score_test")) <= 0.2
+    assert script["rates"](script["lower_peak"], 5)["lower peak"] == 0

@@ -14,12 +14,10 @@ from ordreg.regression.families.choice import DEFAULTS
 
 ALPHA = 0.05  # for all the report's tests together
 LEVELS = {  # each test's part of it
-    "proportionality": 0.0225,
-    "fit": 0.01,
+    "proportionality": 0.025,
+    "fit": 0.0125,
     "spread": 0.0075,
     "prediction": 0.005,
-    "order": 0.0025,
-    "merging": 0.0025,
 }
 _DEFAULTS = {**DEFAULTS, "robust": False}
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
 from ordreg.numerics.arrays import Floats
-from ordreg.regression.checks.diagnosis.findings import LEVELS, Finding, Outcome, Rank, levels_call
+from ordreg.regression.checks.diagnosis.findings import Finding, Outcome, Rank, levels_call
 from ordreg.regression.checks.diagnosis.rival_findings import require_predictors_and_few_levels
 from ordreg.regression.checks.prediction.lineup import Rivals
 from ordreg.regression.inference.level_scores import score_contrasts, scores_and_gradients
@@ -15,6 +15,9 @@ from ordreg.regression.maximum_likelihood import OrdinalEstimate, sample_covaria
 from ordreg.report.document import p_clause
 from ordreg.report.estimates import upper_tail
 
+# A true ordinal model lies well inside these tests' null hypotheses, so they hardly ever reject it.
+_LEVEL = 0.005
+_SIGNAL = 0.01  # the p-value against no predictors, above which the scores may be noise
 _TOLD_APART = 0.01  # the p-value below which two levels are not to be merged
 _MOST_SCORES_SHOWN = 8
 _MOST_MISSED = 0.2  # of the multinomial model's gain in log-likelihood over no predictors
@@ -30,6 +33,10 @@ def check_order(rivals: Rivals) -> Outcome:
         solution = stereotype.solution
     except ConvergenceError:
         raise OrdregError("The data do not identify the stereotype model's scores.") from None
+    ratio = 2 * (solution.llf - fit.sample.marginal_llf)
+    ratio *= fit.nobs / stereotype.likelihood.level_weights.sum()
+    if stereotype.family.test_without_columns(ratio, stereotype.rows.x.width)[1] > _SIGNAL:
+        raise OrdregError("The predictors are too weak to give the levels scores.")
     covariance = sample_covariance(replace(fit.sample, rows=stereotype.rows), solution)
     contrast = partial(score_contrasts, solution, covariance, fit.description.variance)
     # The scores' sign and unit are arbitrary, so they are turned to rise and run from 0 to 1.
@@ -46,7 +53,7 @@ def check_order(rivals: Rivals) -> Outcome:
     falls = chance_of_fall(levels[high] - levels[low])
     result, worst = f"Stereotype scores {_listed(scores)}", int(falls.argmin())
     # The order is wrong only if the scores clearly fall somewhere and clearly rise elsewhere.
-    if max(falls.min(), 1 - falls.max()) < LEVELS["order"] / (len(ranks) - 1):
+    if max(falls.min(), 1 - falls.max()) < _LEVEL / (len(ranks) - 1):
         finding = _wrong_order(rivals, scores, low[worst], high[worst], falls[worst])
         return Outcome(result, (finding,))
     # That a gap is not significant is no evidence. It must also be clearly smaller than usual.
@@ -54,7 +61,7 @@ def check_order(rivals: Rivals) -> Outcome:
     narrow = chance_of_fall(gaps - np.outer(_usual_gaps(fit), levels[-1] - levels[0]))
     falls = falls[high == low + 1]
     apart = 2 * np.minimum(falls, 1 - falls)
-    alike = np.flatnonzero((narrow < LEVELS["merging"] / len(gaps)) & (apart > _TOLD_APART))
+    alike = np.flatnonzero((narrow < _LEVEL / len(gaps)) & (apart > _TOLD_APART))
     return Outcome(result, tuple(_alike(fit, scores, j, apart[j]) for j in alike.tolist()))
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -119,22 +120,26 @@ def require_predictors_and_few_levels(fit: OrdinalEstimate) -> None:
 
 
 def _candidates(rivals: Rivals) -> Iterator[Arguments]:
-    """The fit's family with each other link, and the other families that have its parameters."""
-    fitted = rivals.estimate.family
+    """The fit's family with each other link; and the others with its link and with the logit.
+
+    They are the families that have all the fit's parameters.
+    """
+    fitted, used = rivals.estimate.family, rivals.options_used
+    own = fitted.arguments | {
+        "thresholds": fitted.thresholds if "thresholds" in used else "flexible"
+    }
     if "link" in fitted.options:
-        yield from (fitted.arguments | {"link": link} for link in LINKS if link != fitted.link.name)
+        yield from (own | {"link": link} for link in LINKS if link != fitted.link.name)
     if fitted.n_levels == 2:
         return  # all families are then one
     for name, kind in FAMILIES.items():
-        if not kind.options >= rivals.options_used | {"nonparallel"}:
+        if not kind.options >= used | {"nonparallel"}:
             continue
-        link = fitted.link.name if "link" in kind.options else "logit"
-        thresholds = fitted.thresholds if "thresholds" in rivals.options_used else "flexible"
-        plain = {"family": name, "link": link, "thresholds": thresholds}
-        directions = ("forward", "backward") if "direction" in kind.options else ()
-        for arguments in [plain | {"direction": one} for one in directions] or [plain]:
-            if arguments != fitted.arguments | {"thresholds": thresholds}:
-                yield arguments
+        links = dict.fromkeys(["logit", fitted.link.name] if "link" in kind.options else ["logit"])
+        directions = ["forward", "backward"] if "direction" in kind.options else ["forward"]
+        for link, direction in product(links, directions):
+            if (name, direction) != (fitted.name, own.get("direction", "forward")):
+                yield own | {"family": name, "link": link, "direction": direction}
 
 
 def _leads_along_the_fit(fit: OrdinalEstimate, candidates: list[Arguments]) -> Floats:
