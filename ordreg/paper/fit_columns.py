@@ -37,6 +37,8 @@ STATISTICS = {
     "bic": ("BIC", ".1f"),
     "prsquared": ("McFadden R\N{SUPERSCRIPT TWO}", "z.3f"),
 }
+# For the roles that random terms add to a model, so that fits with different terms share rows.
+_RANDOM = Role("Random effects")
 _MOST_THRESHOLDS = 11  # that a table shows unless it is asked to
 _MOST_LEVELS = 12  # that a note lists
 
@@ -108,7 +110,10 @@ def _columns(
     for one in named:
         if not is_shown[one.position]:
             continue
-        section = _section(parameters.role_of(one.position), one.position < n_ratios, request)
+        role = parameters.role_of(one.position)
+        if estimate is not None and _is_random(role, estimate):
+            role = _RANDOM
+        section = _section(role, one.position < n_ratios, request)
         if one.is_reference:
             for column in columns.values():
                 column.add(section, one.name, None)
@@ -119,6 +124,11 @@ def _columns(
     found = list(columns.values())
     found[0].statistics = _statistics(fit, request)
     return found
+
+
+def _is_random(role: Role, estimate: Estimate) -> bool:
+    without = estimate.independent
+    return without is not estimate and role not in without.parameters.roles
 
 
 def _section(role: Role, is_ratio: bool, request: Request) -> str:

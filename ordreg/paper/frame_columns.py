@@ -23,10 +23,7 @@ def frame_columns(
     keys = list(frame.columns[: frame.columns.get_loc("estimate")])
     for key in across or ():
         check_choice("column in across=", key, keys)
-    naming, kind = (
-        RowWords(words, frame.attrs.get("response", "level")),
-        frame.attrs.get("quantity"),
-    )
+    naming, kind = RowWords.of(frame, words), frame.attrs.get("quantity")
     outcome = ""
     if kind in _SUMMARIES and "level" in keys and frame["level"].nunique() == 1:
         keys.remove("level")
@@ -34,7 +31,8 @@ def frame_columns(
     if across is None:
         across = ["level"] if "level" in keys and frame["level"].nunique() <= _MOST_ACROSS else []
     across = [key for key in across if key in keys]
-    if "contrast" in across and "term" not in across:  # a contrast means nothing without its term
+    if "contrast" in across and "term" in keys and "term" not in across:
+        # A contrast means nothing without its term.
         across.insert(across.index("contrast"), "term")
     if "p_adjusted" in frame.columns:
         frame = frame.assign(p_value=frame["p_adjusted"])

@@ -93,7 +93,7 @@ class Shares(Printable):
         bar = table.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
         shares = np.zeros((bar.max() + 1, len(scale)))
         shares[bar, positions_in(scale, table["level"], exact=True)] = table["estimate"]
-        firsts, naming = table.iloc[np.unique(bar, return_index=True)[1]], RowWords(words, "level")
+        firsts, naming = table.iloc[np.unique(bar, return_index=True)[1]], RowWords.of(table, words)
         shown = keys[1:] if len(items) == 1 and len(keys) > 1 else keys
         names = [naming.name(row) for row in firsts[shown].to_dict("records")]
         # Any of the items may carry the words for the levels that they share.

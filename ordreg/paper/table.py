@@ -116,7 +116,9 @@ def table(
 
 def _by_heading(fits: Any) -> dict[str, Any]:
     kinds = (Result, pd.DataFrame, Shares)
-    if isinstance(fits, Mapping):
+    if isinstance(fits, pd.Series):
+        parts = {"": fits.to_frame("" if fits.name is None else fits.name)}
+    elif isinstance(fits, Mapping):
         parts = {str(heading): part for heading, part in fits.items()}
     elif isinstance(fits, Iterable) and not isinstance(fits, (str, *kinds)):
         parts = {f"({number})": part for number, part in enumerate(fits, start=1)}

@@ -11,6 +11,8 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
 from ordreg.report.words import Name, Words
 
+_KINDS = {"sd": "SD", "cor": "Correlation"}  # as a label begins, and as an article says it
+
 
 class NamedParameter(NamedTuple):
     """A parameter; or a reference level, which has the position of one of its factor's others."""
@@ -102,6 +104,7 @@ def _other_words(label: str, estimate: Estimate, words: Words) -> str:
     kind, colon, subject = label.partition(": ")
     if label in words.names or not colon:
         return words.label(label)
+    kind = _KINDS.get(kind, kind)
     if subject in estimate.description.level_names:
         return f"{kind}: {words.level(estimate.description.response, subject)}"
     return f"{kind}: {words.label(subject)}"

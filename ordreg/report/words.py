@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ordreg.errors import OrdregError
 
@@ -17,11 +18,11 @@ RELATIONS = {  # what a level stands for in each kind of prediction
     "cumprob": "\N{LESS-THAN OR EQUAL TO}",
     "exceedance": "\N{GREATER-THAN OR EQUAL TO}",
 }
-_OWN_COLUMNS = ("item", "term", "contrast", "level")  # of long tables; the others are groups
 _NAME = r"`[^`]*`|[^\W\d][\w.]*"
 _ARGUMENTS = r"(?:[^()]|\([^()]*\))*"  # with brackets one deep
 _AS_FACTOR = re.compile(rf"\b(?:C|factor)\(({_NAME})(?:,{_ARGUMENTS})?\)")
-_AS_IS = re.compile(rf"\bI\(({_ARGUMENTS})\)")
+_CALL = re.compile(r"[\w.]+\(.*\)")
+_AS_IS = re.compile(rf"\b[CI]\(({_ARGUMENTS})\)")
 # Text in quotes, or a name that is not a function's with the level that may follow it.
 _TOKEN = re.compile(rf"""'[^']*'|"[^"]*"|({_NAME})(?![\w.(])(?:\[T\.(.*?\]?)\])?""")
 
@@ -86,7 +87,18 @@ class Words:
         return re.sub(pattern, lambda match: self.level(variable, match[1]), text)
 
     def expression(self, text: str) -> str:
-        """Part of a formula: `log(Income)` for `np.log(inc)`, `country` for `C(country, Sum)`."""
+        """A variable, or a formula's call on one: `log(Income)` for `np.log(inc)`."""
+        return self._rewritten(text) if _CALL.fullmatch(text) else self.variable(text)
+
+    def label(self, text: str) -> str:
+        """The label of a term or a parameter, where only its text is at hand."""
+        if text in self.names:
+            return self.names[text]
+        factors = re.split(r":(?! )(?![^\[(]*[\])])", text)  # at colons outside brackets
+        return TIMES.join(map(self._rewritten, factors))
+
+    def _rewritten(self, text: str) -> str:
+        """Without `C()`, `I()` and `np.`, and with the words for each variable and level."""
         if text in self.names:
             return self.names[text]
         text = _AS_FACTOR.sub(r"\1", text)
@@ -94,13 +106,6 @@ class Words:
         text = re.sub(r"\b(np|pd)\.(?=\w+\()", "", text)
         text = re.sub(r" \*\* ([23])(?![\d.])", lambda match: _POWERS[match[1]], text)
         return _TOKEN.sub(self._token, text)
-
-    def label(self, text: str) -> str:
-        """The label of a term or a parameter, where only its text is at hand."""
-        if text in self.names:
-            return self.names[text]
-        factors = re.split(r":(?! )(?![^\[(]*[\])])", text)  # at colons outside brackets
-        return TIMES.join(map(self.expression, factors))
 
     def _token(self, match: re.Match[str]) -> str:
         if match[1] is None:
@@ -113,50 +118,66 @@ class Words:
 class RowWords:
     """Words for the rows of a long table of effects, predictions or shares.
 
-    Such a row has some of `term`, `contrast`, `item` and `level`, and the values of its groups.
+    Attributes:
+        response: Whose levels are in the column `level`; empty if that is not known.
+        subjects: The columns that say what is estimated. The others are the level and groups.
     """
 
     words: Words
-    response: str  # whose levels are in the column `level`; "level" if that is not known
+    response: str
+    subjects: tuple[str, ...]
+
+    @classmethod
+    def of(cls, table: pd.DataFrame, words: Words) -> "RowWords":
+        """Only by their place can the table's own columns be told from groups of the same name."""
+        first = tuple(table.columns[:2])
+        subjects: tuple[str, ...] = first if first == ("term", "contrast") else ()
+        if first == ("item", "level") and "count" in table.columns:
+            subjects = ("item",)
+        return cls(words, table.attrs.get("response", ""), subjects)
 
     def heading(self, column: str) -> str:
         """What a column's values are of; nothing where they speak for themselves."""
-        name = self.response if column == "level" else column
-        return "" if name in _OWN_COLUMNS else self.words.expression(name)
+        if column == "level":
+            return self.words.expression(self.response)
+        return "" if column in self.subjects else self.words.variable(column)
 
     def value(self, column: str, row: Mapping[str, Any]) -> str:
         value = row[column]
-        if column in ("term", "item"):
-            return self.words.expression(value) if column == "term" else self.words.variable(value)
+        if column == "level":
+            owner = row.get("item") if "item" in self.subjects else self.response
+            return self.words.level(owner or "level", value)
+        if column not in self.subjects:
+            is_text = isinstance(value, str)  # a level, or a difference between two
+            return (
+                self.words.contrast(column, value) if is_text else self.words.level(column, value)
+            )
         if column == "contrast":
             return "" if value in PER_UNIT else self.words.contrast(row.get("term"), str(value))
-        if column == "level":
-            return self.words.level(row.get("item", self.response), value)
-        if isinstance(value, str):  # a level, or a difference between two
-            return self.words.contrast(column, value)
-        return self.words.level(column, value)
+        return self.words.variable(value)
 
     def name(self, row: Mapping[str, Any]) -> Name:
         """The contrast or item over the groups. Without one, the last group is the entry."""
-        subject = [self.value(key, row) for key in ("item", "term", "contrast") if key in row]
-        groups = [
-            Name(self.heading(key), self.value(key, row))
-            for key in row
-            if key == "level" or key not in _OWN_COLUMNS
-        ]
+        subject, groups = self._subject(row), self._groups(row)
         if not groups:
-            return Name("".join(subject[:1]), ": ".join(subject[1:]))
-        if subject:
-            return Name(": ".join(filter(None, subject)), ", ".join(map(str, groups)))
+            return subject
+        if any(subject):
+            return Name(str(subject), ", ".join(map(str, groups)))
         if len(groups) == 1:
             return groups[0] if groups[0].heading else Name(groups[0].entry)
         return Name(", ".join(map(str, groups[:-1])), str(groups[-1]))
 
     def text(self, row: Mapping[str, Any]) -> str:
         """All of a row on one line: `sex: Women - Men, age: 40`."""
-        subject = {key: row[key] for key in ("item", "term", "contrast") if key in row}
-        groups = [Name(self.heading(k), self.value(k, row)) for k in row if k not in subject]
-        return ", ".join(filter(None, map(str, [self.name(subject), *groups])))
+        return ", ".join(filter(None, map(str, [self._subject(row), *self._groups(row)])))
+
+    def _subject(self, row: Mapping[str, Any]) -> Name:
+        parts = [self.value(key, row) for key in self.subjects if key in row]
+        return Name(*parts) if parts else Name("")
+
+    def _groups(self, row: Mapping[str, Any]) -> list[Name]:
+        keys = [key for key in row if key not in self.subjects]
+        return [Name(self.heading(key), self.value(key, row)) for key in keys]
 
 
 def value_text(value: object) -> str:

@@ -102,6 +102,17 @@ def test_labels():
     assert list(SMALL.params.index[:1]) == ["male[T.Women]"]
 
 
+def test_a_column_keeps_a_name_that_looks_like_syntax():
+    data = DATA.rename(
+        columns={"age": "ed-years", "prst": "C(ed)", "male": "term", "white": "item"}
+    )
+    m = ordreg.fit("warm ~ `ed-years` + `C(ed)` + term", data)
+    assert list(rows(ordreg.table(m, {"ed": "Education"})))[:2] == ["ed-years", "C(ed)"]
+    means = m.average_predictions(by=["term", "item"], which="mean")
+    assert list(rows(ordreg.table(means)))[:2] == ["term: Men", "item: NotWhite"]
+    assert m.plot.probabilities("ed-years", by="term").axes[1].get_title() == "term: Women"
+
+
 def test_an_interaction_is_one_row_in_either_order():
     a, b = (ordreg.fit(f"warm ~ {f}", DATA) for f in ("male * country", "country * male"))
     cells = rows(ordreg.table([a, b], uncertainty=None))
@@ -119,9 +130,9 @@ def test_sections_come_from_roles():
     fits = [ordreg.fit("warm ~ male + age", DATA, **options) for options in kinds]
     fits.append(ordreg.fit("warm ~ male + (1 | id)", DATA))
     cells = rows(ordreg.table(fits, {"id": "Area"}, uncertainty=None))
-    headings = [role.heading for m in fits for role, n in m._parameters.roles.items() if n]
-    assert set(headings) - set(cells) == {"Slopes"}
-    assert cells["sd: Area"] == ["", "", "", f"{fits[3].params['sd: id']:.3f}"]
+    headings = [role.heading for m in fits[:3] for role, n in m._parameters.roles.items() if n]
+    assert set(headings) - set(cells) == {"Slopes"} and "Random effects" in cells
+    assert cells["SD: Area"] == ["", "", "", f"{fits[3].params['sd: id']:.3f}"]
     assert (
         cells["Groups: Area"][3] == "60" and cells["phi: D"][2] == f"{fits[2].params['phi: D']:.3f}"
     )

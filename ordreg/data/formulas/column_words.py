@@ -86,6 +86,8 @@ def _factor_words(
     predictors: Predictors, factor: Factor, coding: Coding, words: Words
 ) -> _FactorWords:
     variable, heading = factor.expression.plain_name, words.expression(factor.label)
+    if factor.expression.code is None:  # a column's own name is no formula, whatever it holds
+        heading = words.variable(factor.label)
     if coding.both_truths:
         levels = [words.level(variable, truth) for truth in (False, True)]
         return _FactorWords(heading, levels, is_grouping=True)
@@ -107,7 +109,7 @@ def _factor_words(
     if basis and factor.label not in words.names:
         argument = factor.label.partition("(")[2].partition(",")[0]
         if argument.strip("`") in factor.expression.variables:
-            heading = f"{words.expression(argument)} ({basis})"
+            heading = f"{words.variable(argument.strip('`'))} ({basis})"
     return _FactorWords(heading, [f"term {field}" if basis else field for field in fields])
 
 

@@ -16,7 +16,6 @@ from ordreg.regression.effects.scenarios import as_dict, read_scenarios, read_va
 from ordreg.regression.estimate import FittedModel
 from ordreg.regression.sample import Sample
 from ordreg.report.plots.canvas import MOST_PANELS
-from ordreg.report.plots.effects import group_columns
 from ordreg.report.plots.series import Across
 from ordreg.sampling.design import SamplingDesign
 
@@ -70,7 +69,8 @@ def curves(
     is_stepped = ticks and sample.columns[variable].is_numeric and at[variable] is values
     pairs = zip(x, ticks, strict=True) if ticks and is_stepped else ()
     steps = {value: tick for value, tick in pairs if tick.startswith(("[", "as at"))}
-    across = Across(group_columns(table)[-1], "curve" if ticks is None else "points", steps)
+    column = table.columns[table.columns.get_loc("level") - 1]
+    across = Across(column, "curve" if ticks is None else "points", steps)
     return Curves(table, across, which)
 
 

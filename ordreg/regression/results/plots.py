@@ -100,10 +100,10 @@ class EstimatePlots(Explained):
             ax: Where to draw a single panel.
         """
         check_flag("overlay", overlay)
-        naming = self._naming(labels)
+        words = Words.of(labels)
         table, across, which = self._curves(variable, by, at, which, alpha, q)
         table, ordered = _at_levels(table, levels), self._estimate.description.ordered
-        chart = prediction_chart(table, across, which, overlay, naming, ordered)
+        chart = prediction_chart(table, across, which, overlay, RowWords.of(table, words), ordered)
         return draw_chart(table, chart, ax)
 
     def effects(
@@ -200,9 +200,6 @@ class EstimatePlots(Explained):
     def _odds_ratios(self, terms: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
         return Ratios("odds", terms, at, by, None).of(self._estimate, alpha, "wald", None)
 
-    def _naming(self, labels: Any) -> RowWords:
-        return RowWords(Words.of(labels), self._estimate.description.response)
-
     def _curves(
         self, variable: str, by: Any, at: Any, which: str | None, alpha: float, q: float | None
     ) -> Curves:
@@ -213,7 +210,7 @@ class EstimatePlots(Explained):
     ) -> "Axes | Figure":
         check_flag("overlay", overlay)
         values = level_values(self._estimate.description)
-        chart = effect_chart(table, along, overlay, self._naming(labels), values)
+        chart = effect_chart(table, along, overlay, RowWords.of(table, Words.of(labels)), values)
         return draw_chart(table, chart, ax)
 
 

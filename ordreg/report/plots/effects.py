@@ -19,10 +19,10 @@ _PROBABILITIES = {
 }
 
 
-def group_columns(table: pd.DataFrame) -> list[str]:
+def _group_columns(table: pd.DataFrame, naming: RowWords) -> list[str]:
     """Those of `by` and `at`."""
     labels = table.columns[: table.columns.get_loc("estimate")]
-    return [name for name in labels if name not in ("term", "contrast", "level")]
+    return [name for name in labels if name not in (*naming.subjects, "level")]
 
 
 def quantity_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
@@ -42,7 +42,7 @@ def prediction_chart(
     table: pd.DataFrame, across: Across, which: str, overlay: bool, naming: RowWords, ordered: bool
 ) -> Chart:
     """A panel for each group with a curve for each level; or the other way round, to `overlay`."""
-    groups = [name for name in group_columns(table) if name != across.column]
+    groups = [name for name in _group_columns(table, naming) if name != across.column]
     levels = ["level"] if table["level"].nunique() > 1 else []
     quantity = _capitalized(quantity_words(table, which, naming))
     if levels and which in _PROBABILITIES:
@@ -63,7 +63,7 @@ def effect_chart(
 
     `level_values` are the numbers that the response's levels stand for, if they do.
     """
-    groups, which = group_columns(table), table.attrs["quantity"]
+    groups, which = _group_columns(table, naming), table.attrs["quantity"]
     levels = ["level"] if "level" in table and table["level"].nunique() > 1 else []
     along = _axis_variable(table, groups, along, needs_one=overlay or not levels)
     groups = [name for name in groups if name != along]

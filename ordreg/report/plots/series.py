@@ -78,7 +78,7 @@ class Chart:
 
     def title(self, row: Mapping[str, Any]) -> str:
         """A line each for the contrast, the groups and the level."""
-        contrast = {key: row[key] for key in ("term", "contrast") if key in row}
+        contrast = {key: row[key] for key in self.naming.subjects if key in row}
         groups = {key: value for key, value in row.items() if key not in (*contrast, "level")}
         lines = [self.naming.text(contrast), self.naming.text(groups)]
         if "level" in row:
@@ -86,10 +86,20 @@ class Chart:
             lines.append(self.event(level) if self.which in RELATIONS else level)
         return "\n".join(filter(None, lines))
 
+    @property
+    def series_keys(self) -> list[str]:
+        """The columns that tell series apart. A contrast means nothing without its term."""
+        has_contrasts = "contrast" in self.series and self.naming.subjects
+        return ["term", *self.series] if has_contrasts else list(self.series)
+
+    @property
+    def has_contrasts_across(self) -> bool:
+        return self.across.column in self.naming.subjects
+
     def legend_entry(self, row: Mapping[str, Any]) -> str:
         if len(self.series) == 1:
-            return self.naming.value(self.series[0], row) or self.naming.value("term", row)
-        return self.naming.text({key: row[key] for key in ("term", *self.series) if key in row})
+            return self.naming.value(self.series[0], row) or self.naming.text(row)
+        return self.naming.text(row)
 
 
 class _Look(NamedTuple):
@@ -114,14 +124,14 @@ def draw_chart(table: pd.DataFrame, chart: Chart, ax: "Axes | None") -> "Axes | 
         figure, axes = None, [single_axes(ax, size)]
     else:
         # Effects of different terms have different units, and so their own scales.
-        one_unit = "term" not in table or table["term"].nunique() == 1
+        one_unit = not chart.naming.subjects or table["term"].nunique() == 1
         columns = 2 if len(parts) == 4 else 3
         size = (3.7, 3.4) if len(parts) == 2 else (3.1, 2.8)
         figure, axes = panels(len(parts), columns, size, sharey=one_unit)
     looks, handles = _looks(table, chart), dict[str, Any]()
     for panel, (row, part) in zip(axes, parts, strict=True):
         handles |= _draw_panel(panel, part, chart, looks)
-        if chart.across.column != "contrast":  # where the x axis names the term
+        if not chart.has_contrasts_across:  # or else the x axis names the term
             panel.set_title(wrapped(chart.title(row), size[0] - 0.5), fontsize="medium")
     if chart.null == 1:
         for panel in axes:
@@ -158,14 +168,9 @@ def _split(table: pd.DataFrame, keys: Sequence[str]) -> Iterator[tuple[dict, pd.
         yield dict(zip(keys, values, strict=True)), part
 
 
-def _identity(chart: Chart) -> list[str]:
-    """The columns that tell series apart. A contrast means nothing without its term."""
-    return ["term", *chart.series] if "contrast" in chart.series else list(chart.series)
-
-
 def _looks(table: pd.DataFrame, chart: Chart) -> dict[tuple, _Look]:
     """A series looks the same in every panel. Of very many levels, a spread is drawn."""
-    rows = [row for row, _ in _split(table, _identity(chart))]
+    rows = [row for row, _ in _split(table, chart.series_keys)]
     are_levels = list(chart.series) == ["level"]
     if are_levels:
         rows = [rows[i] for i in evenly(len(rows))]
@@ -195,7 +200,7 @@ def _draw_panel(
     values = firsts[across.column].tolist()
     places = _places(values, across)
     style = "points" if len(values) == 1 else across.style
-    found = ((tuple(row.values()), rows) for row, rows in _split(table, _identity(chart)))
+    found = ((tuple(row.values()), rows) for row, rows in _split(table, chart.series_keys))
     series = [(looks[key], rows) for key, rows in found if key in looks]
     gap = 1.0 if len(values) == 1 else np.diff(np.sort(places)).min()
     spread = gap * (0.5 if style == "points" else min(0.07 * len(series), 0.5))
@@ -244,7 +249,7 @@ def _label_points(ax: "Axes", firsts: pd.DataFrame, places: Floats, chart: Chart
     rows = firsts.iloc[:, : firsts.columns.get_loc("estimate")].to_dict("records")
     texts = [ticks.get(row[column]) or chart.naming.value(column, row) for row in rows]
     heading = chart.naming.heading(column)
-    if column == "contrast":
+    if chart.has_contrasts_across:
         texts, heading = [text or "per unit" for text in texts], chart.naming.value("term", rows[0])
     if chart.across.style == "points":
         category_ticks(ax, texts)
