@@ -1,4 +1,4 @@
-"""Coverage of the intervals for effects, and the accuracy of `power`, on simulated data.
+"""Coverage of intervals for effects, and accuracy of `validate` and `power`, on simulated data.
 
 python validation/effects.py [design] [samples]
 
@@ -157,6 +157,21 @@ def bootstrap(rng):
     return {"percentile": covers(limits, [0.6, SLOPE, *CUTS])}
 
 
+def optimism(rng):
+    """200 rows with ten useless predictors, and 40 resamples. Errors are against 3,000 new rows."""
+    noise = pd.DataFrame(rng.standard_normal((3200, 10))).add_prefix("noise")
+    data = PLAIN.draw(rng, 3200).join(noise)
+    m, new = ordreg.fit("y ~ .", data[:200]), data[200:]
+    table, truth = m.validate(40, rng), m.metrics(new)
+    recalibrated = ordreg.fit("y ~ predicted", new.assign(predicted=m.predict(new, "linpred")))
+    truth["calibration_slope"] = recalibrated.params["predicted"]
+    return {
+        f"{kind} {name.replace('_', ' ')}, error": table.loc[name, kind] - truth[name]
+        for name in ("log_loss", "somers_d", "calibration_slope")
+        for kind in ("apparent", "corrected")
+    }
+
+
 def power(rng):
     """Trials of the size that should give a power of 0.8 for an odds ratio of 1.8."""
     control = np.diff(expit(CUTS), prepend=0, append=1)
@@ -183,8 +198,8 @@ def run(design, samples):
 
 
 if __name__ == "__main__":
-    every = (scale, nonparallel, survey, clustered, continuous, bootstrap, power, noninferiority)
-    designs = {one.__name__: one for one in every}
+    coverage = (scale, nonparallel, survey, clustered, continuous, bootstrap)
+    designs = {one.__name__: one for one in (*coverage, optimism, power, noninferiority)}
     for name in sys.argv[1:2] or designs:
         print(f"{name}: {designs[name].__doc__}")
         print(run(designs[name], int(sys.argv[2]) if sys.argv[2:] else 2000).round(4))

@@ -53,6 +53,9 @@ class CensoredEstimate(FamilyEstimate):
     def profile(self, indices: Iterable[int], z: float) -> Iterator[tuple[float, float]]:
         return self.whole.profile(self.kept[list(indices)].tolist(), z)
 
+    def refitted(self, sample: Sample) -> "CensoredEstimate":
+        return fit_censored(sample, self.family.reshaped)
+
     def refitter(self) -> Callable[[Floats], Floats]:
         refit = self.whole.refitter()
         return lambda weights: refit(weights)[self.kept]

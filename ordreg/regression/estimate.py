@@ -136,6 +136,10 @@ class Estimate(FittedModel, Maximum):
         """Each row's group in each grouping (groupings, n), if there are random terms."""
         return None
 
+    def refitted(self, sample: Sample) -> "Estimate":
+        """The same kind of fit, by the same method, to these rows with other columns."""
+        raise NotImplementedError
+
     def simulated_refitter(self) -> Callable[[np.random.Generator], Floats] | None:
         """Where there are no independent units: a function that fits newly simulated responses."""
         return None

@@ -8,6 +8,7 @@ from typing import Generic, Self
 import numpy as np
 
 from ordreg.core.parameters import ParameterTable, TermParameters
+from ordreg.data.formulas.formula import Term
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.conditioning import Moments
@@ -67,7 +68,7 @@ class FamilyEstimate(Estimate, Generic[F]):
         )
 
     def _terms(self) -> tuple[TermParameters, ...]:
-        predictors, found = self.description.predictors, {}
+        predictors, found = self.description.predictors, dict[Term, TermParameters]()
         designs = predictors.x, predictors.w, predictors.z
         every, free = self.family.layout.by_column(), self.solution.coordinates.layout.by_column()
         for design, positions, free_positions in zip(designs, every, free, strict=True):
@@ -75,6 +76,8 @@ class FamilyEstimate(Estimate, Generic[F]):
             for term, columns in design.term_columns.items():
                 label = f"scale: {term.label}" if in_scale else term.label
                 indices, df = positions[columns].ravel(), free_positions[columns].size
+                if term in found and not in_scale:  # some of its columns are non-parallel
+                    indices, df = np.append(found[term].indices, indices), found[term].df + df
                 found[term] = TermParameters(label, term, in_scale, indices, df)
         return tuple(found[term] for term in (*predictors.terms, *predictors.z.term_columns))
 
@@ -133,6 +136,9 @@ class FamilyEstimate(Estimate, Generic[F]):
     @property
     def can_lose_levels(self) -> bool:
         return self.family.can_lose_levels
+
+    def refitted(self, sample: Sample) -> "FamilyEstimate[F]":
+        return fit_sample(sample, self.family.reshaped)
 
     def refitter(self) -> Callable[[Floats], Floats]:
         return partial(refit, self.likelihood(), self.solution.point)

@@ -13,10 +13,12 @@ import pandas as pd
 from ordreg.data.formulas.expressions import Expression
 from ordreg.data.formulas.formula import (
     Formula,
+    OneColumn,
     Term,
     parse_formula,
     parse_terms,
     refuse_response_in,
+    split_off_columns,
     variables_of,
 )
 from ordreg.data.frames import require_column
@@ -71,7 +73,7 @@ class Specification:
     """A parsed formula with its options."""
 
     formula: Formula
-    nonparallel: tuple[Term, ...]  # some of the formula's terms
+    nonparallel: tuple[Term | OneColumn, ...]  # some of the formula's terms, or of their columns
     scale: tuple[Term, ...]
     options: Options
     missing: Missing
@@ -99,11 +101,24 @@ class Specification:
         if options.offset in formula.responses[0].variables:
             raise DataError(f"The response {options.offset!r} cannot be its own offset.")
         if options.nonparallel is True or options.nonparallel is np.True_:
-            nonparallel = formula.terms
+            nonparallel, columns = formula.terms, list[OneColumn]()
         else:
-            asked = _option_terms("nonparallel", options.nonparallel, names, reserved)
+            text, columns = split_off_columns(
+                _option_text("nonparallel", options.nonparallel, names)
+            )
+            asked = _option_terms("nonparallel", text, names, reserved)
             formula, nonparallel = _with_nonparallel(formula, asked)
-        return cls(formula, nonparallel, scale, options, Missing.of(options.missing, names))
+        return cls(
+            formula, (*nonparallel, *columns), scale, options, Missing.of(options.missing, names)
+        )
+
+    def with_nonparallel(self, more: Sequence[Term | OneColumn]) -> "Specification":
+        """The same model with more terms or columns freed, and the option that would say so."""
+        own = {term.label: term for term in self.terms}  # `more` may come from another imputation
+        asked = (own[part.label] if isinstance(part, Term) else part for part in more)
+        freed = tuple(dict.fromkeys([*self.nonparallel, *asked]))
+        options = replace(self.options, nonparallel=" + ".join(part.text for part in freed) or None)
+        return replace(self, nonparallel=freed, options=options)
 
     @property
     def response(self) -> Expression:
@@ -156,16 +171,20 @@ def _with_nonparallel(formula: Formula, asked: Sequence[Term]) -> tuple[Formula,
 def _option_terms(
     option: str, value: Any, names: Sequence[str], reserved: list[Any]
 ) -> tuple[Term, ...]:
+    text = _option_text(option, value, names).strip()
+    return parse_terms(text, names, reserved) if text else ()
+
+
+def _option_text(option: str, value: Any, names: Sequence[str]) -> str:
     if value is None or value is False or value is np.False_:
-        return ()
+        return ""
     if isinstance(value, list | tuple | pd.Index | pd.Series | np.ndarray) and all(
         isinstance(term, str) for term in value
     ):
         value = " + ".join(f"`{term}`" if term in names else term for term in value)
     if not isinstance(value, str):
         raise OrdregError(f"{option}= takes terms as text, such as 'male + age', not {value!r}.")
-    value = value.strip().removeprefix("~")
-    return parse_terms(value, names, reserved) if value else ()
+    return value.strip().removeprefix("~")
 
 
 def refuse_keywords(function: Callable[..., Any], unknown: Iterable[str]) -> None:

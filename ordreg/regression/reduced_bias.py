@@ -45,6 +45,9 @@ class FirthEstimate(FamilyEstimate[Cumulative]):
             "bootstrap()."
         )
 
+    def refitted(self, sample: Sample) -> "FirthEstimate":
+        return fit_firth(sample, self.family.reshaped)
+
     def refitter(self) -> Callable[[Floats], Floats]:
         likelihood, start = self.likelihood(), self.solution.point
         return lambda weights: solve_reduced_bias(likelihood.reweighted(weights), start).params

@@ -9,7 +9,7 @@ from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import Covariance
 from ordreg.regression.sample import Sample
 from ordreg.regression.solving.likelihood import Likelihood
-from ordreg.regression.solving.solve import Solution, refit
+from ordreg.regression.solving.solve import Solution, climb_near, refit
 from ordreg.report.progress import progress
 from ordreg.sampling.sandwich import replicate_steps
 
@@ -47,11 +47,8 @@ def _refit(likelihood: Likelihood, solution: Solution, weights: Floats, guess: F
     replicate = likelihood.reweighted(weights) if weights.any() else None
     n_present = 0 if replicate is None else np.count_nonzero(replicate.level_weights)
     if replicate is not None and n_present == likelihood.family.n_levels:
-        # From so good a start one pass is usually enough: the last step is taken unchecked.
-        optimum = replicate.climb(coordinates.point(guess), 4, looser=1e10)
-        unique = optimum.cholesky is not None and not optimum.cholesky.is_nearly_singular
-        if unique and np.abs(optimum.step).max() < 0.01:
-            return coordinates.natural(optimum.point)
+        if (params := climb_near(replicate, coordinates.point(guess))) is not None:
+            return params
     elif n_present < 2 or not likelihood.family.can_lose_levels:
         return nothing
     try:

@@ -1,5 +1,6 @@
 """From a formula, a frame and options to the checked rows of a regression."""
 
+import math
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -13,8 +14,9 @@ from ordreg.data import screening
 from ordreg.data.censoring import Bounds, Censoring, bounds_of_interval, bounds_of_limits
 from ordreg.data.columns import Column
 from ordreg.data.formulas.expressions import Expression
-from ordreg.data.formulas.formula import variables_of
+from ordreg.data.formulas.formula import OneColumn, Term, variables_of
 from ordreg.data.formulas.predictors import (
+    Learned,
     NewRows,
     Predictors,
     complete_rows,
@@ -42,6 +44,17 @@ from ordreg.sampling.rows import usable_rows
 from ordreg.sampling.variance import VarianceMethod
 
 
+class SelectionStep(NamedTuple):
+    """What `select_nonparallel` decided on one term, with the Wald test that decided it."""
+
+    term: str
+    slopes: str  # "parallel", "non-parallel" or "not estimable"
+    statistic: float = math.nan
+    df: int = 0
+    df_denom: float | None = None
+    p_value: float = math.nan
+
+
 @dataclass(frozen=True, eq=False)
 class Description:
     """What is known of the fitted data without their rows."""
@@ -56,6 +69,7 @@ class Description:
     notes: tuple[str, ...]  # on rows, levels and columns that were dropped
     ordered: bool = True  # False where the order of the levels means nothing
     censoring: Censoring | None = None
+    selection: tuple[SelectionStep, ...] = ()  # if stepwise tests chose the non-parallel terms
 
     def __post_init__(self) -> None:
         # With ranges, it takes the fit to know which levels need a score.
@@ -185,6 +199,13 @@ class Sample:
         rows = Rows.without_columns(self.n_rows, self.rows.offset)
         return rows, list(map(Moments.of, rows.matrices))
 
+    def with_nonparallel(self, more: Sequence[Term | OneColumn]) -> "Sample":
+        """The same rows, with more terms or columns that have a slope at each cutpoint."""
+        spec = self.description.specification.with_nonparallel(more)
+        learned = _learn(spec, self.columns, self.n_rows, self.design.frequency)
+        description = replace(self.description, specification=spec, predictors=learned.predictors)
+        return replace(self, description=description, rows=learned.rows, moments=learned.moments)
+
     def difference_from(self, other: "Sample") -> str:
         """How two samples' rows, responses or weights differ; or an empty string."""
         if self.n_rows != other.n_rows:
@@ -260,17 +281,7 @@ def read_sample(
         columns = {name: column.take(positions) for name, column in columns.items()}
     levels = _levels_of(response)
     design = options.plan.design(len(frame), roles | _outermost(spec, groups, positions), positions)
-    learned = learn_predictors(
-        columns,
-        len(index),
-        spec.terms,
-        spec.missing,
-        spec.nonparallel,
-        spec.scale,
-        options.offset,
-        design.frequency,
-        spec.formula.random,
-    )
+    learned = _learn(spec, columns, len(index), design.frequency)
     description = Description(
         spec,
         learned.predictors,
@@ -296,6 +307,22 @@ def read_sample(
         index,
         positions,
         frame,
+    )
+
+
+def _learn(
+    spec: Specification, columns: Mapping[str, Column], n_rows: int, frequency: Floats | None
+) -> Learned:
+    return learn_predictors(
+        columns,
+        n_rows,
+        spec.terms,
+        spec.missing,
+        spec.nonparallel,
+        spec.scale,
+        spec.options.offset,
+        frequency,
+        spec.formula.random,
     )
 
 

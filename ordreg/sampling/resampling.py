@@ -46,7 +46,7 @@ def resampled_weights(design: SamplingDesign, rng: np.random.Generator) -> Itera
         strata = np.append(strata, np.flatnonzero(absent))
         repeats = np.append(repeats, absent[absent > 0])
     sizes = np.bincount(strata, repeats).astype(np.int64)
-    draws = sizes - (design.strata is not None)
+    draws = np.maximum(sizes - (design.strata is not None), 1)  # a lonely unit is always drawn
     each = design.sampling_weights if design.cluster is None else design.weights
     factor = (sizes / draws)[strata]
     for counts in _counts(strata, repeats, draws, rng):

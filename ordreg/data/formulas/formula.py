@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import compress
 from math import comb, prod
 from typing import Any
 
@@ -53,6 +54,17 @@ class Term:
     @property
     def variables(self) -> tuple[str, ...]:
         return variables_of(self.factors)
+
+
+@dataclass(frozen=True)
+class OneColumn:
+    """One column of a term, by its label in `params`: `country[T.Norway]`."""
+
+    label: str
+
+    @property
+    def text(self) -> str:
+        return self.label
 
 
 @dataclass(frozen=True, eq=False)
@@ -309,3 +321,21 @@ def _check_tree(tree: Any, n_rest: int) -> None:
                 f"{_MAX_PRODUCTS:,} products in a power."
             )
         counts[id(node)] = count
+
+
+def split_off_columns(text: str) -> tuple[str, list[OneColumn]]:
+    """The terms in some text, and apart from them the labels of single columns.
+
+    A label has a square bracket outside all others. Either kind closes either, as in `[T.(0, 3]]`.
+    """
+    pieces, is_column, depth = [""], [False], 0
+    for token in re.findall(r"`[^`]*`|.", text, re.DOTALL):
+        if token == "+" and not depth:
+            pieces.append("")
+            is_column.append(False)
+            continue
+        pieces[-1] += token
+        is_column[-1] |= token == "[" and not depth
+        depth += (token in ("(", "[")) - (token in (")", "]"))
+    terms = [piece for piece, column in zip(pieces, is_column, strict=True) if not column]
+    return "+".join(terms), [OneColumn(piece.strip()) for piece in compress(pieces, is_column)]

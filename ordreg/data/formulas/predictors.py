@@ -13,7 +13,7 @@ from ordreg.data.columns import Column
 from ordreg.data.formulas.aliases import Aliases
 from ordreg.data.formulas.contrasts import non_answers
 from ordreg.data.formulas.factors import conform_labels
-from ordreg.data.formulas.formula import RandomTerm, Term
+from ordreg.data.formulas.formula import OneColumn, RandomTerm, Term
 from ordreg.data.formulas.terms import Design
 from ordreg.data.frames import Frame, read_frame
 from ordreg.data.missing import Missing
@@ -141,7 +141,7 @@ def learn_predictors(
     n_rows: int,
     terms: Sequence[Term],
     missing: Missing,
-    nonparallel: Sequence[Term] = (),
+    nonparallel: Sequence[Term | OneColumn] = (),
     scale: Sequence[Term] = (),
     offset: str | None = None,
     frequency: Floats | None = None,
@@ -149,7 +149,7 @@ def learn_predictors(
 ) -> Learned:
     """Check the complete rows' columns, build their matrices, and drop what is collinear.
 
-    `nonparallel` lists some of `terms`.
+    `nonparallel` lists some of `terms`, or of their columns.
     """
     slopes = [slope for term in random for slope in term.slopes]
     columns, notes = checked_variables(columns, (*terms, *scale, *slopes), offset)
@@ -224,9 +224,9 @@ class Split:
         of_location: Moments,
         scale: Design,
         of_scale: Moments,
-        nonparallel: Sequence[Term],
+        nonparallel: Sequence[Term | OneColumn],
     ) -> "Split":
-        free = np.array([term in nonparallel for term in location.column_terms], dtype=bool)
+        free = location.columns_of(nonparallel)
         # A non-parallel column can do all that its parallel twin can, so the twin is what goes.
         kept, in_z = of_location.independent(first=free), of_scale.independent()
         return cls(location, of_location, scale, of_scale, kept & ~free, kept & free, in_z)

@@ -14,10 +14,10 @@ import pandas as pd
 from ordreg.data.columns import Column
 from ordreg.data.formulas.contrasts import Coding
 from ordreg.data.formulas.factors import Factor, state_from_repeats
-from ordreg.data.formulas.formula import Term
+from ordreg.data.formulas.formula import OneColumn, Term
 from ordreg.data.formulas.full_rank import full_rank_pieces
 from ordreg.data.formulas.transforms import MAX_COLUMNS
-from ordreg.errors import DataError
+from ordreg.errors import DataError, listing, suggestion
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.matrix import Matrix
 
@@ -72,7 +72,7 @@ class Design:
         n_rows: int,
         frequency: Floats | None = None,
         *,
-        nonparallel: Collection[Term] = (),
+        nonparallel: Collection[Term | OneColumn] = (),
         in_scale: bool = False,
         constant: bool = True,
     ) -> "tuple[Design, Matrix]":
@@ -92,7 +92,7 @@ class Design:
         cls,
         terms: Sequence[Term],
         factors: Mapping[str, Factor],
-        nonparallel: Collection[Term] = (),
+        nonparallel: Collection[Term | OneColumn] = (),
         constant: bool = True,
     ) -> "Design":
         """The design of factors that have already learned their levels and state.
@@ -156,6 +156,30 @@ class Design:
             if factor.levels and columns is not None and columns.min() < 0:
                 found[factor.expression.plain_name] = factor.levels[columns.argmin()]
         return found
+
+    def columns_of(self, parts: Collection[Term | OneColumn]) -> Bools:
+        """Which columns these terms and single columns are.
+
+        `country[Norway]` also finds `C(country, Treatment('USA'))[T.Norway]`.
+        """
+        found = np.array([term in parts for term in self.column_terms], dtype=bool)
+        for label in (part.label for part in parts if isinstance(part, OneColumn)):
+            places = [i for i, name in enumerate(self.names) if name == label] or [
+                i for i, name in enumerate(self.names) if self._plain(name) == self._plain(label)
+            ]
+            if len(places) != 1:
+                raise DataError(
+                    f"nonparallel= names the column {label!r}, which the model lacks."
+                    f"{suggestion(label, self.names)} A reference level has no column. The "
+                    f"columns are {listing(self.names, 20)}."
+                )
+            found[places] = True
+        return found
+
+    def _plain(self, name: str) -> str:
+        for label, factor in self.factors.items():
+            name = name.replace(f"{label}[", f"{factor.expression.plain_name}[")
+        return name.replace("[T.", "[")
 
     def select(self, keep: Bools) -> "Design":
         """The design of some of the columns."""

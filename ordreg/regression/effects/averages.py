@@ -125,9 +125,7 @@ class Averages:
         """Whether every variable is held, so that all rows have the same prediction."""
         held = {*self.scenarios.at, *self.scenarios.means[0]}
         sample, predictors = self.model.sample, self.model.description.predictors
-        in_own_groups = sample.rows.groups is not None
-        in_own_groups |= sample.rows.x.width > len(predictors.x.names)
-        return not in_own_groups and held >= predictors.variables.keys()
+        return sample.rows.groups is None and held >= predictors.variables.keys()
 
     def held(self, rows: Ints | slice, group: int, setting: int) -> RowsWithVariables:
         """Some fitted rows of one group, under one of the settings."""

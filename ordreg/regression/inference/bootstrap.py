@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -29,6 +29,8 @@ from ordreg.report.progress import progress
 from ordreg.sampling.resampling import random_generator, refuse_bootstrap, resampled_weights
 
 MAX_VALUES = 10**8  # replicates x parameters
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -117,18 +119,29 @@ def bootstrap(estimate: Estimate, n: int, seed: Any) -> Bootstrap:
             f"{n:,} resamples of {len(estimate.params):,} parameters are past the limit, "
             f"{MAX_VALUES:,} values. Draw fewer."
         )
-    replicate = _replicator(estimate, random_generator(seed))
+    draws, failures = repeated(
+        _replicator(estimate, random_generator(seed)),
+        n,
+        "the errors and intervals may be too narrow",
+        "Merge rare levels or groups, or use conf_int(method='profile').",
+    )
+    return Bootstrap(int(n), estimate, np.array(draws), failures)
+
+
+def repeated(
+    replicate: Callable[[], T | str], n: int, harm: str, remedy: str
+) -> tuple[list[T], Counter[str]]:
+    """The results of `n` resamples, and the causes of the failures, whose `harm` is warned of."""
     outcomes = [_attempt(replicate) for _ in progress(range(n), "Bootstrap")]
-    draws = [one for one in outcomes if not isinstance(one, str)]
+    results = [one for one in outcomes if not isinstance(one, str)]
     failures = Counter(one for one in outcomes if isinstance(one, str))
     failed = f"{failures.total():,} of {n:,} resamples could not be fitted ({_causes(failures)})"
-    remedy = "Merge rare levels or groups, or use conf_int(method='profile')."
-    if len(draws) < 2:
+    if len(results) < 2:
         raise ConvergenceError(f"{failed}. {remedy}")
     # Failures are the most extreme resamples: past a tail's share, a 95% limit is among them.
     if failures.total() > 0.025 * n:
-        warn(f"{failed}. Without them, the errors and intervals may be too narrow. {remedy}")
-    return Bootstrap(int(n), estimate, np.array(draws), failures)
+        warn(f"{failed}. Without them, {harm}. {remedy}")
+    return results, failures
 
 
 def _replicator(estimate: Estimate, rng: np.random.Generator) -> Callable[[], Floats | str]:
@@ -136,10 +149,10 @@ def _replicator(estimate: Estimate, rng: np.random.Generator) -> Callable[[], Fl
         return lambda: simulated(rng)
     refuse_bootstrap(estimate.resampling)
     resamples, refit = resampled_weights(estimate.resampling, rng), estimate.refitter()
-    return lambda: _replicate(estimate, refit, next(resamples))
+    return lambda: refit_resample(estimate, refit, next(resamples))
 
 
-def _replicate(
+def refit_resample(
     estimate: Estimate, refit: Callable[[Floats], Floats], weights: Floats
 ) -> Floats | str:
     """The estimates under a resample's weights, or why there are none."""
@@ -150,7 +163,7 @@ def _replicate(
     return refit(weights)
 
 
-def _attempt(replicate: Callable[[], Floats | str]) -> Floats | str:
+def _attempt(replicate: Callable[[], T | str]) -> T | str:
     try:
         return replicate()
     except SeparationError:

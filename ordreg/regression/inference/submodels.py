@@ -96,7 +96,9 @@ class Submodel:
         terms, kept = aliases.design.column_terms, aliases.kept
         nonparallel = self.estimate.description.specification.nonparallel
         removed = {term.term for term in self.removed if term.in_scale == aliases.in_scale}
-        matrix = np.array([2 if aliases.in_scale else int(term in nonparallel) for term in terms])
+        matrix = np.full(len(terms), 2)
+        if not aliases.in_scale:
+            matrix = aliases.design.columns_of(nonparallel).astype(int)
         in_removed = np.array([term in removed for term in terms])
         deviations = aliases.moments.means_and_deviations()[1]
         candidates = zip(np.flatnonzero(~kept), aliases.relations.T, strict=True)

@@ -11,6 +11,7 @@ from ordreg.core.roles import Role
 from ordreg.data.labels import number_in
 from ordreg.errors import check_flag, check_fraction, in_formula, plural
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.inference.null_test import null_test
 from ordreg.regression.parameter_words import count_of_ratios, named_parameters
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
@@ -19,6 +20,7 @@ from ordreg.report.words import Words
 from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance
 
 _MOST_LEVELS = 12
+_MOST_TESTED = 500  # coefficients; a Wald test of more would keep the summary waiting
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,6 +57,7 @@ def summarize(
         *wording.facts,
         *_errors(estimate),
         *_fit_statistics(estimate),
+        *_null_test(estimate),
     )
     view = view_of(estimate, estimate.parameters, odds_ratios, labels)
     table, shortened = estimate.parameters.printed(alpha, more_rows, view)
@@ -202,3 +205,10 @@ def _fit_statistics(estimate: Estimate) -> list[tuple[str, str]]:
         ("Log pseudo-likelihood" if estimate.no_aic else "Log-likelihood", likelihood),
         ("AIC, BIC", f"not defined with {estimate.no_aic}" if estimate.no_aic else criteria),
     ]
+
+
+def _null_test(estimate: Estimate) -> list[tuple[str, str]]:
+    if not estimate.df_model or (estimate.no_likelihood_ratio and estimate.df_model > _MOST_TESTED):
+        return []
+    name = "Wald test of all terms" if estimate.no_likelihood_ratio else "Likelihood ratio"
+    return [(name, null_test(estimate).outcome)]

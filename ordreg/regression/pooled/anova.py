@@ -1,4 +1,4 @@
-"""A pooled test for each term."""
+"""Pooled Wald tests: for each term, and of any restrictions."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -8,13 +8,14 @@ import pandas as pd
 
 from ordreg.core.pooled.complete import OwnTest
 from ordreg.core.pooled.parameters import PooledTable
-from ordreg.core.wald import wald_statistic
+from ordreg.core.wald import as_test, wald_statistic, wald_verdict
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.verdicts import tests_frame
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.anova import anova
 from ordreg.regression.inference.submodels import Submodel
+from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.whole_table import WholeTable
 
 
@@ -42,3 +43,18 @@ def pooled_anova(estimates: Sequence[Estimate], pooled: PooledTable) -> pd.DataF
     table = tests_frame(tests, "term")
     table.insert(table.columns.get_loc("note"), "test", "Wald (D1)")
     return table if table["note"].any() else WholeTable(table.drop(columns="note"))
+
+
+def pooled_test(
+    estimates: Sequence[Estimate], pooled: PooledTable, restrictions: Floats
+) -> HypothesisTest:
+    """The D1 test that restrictions @ params is zero, as yet without a name."""
+    complete, tables = pooled.each.complete, pooled.each.with_mean_covariance(pooled.values)
+    if not len(restrictions):
+        return complete.test("", "", [], 0, [])
+    statistics, df = zip(*(wald_statistic(table, restrictions) for table in tables), strict=True)
+    own = [
+        OwnTest.of(as_test("", "", wald_verdict(one.parameters, restrictions)))
+        for one in (estimates if complete.is_design_based else ())
+    ]
+    return complete.test("", "", statistics, df[0], own)

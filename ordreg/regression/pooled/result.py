@@ -1,9 +1,9 @@
 """The result of `ordreg.pool` for regressions."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
-from typing import Any, ClassVar
+from functools import cached_property, partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -11,24 +11,37 @@ import pandas as pd
 from ordreg.core.pooled.result import NO_LIKELIHOOD, Pooled
 from ordreg.data.frames import is_dask
 from ordreg.errors import OrdregError, UnavailableError, check_choice, listing
+from ordreg.numerics.arrays import Floats
+from ordreg.regression.checks.prediction.validation import validate
 from ordreg.regression.checks.proportionality.brant import BrantTest
 from ordreg.regression.effects.predict import KINDS
 from ordreg.regression.effects.quantiles import checked_share
 from ordreg.regression.effects.ratios import Ratios
+from ordreg.regression.estimate import Estimate
+from ordreg.regression.inference import inflation, null_test, selection
 from ordreg.regression.inference.intervals import LIMITS
 from ordreg.regression.inference.summary import reading_of, summarize, view_of
 from ordreg.regression.mixed import components
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.regression.mixed.result import MixedFit
 from ordreg.regression.pooled import matching
-from ordreg.regression.pooled.anova import pooled_anova
+from ordreg.regression.pooled.anova import pooled_anova, pooled_test
 from ordreg.regression.pooled.brant import pooled_brant
 from ordreg.regression.pooled.effects import EffectPooling
 from ordreg.regression.pooled.plots import PooledPlots
 from ordreg.regression.results.base import ModelNames
 from ordreg.report.document import Document, Facts, Items
+from ordreg.report.hypothesis import HypothesisTest
+from ordreg.sampling.resampling import random_generator
 
-_OF_ONE_FIT = ("Log", "AIC", "Integration", "Scale anchored")  # how such facts' names begin
+_OF_ONE_FIT = (
+    "Log",
+    "AIC",
+    "Likelihood ratio",
+    "Wald test",
+    "Integration",
+    "Scale anchored",
+)  # how such facts' names begin
 _MOST_LEVELS = 12
 
 
@@ -41,7 +54,7 @@ class PooledFit(Pooled[Any]):
 
     _lacks: ClassVar[Mapping[str, str]] = dict.fromkeys(
         ("llf", "aic", "bic", "llnull", "prsquared"), NO_LIKELIHOOD
-    )
+    ) | {"llr": "a pooled result has no likelihood. null_test() gives the Wald test in its place."}
 
     @property
     def levels(self) -> list[Hashable]:
@@ -138,13 +151,42 @@ class PooledFit(Pooled[Any]):
         _require_wald("test", test, "lr")
         return pooled_anova(self._pooling.estimates, self._parameters)
 
+    def null_test(self) -> HypothesisTest:
+        """The D1 test against the model without predictors."""
+        test = self._tests(self._pooling.estimates)(null_test.all_terms(self._parameters))
+        return replace(test, name=f"Wald test, {self._pooled_by} (D1)", null=null_test.NULL)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p-value of `null_test()`."""
+        return self.null_test().pvalue
+
+    def vif(self) -> pd.DataFrame:
+        """The geometric mean of the fits' generalised variance inflation factors."""
+        return inflation.variance_inflation(self._pooling.estimates)
+
+    def validate(self, n: int = 200, seed: Any = 0) -> pd.DataFrame:
+        """The mean of the fits' own tables, each from `n` resamples of its completed data."""
+        rng = random_generator(seed)
+        return sum(validate(one, n, rng) for one in self._pooling.estimates) / self.n_imputations
+
+    def select_nonparallel(self, alpha: float = 0.05, *, columns: bool = False) -> Self:
+        """As for one fit, by D1 tests, so that every imputation gets the same model."""
+        self._require_of_fits("select_nonparallel")
+        chosen = selection.select_nonparallel(self._pooling.estimates, self._tests, alpha, columns)
+        return self._of(chosen)
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The steps of `select_nonparallel()`."""
+        return self.fits[0].selection
+
     def brant(self, alpha: float = 0.05) -> BrantTest:
         """Brant's test by D1, with a `table` by term, the pooled `cutpoints` and `plot()`.
 
         A slope is tested at the cutpoints where every imputation's binary fit has it.
         """
-        if "brant" in (lacks := self.fits[0]._lacks):
-            raise UnavailableError(f"There is no brant here: {lacks['brant']}")
+        self._require_of_fits("brant")
         estimates = [fit._estimate for fit in self.fits]
         return pooled_brant(
             estimates, self._parameters, f"Brant test, {self._pooled_by} (D1)", alpha
@@ -216,7 +258,7 @@ class PooledFit(Pooled[Any]):
         A named number's `"mean"` in `at` is its mean over all imputations.
         """
         at, options = self._pooling.shared(at), self._seen_as(conditional)
-        options |= _given(q=q, differences=differences, ratios=ratios)
+        options |= {"q": q, "differences": differences, "ratios": ratios}
         tables = [fit.marginal_effects(terms, at, by, which, alpha, **options) for fit in self.fits]
         return self._pooling.effects(tables, alpha, adjust)
 
@@ -235,7 +277,7 @@ class PooledFit(Pooled[Any]):
     ) -> pd.DataFrame:
         """Predictions averaged over each imputation's rows, and then pooled."""
         at, options = self._pooling.shared(at), self._seen_as(conditional)
-        options |= _given(q=q, differences=differences, ratios=ratios)
+        options |= {"q": q, "differences": differences, "ratios": ratios}
         tables = [fit.average_predictions(at, by, which, alpha, **options) for fit in self.fits]
         if differences is not None:
             return self._pooling.effects(tables, alpha, adjust)
@@ -252,6 +294,17 @@ class PooledFit(Pooled[Any]):
         at = self._pooling.shared(at)
         tables = [fit.win_probability(term, at, by, alpha) for fit in self.fits]
         return self._pooling.wins(tables, alpha)
+
+    def _require_of_fits(self, name: str) -> None:
+        if name in (lacks := self.fits[0]._lacks):
+            raise UnavailableError(f"There is no {name} here: {lacks[name]}")
+
+    def _of(self, estimates: Sequence[Estimate]) -> Self:
+        """The pooled result of another model for the same imputations."""
+        return replace(self, fits=tuple(map(type(self.fits[0]), estimates)))
+
+    def _tests(self, estimates: Sequence[Estimate]) -> Callable[[Floats], HypothesisTest]:
+        return partial(pooled_test, estimates, self._of(estimates)._parameters)
 
     def _ratios(self, asked: Ratios, alpha: float, method: str, adjust: str | None) -> pd.DataFrame:
         _require_wald("method", method, "profile")
@@ -346,7 +399,3 @@ def _require_wald(what: str, value: str, by_likelihood: str) -> None:
     check_choice(what, value, ("wald", by_likelihood))
     if value != "wald":
         raise OrdregError(f"A pooled result has no likelihood, so it takes only {what}='wald'.")
-
-
-def _given(**options: Any) -> dict[str, Any]:
-    return {k: value for k, value in options.items() if value is not None and value is not False}

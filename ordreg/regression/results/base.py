@@ -12,8 +12,9 @@ from ordreg.data.frames import is_dask, new_frame
 from ordreg.regression.distributed.predict import lazy_predict
 from ordreg.regression.effects import predict, simulate
 from ordreg.regression.estimate import Estimate, FittedModel
-from ordreg.regression.inference import anova, intervals, summary
+from ordreg.regression.inference import anova, inflation, intervals, null_test, summary
 from ordreg.report.document import Document
+from ordreg.report.hypothesis import HypothesisTest
 
 
 class ModelNames(NamedTuple):
@@ -54,6 +55,16 @@ class Fit(LikelihoodResult):
     def prsquared(self) -> float:
         """McFadden's pseudo R-squared, 1 - llf / llnull."""
         return 1 - self.llf / self.llnull
+
+    @property
+    def llr(self) -> float:
+        """The likelihood-ratio statistic against no predictors, 2 (llf - llnull), if valid."""
+        return null_test.likelihood_ratio(self._estimate)
+
+    @property
+    def llr_pvalue(self) -> float:
+        """The p-value of `null_test()`."""
+        return self.null_test().pvalue
 
     @property
     def df_model(self) -> int:
@@ -148,6 +159,28 @@ class Fit(LikelihoodResult):
                 likelihood ratios are invalid. The column `test` says which was done.
         """
         return anova.anova(self._estimate, test)
+
+    def null_test(self) -> HypothesisTest:
+        """Test the model against the one without predictors, which keeps any random terms.
+
+        The test is by likelihood ratio, or by Wald where a design or `method=` rules that out.
+        """
+        return null_test.null_test(self._estimate)
+
+    def vif(self) -> pd.DataFrame:
+        """Each term's generalised variance inflation factor, `gvif`, as in R's car.
+
+        It is the ordinary factor for a term with one coefficient, and does not depend on how a
+        factor is coded. `error_factor` is gvif ** (1 / (2 df)): about how many times wider the
+        term's intervals are than they would be if it were unrelated to the other terms.
+
+        Examples:
+            >>> import ordreg
+            >>> m = ordreg.fit("PID ~ age + educ + income", ordreg.datasets.load("anes96"))
+            >>> m.vif()["gvif"].round(2).to_dict()
+            {'age': 1.02, 'educ': 1.16, 'income': 1.14}
+        """
+        return inflation.variance_inflation([self._estimate])
 
     def _document(self) -> Document:
         return self.summary().document

@@ -21,7 +21,7 @@ class MultinomialFit(Effects, Predictive):
     _lacks: ClassVar[Mapping[str, str]] = {
         **dict.fromkeys(RANDOM_MEMBERS, "a multinomial model takes no random intercept."),
         **dict.fromkeys(
-            (*CHECKS, "diagnose", "thresholds", "increments"),
+            (*CHECKS, "diagnose", "thresholds", "increments", "select_nonparallel", "selection"),
             "it belongs to an ordinal model, which ordreg.fit gives.",
         ),
     }

@@ -1,6 +1,6 @@
 """The result of `ordreg.fit`."""
 
-from typing import Any
+from typing import Any, Self
 
 import pandas as pd
 
@@ -14,7 +14,7 @@ from ordreg.regression.checks.prediction.comparison import (
 )
 from ordreg.regression.checks.proportionality import brant, score_test, term_tests
 from ordreg.regression.checks.proportionality.brant import BrantTest, TermwiseTest
-from ordreg.regression.inference import identify
+from ordreg.regression.inference import identify, selection
 from ordreg.regression.inference.increments import increments
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.results.effects import Effects
@@ -62,6 +62,27 @@ class CumulativeFit(Effects, Predictive):
     def increments(self) -> pd.DataFrame:
         """The first threshold and the gaps between neighbours, as a table of estimates."""
         return increments(self._estimate)
+
+    @property
+    def selection(self) -> pd.DataFrame:
+        """The steps of `select_nonparallel()` in order: each term's last test, and its `slopes`."""
+        return selection.selection_table(self._estimate.description)
+
+    def select_nonparallel(self, alpha: float = 0.05, *, columns: bool = False) -> Self:
+        """The partial proportional-odds fit that stepwise Wald tests arrive at.
+
+        As in the autofit of Stata's gologit2, all terms start non-parallel. The one with the
+        largest p-value for equal slopes is made parallel, until all that are left have p < alpha.
+        The result's summary and its `selection` show the steps. Its p-values ignore them.
+
+        Args:
+            alpha: The level of each test.
+            columns: Whether to decide on each column of a factor by itself, as gologit2 does, and
+                not on the whole term. The result then depends on the reference level.
+        """
+        tester = selection.one_fits_tests
+        [chosen] = selection.select_nonparallel([self._estimate], tester, alpha, columns)
+        return type(self)(chosen)
 
     def diagnose(self) -> Diagnosis:
         """Run all the checks, and report what they find in words, the most important first.

@@ -7,6 +7,7 @@ import pandas as pd
 from ordreg.data.frames import new_frame
 from ordreg.regression.checks.prediction.metrics import metrics
 from ordreg.regression.checks.prediction.residuals import residuals
+from ordreg.regression.checks.prediction.validation import validate
 from ordreg.regression.results.base import Fit
 from ordreg.regression.results.plots import Plots
 
@@ -39,3 +40,14 @@ class Predictive(Fit):
         variance. New data are weighted if they have the fit's columns of weights.
         """
         return metrics(self._estimate, new_frame(newdata, missing))
+
+    def validate(self, n: int = 200, seed: Any = 0) -> pd.DataFrame:
+        """Correct `metrics()` for overfitting, by `n` resamples drawn as in `bootstrap()`.
+
+        Each resample's fit is scored on that resample and on the original rows. The mean gap is
+        the `optimism`, and `corrected` is `apparent` less that: what to expect on new rows.
+
+        The last row is `calibration_slope`, the factor on the slopes that would suit new rows
+        best. Below 1, the predictions are too extreme.
+        """
+        return validate(self._estimate, n, seed)

@@ -135,6 +135,19 @@ def refit(likelihood: Likelihood, start: Floats, weights: Floats) -> Floats:
     return likelihood.family.with_lost_levels(params, present)
 
 
+def climb_near(likelihood: Likelihood, guess: Floats) -> Floats | None:
+    """The natural parameters at a maximum near the point `guess`; None if there is no clear one.
+
+    From a good guess one pass is usually enough. The last step is taken unchecked, which leaves an
+    error far below a standard error.
+    """
+    optimum = likelihood.climb(guess, 4, looser=1e10)
+    unique = optimum.cholesky is not None and not optimum.cholesky.is_nearly_singular
+    if unique and np.abs(optimum.step).max() < 0.01:
+        return likelihood.coordinates.natural(optimum.point)
+    return None
+
+
 def _unique(solution: Solution) -> Floats:
     """A resample's estimates. Without a group's rows, its coefficient rests on rounding error."""
     if solution.cholesky.is_nearly_singular:

@@ -8,7 +8,7 @@ from sklearn import metrics as sk
 from support import LINKS, reference
 
 import ordreg
-from ordreg.regression.checks.prediction.concordance import somers_d
+from ordreg.regression.checks.prediction.concordance import ranks_of, somers_d
 
 WARM = "warm ~ male + age + ed"
 ERRORS = {
@@ -128,7 +128,7 @@ def test_somers_d_against_all_pairs(n_levels):
     score = np.round(y / n_levels + rng.normal(size=400), 1)
     pairs, order = np.outer(weights, weights), np.sign(y[:, None] - y)
     expected = (pairs * order * np.sign(score[:, None] - score)).sum() / (pairs * abs(order)).sum()
-    assert somers_d(score, y, weights) == pytest.approx(expected)
+    assert somers_d(ranks_of(score), y, weights) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(

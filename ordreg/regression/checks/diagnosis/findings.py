@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordreg.data.formulas.formula import Term
+from ordreg.data.formulas.formula import OneColumn, Term
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.choice import DEFAULTS
 
@@ -72,7 +72,7 @@ def in_words(names: Iterable[str], most: int = 6) -> str:
     return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
 
 
-def terms_text(terms: Iterable[Term]) -> str:
+def terms_text(terms: Iterable[Term | OneColumn]) -> str:
     """Terms as a formula would have them."""
     return " + ".join(term.text for term in terms)
 

@@ -6,18 +6,35 @@ import numpy as np
 
 from ordreg.numerics.arrays import Floats, Ints
 
+_FEW_LEVELS = 8
+_SMALL_TABLE = 2**20  # ranks x levels
 
-def somers_d(score: Floats, y: Ints, weights: Floats) -> float:
-    """Among pairs in different levels, the share that the score orders rightly less wrongly."""
+
+def ranks_of(score: Floats) -> Ints:
+    """Each row's rank from 0. Rows that differ only by rounding count as tied."""
+    order = score.argsort()
+    rising = score[order]
+    tied = 1e-14 * max(-rising[0], rising[-1])
+    rank = np.empty(len(score), dtype=np.intp)
+    rank[order] = np.append(0, (np.diff(rising) > tied).cumsum())
+    return rank
+
+
+def somers_d(rank: Ints, y: Ints, weights: Floats) -> float:
+    """Among pairs in different levels, the share that the ranks order rightly less wrongly."""
     totals = np.bincount(y, weights)
     pairs = totals[1:] @ totals.cumsum()[:-1]
     if pairs == 0:
         return math.nan
-    order = score.argsort()
-    score, y, weights = score[order], y[order].astype(np.min_scalar_type(y.max())), weights[order]
-    # Rows with the same predictors can differ by rounding, and must still count as tied.
-    tied = 1e-14 * max(-score[0], score[-1])
-    rank = np.append(0, (np.diff(score) > tied).cumsum())
+    n_levels, n_ranks = len(totals), int(rank.max()) + 1
+    if n_levels <= _FEW_LEVELS and n_levels * n_ranks <= _SMALL_TABLE:
+        table = np.bincount(y.astype(np.intp) * n_ranks + rank, weights, n_levels * n_ranks)
+        table = table.reshape(n_levels, n_ranks)
+        # Each level's weight below a rank, less its weight above.
+        balance = 2 * table.cumsum(axis=1) - table - totals[:, None]
+        return float(np.tril(table @ balance.T, -1).sum() / pairs)
+    order = rank.argsort()
+    rank, y, weights = rank[order], y[order].astype(np.min_scalar_type(y.max())), weights[order]
     # Two levels first differ at one binary digit, so each pair is counted at just one of them.
     digits = range((len(totals) - 1).bit_length())
     return float(sum(_balance(rank, y >> digit, weights) for digit in digits) / pairs)

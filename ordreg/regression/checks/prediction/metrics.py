@@ -1,61 +1,85 @@
 """How well a fit predicts, on its own rows or on new ones."""
 
-import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.rows import Rows
-from ordreg.regression.checks.prediction.concordance import somers_d
+from ordreg.regression.checks.prediction.concordance import ranks_of, somers_d
 from ordreg.regression.checks.prediction.observed import Observed, observed
 from ordreg.regression.checks.prediction.scores import row_scores
-from ordreg.regression.effects.predict import row_chunks
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.ordinal import OrdinalFamily
+from ordreg.regression.families.response_model import ResponseModel
 
 _NEED_ORDER = ["mean_absolute_error", "rps", "somers_d", "c_index"]
 
 
 def metrics(estimate: Estimate, newdata: Any) -> pd.Series:
     data = observed(estimate, newdata)
-    shares = data.weights / data.weights.sum()
-    means, ranking = _mean_scores(estimate, data, shares)
-    log_loss, rps, accuracy, brier, distance = means
+    forecasts = Forecasts.of(estimate.family, estimate.params, data.rows, data.y)
     null = _null_log_loss(estimate, None if newdata is None else data)
-    d = somers_d(ranking, data.y, shares)
-    with np.errstate(over="ignore"):
-        cox_snell = -np.expm1(2 * (log_loss - null))
-    values = {
-        "nobs": data.design.nobs,
-        "accuracy": accuracy,
-        "relative_accuracy": accuracy / np.bincount(data.y, shares).max(),
-        "mean_absolute_error": distance,
-        "log_loss": log_loss,
-        "rps": rps,
-        "brier": brier,
-        "somers_d": d,
-        "c_index": (1 + d) / 2,
-        "mcfadden_r2": 1 - log_loss / null,
-        "cox_snell_r2": cox_snell,
-        "nagelkerke_r2": cox_snell / -np.expm1(-2 * null),
-        "mckelvey_zavoina_r2": _latent_r2(estimate, data.rows, shares),
-    }
+    values = {"nobs": data.design.nobs, **forecasts.measures(data.weights, null)}
     series = pd.Series(values, dtype=float, name="metrics")
     return series if estimate.description.ordered else series.drop(_NEED_ORDER)
 
 
-def _mean_scores(estimate: Estimate, data: Observed, shares: Floats) -> tuple[Floats, Floats]:
-    """The means of the rows' scores, and a number for each row that ranks its prediction."""
-    family, params = estimate.family, estimate.params
-    means, ranking = np.zeros(5), np.empty(len(shares))
-    for part, rows in row_chunks(estimate, data.rows):
-        p, y = family.probabilities(params, rows), data.y[part]
-        brier = 1 + np.einsum("ij,ij->i", p, p) - 2 * p[np.arange(len(y)), y]
-        distance = np.abs(family.quantile(params, rows, np.full(len(y), 0.5)) - y)
-        means += np.vstack([row_scores(family, params, rows, y, p), brier, distance]) @ shares[part]
-        ranking[part] = family.ranking(params, rows, p)
-    return means, ranking
+@dataclass(frozen=True, eq=False)
+class Forecasts:
+    """What a model predicts for each of some rows, set against their observed levels."""
+
+    y: Ints
+    scores: Floats  # (5, n): log loss, ranked probability score, hit, Brier score, median's miss
+    rank: Ints  # of each row's prediction, from low to high
+    latent: Floats  # (2, n): the location and the error's variance; NaN without a latent variable
+
+    @classmethod
+    def of(
+        cls, model: ResponseModel, params: Floats, rows: Rows, y: Ints, by_level: bool = True
+    ) -> "Forecasts":
+        """Unless `by_level`, the scores that need every level's probability are NaN."""
+        scores, latent = np.full((5, len(y)), np.nan), np.full((2, len(y)), np.nan)
+        ranking = np.empty(len(y))
+        by_location = isinstance(model, OrdinalFamily) and model.is_ordered_by_location
+        needs_levels = by_level or not by_location
+        for part in chunks(len(y), rows.stored_width + 4 * (model.n_levels if needs_levels else 2)):
+            some, own = rows.take(part), y[part]
+            p = model.probabilities(params, some) if needs_levels else np.empty((len(own), 0))
+            if by_level:
+                scores[:3, part] = row_scores(model, params, some, own, p)
+                scores[3, part] = 1 + np.einsum("ij,ij->i", p, p) - 2 * p[np.arange(len(own)), own]
+            scores[4, part] = np.abs(model.quantile(params, some, np.full(len(own), 0.5)) - own)
+            ranking[part] = model.ranking(params, some, p)
+            if (moments := model.latent_moments(params, some)) is not None:
+                latent[:, part] = moments
+        return cls(y, scores, ranks_of(ranking), latent)
+
+    def measures(self, weights: Floats, null_log_loss: float) -> dict[str, float]:
+        """The measures of `metrics`, over the rows that have weight."""
+        used = np.flatnonzero(weights)
+        y, shares, (location, noise) = self.y[used], weights[used] / weights.sum(), self.latent
+        log_loss, rps, accuracy, brier, distance = self.scores.take(used, axis=1) @ shares
+        d = somers_d(self.rank[used], y, shares)
+        with np.errstate(over="ignore"):
+            cox_snell = -np.expm1(2 * (log_loss - null_log_loss))
+        explained = shares @ (location[used] - shares @ location[used]) ** 2
+        return {
+            "accuracy": accuracy,
+            "relative_accuracy": accuracy / np.bincount(y, shares).max(),
+            "mean_absolute_error": distance,
+            "log_loss": log_loss,
+            "rps": rps,
+            "brier": brier,
+            "somers_d": d,
+            "c_index": (1 + d) / 2,
+            "mcfadden_r2": 1 - log_loss / null_log_loss,
+            "cox_snell_r2": cox_snell,
+            "nagelkerke_r2": cox_snell / -np.expm1(-2 * null_log_loss),
+            "mckelvey_zavoina_r2": explained / (explained + shares @ noise[used]),
+        }
 
 
 def _null_log_loss(estimate: Estimate, new: Observed | None) -> float:
@@ -67,15 +91,3 @@ def _null_log_loss(estimate: Estimate, new: Observed | None) -> float:
     null, rows = plain.null, Rows.without_columns(len(new.y), new.rows.offset)
     log_p = null.coordinates.family.log_probabilities(null.params, rows, new.y)
     return -float(np.average(log_p, weights=new.weights))
-
-
-def _latent_r2(estimate: Estimate, rows: Rows, shares: Floats) -> float:
-    """The explained share of the latent variance, where there is one latent variable."""
-    location, noise = np.empty(len(rows)), 0.0
-    for part, some in row_chunks(estimate, rows):
-        if (moments := estimate.family.latent_moments(estimate.params, some)) is None:
-            return math.nan
-        location[part] = moments[0]
-        noise += float(shares[part] @ moments[1])
-    explained = shares @ (location - shares @ location) ** 2
-    return float(explained / (explained + noise))
