@@ -41,7 +41,7 @@ class Grouped(NamedTuple):
         return self.groups.max(axis=1) + 1
 
     def take(self, rows: Ints) -> "Grouped":
-        groups = [np.unique(codes[rows], return_inverse=True)[1] for codes in self.groups]
+        groups = [_without_gaps(codes[rows]) for codes in self.groups]
         return Grouped(
             self.y[rows],
             np.array(groups),
@@ -53,6 +53,11 @@ class Grouped(NamedTuple):
         """With the weights of whole independent units multiplied by each of their rows' factor."""
         weights = np.ones(self.groups.shape) if self.group_weights is None else self.group_weights
         return self._replace(group_weights=weights * factors)
+
+
+def _without_gaps(codes: Ints) -> Ints:
+    codes = codes - codes.min()
+    return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]
 
 
 class Nesting(NamedTuple):

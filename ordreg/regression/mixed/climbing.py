@@ -16,24 +16,28 @@ _REACH = 0.7  # the longest step in the Cholesky factor, as a share of its size
 _PUSH = 1e-3
 
 
-def with_safe_step(here: Evaluation, point: Floats, coordinates: MixedCoordinates) -> Evaluation:
+def with_safe_step(here: Evaluation, point: Floats, coordinates: MixedCoordinates) -> Evaluation | None:
     """Add curvature in the Cholesky factor wherever Newton's step would overshoot or go downhill.
 
     The likelihood is convex in a standard deviation both near zero and far above its maximum.
     Damping all the parameters alike would crawl there. The fixed part follows the factor.
+    Returns None if the information is indefinite in the fixed part itself.
     """
     if not np.isfinite(here.value):
         return here
     size, matrix = coordinates.fixed.size, here.information.corner
+    reach = _REACH * max(float(np.linalg.norm(point[size:])), 0.2 * coordinates.unit)
+    whole = here.information.cholesky()
+    if whole is not None and np.linalg.norm(whole.solve(here.gradient)[size:]) < reach:
+        return here
     fixed = Information.dense(matrix[:size, :size]).cholesky()
     if fixed is None:
-        return here
+        return None
     following = fixed.solve(matrix[:size, size:])
     curvatures, axes = np.linalg.eigh(matrix[size:, size:] - matrix[size:, :size] @ following)
     slopes = (here.gradient[size:] - here.gradient[:size] @ following) @ axes
     # The slope vanishes at zero even where that is a minimum, so the solver needs a push.
     pushed = np.copysign(np.maximum(np.abs(slopes), -_PUSH * curvatures), slopes)
-    reach = _REACH * max(float(np.linalg.norm(point[size:])), 0.2 * coordinates.unit)
     added = np.maximum(np.abs(pushed) / reach - curvatures, 0)
     if not added.any():
         return here

@@ -211,6 +211,12 @@ class MixedEstimate(Estimate):
         solution = problem.solve_like(self.without.solution)
         return solution.coordinates.natural(solution.point)
 
+    def refitted(self, sample: Sample) -> "MixedEstimate":
+        without = _fit_without(sample, self.without.family.reshaped)
+        problem = self.problem.with_fixed(sample.rows)
+        problem.check_size(without.family.layout.size)
+        return MixedEstimate.of(sample, without, problem)
+
     def llf_with(self, rows: Rows, moments: Sequence[Moments]) -> float:
         """The random terms stay in every such model, the null model too."""
         return self.problem.with_fixed(rows).solve(self.without.fit_with(rows, moments)).llf

@@ -25,7 +25,8 @@ Value = TypeVar("Value")
 MAX_SIGMA = 30.0  # in units of the link's spread: a latent correlation above 0.996
 FEWEST_FOR_LOUIS = 5  # nodes; with fewer, Louis' identity is far from the information
 _BLOCK_ROWS = (2**14, 2**12, 2**10, 2**8, 2**7)  # for Laplace, and then for 1 to 4 effects
-_ROUGH_MODE, _EXACT_MODE = 1e-5, 1e-9
+# How near the modes must be: for a rule of many nodes, for a step by few, and for differences.
+_ROUGH_MODE, _NEAR_MODE, _EXACT_MODE = 5e-3, 1e-5, 1e-9
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,8 @@ class MixedLikelihood(Objective):
         return self.nodes >= FEWEST_FOR_LOUIS
 
     def evaluate(self, point: Floats) -> Evaluation:
-        found = self._sums(point, _ROUGH_MODE, with_information=True)
+        tolerance = _ROUGH_MODE if self.has_information else _NEAR_MODE
+        found = self._sums(point, tolerance, with_information=True)
         if found is None:
             return OUTSIDE
         value, gradient, information = found

@@ -72,7 +72,7 @@ class _Search:
         slope = self.g.at(point)[1]
         holding = 1e3 * np.outer(slope, slope) / self.error**2
         held = replace(here, information=Information.dense(here.information.corner + holding))
-        safe = with_safe_step(held, point, coordinates)
+        safe = with_safe_step(held, point, coordinates) or held
         return replace(safe, information=Information.dense(safe.information.corner - holding))
 
 

@@ -8,7 +8,7 @@ nested random effects"). One node gives the Laplace approximation.
 """
 
 import math
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ class Rule(NamedTuple):
     """A product of one rule for each level. The innermost level's nodes vary fastest."""
 
     powers: Floats  # (1 + depth, nodes): a row of ones, and then z
+    pairs: Floats  # ((1 + depth)^2, nodes): the product of each two of those
     log_weights: tuple[Floats, ...]  # of each level's own nodes, with exp(z'z / 2) in them
 
 
@@ -52,7 +53,8 @@ def _product_rule(counts: tuple[int, ...], sizes: tuple[int, ...]) -> Rule:
     nodes, log_weights = zip(*map(_level_rule, counts, sizes), strict=True)
     grid = np.indices([len(logs) for logs in log_weights]).reshape(len(counts), -1)
     z = [own[:, picks] for own, picks in zip(nodes, grid, strict=True)]
-    return Rule(np.vstack([np.ones(grid.shape[1]), *z]), log_weights)
+    powers = np.vstack([np.ones(grid.shape[1]), *z])
+    return Rule(powers, (powers[:, None] * powers).reshape(-1, grid.shape[1]), log_weights)
 
 
 def rule_for(part: GroupBlock, count: int) -> Rule:
@@ -85,6 +87,7 @@ class Quadrature:
         for level, conditional in zip(part.levels[1:], self.conditional[1:], strict=True):
             joint = self.shares[-1][level.parent][:, :, None] * conditional
             self.shares.append(joint.reshape(len(joint), -1))
+        self._row_coefficients = self.coefficients.take(part.cell, axis=2)
         self.row_shares = self.shares[-1].T.take(part.cell, axis=1)
         if not self.terms.log_p.min() > -1e100:
             # Far nodes of a double-exponential tail have infinite derivatives, and no share.
@@ -109,22 +112,12 @@ class Quadrature:
                 logs = level.to_parent @ logs
         return float(part.levels[0].weights @ logs[:, 0]), conditional
 
-    @cached_property
-    def _row_coefficients(self) -> Floats:
-        return self.coefficients.take(self.mode.part.cell, axis=2)
-
-    @cached_property
-    def _pairs(self) -> Floats:
-        """The product of each two of the rule's powers: ((1 + depth)^2, nodes)."""
-        powers = self.rule.powers
-        return (powers[:, None] * powers).reshape(-1, powers.shape[1])
-
     def integral(self) -> Integral:
         """The value with the gradient of this very rule, however few its nodes."""
         part, size = self.mode.part, len(self.rule.powers)
         gradient = np.einsum("cqn,qn->cn", self.terms.gradient, self.row_shares)
         slopes = self.rule.powers @ (part.in_shift(self.terms.gradient) * self.row_shares)
-        squares = (self._pairs @ self.shares[-1].T).reshape(size, size, -1)
+        squares = (self.rule.pairs @ self.shares[-1].T).reshape(size, size, -1)
         moments = np.einsum("duc,uwc->dwc", self.coefficients, squares)  # of v with the powers
         means = np.empty(len(part.modes))
         means[part.cell_variables] = moments[:, 0]
@@ -170,7 +163,7 @@ class Quadrature:
             border = part.row_gradients(derivatives).transpose_dot(part.columns[rows[own]].T)
             information[fixed, n_fixed + own] = -border
         information[random, fixed] = information[fixed, random].T
-        curvatures = (self._pairs @ -part.in_shift(weighted)).reshape(size, size, -1)
+        curvatures = (self.rule.pairs @ -part.in_shift(weighted)).reshape(size, size, -1)
         working = part.columns[rows, None] * coefficients[columns]
         half = np.einsum("eun,uwn->ewn", working, curvatures).reshape(len(rows), -1)
         information[random, random] = half @ working.reshape(len(rows), -1).T

@@ -34,6 +34,7 @@ class MixedSolution:
     root: Floats  # of the inverse information, with rows of zeros for those columns
     nodes: int
     iterations: int
+    last_step: float  # in standard errors
     unsettled: bool = False  # whether even the most nodes left the figures moving
 
     @property
@@ -65,7 +66,7 @@ def is_coarse(likelihood: MixedLikelihood, solution: MixedSolution) -> bool:
     here = likelihood.evaluate(solution.point)
     optimum = maximize(lambda _: here, solution.point, tolerance=np.inf)
     finer = _solution(likelihood, replace(optimum, step=0 * solution.point), 1)
-    return not (finer and _agree(solution, finer, 5))
+    return not (finer and _agree(solution, finer, 5 * _settled(likelihood)))
 
 
 def unbounded_sigma() -> SeparationError:
@@ -79,12 +80,14 @@ def unbounded_sigma() -> SeparationError:
 def _by_ladder(likelihood: MixedLikelihood, point: Floats) -> MixedSolution:
     """Each rule starts from the last one's maximum, so it mostly takes a single evaluation."""
     depth, last, iterations = len(likelihood.coordinates.basis), None, 0
-    tolerance = _tolerance(likelihood) * (1e-3 if depth == 1 else 1)
+    limit, final = _settled(likelihood), _tolerance(likelihood) * (1e-3 if depth == 1 else 1)
     for nodes in LADDERS[depth]:
+        # A rule that has none before it to agree with cannot be the last, so it may stop early.
+        tolerance = final if last else max(final, limit / 4)
         likelihood, optimum = _aligned_climb(likelihood.with_nodes(nodes), point, tolerance)
         point, iterations = optimum.point, iterations + optimum.iterations
         found = _solution(likelihood, optimum, iterations)
-        if found and last and _agree(found, last):
+        if found and last and _agree(found, last, limit):
             return found
         if nodes**depth > 200 and _spread(likelihood, point) > MAX_SIGMA:
             break
@@ -145,9 +148,10 @@ def _climb(
         nonlocal patience
         if patience <= 0:
             return OUTSIDE
-        here = with_safe_step(objective.evaluate(point), point, likelihood.coordinates)
-        patience -= 1 if here is OUTSIDE or here.information.cholesky() else 8
-        return here
+        here = objective.evaluate(point)
+        safe = with_safe_step(here, point, likelihood.coordinates)
+        patience -= 8 if safe is None else 1
+        return safe or here
 
     return maximize(guarded, start, ordered=likelihood.ordered, tolerance=tolerance)
 
@@ -161,13 +165,14 @@ def _solution(
     if optimum.cholesky is None or moved > 1e-2 * (1 + np.abs(point).max()):
         return None
     root = optimum.cholesky.backward(np.eye(len(point)))
+    last_step = float(np.sqrt(optimum.step @ optimum.information.corner @ optimum.step))
     free = ~_on_boundary(coordinates, point, np.linalg.norm(root, axis=1))
     if not free.all():
         inside = Information.dense(optimum.information.corner[np.ix_(free, free)]).cholesky()
         assert inside is not None
         root = np.eye(len(point))[:, free] @ inside.backward(np.eye(free.sum()))
     return MixedSolution(
-        coordinates, point * free, optimum.value, root, likelihood.nodes, iterations
+        coordinates, point * free, optimum.value, root, likelihood.nodes, iterations, last_step
     )
 
 
@@ -180,21 +185,25 @@ def _on_boundary(coordinates: MixedCoordinates, point: Floats, errors: Floats) -
     )
 
 
-def _agree(one: MixedSolution, other: MixedSolution, slack: float = 1) -> bool:
+def _settled(likelihood: MixedLikelihood) -> float:
+    """The most that a further rung may change, which is more where each rung costs far more."""
+    return 1e-3 if len(likelihood.coordinates.basis) == 1 else 0.02
+
+
+def _agree(one: MixedSolution, other: MixedSolution, limit: float) -> bool:
     """Whether two rules give the same log-likelihood, estimates and standard errors.
 
-    The finer rule is the one kept, and its own error is smaller than their difference. Each rung
-    costs far more with several effects than with one, so the limit is then wider.
+    The limit is in standard errors. The finer rule is the one kept, and its own error is smaller.
     """
     if one.coordinates is not other.coordinates:
         return False
-    coordinates = one.coordinates
-    limit = slack * (1e-3 if len(coordinates.basis) == 1 else 0.02)
-    gaps = np.abs(coordinates.natural(one.point) - coordinates.natural(other.point))
-    a, b = (np.linalg.norm(coordinates.directions(s.point, s.root), axis=1) for s in (one, other))
+    a, b = (np.linalg.norm(solution.root, axis=1) for solution in (one, other))
     errors = np.maximum(a, b) + 1e-9
-    same_llf = abs(one.llf - other.llf) < max(limit, 2e-5 * limit * abs(one.llf))
-    return same_llf and bool((np.maximum(gaps, np.abs(a - b)) < limit * errors).all())
+    # The information is from before the last step, and differs by about that step's length.
+    same_errors = (np.abs(a - b) < (limit + max(one.last_step, other.last_step)) * errors).all()
+    same_estimates = (np.abs(one.point - other.point) < limit * errors).all()
+    same_llf = abs(one.llf - other.llf) < limit * max(1, 2e-5 * abs(one.llf))
+    return bool(same_errors and same_estimates and same_llf)
 
 
 def _start(likelihood: MixedLikelihood, without: Solution) -> Floats:
