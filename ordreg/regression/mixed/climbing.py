@@ -16,7 +16,9 @@ _REACH = 0.7  # the longest step in the Cholesky factor, as a share of its size
 _PUSH = 1e-3
 
 
-def with_safe_step(here: Evaluation, point: Floats, coordinates: MixedCoordinates) -> Evaluation | None:
+def with_safe_step(
+    here: Evaluation, point: Floats, coordinates: MixedCoordinates
+) -> Evaluation | None:
     """Add curvature in the Cholesky factor wherever Newton's step would overshoot or go downhill.
 
     The likelihood is convex in a standard deviation both near zero and far above its maximum.

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -192,7 +193,7 @@ def random_effects(estimate: MixedEstimate, group: str | None, alpha: float) -> 
     return next(iter(tables.values())) if len(tables) == 1 else pd.concat(tables, names=["effect"])
 
 
-def mixed_summary(estimate: MixedEstimate, alpha: float) -> Summary:
+def mixed_summary(estimate: MixedEstimate, alpha: float, odds_ratios: bool, labels: Any) -> Summary:
     """The usual summary, with the intraclass correlations and the test of the random terms."""
     test, below = random_test(estimate), {}
     kind = "Wald F" if estimate.no_likelihood_ratio else "likelihood ratio"
@@ -209,4 +210,4 @@ def mixed_summary(estimate: MixedEstimate, alpha: float) -> Summary:
         mean = "" if estimate.problem.rows.random is None else ", averaged over the rows"
         listed = ", ".join(f"{share:.3f} within {grouping.name}" for grouping, share in each)
         remark += f" Intraclass correlation{mean}: {listed}."
-    return summarize(estimate, alpha, below, remark)
+    return summarize(estimate, alpha, below, remark, odds_ratios=odds_ratios, labels=labels)

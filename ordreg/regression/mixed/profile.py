@@ -88,7 +88,7 @@ def _limits(
     here, center, limits = likelihood.evaluate(point), g.at(point)[0], []
     tolerance = float(np.clip(1e-6 * likelihood.n_groups.min(), 1e-5, 1e-3))
     for sign, end in zip((-1, 1), ends, strict=True):
-        if abs(center - end) < 1e-9 * error:
+        if abs(center - end) < z * error / 8:  # far too near for the profile to fall so much
             limits.append(end)
             continue
         search = _Search(likelihood, g, error, here.value - z**2 / 2)

@@ -153,9 +153,11 @@ class MixedFit(CumulativeFit):
         """The pictures of any fit, and `random_effects()`."""
         return MixedPlots(self._estimate)
 
-    def summary(self, alpha: float = 0.05) -> Summary:
-        """The report that `print` shows."""
-        return components.mixed_summary(self._estimate, alpha)
+    def summary(
+        self, alpha: float = 0.05, *, odds_ratios: bool = False, labels: Any = None
+    ) -> Summary:
+        """The report that `print` shows, with the options of any fit's."""
+        return components.mixed_summary(self._estimate, alpha, odds_ratios, labels)
 
     def residuals(
         self, kind: str = "surrogate", seed: Any = 0, conditional: bool | str = False
