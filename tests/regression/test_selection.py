@@ -65,6 +65,7 @@ def test_selection_frees_the_year_and_sex_in_the_survey(survey):
     m = ordreg.fit("warm ~ yr89 + male + white + age + ed + prst", survey)
     steps = m.select_nonparallel().selection
     assert list(steps.index[steps["slopes"] == "non-parallel"]) == ["yr89", "male"]
+    assert list(steps.index[:4]) == ["white", "ed", "prst", "age"]
 
 
 def test_selection_by_column_frees_the_one_level_that_needs_it():
@@ -88,7 +89,7 @@ def test_a_term_that_cannot_be_freed_stays_parallel():
 @pytest.mark.filterwarnings("ignore:The non-parallel curves cross")
 def test_pooled_selection_gives_every_imputation_the_same_model():
     formula = "y ~ age + selfLR"
-    chosen = pooled(formula, **DESIGN).select_nonparallel()
+    chosen = pooled(formula, **DESIGN).select_nonparallel(alpha=0.01)
     direct = pooled(formula, nonparallel="selfLR", **DESIGN)
     pd.testing.assert_frame_equal(chosen.tidy(), direct.tidy())
     test = direct.wald_test("selfLR @ 1|2 = selfLR @ 2|3 = selfLR @ 3|4")

@@ -81,7 +81,7 @@ def select_nonparallel(
     steps += [_step(one, "non-parallel", test) for one, test in zip(free, tests, strict=True)]
     overall = tester(freest)(_equal_slopes(freest[0], made_parallel)) if made_parallel else None
     notes = _notes(steps, overall, alpha)
-    for caution in dict.fromkeys(caution for fit in fits for caution in fit.cautions):
+    for caution in next((fit.cautions for fit in fits if fit.cautions), ()):
         warn(caution)
     return [_with_record(fit, steps, notes) for fit in fits]
 
