@@ -68,6 +68,9 @@ KINDS = {
     "missing": {"formula": "y ~ holed + g"},
     "transforms": {"formula": "y ~ g * x + I(x**2) + wide"},
     "multinomial": {"entry": ordreg.multinomial},
+    "adjacent": {"family": "adjacent", "offset": "shift"},
+    "continuation": {"family": "continuation", "nonparallel": "g", "freq_weights": "n"},
+    "stereotype": {"family": "stereotype"},
 }
 
 
@@ -177,7 +180,7 @@ def profile(m):
     limits, wald = m.conf_int(method="profile").loc[name], m.conf_int().loc[name]
     if options.keys() & {"cluster", "sampling_weights", "robust"}:
         assert limits.equals(wald)
-    elif name in ("x", "holed") and "g * x" not in m.model.formula and "scale" not in options:
+    elif name in ("x", "holed") and kind_of(m) not in ("transforms", "scale", "stereotype"):
         for limit in limits:
             data = DATA.assign(held=limit * DATA[name] + ("offset" in options) * DATA["shift"])
             rest = m.model.formula.replace(f"{name} + ", "")
@@ -331,6 +334,10 @@ REFUSED = {
     },
 }
 REFUSED["plot.odds_ratios"] = REFUSED["odds_ratios"] | {"no predictors"}
+for call in ("identify", "scale_tests", "plot.latent"):  # these need one latent variable
+    REFUSED[call] = REFUSED[call] | {"adjacent", "continuation", "stereotype"}
+for call in ("brant", "nonparallel_tests"):
+    REFUSED[call] = REFUSED[call] | {"stereotype"}
 # A multinomial fit has no such methods.
 ORDINAL_ONLY = {
     "increments",

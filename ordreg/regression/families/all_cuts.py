@@ -47,6 +47,10 @@ class AllCuts(OrdinalFamily):
                 f"{self.n_levels:,}. Merge levels with levels=, or use the cumulative family."
             )
 
+    @property
+    def most_block_rows(self) -> int:
+        return 2**20 // self.n_levels
+
     def row_gradients(self, params: Floats, rows: Rows, by_cut: Floats) -> Matrix:
         """From each row's derivatives in its cuts to those in the parameters: (n, P)."""
         every = np.broadcast_to(np.arange(len(by_cut)), by_cut.T.shape)

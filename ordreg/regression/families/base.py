@@ -151,6 +151,11 @@ class Family(ResponseModel):
         """The first two of `block_sums`, which on wide data cost far less than the information."""
 
     @property
+    def most_block_rows(self) -> int | None:
+        """A limit on a block's rows, from a family that holds many values for each."""
+        return None
+
+    @property
     def has_costly_information(self) -> bool:
         """Whether it costs many gradients even with few columns."""
         return False

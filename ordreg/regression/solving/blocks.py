@@ -219,6 +219,7 @@ class MemoryBlocks(Blocks):
         width = rows.x.width + rows.w.width + rows.z.width
         # A block's sums cost levels x width and width x width, which its rows must outweigh.
         size = max(_BLOCK_ROWS, 4 * n_levels, min(width**2 // 2, 2**27 // (rows.stored_width + 16)))
+        size = min(size, coordinates.family.most_block_rows or size)
         count, last = -(-len(y) // size), None
         if y.ndim == 2:
             count, (y, last) = 1, ranges.first_and_last(y)

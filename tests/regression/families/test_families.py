@@ -282,3 +282,14 @@ def test_sizes_and_search_quickly():
     rates = script["rates"](script["rejections"], 15)
     assert max(rates[name] for name in ("level_tests", "score_test")) <= 0.2
     assert script["rates"](script["lower_peak"], 5)["lower peak"] == 0
+
+
+def test_a_mixed_continuation_ratio_is_a_mixed_binary_fit_to_the_stages():
+    data = ANES.assign(y=ANES.y.clip(3, 5))
+    stages = data.loc[data.index.repeat(np.minimum(data.y - 2, 2))]
+    stages = stages.assign(second=stages.groupby(level=0).cumcount())
+    stages = stages.assign(on=stages.y > 3 + stages.second)
+    m = fit("continuation", "y ~ age + (1 | PID)", data, link="probit")
+    binary = ordreg.fit("on ~ age + second + (1 | PID)", stages, link="probit")
+    assert m.llf == pytest.approx(binary.llf, abs=1e-5)
+    assert_allclose(m.params[["age", "sd: PID"]], binary.params[["age", "sd: PID"]], atol=1e-5)
