@@ -47,6 +47,7 @@ nav:
       - intervals.md
       - trials.md
       - repeated-measures.md
+      - censored.md
       - scan.md
       - dask.md
       - scikit-learn.md
@@ -63,6 +64,7 @@ nav:
       - methods/comparison.md
       - methods/effects.md
       - methods/random-intercepts.md
+      - methods/censoring.md
       - methods/scan.md
       - methods/correlations.md
       - methods/full-information.md

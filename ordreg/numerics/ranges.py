@@ -13,6 +13,12 @@ def first_and_last(response: Ints) -> tuple[Ints, Ints]:
     return (response, response) if response.ndim == 1 else (response[:, 0], response[:, 1])
 
 
+def observed_alone(response: Ints, n_levels: int) -> Bools:
+    """Which levels are the only one of some row."""
+    first, last = first_and_last(response)
+    return np.bincount(first[first == last], minlength=n_levels) > 0
+
+
 def innermost(first: Ints, last: Ints) -> tuple[Ints, Ints]:
     """The starts and ends of the stretches that run from some start to an end, with none between.
 

@@ -25,11 +25,10 @@ from ordreg.regression.maximum_likelihood import (
     FamilyEstimate,
     checked_family,
     sample_covariance,
+    sample_likelihood,
 )
 from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Sample
-from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, solve, solve_globally
 
 
@@ -61,7 +60,7 @@ class CensoredEstimate(FamilyEstimate):
         return lambda weights: refit(weights)[self.kept]
 
     @property
-    def all_levels(self) -> FamilyEstimate:
+    def all_levels(self) -> FamilyEstimate:  # type: ignore[override]
         return self.whole
 
     def subspace(self, smaller: Estimate) -> Floats | None:
@@ -79,7 +78,7 @@ def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> Cens
     family.check_size()
     _refuse_without_own_rows(family, sample)
     names = family.parameter_names(sample.description.labels)
-    solution = solve_globally(_likelihood(sample, family), None, names)
+    solution = solve_globally(sample_likelihood(sample, family), None, names)
     layout, params = solution.coordinates.layout, solution.params
     no_covariance = Covariance(np.empty((len(params), 0)))
     whole = FamilyEstimate(
@@ -95,13 +94,15 @@ def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> Cens
     )
     has_mass = np.ones(family.n_levels, dtype=bool)
     if family.constants_increase and family.structure.basis is None:
-        has_mass[1:-1] = (np.diff(solution.point[layout.tau]) >= CLOSED) | _alone(sample)[1:-1]
+        has_mass[1:-1] = (np.diff(solution.point[layout.tau]) >= CLOSED) | ranges.observed_alone(
+            sample.response, family.n_levels
+        )[1:-1]
     kept = np.flatnonzero(np.append(np.ones(layout.n_coefficients, dtype=bool), has_mass[:-1]))
     shown = _with_levels(sample, has_mass)
     smaller = checked_family(make_family, shown.description)
     reduced = solution
     if not has_mass.all():
-        reduced = solve(_likelihood(shown, smaller), solution.point[kept])
+        reduced = solve(sample_likelihood(shown, smaller), solution.point[kept])
     if sample.design.replicates is None:
         covariance, remarks = sample_covariance(shown, reduced), list[str]()
     else:
@@ -123,22 +124,14 @@ def fit_censored(sample: Sample, make_family: Callable[[Shape], Family]) -> Cens
     )
 
 
-def _likelihood(sample: Sample, family: Family) -> Likelihood:
-    coordinates = Coordinates.from_moments(family, sample.moments, sample.rows.mean_offset)
-    return Likelihood.of(coordinates, sample.rows, sample.response, sample.design.weights)
-
-
-def _alone(sample: Sample) -> Bools:
-    """Which levels are the only one of some row."""
-    first, last = ranges.first_and_last(sample.response)
-    return np.bincount(first[first == last], minlength=len(sample.description.levels)) > 0
-
-
 def _refuse_without_own_rows(family: Family, sample: Sample) -> None:
     """Only free, parallel thresholds can meet, as those of a level without mass must."""
     description = sample.description
     free_thresholds = family.constants_increase and family.structure.basis is None
-    if not free_thresholds and not (alone := _alone(sample)).all():
+    if (
+        not free_thresholds
+        and not (alone := ranges.observed_alone(sample.response, family.n_levels)).all()
+    ):
         raise DataError(
             "nonparallel= and thresholds= need every level to be observed exactly in some row, "
             f"and no row is known to lie in {listing(compress(description.levels, ~alone))}. "

@@ -4,7 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
 
@@ -122,7 +122,7 @@ class Estimate(FittedModel, Maximum):
         return False
 
     @property
-    def all_levels(self) -> "Estimate":
+    def all_levels(self) -> Self:
         """The fit before any level without mass was left out, which other fits compare with."""
         return self
 

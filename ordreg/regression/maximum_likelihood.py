@@ -209,7 +209,8 @@ def checked_family(make: Callable[[Shape], F], description: Description) -> F:
 
 def sample_likelihood(sample: Sample, family: G) -> Likelihood[G]:
     coordinates = Coordinates.from_moments(family, sample.moments, sample.rows.mean_offset)
-    return Likelihood.of(coordinates, sample.rows, sample.y, sample.design.weights)
+    response = sample.response if family.takes_ranges else sample.y
+    return Likelihood.of(coordinates, sample.rows, response, sample.design.weights)
 
 
 def sample_covariance(sample: Sample, solution: Solution) -> Covariance:

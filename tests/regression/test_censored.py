@@ -130,6 +130,20 @@ def test_tests_and_profiles_refit_over_all_levels():
         assert 2 * (large.llf - held.llf) == pytest.approx(stats.chi2.ppf(0.95, 1), abs=1e-3)
 
 
+def test_term_tests_equal_the_larger_fits():
+    for data, option in ((visits(150), "scale"), (frozen("five"), "nonparallel")):
+        m, larger = ordreg.fit(FORMULA, data), ordreg.fit(FORMULA, data, **{option: "arm"})
+        row = getattr(m, f"{option}_tests")().loc["arm"]
+        assert row["statistic"] == pytest.approx(2 * (larger.llf - m.llf))
+    notes = ordreg.fit(FORMULA, visits(60)).nonparallel_tests()["note"]
+    assert notes.str.contains("exact value").all()
+
+
+def test_surrogate_residuals_have_the_links_distribution():
+    residuals = ordreg.fit(FORMULA, visits(2000)).residuals()
+    assert stats.kstest(residuals, "logistic").pvalue > 0.05
+
+
 def test_resamples_equal_fits_to_those_rows():
     data = visits(150)
     weights = np.random.default_rng(0).poisson(1.0, len(data))

@@ -10,6 +10,7 @@ from ordreg.errors import ConvergenceError, DataError, SeparationError, plural
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.ranges import observed_alone
 from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.quadratic import wald_form
 from ordreg.regression.checks.verdicts import design_test, no_test
@@ -45,7 +46,7 @@ class Extension:
     @cached_property
     def _likelihood(self) -> Likelihood:
         coordinates, sample = Coordinates.of(self.model, self.rows), self.fit.sample
-        return Likelihood.of(coordinates, self.rows, sample.y, sample.design.weights)
+        return Likelihood.of(coordinates, self.rows, sample.response, sample.design.weights)
 
     def solve(self) -> Solution:
         likelihood = self._likelihood
@@ -100,6 +101,8 @@ class Extension:
 def with_free_slopes(fit: OrdinalEstimate, columns: Ints) -> Extension:
     """Some parallel columns made non-parallel. Their slopes come after the others in gamma."""
     rows, model = fit.sample.rows, fit.family
+    if not observed_alone(fit.sample.response, model.n_levels).all():
+        raise DataError("Non-parallel slopes need every level to be some row's exact value.")
     count = model.n_levels - 1
     size = (model.n_nonparallel + len(columns) + 1) * count
     if size > MAX_NONPARALLEL:

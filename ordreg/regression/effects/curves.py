@@ -60,6 +60,8 @@ def curves(
     if which is None:
         crowded = len(description.levels) > MOST_PANELS or (ticks and len(x) > _FEW_VALUES)
         which = "mean" if crowded and description.ordered else "prob"
+        if which == "mean" and description.censoring and description.scores.undetermined:
+            which, q = "quantile", 0.5
     # The means of thinned rows would not be those that `at=` asks for.
     if not any("mean" in np.ravel(held).tolist() for held in at.values()):
         models = [replace(one, in_memory=_thinned(one, variable, by)) for one in models]

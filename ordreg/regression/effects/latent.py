@@ -57,7 +57,7 @@ def _given(estimate: CumulativeEstimate, newdata: Any) -> tuple[Rows, list[str]]
 def _average_rows(estimate: CumulativeEstimate, by: Any, words: Words) -> tuple[Rows, list[str]]:
     """For each group, a row that holds the weighted mean of each column."""
     sample = estimate.sample
-    scenarios, n_rows = read_scenarios(sample, None, by), len(sample.y)
+    scenarios, n_rows = read_scenarios(sample, None, by), sample.n_rows
     _check_count(len(scenarios.groups))
     weights = np.ones(n_rows) if sample.design.weights is None else sample.design.weights
     group = np.full(n_rows, -1)

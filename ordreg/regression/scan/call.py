@@ -10,7 +10,7 @@ import numpy as np
 from ordreg.core.multiplicity import ADJUSTMENTS
 from ordreg.data.columns import Column
 from ordreg.data.frames import Frame, is_dask, read_frame
-from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, in_formula
+from ordreg.errors import DataError, OrdregError, check_choice, check_fraction
 from ordreg.numerics.arrays import Ints
 from ordreg.numerics.links import get_link
 from ordreg.regression.families.cumulative.family import Cumulative
@@ -24,14 +24,13 @@ from ordreg.regression.scan.candidates import (
     genotype_candidates,
     read_candidates,
 )
+from ordreg.regression.scan.clusters import check_clusters
 from ordreg.regression.scan.plink import Genotypes, is_bed_file, refuse_id, refuse_phenotype_codes
 from ordreg.regression.scan.result import About, ScanTable, scan_table
 from ordreg.regression.scan.testing import scan_regression
-from ordreg.sampling.few_clusters import FEW
 
 MAX_LEVELS = 200
 MAX_CELLS = 5 * 10**7  # rows x parameters of the null model
-MAX_CLUSTERED_CELLS = 5 * 10**6  # rows x levels
 
 _SURVEYS = ("survey", "subpop", "sampling_weights", "strata", "robust")
 _OTHER_MODELS = ("family", "nonparallel", "scale", "thresholds", "method")
@@ -170,9 +169,9 @@ def _refuse_model(description: Description) -> None:
             "scan takes no random intercept. Remove it from the formula, and pass the column of "
             "the groups as cluster=."
         )
-    if description.options.cluster is not None:
-        _refuse_clusters(description)
-    n_levels = len(description.levels)
+    n_levels, options = len(description.levels), description.options
+    if (n_clusters := description.variance.n_clusters) is not None:
+        check_clusters(n_clusters, description.n_rows, n_levels, options.freq_weights is not None)
     if n_levels > MAX_LEVELS:
         raise DataError(
             f"A scan takes at most {MAX_LEVELS} levels, and the response has {n_levels:,}. Merge "
@@ -183,24 +182,4 @@ def _refuse_model(description: Description) -> None:
         raise DataError(
             f"{description.n_rows:,} rows with {n_params:,} parameters are past the limit of a "
             f"scan, {MAX_CELLS:,} for their product. Use fewer covariates or levels."
-        )
-
-
-def _refuse_clusters(description: Description) -> None:
-    options, n_clusters = description.options, description.variance.n_clusters or 0
-    if options.freq_weights is not None:
-        raise OrdregError(
-            "A scan with cluster= takes no freq_weights=. Repeat each row as often as its count."
-        )
-    if n_clusters < FEW:
-        raise DataError(
-            f"A scan needs at least {FEW} clusters to get small p-values right, and there are "
-            f"{n_clusters}. Leave out cluster=, and add C({in_formula(str(options.cluster))}) to "
-            "the formula."
-        )
-    if description.n_rows * len(description.levels) > MAX_CLUSTERED_CELLS:
-        raise DataError(
-            f"{description.n_rows:,} rows with {len(description.levels)} levels are past the limit "
-            f"of a scan with clusters, {MAX_CLUSTERED_CELLS:,} for their product. Merge levels "
-            "with levels=."
         )

@@ -108,7 +108,7 @@ def residual_view(
 
 def predictor_column(estimate: Estimate, words: Words) -> Column:
     """The linear predictor; where there are several, the expected level."""
-    family, params, values = estimate.family, estimate.params, np.empty(len(estimate.sample.y))
+    family, params, values = estimate.family, estimate.params, np.empty(estimate.sample.n_rows)
     name = "Linear predictor"
     for part, rows in row_chunks(estimate, estimate.sample.rows):
         predictor = family.linear_predictor(params, rows)

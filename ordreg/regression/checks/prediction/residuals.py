@@ -19,7 +19,7 @@ KINDS = ("surrogate", "probability", "generalized")
 
 def residuals(estimate: FittedModel, kind: str, seed: Any) -> pd.Series:
     sample = estimate.sample
-    values = residuals_of(estimate, kind, sample.rows, sample.y, random_generator(seed))
+    values = residuals_of(estimate, kind, sample.rows, sample.response, random_generator(seed))
     return pd.Series(values, sample.index, name=kind, copy=False)
 
 

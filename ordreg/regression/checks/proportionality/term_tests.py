@@ -33,7 +33,7 @@ def nonparallel_tests(fit: OrdinalEstimate, test: ExtensionTest | None = None) -
     def extend(term: Term) -> Extension:
         if term not in parallel:
             raise DataError("The term is already non-parallel.")
-        return with_free_slopes(fit, parallel[term])
+        return with_free_slopes(fit.all_levels, parallel[term])
 
     return _test_each(fit, extend, test)
 
@@ -52,9 +52,9 @@ def with_term_in_scale(fit: OrdinalEstimate, term: Term) -> Extension:
     if any(term.key == other.key for other in present):
         raise DataError("The term is already in the scale.")
     _, columns = Design.fit(
-        [term], sample.columns, len(sample.y), sample.design.frequency, in_scale=True
+        [term], sample.columns, sample.n_rows, sample.design.frequency, in_scale=True
     )
-    return with_scale(fit, columns)
+    return with_scale(fit.all_levels, columns)
 
 
 @serial_blas
