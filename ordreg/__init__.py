@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from ordreg.latent.sem.efa import efa
     from ordreg.latent.sem.invariance import invariance
     from ordreg.latent.twins.calls import twin, twin_table
+    from ordreg.latent.twins.power import twin_power
     from ordreg.paper.shares import Shares, shares
     from ordreg.paper.table import table
     from ordreg.pooling import pool
@@ -89,6 +90,7 @@ __all__ = [
     "shares",
     "table",
     "twin",
+    "twin_power",
     "twin_table",
 ]
 
@@ -113,6 +115,7 @@ _ON_FIRST_USE = {
     "table": "paper.table",
     "sem": "latent.sem.calls",
     "twin": "latent.twins.calls",
+    "twin_power": "latent.twins.power",
     "twin_table": "latent.twins.calls",
 }
 

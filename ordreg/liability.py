@@ -16,13 +16,19 @@ from ordreg.latent.sem.efa_result import EfaResult
 from ordreg.latent.sem.invariance import Invariance
 from ordreg.latent.sem.pooled import PooledSem
 from ordreg.latent.sem.result import SemResult
+from ordreg.latent.twins.extended_results import ModeratedTwinResult, MultivariateTwinResult
+from ordreg.latent.twins.identify import IdentifiedTwin
+from ordreg.latent.twins.power import TwinPower
 from ordreg.latent.twins.result import TwinResult
 
 __all__ = [
     "BiasStudy",
     "CorrelationMatrix",
     "EfaResult",
+    "IdentifiedTwin",
     "Invariance",
+    "ModeratedTwinResult",
+    "MultivariateTwinResult",
     "Polychoric",
     "Polyserial",
     "PooledCorrelation",
@@ -31,6 +37,7 @@ __all__ = [
     "PooledTwin",
     "SemResult",
     "SumScores",
+    "TwinPower",
     "TwinResult",
     "bias_study",
     "cell_probabilities",

@@ -4,10 +4,10 @@ Up to four ordinal answers a row it is exact. Beyond, a lattice rule integrates,
 the information, more for the gradient and most for the value that is reported.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -19,7 +19,7 @@ from ordreg.latent.observations import Observations
 from ordreg.latent.row_terms import RowMoments, RowTerms
 from ordreg.numerics.arrays import Floats, Ints, add_up, chunks
 from ordreg.numerics.information import Information
-from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum
 from ordreg.numerics.normal.bivariate import rectangle
 from ordreg.numerics.normal.rectangle import LARGEST_EXACT, plan_rectangles
 from ordreg.numerics.normal.rectangle_lattice import Plan
@@ -67,6 +67,34 @@ class FullInformation(Objective):
             return OUTSIDE
         return Evaluation(float(value), gradient, Information.dense(-hessian))
 
+    def climb(
+        self, starts: Sequence[Floats], tolerance: float = 1e-14, max_iterations: int = 100
+    ) -> Optimum:
+        """The highest maximum that Newton's method finds from any of the starts.
+
+        On a lattice, the coarsest does the climbing, and a finer one only the last steps.
+        """
+        if self.exact:
+            tops = [self.maximize(start, tolerance, max_iterations) for start in starts]
+        else:
+            tops = [self._climb_coarsely(start, starts[0], max_iterations // 2) for start in starts]
+        top = max(tops, key=lambda found: found.value + 1e-4 * found.converged)
+        if self.exact or not top.converged:
+            return top
+        top = self.near(top.point, top.information.corner).maximize(top.point, 1e-5, 25)
+        information = Information.dense(self.information(top.point))
+        factor = information.cholesky() if top.converged else None
+        value, converged = self.value(top.point), factor is not None
+        return replace(
+            top, value=value, information=information, cholesky=factor, converged=converged
+        )
+
+    def _climb_coarsely(self, start: Floats, planned_at: Floats, max_iterations: int) -> Optimum:
+        """Starts share one plan, so that the lattice's error cancels between their maxima."""
+        if not _is_positive_definite(self.model.moments(planned_at).covariance):
+            return self.maximize(start, max_iterations=0)
+        return self.planned(planned_at).maximize(start, 1e-2, max_iterations)
+
     def near(self, start: Floats, information: Floats | None = None) -> Objective:
         """The objective to climb from `start`, where a guess at the `information` may be given.
 
@@ -84,7 +112,7 @@ class FullInformation(Objective):
         first = planned.information(start) if information is None else information
         return Secant(value_and_gradient, first, self.ordered)
 
-    def planned(self, point: Floats) -> "FullInformation":
+    def planned(self, point: Floats) -> Self:
         """With the lattice rule's choices held as they are at this point."""
         given = RowMoments(self.rows, slice(None), self.model.moments(point))
         return replace(self, plan=plan_rectangles(*standard_boxes(given.limits, given.covariance)))

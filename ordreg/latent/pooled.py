@@ -13,10 +13,9 @@ from ordreg.errors import check_fraction
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix
 from ordreg.latent.correlations.nearest import nearest_correlation
 from ordreg.latent.correlations.pair_results import METHODS, LatentCorrelation
+from ordreg.latent.twins import pictures
 from ordreg.latent.twins.result import TwinResult
-from ordreg.latent.twins.summary import COMPONENT_NAMES
 from ordreg.report.plots.correlations import heat_map
-from ordreg.report.plots.shares import plot_shares
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -167,49 +166,59 @@ class PooledTwin(Pooled[TwinResult]):
 
     @property
     def components(self) -> pd.DataFrame:
-        """The shares of the liability's variance, as a table of estimates."""
+        """The shares of the variance, as a table of estimates."""
         table = self._parameters.rows(next(iter(self._parameters.roles)), self._alpha)
-        return table.rename_axis([*table.index.names[:-1], "component"])
+        return table.set_axis(self.fits[0]._estimate.share_index)
 
     @property
     def correlations(self) -> pd.DataFrame:
-        """MZ and DZ correlations of the liabilities, pooled on atanh(rho)."""
+        """Each group's correlation, pooled on atanh(rho)."""
         return self._pooled([fit.correlations for fit in self.fits], self._alpha, "fisher")
 
     @property
     def cross_trait(self) -> pd.DataFrame:
-        """Each component's correlation between two traits; NaN if any fit leaves it undefined."""
+        """Each component's correlation between traits; NaN if any fit leaves it undefined."""
         tables = [fit.cross_trait for fit in self.fits]
         table, limits = self._pooled(tables, self._alpha), ["conf_low", "conf_high"]
         inside = table["estimate"].abs() <= 1
         table.loc[inside, limits] = table.loc[inside, limits].clip(-1, 1)
         return table.assign(contribution=stacked(tables, "contribution").mean(axis=0))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    @property
+    def variances(self) -> pd.DataFrame:
+        """The components in a continuous trait's own units."""
+        return self._pooled([fit.variances for fit in self.fits], self._alpha)
+
+    def components_at(self, values: Any, standardized: bool = True) -> pd.DataFrame:
+        """The shares, or the variances, at some values of the moderator."""
+        tables = [fit.components_at(values, standardized) for fit in self.fits]
+        return self._pooled(tables, self._alpha)
+
+    def plot(self, ax: "Axes | None" = None, *, labels: Any = None) -> "Axes":
         """Draw the variance shares with their intervals."""
-        table, traits = self.components, self.fits[0]._estimate.traits
-        tables = {name: table.loc[name] if len(traits) > 1 else table for name in traits}
-        return plot_shares(tables, COMPONENT_NAMES, self._alpha, ax)
+        trait = self.fits[0]._estimate.sample.names[0]
+        return pictures.shares(self.components, trait, self._alpha, ax, labels)
 
     def _identity(self, fit: TwinResult) -> dict[str, Any]:
-        estimate, sample = fit._estimate, fit._estimate.models.sample
-        levels = zip(sample.traits, sample.levels, strict=True)
+        estimate, sample = fit._estimate, fit._estimate.sample
+        fixed = ["free" if t.fixed is None else t.fixed.tolist() for t in sample.traits]
         return {
-            "traits": sample.traits,
-            **{f"levels of {trait}": tuple(own) for trait, own in levels},
+            "traits": sample.names,
+            **{f"levels of {trait.name}": trait.levels for trait in sample.traits},
             "model": f"{fit.model} {estimate.variant}".strip(),
-            "thresholds": str(["free" if t is None else t.tolist() for t in sample.fixed]),
-            "ascertainment": "none" if not sample.regions else sorted(sample._sampled_from()),
+            "estimator": "fiml" if estimate.fit.least_squares is None else "dwls",
+            "thresholds": str(fixed),
+            "ascertainment": str(sample.ascertainment or "none"),
             **super()._identity(fit),
             **_sample(fit, sample.subpop, fit.nobs),
         }
 
     def _notes_of(self, fit: TwinResult) -> Sequence[str]:
         bound = "An estimate is on a boundary, near which pooled intervals are only rough."
-        return (*fit._estimate.models.sample.notes, *([bound] if fit.boundary else []))
+        return (*fit._estimate.sample.notes, *([bound] if fit.boundary else []))
 
     def _heading(self) -> Heading:
-        traits = " and ".join(self.fits[0]._estimate.traits)
+        traits = " and ".join(self.fits[0]._estimate.sample.names)
         facts = [("Pairs", _span([fit.nobs for fit in self.fits]))]
-        facts += _subpopulation(self.fits[0]._estimate.models.sample.subpop)
+        facts += _subpopulation(self.fits[0]._estimate.sample.subpop)
         return f"{self.model} twin model of {traits}", facts, ""

@@ -10,6 +10,7 @@ and their order free of constraints, which holding g fixed would not.
 """
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -37,8 +38,24 @@ class Differentiable(Protocol):
     def evaluate(self, point: Floats) -> Evaluation: ...
 
 
+class Profiled(ABC):
+    """A smooth function of the parameters."""
+
+    @abstractmethod
+    def at(self, point: Floats) -> tuple[float, Floats]:
+        """The value and the gradient."""
+
+    @abstractmethod
+    def bent(self, information: Information, point: Floats, pull: float) -> Information:
+        """The information plus `pull` times the Hessian."""
+
+    def variance(self, point: Floats, cholesky: Cholesky) -> float:
+        half = cholesky.forward(self.at(point)[1])
+        return float(half @ half)
+
+
 @dataclass(frozen=True, eq=False)
-class ProfiledParameter:
+class ProfiledParameter(Profiled):
     """A natural parameter at a point: (linear @ point + constant) * exp(log_slopes @ point).
 
     Where there are no `log_slopes`, a `product` (a, b) may add (a @ point) * (b @ point).
@@ -50,7 +67,6 @@ class ProfiledParameter:
     product: tuple[Floats, Floats] | None = None
 
     def at(self, point: Floats) -> tuple[float, Floats]:
-        """The value and the gradient."""
         factor = np.exp(self.log_slopes @ point)
         value = (self.linear @ point + self.constant) * factor
         gradient = self.linear * factor + value * self.log_slopes
@@ -67,9 +83,9 @@ class ProfiledParameter:
         value, slope = self.at(point)
         return self.log_slopes, slope - value / 2 * self.log_slopes
 
-    def variance(self, point: Floats, cholesky: Cholesky) -> float:
-        half = cholesky.forward(self.at(point)[1])
-        return float(half @ half)
+    def bent(self, information: Information, point: Floats, pull: float) -> Information:
+        bend = self.bend(point)
+        return information if bend is None else _plus(information, pull * bend[0], bend[1])
 
 
 class Evaluated(NamedTuple):
@@ -83,7 +99,7 @@ class _Spring:
     def __init__(
         self,
         objective: Differentiable,
-        g: ProfiledParameter,
+        g: Profiled,
         anchor: float,
         stiffness: float,
         start: Evaluated,
@@ -112,8 +128,7 @@ class _Spring:
             value, slope = self.g.at(point)
             pull = self.stiffness * (value - self.anchor)
             information = _plus(free.information, self.stiffness / 2 * slope, slope)
-            if bend := self.g.bend(point):
-                information = _plus(information, pull * bend[0], bend[1])
+            information = self.g.bent(information, point, pull)
             energy = pull * (value - self.anchor) / 2
             return Evaluation(free.value - energy, free.gradient - pull * slope, information)
 
@@ -132,20 +147,22 @@ def _plus(information: Information, a: Floats, b: Floats) -> Information:
 
 def profile_limit(
     objective: Differentiable,
-    g: ProfiledParameter,
+    g: Profiled,
     top: Evaluated,
     error: float,
     z: float,
     end: float = math.nan,
     tolerance: float = 1e-7,
+    start: Evaluated | None = None,
 ) -> float:
     """Newton's method on the root of twice the fall, which is nearly linear in g.
 
     The search goes the way of `error`. If g's range has an `end` on that side, and the profile is
     still above its floor there, that is the limit. `tolerance` is in squared standard errors.
+    The search sets out from `start`, if the maximum is a point where g has no slope to pull on.
     """
     margin = _MARGIN * error
-    center, start = g.at(top.point)[0], top
+    center, start = g.at(top.point)[0], start or top
     value, root, rate, variance = center, 0.0, 1 / error, error**2
     inside, outside, target = center, math.nan, center + z * error
     for _ in range(_MOST_STEPS):

@@ -1,14 +1,20 @@
-"""Twin models of the liability behind a binary or ordinal trait."""
+"""Twin and family models of ordinal and continuous traits."""
 
 from typing import Any
 
 from ordreg.data.frames import read_frame
-from ordreg.errors import OrdregError, check_choice, check_flag
+from ordreg.errors import OrdregError, check_choice
+from ordreg.latent.twins.assumptions import refuse_contradicted_thresholds
+from ordreg.latent.twins.count_tables import sample_of_tables
+from ordreg.latent.twins.dwls import models_for
 from ordreg.latent.twins.estimate import TwinEstimate
-from ordreg.latent.twins.models import MODELS, TwinModels
+from ordreg.latent.twins.extended_results import ModeratedTwinResult, MultivariateTwinResult
+from ordreg.latent.twins.options import TwinOptions
 from ordreg.latent.twins.result import TwinResult
-from ordreg.latent.twins.rows import TwinOptions, sample_of_rows
-from ordreg.latent.twins.sample import TwinSample, sample_of_tables
+from ordreg.latent.twins.rows import sample_of_rows
+from ordreg.latent.twins.sample import TwinSample
+from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.wide import read_wide
 from ordreg.numerics.threads import serial_blas
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.survey import Survey
@@ -17,10 +23,19 @@ from ordreg.sampling.survey import Survey
 def twin(
     formula: str,
     data: Any,
-    pair: str,
-    zygosity: str,
+    pair: str | None = None,
+    zygosity: str = "zygosity",
     model: str = "ACE",
     *,
+    suffixes: Any = None,
+    continuous: Any = None,
+    sex: str | None = None,
+    sex_limitation: str | None = None,
+    sibling: str | None = None,
+    moderator: str | None = None,
+    information: str | None = None,
+    structure: str = "correlated",
+    estimator: str | None = None,
     bounded: bool = False,
     mz: Any = None,
     dz: Any = None,
@@ -39,29 +54,51 @@ def twin(
     robust: bool | str = False,
     weights: None = None,
 ) -> TwinResult:
-    """Split the variance of one or two traits' liabilities into genes and environment.
+    """Split the variance of traits into genes and environment.
 
     Args:
-        formula: The trait and its covariates, as in `"y ~ age + sex"` or `"y ~ 1"`. For two
-            traits, `"y1 + y2 ~ age"`.
-        data: A frame with one row a twin. A twin whose co-twin is missing is kept.
-        pair: The column that identifies pairs.
-        zygosity: The column that holds `MZ` or `DZ`, in any letter case.
-        model: `"ACE"`, `"ADE"`, `"AE"`, `"CE"` or `"E"`.
+        formula: The trait and its covariates, as in `"y ~ age + sex"` or `"y ~ 1"`. For several
+            traits, `"y1 + y2 + y3 ~ age"`.
+        data: A frame with one row a twin, or with `suffixes` one row a pair. A twin whose co-twin
+            is missing is kept.
+        pair: The column that identifies pairs, or families.
+        zygosity: The column that holds `MZ` or `DZ` in any letter case, or the values of `mz` and
+            `dz`. Each value is a group, with a correlation of its own in `correlations`.
+        model: `"ACE"`, `"ADE"`, `"AE"`, `"CE"` or `"E"`. With siblings, `"ACTE"`, `"ADTE"` and
+            `"ATE"` add an environment T that only twins share.
+        suffixes: The endings of the twins' columns, such as `("1", "2")` for `y1` and `y2`, and
+            then those of up to four siblings. A column without them serves everyone.
+        continuous: The traits that are normal as measured. The others are ordinal.
+        sex: The column of each twin's sex. It splits the groups by sex, and gives each sex its own
+            thresholds and means unless the formula has sex in it.
+        sex_limitation: `"quantitative"` gives each sex its own components. `"qualitative"` also
+            frees the genetic correlation of opposite-sex twins. `"scalar"` gives a continuous
+            trait the same shares of a different variance.
+        sibling: A column of True and False that marks the rows of a family that are not twins.
+        moderator: A numeric column in which the paths of the components are linear. It also
+            enters the means, with the co-twin's value if that can differ.
+        information: For a continuous trait that is an estimated score, the column of each score's
+            test information. One over it is added to that person's variance, as known error.
+        structure: For several traits: `"correlated"` factors, or `"common"` or `"independent"`
+            pathways.
+        estimator: `"fiml"`, or `"dwls"` for least squares. By default, full information up to six
+            ordinal traits.
         bounded: Keep the components non-negative, and test them by the chi-square mixture.
-        mz: The value or values of `zygosity` that mean MZ. The others then mean DZ.
+        mz: The value or values of `zygosity` that mean MZ. The others then mean DZ, unless
+            they are among more than two numeric codes.
         dz: Those that mean DZ; any value in neither is an error.
         order: A column of two values, such as birth order, that tells the twins apart for tests of
             equal thresholds. By default a pair's first row is its first twin.
-        levels: The trait's order, lowest first; a tuple merges levels. For two traits, one list
-            for both or a dict by name.
+        levels: The trait's order, lowest first; a tuple merges levels. For several traits, one
+            list for all or a dict by name.
         missing: Values to treat as missing: one list for the traits, the covariates and the
             zygosity, or a dict of lists by column.
         freq_weights: A column that counts identical pairs.
-        thresholds: Fixed thresholds, which hold where the covariates are zero. For two traits,
-            one list for both or a dict by name.
+        thresholds: Fixed thresholds, which hold where the covariates are zero. For several
+            traits, one list for all or a dict by name. They state the population's proportions;
+            for another unit of the liability, use the result's `identify`.
         ascertainment: `"complete"` if every pair with an affected twin was sampled, or `"single"`
-            if pairs were found through one affected twin each. Of two traits, the first counts.
+            if pairs were found through one affected twin each. The first trait counts.
         affected: The lowest level that is affected. By default, all but the lowest are.
         survey: The sampling design, as an `ordreg.Survey`. Its unit is the pair, so co-twins must
             agree in its columns. Errors are then design-based, and tests are Wald's.
@@ -81,16 +118,14 @@ def twin(
         >>> fit.components["estimate"].round(1).to_dict()
         {'A': 0.5, 'C': 0.2, 'E': 0.3}
     """
-    letters = _checked_model(model, bounded)
+    spec = Specification.of(model, bounded, structure, sex_limitation, moderator is not None)
+    if estimator is not None:
+        check_choice("estimator", estimator, ("fiml", "dwls"))
     if weights is not None:
         raise OrdregError(
             "There is no weights=. Counts of identical pairs go in freq_weights=, and a survey's "
             "weights in sampling_weights=."
         )
-    if ascertainment is not None:
-        check_choice("ascertainment", ascertainment, ("single", "complete"))
-    elif affected is not None:
-        raise OrdregError("affected= needs ascertainment='single' or 'complete'.")
     plan = SamplingPlan.of(
         survey,
         subpop,
@@ -104,25 +139,31 @@ def twin(
             f"bounded=True cannot be combined with {plan.reason}: its tests and intervals rest on "
             "the likelihood. Fit the unbounded model, or drop a component with model=."
         )
-    if plan.reason and ascertainment:
-        raise OrdregError(
-            f"ascertainment= cannot be combined with {plan.reason}. If every kind of pair had a "
-            "known chance of being sampled, use sampling_weights= alone."
-        )
     options = TwinOptions(
-        pair,
-        zygosity,
-        mz,
-        dz,
-        order,
-        levels,
-        freq_weights,
-        thresholds,
-        ascertainment,
-        affected,
-        plan,
+        pair=pair,
+        zygosity=zygosity,
+        mz=mz,
+        dz=dz,
+        order=order,
+        sibling=sibling,
+        sex=sex,
+        moderator=moderator,
+        information=information,
+        continuous=continuous,
+        levels=levels,
+        freq_weights=freq_weights,
+        thresholds=thresholds,
+        ascertainment=ascertainment,
+        affected=affected,
+        plan=plan,
     )
-    return _fit(sample_of_rows(formula, read_frame(data, missing), options), letters, bounded)
+    options.check(is_wide=suffixes is not None)
+    frame = (
+        read_frame(data, missing)
+        if suffixes is None
+        else read_wide(data, suffixes, missing, formula)
+    )
+    return _fit(sample_of_rows(formula, frame, options), spec, estimator)
 
 
 def twin_table(
@@ -143,18 +184,16 @@ def twin_table(
         >>> fit.components["estimate"].round(3).to_dict()
         {'A': 0.568, 'C': 0.079, 'E': 0.354}
     """
-    letters = _checked_model(model, bounded)
-    return _fit(sample_of_tables(mz, dz, thresholds), letters, bounded)
-
-
-def _checked_model(model: str, bounded: bool) -> str:
-    letters = model.upper() if isinstance(model, str) else model
-    check_choice("model", letters, MODELS)
-    check_flag("bounded", bounded)
-    return letters
+    spec = Specification.of(model, bounded)
+    return _fit(sample_of_tables(mz, dz, thresholds), spec, None)
 
 
 @serial_blas
-def _fit(sample: TwinSample, letters: str, bounded: bool) -> TwinResult:
-    models = TwinModels(sample)
-    return TwinResult(TwinEstimate.of(models, models.structure(letters, bool(bounded))))
+def _fit(sample: TwinSample, spec: Specification, estimator: str | None) -> TwinResult:
+    spec.check(sample)
+    models = models_for(sample, spec, estimator)
+    refuse_contradicted_thresholds(models)
+    estimate = TwinEstimate.of(models, spec)
+    if len(sample.traits) > 1:
+        return MultivariateTwinResult(estimate)
+    return ModeratedTwinResult(estimate) if spec.moderated else TwinResult(estimate)

@@ -1,4 +1,4 @@
-"""The covariates of a twin model: conditioned columns, and a start that ignores the pairing."""
+"""The covariates of a twin model: conditioned columns, and a start that ignores kinship."""
 
 from collections.abc import Mapping, Sequence
 from itertools import compress
@@ -10,22 +10,25 @@ from ordreg.data.formulas.formula import Term
 from ordreg.data.formulas.predictors import learn_predictors
 from ordreg.data.missing import Missing
 from ordreg.errors import DataError, OrdregError, SeparationError, listing
-from ordreg.latent.twins.sample import MAX_COLUMNS, Covariates
-from ordreg.numerics.arrays import Floats
+from ordreg.latent.twins.sample import Covariates, Trait
+from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.links import LINKS
+from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.solve import fit_rows
 
+MAX_COLUMNS = 200
+
 
 def read_covariates(
     terms: Sequence[Term],
     columns: Mapping[str, Column],
-    traits: Sequence[Column],
+    traits: Sequence[Trait],
+    y: Floats,
     weights: Floats,
-    fixed: Sequence[Floats | None],
     missing: Missing,
 ) -> tuple[Floats, Covariates, tuple[str, ...]]:
     """From the usable rows: conditioned columns (rows, p), their description, and notes."""
@@ -41,23 +44,36 @@ def read_covariates(
             f"The covariates make {len(names):,} columns, and the limit of a twin model is "
             f"{MAX_COLUMNS}. Is an identifier among them?"
         )
-    x, free = learned.rows.x.toarray(), all(given is None for given in fixed)
+    x, free = learned.rows.x.toarray(), all(trait.fixed is None for trait in traits)
     if not free:
         _refuse_far_from_zero(x, names)
     # Centring would move the point at which fixed thresholds hold.
     conditioner = learned.moments[0].conditioner(center=free)
     natural, center = conditioner.natural(np.eye(len(names))), conditioner.center
-    slopes, cuts, obstacle = [], [], None
-    for trait, given in zip(traits, fixed, strict=True):
-        slopes.append(np.zeros(len(names)))
-        if given is None:
-            beta, tau = np.split(_probit(learned.rows, trait, weights, names), [len(names)])
-            slopes[-1] = conditioner.conditioned(beta)
-            cuts.append(tau - center @ beta)
+    conditioned, starts, obstacle = (x - center) @ natural, [], None
+    for trait, values in zip(traits, y.T, strict=True):
+        if trait.fixed is not None:
+            obstacle = obstacle or _obstacle(learned.rows, trait.name, values, weights, names)
+            starts.append(np.zeros(len(names)))
+        elif trait.levels:
+            fitted = _probit(learned.rows, trait.name, values, weights, names)
+            beta, tau = np.split(fitted, [len(names)])
+            starts.append(np.concatenate([conditioner.conditioned(beta), tau - center @ beta]))
         else:
-            obstacle = obstacle or _obstacle(learned.rows, trait, weights, names)
-    covariates = Covariates(names, natural, center, np.concatenate(slopes + cuts), obstacle)
-    return (x - center) @ natural, covariates, learned.notes
+            seen = _observed(learned.rows, trait.name, values, names)[0]
+            starts.append(np.linalg.lstsq(conditioned[seen], values[seen])[0])
+    terms_of = {t: np.arange(len(names))[at] for t, at in learned.predictors.x.term_columns.items()}
+    covariates = Covariates(names, natural, center, terms_of, tuple(starts), obstacle)
+    return conditioned, covariates, learned.notes
+
+
+def tells_sexes_apart(x: Floats, sex: Column | None, rows: Ints) -> bool:
+    """Whether the covariates already hold a difference between the sexes."""
+    if sex is None or not x.size:
+        return False
+    return not Moments.of(Matrix.from_array(np.column_stack([x, sex.values[rows]]))).independent()[
+        -1
+    ]
 
 
 def _refuse_far_from_zero(x: Floats, names: Sequence[str]) -> None:
@@ -71,31 +87,39 @@ def _refuse_far_from_zero(x: Floats, names: Sequence[str]) -> None:
 
 
 def _obstacle(
-    rows: Rows, trait: Column, weights: Floats, names: Sequence[str]
+    rows: Rows, trait: str, values: Floats, weights: Floats, names: Sequence[str]
 ) -> OrdregError | None:
     """Return the error of a fit instead of raising it: fixed thresholds may still give one."""
-    trait = trait.without_unused()
     try:
-        if len(trait.labels) > 1:
-            _probit(rows, trait, weights, names)
+        if np.nanmin(values) < np.nanmax(values):
+            _probit(rows, trait, values, weights, names)
     except OrdregError as error:
         return error
     return None
 
 
-def _probit(rows: Rows, trait: Column, weights: Floats, names: Sequence[str]) -> Floats:
-    """Slopes and thresholds as if twins were unrelated, which also finds separation."""
-    seen = np.flatnonzero(~trait.missing())
+def _observed(rows: Rows, trait: str, values: Floats, names: Sequence[str]) -> tuple[Ints, Rows]:
+    """The positions and the rows of people who have a trait, which must determine its slopes."""
+    seen = np.flatnonzero(~np.isnan(values))
     if len(seen) < len(rows):
         rows = rows.take(seen)
         if lost := list(compress(names, ~Moments.of(rows.x).independent())):
             raise DataError(
-                f"Where {trait.name!r} is observed, {listing(lost)} is constant or collinear with "
+                f"Where {trait!r} is observed, {listing(lost)} is constant or collinear with "
                 "earlier columns. Remove it from the formula."
             )
-    coordinates = Coordinates.of(Cumulative.of(LINKS["probit"], len(trait.labels), rows), rows)
+    return seen, rows
+
+
+def _probit(
+    rows: Rows, trait: str, values: Floats, weights: Floats, names: Sequence[str]
+) -> Floats:
+    """Slopes and thresholds as if twins were unrelated, which also finds separation."""
+    seen, rows = _observed(rows, trait, values, names)
+    codes = values[seen].astype(np.intp)
+    in_use = np.cumsum(np.bincount(codes) > 0)
+    coordinates = Coordinates.of(Cumulative.of(LINKS["probit"], int(in_use[-1]), rows), rows)
     try:
-        y = trait.values[seen].astype(np.intp)
-        return fit_rows(coordinates, rows, y, weights[seen], names=names).params
+        return fit_rows(coordinates, rows, in_use[codes] - 1, weights[seen], names=names).params
     except SeparationError as error:
-        raise SeparationError(f"Trait {trait.name!r}: {error}") from None
+        raise SeparationError(f"Trait {trait!r}: {error}") from None

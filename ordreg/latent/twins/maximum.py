@@ -1,104 +1,187 @@
 """The maximum of a twin likelihood, inside the admissible region or on its boundary.
 
-For one trait the region is a polygon, and its edges and corners are fitted exactly. For two it is
-bounded by cones of semidefinite matrices, and a vanishing log barrier leads to them.
+For one ordinal trait in pairs the region is a polygon, and its edges and corners are fitted
+exactly. Otherwise it is bounded by cones of semidefinite matrices. Paths keep the components inside
+theirs, and a vanishing log barrier leads to a family's matrix that is singular.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from ordreg.core.objective import WithBarrier
-from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
+from ordreg.core.objective import Objective, WithBarrier
+from ordreg.latent.likelihood import FullInformation
+from ordreg.latent.structured import StructuredModel
+from ordreg.latent.twins.components import ZERO, Components, LinearComponents, slopes_along
+from ordreg.latent.twins.paths import Paths, Roots, admissible
+from ordreg.latent.twins.structure import SLACK, FamilyStructure
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.newton import Optimum
 from ordreg.sampling.variance import VarianceMethod
 
+if TYPE_CHECKING:
+    from ordreg.latent.least_squares import LeastSquaresFit
+
 # Toward an empty cell the likelihood flattens so fast that Newton's method stops short of the
 # boundary. It leaves a correlation with a variance far above this.
 FLAT = 1e4
 _BARRIERS = (1.0, 3e-2, 1e-3, 1e-5, 1e-7)
-_FLOOR = 1e-4  # the least eigenvalue of a correlation matrix behind the barrier
-_ZERO = 1e-5  # a component's eigenvalue that the last barrier leaves below this is zero
+_FLOOR = 1e-4  # the least eigenvalue of a family's matrix behind the barrier
+# Near a bound a variance may be the fourth power of a parameter, where Newton's method is slow.
+_PATHS_TOLERANCE = 1e-10
+
+TwinModel = StructuredModel[FamilyStructure]
+OfComponents = Callable[[Floats], Floats]
+"""A function of a stack of components (..., M, B, B), which may be complex."""
+
+
+class Derived(NamedTuple):
+    """Functions of a fit's parameters."""
+
+    values: Floats  # (m,)
+    jacobian: Floats  # (m, parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class TwinLikelihood(FullInformation):
+    model: TwinModel
+
+    @property
+    def structure(self) -> FamilyStructure:
+        return self.model.structure
+
+    def with_structure(self, structure: FamilyStructure) -> "TwinLikelihood":
+        return replace(self, model=replace(self.model, structure=structure))
+
+    def with_components(self, components: Components) -> "TwinLikelihood":
+        return self.with_structure(replace(self.structure, components=components))
 
 
 @dataclass(frozen=True, eq=False)
 class TwinMaximum:
-    """A maximum. On an edge of the polygon, `likelihood` has that edge's structure."""
+    """A maximum. On a boundary, `model` may have other components than were asked for."""
 
-    likelihood: TwinLikelihood
+    model: TwinModel
     point: Floats
-    value: float
+    value: float  # of the standardised traits; NaN for least squares
     covariance: Floats
-    singular: bool = False  # a correlation matrix is on the boundary, as with a correlation of 1
-    on_bound: bool = False  # `bounded` holds a component back
+    singular: bool = False  # a family's matrix is on the boundary, as with a correlation of 1
+    on_bound: bool = False  # a component is held back at zero
     variance: VarianceMethod = field(default_factory=VarianceMethod)
+    least_squares: "LeastSquaresFit | None" = None
 
     @property
-    def structure(self) -> TwinStructure:
-        return self.likelihood.structure
+    def structure(self) -> FamilyStructure:
+        return self.model.structure
 
     @property
-    def matrices(self) -> Floats:
-        r = self.structure.at(self.point)
-        return np.where(np.abs(r) > 1 - 1e-9, r.round(), r)
-
-    @property
-    def components(self) -> Floats:
-        """The matrices (letters, T, T), with those that have reached a bound put exactly on it."""
-        structure = self.structure
-        values = affine_at(structure.components, self.point)
-        if self.on_bound:
-            sizes, axes = np.linalg.eigh(values[:-1])
-            excess = (axes * np.where(sizes < _ZERO, sizes, 0)[:, None]) @ axes.swapaxes(1, 2)
-            values += np.concatenate([-excess, excess.sum(axis=0, keepdims=True)])
-        return values.round(10) + 0.0 if self.singular or self.on_bound else values
+    def own(self) -> Floats:
+        """The components' parameters."""
+        return self.point[: self.structure.size]
 
     @property
     def rest(self) -> Floats:
-        """The slopes and the free thresholds."""
+        """The slopes, means and free thresholds."""
         return self.point[self.structure.size :]
 
-    def errors(self, affine: Floats) -> Floats:
-        """Standard errors of an affine array of the structure; NaN where it cannot move."""
-        slopes, k = affine[..., 1:], self.structure.size
-        variance = ((slopes @ self.covariance[:k, :k]) * slopes).sum(axis=-1)
+    @cached_property
+    def components(self) -> Floats:
+        """The matrices (M, B, B), with those that have reached a bound put exactly on it."""
+        values = self.structure.components.at(self.own)
+        if self.on_bound and isinstance(self.structure.components, LinearComponents | Roots):
+            sizes, axes = np.linalg.eigh(values[:-1])
+            excess = (axes * np.where(sizes < ZERO, sizes, 0)[:, None]) @ axes.swapaxes(1, 2)
+            values += np.concatenate([-excess, excess.sum(axis=0, keepdims=True)])
+        elif self.on_bound:
+            kept = np.einsum("mii->mi", values) >= ZERO
+            values *= kept[:, :, None] & kept[:, None, :]
+        return values.round(10) + 0.0 if self.singular or self.on_bound else values
+
+    def derived(self, function: OfComponents, at: Floats | None = None) -> Derived:
+        """A function of the components, flattened. It may be taken `at` other values of them."""
+        at = self.components if at is None else at
+        directions = np.moveaxis(self.structure.components.slopes(self.own), -1, 0)
+        with np.errstate(all="ignore"):
+            return self.padded(function(at), slopes_along(function, at, directions))
+
+    def padded(self, values: Floats, slopes: Floats) -> Derived:
+        """From slopes in the components' parameters alone."""
+        jacobian = np.zeros((values.size, len(self.point)))
+        jacobian[:, : len(self.own)] = slopes.reshape(values.size, len(self.own))
+        jacobian[~(np.abs(jacobian) > 1e-13)] = 0
+        return Derived(values.ravel(), jacobian)
+
+    def errors(self, jacobian: Floats) -> Floats:
+        """Standard errors, which are NaN for what cannot move."""
+        variance = ((jacobian @ self.covariance) * jacobian).sum(axis=-1)
         return np.sqrt(np.where(variance > 0, variance, np.nan))
 
+    def largest_variance(self) -> float:
+        """Of an entry of a component."""
+        k, slopes = len(self.own), self.structure.components.slopes(self.own)
+        if self.structure.is_affine:
+            return float(self.covariance.diagonal()[:k].max(initial=0))
+        return float(((slopes @ self.covariance[:k, :k]) * slopes).sum(axis=-1).max())
 
-def fit_twins(
+
+def fit_paths(likelihood: TwinLikelihood, direct: Floats, rest: Floats) -> TwinMaximum | None:
+    """Maximise over paths, from the direct components (M, T, T) of a neighbouring model."""
+    paths = likelihood.structure.components
+    assert isinstance(paths, Paths)
+    starts = [np.concatenate([start, rest]) for start in paths.starts(admissible(direct))]
+    top = likelihood.climb(starts, _PATHS_TOLERANCE, 100)
+    fit = _regular(likelihood, top)
+    return fit and replace(fit, on_bound=paths.on_bound(fit.own))
+
+
+def fit_linear(
     likelihood: TwinLikelihood, guess: Floats, rest: Floats, home: Floats | None = None
 ) -> TwinMaximum | None:
-    """Maximise from correlation matrices near `guess`; None if no maximum is found.
+    """Maximise from families' matrices near `guess`; None if no maximum is found.
 
-    `rest` starts the slopes and thresholds. For two traits, `home` holds admissible matrices,
-    if the default of unrelated traits with equal shares is not in the structure.
+    `rest` starts the slopes, means and thresholds. `home` holds admissible matrices, if unrelated
+    traits with equal shares are not in the structure.
     """
-    start = np.concatenate([_admissible(likelihood.structure, guess, home), rest])
-    top = likelihood.maximize(start, max_iterations=50)
-    free = _regular(likelihood, top)
-    if free and likelihood.structure.within_bounds(free.point):
+    structure = likelihood.structure
+    start = np.concatenate([_admissible(structure, guess, home), rest])
+    top = likelihood.climb([start], max_iterations=50)
+    fit = free = _regular(likelihood, top)
+    if free and structure.linear.least_bounded(free.point) >= -SLACK:
         return free
-    if likelihood.structure.traits == 1 and (
-        fit := _on_polygon(likelihood, top, free is not None, rest)
-    ):
-        return fit
-    # For one trait too: covariates can put kinks in the likelihood at a correlation of exactly 1.
-    return _by_barrier(likelihood, start)
+    if structure.is_polygon:
+        fit = _on_polygon(likelihood, top, free is not None, rest)
+    elif free and home is None:
+        fit = fit_paths(as_roots(likelihood), free.components, free.rest)
+    else:
+        fit = None
+    # For a polygon too: covariates can put kinks in the likelihood at a correlation of exactly 1.
+    return fit or _by_barrier(likelihood, start)
 
 
-def _admissible(structure: TwinStructure, guess: Floats, home: Floats | None) -> Floats:
+def as_roots(likelihood: TwinLikelihood) -> TwinLikelihood:
+    """A bounded model of correlated factors, with the components' square roots as parameters."""
+    ordinal = tuple(size > 0 for size in likelihood.structure.sizes)
+    return likelihood.with_components(Roots(likelihood.structure.components.letters, ordinal))
+
+
+def _admissible(structure: FamilyStructure, guess: Floats, home: Floats | None) -> Floats:
     """Parameters near the guess, drawn toward the centre until well clear of the boundary."""
     point = structure.nearest(guess)
     if _clearance(structure, point) > 0.01:
         return point
-    if structure.traits == 1:
-        home = structure.centre()
+    if structure.is_polygon:
+        centre = structure.vertices().mean(axis=0)
     elif home is None:
-        single = variance_structure(structure.letters or "ACE", 1, True)
-        home = single.centre(structure.traits)
-    centre = structure.nearest(home)
+        letters, eye = structure.components.letters or "E", np.eye(len(structure.sizes))
+        equal = replace(structure, components=LinearComponents(letters, np.empty(0)))
+        shares = np.broadcast_to(eye / len(letters), (len(letters), *eye.shape))
+        centre = structure.nearest(equal.spread(shares[..., None])[..., 0])
+    else:
+        centre = structure.nearest(home)
     for share in (0.95, 0.8, 0.5, 0.25):
         trial = centre + share * (point - centre)
         if _clearance(structure, trial) > min(0.01, _clearance(structure, centre) / 4):
@@ -106,23 +189,22 @@ def _admissible(structure: TwinStructure, guess: Floats, home: Floats | None) ->
     return centre
 
 
-def _clearance(structure: TwinStructure, point: Floats) -> float:
-    stacks = structure.matrices, structure.bounds()
-    return min(lowest_eigenvalue(affine_at(stack, point)) for stack in stacks)
+def _clearance(structure: FamilyStructure, point: Floats) -> float:
+    return min(lowest_eigenvalue(structure.at(point)), structure.linear.least_bounded(point))
 
 
 def _regular(likelihood: TwinLikelihood, top: Optimum) -> TwinMaximum | None:
     if top.cholesky is None:
         return None
-    covariance = top.cholesky.inverse()
-    if covariance.diagonal()[: likelihood.structure.size].max(initial=0) > FLAT:
-        return None
-    fit = TwinMaximum(likelihood, top.point, top.value, covariance)
-    return (
-        fit
-        if likelihood.structure.traits == 1 or lowest_eigenvalue(fit.matrices) > _FLOOR
-        else None
+    fit, structure = (
+        TwinMaximum(likelihood.model, top.point, top.value, top.cholesky.inverse()),
+        likelihood.structure,
     )
+    if fit.largest_variance() > FLAT:
+        return None
+    # A density falls away toward a singular matrix, so only ordinal traits can lead to one.
+    clear = structure.is_polygon or not any(structure.sizes)
+    return fit if clear or lowest_eigenvalue(structure.at(fit.point)) > _FLOOR else None
 
 
 def _on_polygon(
@@ -130,58 +212,60 @@ def _on_polygon(
 ) -> TwinMaximum | None:
     """The best fit on the walls that the free climb crossed or may have been heading for."""
     structure, best = likelihood.structure, None
-    walls, reached = structure.walls(), affine_at(structure.matrices, top.point)
+    walls, reached, n_edges = structure.walls(), structure.at(top.point), len(structure.edges())
     room = affine_at(walls, top.point)
     for i, wall in enumerate(walls):
-        edge = i < 4
+        edge = i < n_edges
         if np.abs(wall[1:]).max(initial=0) < 1e-9 or (regular and not edge and room[i] >= 0):
             continue
         face = likelihood.with_structure(structure.fixing(wall, 0.0))
-        if not len(face.structure.vertices()):
+        if not len(vertices := face.structure.vertices()):
             continue
         if edge:
-            centre = face.structure.nearest(face.structure.centre())
-            tails = top.point[structure.size :], rest
+            centre, tails = vertices.mean(axis=0), (top.point[structure.size :], rest)
             if not any(_allows(face, np.concatenate([centre, tail])) for tail in tails):
                 continue
-        fit = fit_twins(face, reached, rest)
+        fit = fit_linear(face, reached, rest)
         if fit and (best is None or fit.value > best.value):
             best = replace(fit, singular=fit.singular or edge, on_bound=fit.on_bound or not edge)
     # An edge that falls short of an admissible point is not where the climb was going.
-    if best and structure.within_bounds(top.point) and best.value < top.value - 0.01:
-        return None
-    return best
+    is_admissible = structure.linear.least_bounded(top.point) >= -SLACK
+    return None if best and is_admissible and best.value < top.value - 0.01 else best
 
 
 def _allows(likelihood: TwinLikelihood, point: Floats) -> bool:
-    """For one trait: whether all pairs remain possible with correlations near +-1 made so."""
-    data = likelihood.rows
-    rho = likelihood.structure.at(point)[data.group, 0, 1].round(9)
-    return bool((likelihood.pair_probabilities(data, point, rho) > 0).all())
+    """In a polygon: whether all pairs remain possible with correlations near +-1 made so."""
+    rho = likelihood.structure.at(point)[likelihood.rows.group, 0, 1].round(9)
+    return bool((likelihood.pair_probabilities(likelihood.rows, point, rho) > 0).all())
 
 
 def _by_barrier(likelihood: TwinLikelihood, point: Floats) -> TwinMaximum | None:
     structure, fit = likelihood.structure, None
     floored = structure.matrices.copy()
     floored[..., 0] -= _FLOOR * np.eye(floored.shape[1])
-    cones = [floored, structure.bounds()]
-    for weight, lighter in zip(_BARRIERS, (*_BARRIERS[1:], _BARRIERS[-1]), strict=True):
-        objective = WithBarrier(likelihood, cones, weight)
+    cones = [floored, structure.linear.bounds()]
+    inner: Objective = likelihood if likelihood.exact else likelihood.planned(point)
+    # The lattice cannot resolve a matrix nearer to singular than the third barrier leaves it.
+    weights = _BARRIERS if likelihood.exact else _BARRIERS[:3]
+    for weight, lighter in zip(weights, (*weights[1:], weights[-1]), strict=True):
+        objective = WithBarrier(inner, cones, weight)
         top = objective.maximize(point, tolerance=weight / 20)
         if top.cholesky is None or not objective.allows(top.point):
             # Only rounding stops so light a barrier, and the one before is near enough.
-            if weight > _BARRIERS[-1]:
+            if weight > weights[-1]:
                 return None
             break
         wall = objective.barrier(top.point)
-        fit = TwinMaximum(
-            likelihood, top.point, top.value - weight * wall.value, top.cholesky.inverse()
-        )
+        value = top.value - weight * wall.value
+        fit = TwinMaximum(likelihood.model, top.point, value, top.cholesky.inverse())
         # The tangent to the path of maxima; a fresh Newton step would overshoot the wall.
         step = top.cholesky.solve((lighter - weight) * wall.gradient)
         trials = (top.point + 0.5**halvings * step for halvings in range(30))
         point = next(filter(objective.allows, trials), top.point)
     assert fit is not None
-    on_bound = lowest_eigenvalue(affine_at(structure.bounds(), fit.point)) < _ZERO
-    singular = lowest_eigenvalue(fit.matrices) < 2 * _FLOOR
-    return replace(fit, singular=singular or not on_bound, on_bound=on_bound)
+    on_bound = structure.linear.least_bounded(fit.point) < ZERO
+    singular = lowest_eigenvalue(structure.at(fit.point)) < 2 * _FLOOR
+    if singular and not any(structure.sizes):  # a density has no bound there
+        return None
+    value = fit.value if likelihood.exact else likelihood.value(fit.point)
+    return replace(fit, value=value, singular=singular or not on_bound, on_bound=on_bound)

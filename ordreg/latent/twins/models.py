@@ -7,137 +7,184 @@ import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
 from ordreg.latent.design_errors import from_scores
-from ordreg.latent.margins import level_means
-from ordreg.latent.structured import StructuredModel, Thresholds
-from ordreg.latent.twins.maximum import FLAT, TwinMaximum, fit_twins
-from ordreg.latent.twins.pairs import SHARED, Sets, place_thresholds
-from ordreg.latent.twins.sample import TwinSample, unidentified
-from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
-from ordreg.numerics.arrays import Bools, Floats
-from ordreg.numerics.conditioning import Moments
-from ordreg.numerics.matrix import Matrix
+from ordreg.latent.margins import level_means, marginal_thresholds
+from ordreg.latent.structured import StructuredModel
+from ordreg.latent.twins.ascertainment import unidentified
+from ordreg.latent.twins.components import direct_components
+from ordreg.latent.twins.families import MZ_AND_DZ, N_TWINS, Kinds
+from ordreg.latent.twins.locations import SETS, Locations, place_locations
+from ordreg.latent.twins.maximum import FLAT, TwinLikelihood, TwinMaximum, fit_linear, fit_paths
+from ordreg.latent.twins.sample import TwinSample
+from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.structure import FamilyStructure
+from ordreg.numerics.arrays import Floats, Ints
 
-MODELS = ("ACE", "ADE", "AE", "CE", "E")
+Detail = tuple[bool, bool, bool]  # whether kinds of family differ by group, sex and moderator
 
 
 @dataclass(frozen=True, eq=False)
 class TwinModels:
+    """By full information."""
+
     sample: TwinSample
-    _known: dict[tuple[str, bool, Sets | None], TwinMaximum | None] = field(default_factory=dict)
-    _placed: dict[Sets | None, tuple[Thresholds, Floats]] = field(default_factory=dict)
+    _known: dict[Specification, TwinMaximum | None] = field(default_factory=dict)
+    _kinds: dict[Detail, tuple[Kinds, Ints]] = field(default_factory=dict)
+    _locations: dict[tuple[Detail, str], Locations] = field(default_factory=dict)
 
-    def structure(self, letters: str, bounded: bool = False) -> TwinStructure:
-        return variance_structure(letters, len(self.sample.traits), bounded)
+    @property
+    def why_wald(self) -> str:
+        """What rules out likelihood ratios and profiles, if anything does."""
+        return self.sample.variance.reason if self.sample.variance.is_design_based else ""
 
-    def likelihood(self, structure: TwinStructure, sets: Sets | None = None) -> TwinLikelihood:
-        """With the thresholds as the user asked; or with `sets` of them, all free."""
-        sample, keep = self.sample, self._columns(sets)
-        data = replace(sample.pairs, x=sample.pairs.x[..., keep]).boxes()
-        traits, q = len(sample.traits), int(keep.sum())
-        slopes = np.kron(np.eye(2, dtype=int), 1 + np.arange(traits * q).reshape(traits, q)) - 1
-        model = StructuredModel(
-            structure, self._thresholds(sets)[0], np.full((1, 2 * traits), -1), slopes
+    def detail(self, spec: Specification) -> Detail:
+        by_group = not spec.letters or SETS[spec.sets][1]
+        by_sex = self.sample.by_sex or bool(spec.sex_limitation) or not spec.letters
+        return by_group and len(self.sample.groups) > 2, by_sex, bool(spec.moderated)
+
+    def kinds(self, spec: Specification) -> tuple[Kinds, Ints]:
+        """The kinds of family that a model tells apart, and each family's."""
+        if (detail := self.detail(spec)) not in self._kinds:
+            self._kinds[detail] = self.sample.families.kinds(*detail)
+        return self._kinds[detail]
+
+    def locations(self, spec: Specification) -> Locations:
+        if (key := (self.detail(spec), spec.sets)) not in self._locations:
+            self._locations[key] = place_locations(self.sample, self.kinds(spec)[0], spec.sets)
+        return self._locations[key]
+
+    def count_parameters(self, spec: Specification) -> int:
+        return spec.components(self.sample).size + self.locations(spec).size
+
+    def model(self, spec: Specification) -> StructuredModel[FamilyStructure]:
+        """Its covariates are those of each person in turn."""
+        families, locations = self.sample.families, self.locations(spec)
+        (person, trait), q = families.variables, int(locations.columns.sum())
+        slope_place = np.full((len(person), families.n_people, q), -1)
+        slope_place[np.arange(len(person)), person] = q * trait[:, None] + np.arange(q)
+        structure = FamilyStructure(
+            spec.components(self.sample), self.kinds(spec)[0], families.sizes
         )
-        return TwinLikelihood(model, data, sample.regions)
+        places = locations.mean_place, slope_place.reshape(len(person), -1)
+        return StructuredModel(structure, locations.thresholds, *places)
 
-    def _thresholds(self, sets: Sets | None) -> tuple[Thresholds, Floats]:
-        if sets not in self._placed:
-            sample = self.sample
-            fixed = sample.fixed if sets is None else [None] * len(sample.traits)
-            self._placed[sets] = place_thresholds(sample.pairs, fixed, sets or SHARED)
-        return self._placed[sets]
+    def likelihood(self, spec: Specification) -> TwinLikelihood:
+        families, kind = self.sample.families, self.kinds(spec)[1]
+        x = families.x[..., self.locations(spec).columns].reshape(len(kind), -1)
+        ascertainment = self.sample.ascertainment
+        regions = () if ascertainment is None else ascertainment.regions(families, kind, x)
+        return TwinLikelihood(self.model(spec), families.observations(kind, x), regions)
 
-    def _columns(self, sets: Sets | None) -> Bools:
-        """The covariates that keep a slope: separate thresholds absorb zygosity or birth order."""
-        pairs = self.sample.pairs
-        if sets is None or not pairs.x.size:
-            return np.ones(pairs.x.shape[2], dtype=bool)
-        groups = np.eye(4)[np.array(sets)[pairs.dz]]
-        columns = np.concatenate([groups, pairs.x], axis=2)[pairs.present]
-        return Moments.of(Matrix.from_array(columns)).independent()[4:]
-
-    def count_parameters(self, structure: TwinStructure, sets: Sets | None = None) -> int:
-        """Thresholds that merge for want of a level are counted all the same."""
-        sample = self.sample
-        free = [sets is not None or given is None for given in sample.fixed]
-        cuts = sum(len(levels) - 1 for levels, f in zip(sample.levels, free, strict=True) if f)
-        slopes = len(sample.traits) * int(self._columns(sets).sum())
-        return structure.size + slopes + cuts * (1 + int(np.max(sets or SHARED)))
-
-    def find(self, structure: TwinStructure, sets: Sets | None = None) -> TwinMaximum | None:
+    def find(self, spec: Specification) -> TwinMaximum | None:
         """The maximum, or None if there is none."""
-        key = structure.letters, structure.bounded, sets  # by value, so that it survives pickling
-        if key not in self._known:
-            likelihood = self.likelihood(structure, sets)
-            fit = fit_twins(likelihood, *self._start(likelihood.model, sets))
-            self._known[key] = self._with_design(fit) if fit and self._determined(fit) else None
-        return self._known[key]
+        if spec not in self._known:
+            self._known[spec] = self._fit(spec)
+        return self._known[spec]
 
-    def _with_design(self, fit: TwinMaximum) -> TwinMaximum:
+    def require(self, spec: Specification) -> TwinMaximum:
+        if fit := self.find(spec):
+            return fit
+        raise self._failure(spec)
+
+    def _fit(self, spec: Specification) -> TwinMaximum | None:
+        likelihood, (blocks, rest) = self.likelihood(spec), self._start(spec)
+        if spec.has_paths:
+            fit = fit_paths(likelihood, self._direct(spec, blocks), rest)
+        else:
+            fit = fit_linear(likelihood, likelihood.structure.of_relatives(blocks), rest)
+        return self._with_design(likelihood, fit) if fit and self._determined(fit) else None
+
+    def _start(self, spec: Specification) -> tuple[Floats, Floats]:
+        """Covariances (3, T, T) of MZ twins, of DZ twins and within a person; and the rest."""
+        known = {key: fit for key, fit in self._known.items() if fit and key.letters}
+        alike = (fit.rest for key, fit in known.items() if key.sets == spec.sets)
+        rest = next(alike, self.locations(spec).start)
+        near = next((fit for key, fit in known.items() if key.letters == spec.full().letters), None)
+        if near is None or near.singular:
+            return self._guess, rest
+        pairs = replace(near.structure, kinds=MZ_AND_DZ)
+        first, second = (pairs.variables.position[person] for person in range(N_TWINS))
+        matrices = pairs.at(near.point)[:, first]
+        return np.concatenate([matrices[..., second], matrices[:1, :, first]]), rest
+
+    def _direct(self, spec: Specification, blocks: Floats) -> Floats:
+        """The components that come nearest to some covariances. Twins alone say nothing of T."""
+        sizes, letters = self.sample.families.sizes, spec.letters.replace("T", "")
+        components = direct_components(letters, tuple(size > 0 for size in sizes))
+        pairs = FamilyStructure(components, MZ_AND_DZ, sizes)
+        direct = components.at(pairs.nearest(pairs.of_relatives(blocks)))
+        return np.insert(direct, -1, 0, axis=0) if "T" in spec.letters else direct
+
+    @cached_property
+    def _guess(self) -> Floats:
+        """First-order covariances: products of level means, over those means' variances."""
+        families, n_traits = self.sample.families, len(self.sample.traits)
+        if self.sample.ascertainment is not None:
+            return np.multiply.outer([2 / 3, 1 / 2, 1], np.eye(n_traits))
+        seen, scores = families.seen[:, :N_TWINS], np.nan_to_num(families.y[:, :N_TWINS])
+        variances = np.ones(n_traits)
+        for t, size in enumerate(families.sizes):
+            if size:
+                totals = families.totals(t)[0]
+                means, variances[t] = level_means(marginal_thresholds(totals + 1e-9))
+                scores[..., t] = means[scores[..., t].astype(np.intp)]
+            elif starts := self.sample.covariates.starts:
+                scores[..., t] -= families.x[:, :N_TWINS] @ starts[t]
+        weights = families.weight * (families.dz == np.arange(2)[:, None])
+
+        def totals_of(values: Floats) -> Floats:
+            flat = values.reshape(len(values), -1)
+            products = ((flat.T * weights[:, None]) @ flat).reshape(
+                2, N_TWINS, n_traits, N_TWINS, -1
+            )
+            within = (products[:, 0, :, 0] + products[:, 1, :, 1]).sum(axis=0, keepdims=True)
+            return np.concatenate([products[:, 0, :, 1] + products[:, 1, :, 0], within])
+
+        means = totals_of(scores * seen) / np.maximum(totals_of(seen.astype(float)), 1e-9)
+        sd = np.sqrt(np.where(families.sizes, 1, means[2].diagonal()))
+        first_order = means / np.outer(variances * sd, variances * sd)
+        # The first order overshoots, the more so the rarer the levels.
+        size = np.abs(first_order) * (1 - np.sqrt(np.outer(variances, variances)))
+        guess = np.clip(first_order / (1 + size / 2), -0.9, 0.9)
+        np.fill_diagonal(guess[2], 1)
+        return np.asarray(guess * np.outer(sd, sd))
+
+    def _with_design(self, likelihood: TwinLikelihood, fit: TwinMaximum) -> TwinMaximum:
         """The fit with the covariance that the sampling design calls for."""
-        design, of_row = self.sample.design, self.sample.of_row
+        design, of_row, families = self.sample.design, self.sample.of_row, self.sample.families
         if design is None or of_row is None:
             return fit
         if fit.singular:
             unknown = np.full_like(fit.covariance, np.nan)
             return replace(fit, covariance=unknown, variance=design.variance)
-        pairs, (_, scores) = self.sample.pairs, fit.likelihood.scores(fit.point)
-        given = np.column_stack([pairs.dz, pairs.codes < 0, pairs.x.reshape(len(pairs.dz), -1)])
+        _, scores = replace(likelihood, model=fit.model).scores(fit.point)
+        gaps = ~families.seen.reshape(len(scores), -1)
+        given = np.column_stack([likelihood.rows.group, gaps, likelihood.rows.x])
         covariance, variance = from_scores(fit.covariance, scores, of_row, given, design)
         return replace(fit, covariance=covariance, variance=variance)
 
-    def require(self, structure: TwinStructure, sets: Sets | None = None) -> TwinMaximum:
-        if fit := self.find(structure, sets):
-            return fit
-        raise self._failure(structure.letters if sets is None else "saturated")
-
-    def _start(self, model: StructuredModel, sets: Sets | None) -> tuple[Floats, Floats]:
-        cuts = self._thresholds(sets)[1]
-        near = next((fit for fit in self._known.values() if fit), None)
-        rest = near.rest if near else self.sample.covariates.start
-        if rest is None:
-            rest = np.concatenate([np.zeros(model.slope_span.stop - model.structure.size), cuts])
-        elif sets is not None:
-            kept = np.tile(self._columns(sets), len(self.sample.traits))
-            rest = np.concatenate([rest[: len(kept)][kept], cuts])
-        return near.matrices if near else self._guess, rest
-
-    @cached_property
-    def _guess(self) -> Floats:
-        """First-order correlations: products of level means, over those means' variances."""
-        pairs, traits = self.sample.pairs, len(self.sample.traits)
-        if self.sample.regions:
-            return variance_structure("ACE", 1, True).centre(traits)
-        places, cuts = place_thresholds(pairs, [None] * traits)
-        means, variances = zip(*(level_means(cuts[run]) for run in places.ordered), strict=True)
-        scores = [np.append(means[i % traits], 0)[codes] for i, codes in enumerate(pairs.codes.T)]
-        weights = pairs.weight * (pairs.dz == np.arange(2)[:, None])
-        products, counts = (
-            (side * weights[:, None]) @ side.T for side in (np.array(scores), pairs.codes.T >= 0)
-        )
-        first_order = products / np.maximum(counts, 1e-9) / np.outer(2 * variances, 2 * variances)
-        # The first order overshoots, the more so the rarer the levels.
-        size = np.abs(first_order) * (1 - np.sqrt(np.outer(2 * variances, 2 * variances)))
-        guess = np.clip(first_order / (1 + size / 2), -0.9, 0.9)
-        return np.where(np.eye(2 * traits, dtype=bool), 1.0, guess)
-
     def _determined(self, fit: TwinMaximum) -> bool:
-        variances = fit.covariance.diagonal() * min(1.0, self.sample.pairs.weight.sum())
+        few = min(1.0, self.sample.families.weight.sum())
+        variances = fit.covariance.diagonal() * few
         # An ascertained sample pins a threshold by the shape of the normal alone, if at all.
-        loose = (
-            self.sample.regions
-            and variances[fit.likelihood.model.threshold_span.start :].max(initial=0) > 1
-        )
-        return not loose and variances.max(initial=0) < FLAT
+        if self.sample.ascertainment and variances[fit.model.threshold_span].max(initial=0) > 1:
+            return False
+        return max(fit.largest_variance() * few, *variances[len(fit.own) :], 0) < FLAT
 
-    def _failure(self, name: str) -> OrdregError:
+    def _failure(self, spec: Specification) -> OrdregError:
         sample = self.sample
-        if sample.regions and sample.fixed[0] is None:
+        if sample.ascertainment and sample.traits[0].fixed is None:
             return unidentified()
         if sample.covariates.obstacle:
             return sample.covariates.obstacle
-        ways = "merge sparse levels" + (", or drop covariates" if sample.covariates.names else "")
+        name = ", ".join(filter(None, (spec.letters or "saturated", spec.variant)))
+        ways = ["Fit a smaller model, such as model='AE'"]
+        if any(sample.families.sizes):
+            ways.append("merge sparse levels")
+        if not all(sample.families.sizes):
+            ways.append("check that no trait repeats another, or the co-twin's value")
+        if sample.covariates.names:
+            ways.append("drop covariates")
         return ConvergenceError(
             f"The {name} model has no single maximum: these pairs do not determine all of its "
-            f"parameters. Fit a smaller model, such as model='AE'; or {ways}."
+            f"parameters. {'; or '.join(ways)}."
         )

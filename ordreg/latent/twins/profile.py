@@ -1,78 +1,183 @@
-"""Profile-likelihood limits for a variance share or a correlation of a twin model."""
+"""Profile-likelihood limits of a twin model's shares and correlations.
+
+The searches are those of `numerics.profile`: its spring wherever the likelihood is smooth, and its
+bracketing where a correlation of +1 or -1 lies on the way.
+"""
 
 import math
 from collections.abc import Callable
-from functools import cache
+from dataclasses import dataclass
+from functools import cache, cached_property
+from typing import Any
 
 import numpy as np
 
 from ordreg.errors import ConvergenceError, warn
-from ordreg.latent.twins.maximum import TwinMaximum, fit_twins
-from ordreg.latent.twins.structure import TwinLikelihood, TwinStructure, variance_structure
-from ordreg.numerics.affine import affine_at
+from ordreg.latent.moment_model import differenced
+from ordreg.latent.twins.components import Components, direct_components, slopes_along
+from ordreg.latent.twins.families import MZ_AND_DZ
+from ordreg.latent.twins.maximum import (
+    OfComponents,
+    TwinLikelihood,
+    TwinMaximum,
+    as_roots,
+    fit_linear,
+)
+from ordreg.latent.twins.paths import Paths
+from ordreg.latent.twins.structure import FamilyStructure
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.profile import find_crossing
+from ordreg.numerics.information import Information
+from ordreg.numerics.profile import Evaluated, Profiled, find_crossing, profile_limit
 
-Quantity = Callable[[TwinStructure], Floats]
-"""Picks an affine row from a structure, whether of two traits or of one."""
-
-
-def share(component: int, trait: int) -> Quantity:
-    """A component's share of a trait's variance."""
-
-    def row(structure: TwinStructure) -> Floats:
-        at = min(trait, structure.traits - 1)
-        return structure.components[component, at, at]
-
-    return row
+_USUAL_ERROR = 0.05  # the first step where there is no standard error, as on a bound
 
 
-def twin_correlation(dz: int) -> Quantity:
-    """The correlation of co-twins, in a model of one trait."""
-    return lambda structure: structure.matrices[dz, 0, 1]
+@dataclass(frozen=True, eq=False)
+class _Quantity(Profiled):
+    """A number that depends on the components alone."""
+
+    components: Components
+    function: OfComponents
+
+    def _of_parameters(self, own: Floats) -> Floats:
+        return self.function(self.components.at(own))
+
+    def _gradient(self, own: Floats) -> Floats:
+        return slopes_along(self._of_parameters, own, np.eye(len(own)))
+
+    def at(self, point: Floats) -> tuple[float, Floats]:
+        own, gradient = point[: self.components.size], np.zeros(len(point))
+        with np.errstate(all="ignore"):
+            gradient[: len(own)] = self._gradient(own)
+            return float(self._of_parameters(own)), gradient
+
+    def bent(self, information: Information, point: Floats, pull: float) -> Information:
+        k, corner = self.components.size, information.corner.copy()
+        corner[:k, :k] += pull * differenced(self._gradient, point[:k])
+        return Information.dense(corner)
 
 
-def profile_limits(
-    likelihood: TwinLikelihood, fit: TwinMaximum, quantity: Quantity, z: float
-) -> list[float]:
-    """Where the root of the likelihood ratio reaches z, or else the end of the quantity's range.
+@dataclass(frozen=True, eq=False)
+class Profiles:
+    """Of one fit. `likelihood` is the one that was asked for, before any boundary narrowed it."""
 
-    `likelihood` is the one that was asked for; that of `fit` may have been narrowed to a boundary.
-    """
-    structure, own = likelihood.structure, quantity(fit.structure)
-    estimate = float(affine_at(own, fit.point))
-    if not quantity(structure)[1:].any():
-        return [estimate, estimate]
-    # One trait's polygon gives the range, and admissible starts, for two traits as well.
-    single = variance_structure(structure.letters, 1, structure.bounded)
-    reach = quantity(single)[0] + single.vertices() @ quantity(single)[1:]
-    step = z * float(np.fmin(np.fmax(fit.errors(own), 1e-3), 0.3))
+    likelihood: TwinLikelihood
+    fit: TwinMaximum
+    z: float  # the root of the likelihood ratio at a limit
 
-    solved = {estimate: fit}
+    @cached_property
+    def _smooth(self) -> tuple[TwinLikelihood, Evaluated, Evaluated]:
+        """The likelihood in parameters that have no bounds, its maximum, and where to set out."""
+        likelihood, point = self.likelihood, self.fit.point
+        if likelihood.structure.is_affine and likelihood.structure.linear.bounded:
+            likelihood = as_roots(likelihood)
+            roots = likelihood.structure.components
+            assert isinstance(roots, Paths)
+            point = np.concatenate([roots.starts(self.fit.components)[0], self.fit.rest])
+        if not likelihood.exact:
+            likelihood = likelihood.planned(point)
+        top = start = Evaluated(point, likelihood.evaluate(point))
+        if self.fit.on_bound and isinstance(paths := likelihood.structure.components, Paths):
+            lifted = np.concatenate([paths.off_bounds(point[: paths.size]), self.fit.rest])
+            start = Evaluated(lifted, likelihood.evaluate(lifted))
+        return likelihood, top, start if np.isfinite(start.likelihood.value) else top
 
-    @cache
-    def excess(value: float) -> float:
-        if value == estimate:
-            return -z
-        home = single.fixing(quantity(single), value).centre(structure.traits)
-        held = likelihood.with_structure(structure.fixing(quantity(structure), value))
-        near = solved[min(solved, key=lambda known: abs(known - value))]
-        there = fit_twins(held, near.matrices, near.rest, home)
-        if there is None:
-            raise ConvergenceError(
-                f"The profile likelihood has no maximum at {value:.3f}: the data say too little "
-                "about this model."
+    def limits(
+        self,
+        function: OfComponents,
+        entry: tuple[int, ...],
+        error: float,
+        ends: tuple[float, float],
+    ) -> list[float]:
+        """Those of one entry of a function of the components, or NaN where the search fails."""
+        if self.fit.singular:
+            return [math.nan, math.nan]
+        likelihood, top, start = self._smooth
+        index: Any = (..., *entry)
+        quantity = _Quantity(likelihood.structure.components, lambda x: function(x)[index])
+        step, limits = min(error, 0.5) if error > 1e-4 else _USUAL_ERROR, []
+        information = top.likelihood.information.corner
+        for side, end in zip((-1, 1), ends, strict=True):
+            objective, here, first = likelihood.near(top.point, information), top, start
+            if not likelihood.exact:  # the finer lattice has values of its own
+                here = first = Evaluated(top.point, objective.evaluate(top.point))
+            if side * (end - quantity.at(top.point)[0]) < step / 25:
+                limits.append(end)
+            else:
+                limit = profile_limit(
+                    objective, quantity, here, side * step, self.z, end, start=first
+                )
+                limits.append(float(np.clip(limit, *ends)))
+        return limits
+
+    def share_limits(self, component: int, trait: int, limits: list[float]) -> list[float]:
+        """Fill in what `limits` lacks, for a share that is linear in the parameters."""
+        structure = self.likelihood.structure
+        letters = structure.components.letters
+        if (
+            np.isfinite(limits).all()
+            or not (structure.is_affine and structure.sizes[trait])
+            or "T" in letters
+        ):
+            return limits
+        # One trait's polygon gives the range, and admissible starts, for several traits as well.
+        components = direct_components(letters, (True,), structure.linear.bounded)
+        single, row = (
+            FamilyStructure(components, MZ_AND_DZ, (2,)),
+            components.affine[component, 0, 0],
+        )
+
+        def home(value: float) -> Floats:
+            held = single.fixing(row, value)
+            matrices = held.components.at(held.vertices().mean(axis=0)) * np.eye(
+                len(structure.sizes)
             )
-        if not (there.singular or there.on_bound):  # a start on a boundary is a poor one
-            solved[value] = there
-        return math.sqrt(2 * max(fit.value - there.value, 0)) - z
+            return structure.spread(matrices[..., None])[..., 0]
 
-    limits = []
-    for end in (reach.min(), reach.max()):
+        reach = row[0] + single.vertices() @ row[1:]
+        own, estimate = (
+            structure.linear.affine[component, trait, trait],
+            self.fit.components[component, trait, trait],
+        )
+        return [
+            limit if np.isfinite(limit) else self.held_limit(own, estimate, end, home)
+            for limit, end in zip(limits, (reach.min(), reach.max()), strict=True)
+        ]
+
+    def held_limit(
+        self,
+        row: Floats,
+        estimate: float,
+        end: float,
+        home: Callable[[float], Floats] | None = None,
+    ) -> float:
+        """The limit toward `end` of an affine `row`, by fits that hold it at given values."""
+        likelihood, solved = self.likelihood, {estimate: self.fit}
+
+        @cache
+        def excess(value: float) -> float:
+            if value == estimate:
+                return -self.z
+            held = likelihood.with_structure(likelihood.structure.fixing(row, value))
+            near = solved[min(solved, key=lambda known: abs(known - value))]
+            there = fit_linear(held, near.structure.at(near.point), near.rest, home and home(value))
+            if there is None:
+                raise ConvergenceError
+            if not (there.singular or there.on_bound):  # a start on a boundary is a poor one
+                solved[value] = there
+            return math.sqrt(2 * max(self.fit.value - there.value, 0)) - self.z
+
         try:
-            limit = find_crossing(excess, estimate, end, step)
-            limits.append(round(float(end), 9) + 0.0 if limit is None else limit)
-        except ConvergenceError as error:
-            warn(f"{error} That limit is NaN.")
-            limits.append(math.nan)
+            limit = find_crossing(excess, estimate, end, self.z * _USUAL_ERROR)
+        except ConvergenceError:
+            return math.nan
+        return round(float(end), 9) + 0.0 if limit is None else limit
+
+
+def warn_of_gaps(limits: Floats) -> Floats:
+    if np.isnan(limits).any():
+        warn(
+            "A profile likelihood has no maximum on the way to a limit, which is therefore NaN: "
+            "the data say too little about this model."
+        )
     return limits

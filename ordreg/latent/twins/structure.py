@@ -1,118 +1,135 @@
-"""The correlation matrices of MZ and DZ pairs, as affine functions of variance components.
-
-Liabilities are ordered by twin, then by trait, and each has variance one. Submodels, profiles and
-boundaries all just fix a linear function of the parameters, which gives another structure.
-"""
+"""The covariance matrix of each kind of family, from the components and the relatives' kinship."""
 
 from dataclasses import dataclass, replace
-from functools import cache
-from itertools import combinations, combinations_with_replacement
+from functools import cached_property
+from itertools import combinations
 
 import numpy as np
 
-from ordreg.latent.likelihood import FullInformation
-from ordreg.latent.structured import AffineStructure, StructuredModel, unstructured
-from ordreg.numerics.affine import affine_at, lowest_eigenvalue
-from ordreg.numerics.arrays import Floats
+from ordreg.latent.moment_model import differenced
+from ordreg.latent.structured import AffineStructure, CovarianceStructure
+from ordreg.latent.twins.components import Components, LinearComponents, relations
+from ordreg.latent.twins.families import N_TWINS, Kinds, Variables, variables_for
+from ordreg.numerics.affine import affine_at
+from ordreg.numerics.arrays import Floats, Ints
 
-# The correlation of each component between co-twins, MZ then DZ.
-KINSHIP = {"A": (1.0, 0.5), "C": (1.0, 1.0), "D": (1.0, 0.25), "E": (0.0, 0.0)}
 # Stands for a correlation of 1, where the likelihood exists but its derivatives do not.
 EDGE = 1 - 1e-12
-_SLACK = 1e-9
+SLACK = 1e-9
+_LARGEST_POLYGON = 6  # parameters
 
 
 @dataclass(frozen=True, eq=False)
-class TwinStructure(AffineStructure):
-    """The MZ and DZ correlation matrices (2T, 2T) of T traits, with k parameters."""
-
-    letters: str  # the components' names; empty where the correlations are free
-    bounded: bool  # whether components must be positive semidefinite
-    components: Floats  # affine (letters, T, T, 1 + k)
+class FamilyStructure(CovarianceStructure):
+    components: Components
+    kinds: Kinds
+    sizes: tuple[int, ...]  # each trait's number of levels, or 0 if it is continuous
 
     @property
-    def traits(self) -> int:
-        return self.matrices.shape[1] // 2
+    def size(self) -> int:
+        return self.components.size
 
-    def fixing(self, row: Floats, value: float) -> "TwinStructure":
-        """The structure in which the affine `row` equals `value`, with one parameter fewer."""
-        # Elimination, unlike an orthogonal basis, leaves the fixed quantity's slopes exactly zero.
-        pivot = 1 + int(np.abs(row[1:]).argmax())
-        substitution = np.eye(len(row))
-        substitution[pivot] = -row / row[pivot]
-        substitution[pivot, 0] += value / row[pivot]
-        substitution = np.delete(substitution, pivot, axis=1)
-        return replace(
-            self, components=self.components @ substitution, matrices=self.matrices @ substitution
+    @property
+    def is_affine(self) -> bool:
+        return isinstance(self.components, LinearComponents)
+
+    @cached_property
+    def variables(self) -> Variables:
+        return variables_for(self.sizes, self.kinds.sex.shape[1])
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self.components.weights(self.kinds)
+
+    @cached_property
+    def _cells(self) -> tuple[Ints, Ints, Ints, Ints]:
+        """The two people and the two traits of each entry of a family's matrix."""
+        person, trait = self.variables
+        return person[:, None], person, trait[:, None], trait
+
+    def spread(self, matrices: Floats) -> Floats:
+        """From components (M, B, B, k), or their slopes, to covariances (G, p, p, k)."""
+        weights, n_traits, k = self._weights, len(self.sizes), matrices.shape[-1]
+        width = weights.shape[-1]
+        blocks = weights.reshape(-1, width) @ matrices.reshape(width, n_traits**2 * k)
+        return blocks.reshape(*weights.shape[:3], n_traits, n_traits, k)[:, *self._cells]
+
+    @cached_property
+    def _errors(self) -> Floats:
+        """The known variances of the scores' errors, as matrices."""
+        person = self.variables.person
+        return self.kinds.error[:, person, None] * np.eye(len(person))
+
+    def at(self, point: Floats) -> Floats:
+        if self.is_affine:
+            return affine_at(self.matrices, point)
+        with np.errstate(all="ignore"):
+            matrices = self.components.at(point[: self.size])
+        return self.spread(matrices[..., None])[..., 0] + self._errors
+
+    def jacobian(self, point: Floats) -> Floats:
+        if self.is_affine:
+            return self.matrices[..., 1:]
+        return self.spread(self.components.slopes(point[: self.size]))
+
+    def curvature(self, point: Floats, slopes: Floats) -> Floats:
+        weights, n_traits = self._weights, len(self.sizes)
+        blocks = np.zeros((*weights.shape[:3], n_traits, n_traits))
+        blocks[:, *self._cells] = slopes
+        by_entry = np.tensordot(weights, blocks, ((0, 1, 2), (0, 1, 2))).ravel()
+        return differenced(
+            lambda at: by_entry @ self.components.slopes(at).reshape(by_entry.size, -1), point
         )
 
-    def bounds(self) -> Floats:
-        """The affine matrices that `bounded` keeps semidefinite. E's bound needs no help."""
-        return self.components[:-1] if self.bounded else self.components[:0]
+    def of_relatives(self, blocks: Floats) -> Floats:
+        """The matrices (G, p, p) made of blocks (3, T, T): of MZ twins, DZ twins and one person."""
+        first, second, *traits = self._cells
+        return blocks[np.array([0, 1, 1, 2])[relations(self.kinds)[:, first, second]], *traits]
 
-    def within_bounds(self, point: Floats) -> bool:
-        return not self.bounded or lowest_eigenvalue(affine_at(self.bounds(), point)) >= -_SLACK
-
-    def walls(self) -> Floats:
-        """For one trait, the affine rows that must not be negative: four of +-1, then bounds."""
-        correlations = self.matrices[:, 0, 1]
-        edges = np.vstack([-correlations, correlations])
-        edges[:, 0] += EDGE
-        return np.vstack([edges, self.bounds()[:, 0, 0]])
-
-    def vertices(self) -> Floats:
-        """For one trait, the corners (v, k) of the polygon of admissible parameters."""
-        walls = self.walls()
-        if self.size == 0:
-            return np.zeros((int(walls.min() >= -_SLACK), 0))
-        meeting = walls[np.array(list(combinations(range(len(walls)), self.size)))]
-        meeting = meeting[np.abs(np.linalg.det(meeting[..., 1:])) > _SLACK]
-        points = np.linalg.solve(meeting[..., 1:], -meeting[..., :1])[..., 0]
-        return points[(walls[:, 0] + points @ walls[:, 1:].T >= -_SLACK).all(axis=1)]
-
-    def centre(self, traits: int = 1) -> Floats:
-        """For one trait, matrices well inside the region; for so many unrelated copies of it."""
-        middle = affine_at(self.matrices, self.vertices().mean(axis=0))
-        return np.asarray(np.kron(middle, np.eye(traits)), dtype=float)
-
-
-@cache
-def variance_structure(letters: str, traits: int, bounded: bool = False) -> TwinStructure:
-    """A model such as `"ACE"`. E's variances are what the other components leave of one."""
-    cells = [
-        (m, s, t)
-        for m, letter in enumerate(letters)
-        for s, t in combinations_with_replacement(range(traits), 2)
-        if letter != "E" or s != t
-    ]
-    components = np.zeros((len(letters), traits, traits, 1 + len(cells)))
-    components[-1, ..., 0] = np.eye(traits)
-    for k, (m, s, t) in enumerate(cells, start=1):
-        components[m, s, t, k] = components[m, t, s, k] = 1
-        if s == t:
-            components[-1, s, s, k] = -1
-    # Each component's correlations (letters, zygosity, twin, twin), times its matrix over traits.
-    kinship = np.array([[[[1, r], [r, 1]] for r in KINSHIP[letter]] for letter in letters])
-    matrices = np.einsum("mzij,mstk->zisjtk", kinship, components)
-    return TwinStructure(
-        matrices.reshape(2, 2 * traits, 2 * traits, -1), letters, bounded, components
-    )
-
-
-@cache
-def free_structure(traits: int) -> TwinStructure:
-    """Every correlation of each zygosity is a parameter."""
-    matrices = unstructured(2 * traits, n_groups=2)
-    return TwinStructure(matrices, "", False, np.zeros((0, traits, traits, matrices.shape[-1])))
-
-
-@dataclass(frozen=True, eq=False)
-class TwinLikelihood(FullInformation):
-    model: StructuredModel[TwinStructure]
+    # The rest is for components that are linear.
 
     @property
-    def structure(self) -> TwinStructure:
-        return self.model.structure
+    def linear(self) -> LinearComponents:
+        assert isinstance(self.components, LinearComponents)
+        return self.components
 
-    def with_structure(self, structure: TwinStructure) -> "TwinLikelihood":
-        return replace(self, model=replace(self.model, structure=structure))
+    @cached_property
+    def matrices(self) -> Floats:
+        """Affine (G, p, p, 1 + k)."""
+        matrices = self.spread(self.linear.affine)
+        matrices[..., 0] += self._errors
+        return matrices
+
+    def nearest(self, matrices: Floats) -> Floats:
+        """The parameters that come closest to matrices which leave out the scores' errors."""
+        return AffineStructure(self.matrices).nearest(matrices + self._errors)
+
+    def fixing(self, row: Floats, value: float) -> "FamilyStructure":
+        return replace(self, components=self.linear.fixing(row, value))
+
+    @property
+    def is_polygon(self) -> bool:
+        """Whether the admissible parameters fill a polygon, as for one ordinal trait in pairs."""
+        one_pair = len(self.sizes) == 1 and self.sizes[0] > 0 and len(self.kinds.place) == N_TWINS
+        return one_pair and self.is_affine and self.size <= _LARGEST_POLYGON
+
+    def edges(self) -> Floats:
+        """The affine rows of a polygon that are zero where a correlation is +1 or -1."""
+        correlations = np.unique(self.matrices[:, 0, 1], axis=0)
+        edges = np.vstack([-correlations, correlations])
+        edges[:, 0] += EDGE
+        return edges
+
+    def walls(self) -> Floats:
+        """All the affine rows that must not be negative: the edges, and then any bounds."""
+        return np.vstack([self.edges(), self.linear.bounds()[:, 0, 0]])
+
+    def vertices(self) -> Floats:
+        """The corners (v, k) of the polygon."""
+        walls = self.walls()
+        if self.size == 0:
+            return np.zeros((int(walls.min() >= -SLACK), 0))
+        meeting = walls[np.array(list(combinations(range(len(walls)), self.size)))]
+        meeting = meeting[np.abs(np.linalg.det(meeting[..., 1:])) > SLACK]
+        points = np.linalg.solve(meeting[..., 1:], -meeting[..., :1])[..., 0]
+        return points[(walls[:, 0] + points @ walls[:, 1:].T >= -SLACK).all(axis=1)]

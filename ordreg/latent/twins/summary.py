@@ -3,137 +3,233 @@
 import numpy as np
 import pandas as pd
 
-from ordreg.core.roles import SLOPES, THRESHOLDS
+from ordreg.core.wald import as_test
 from ordreg.latent.correlations.matrix_result import level_order
 from ordreg.latent.design_errors import NO_INTERVAL, design_facts, invalid, likelihood_fact
+from ordreg.latent.twins.components import COMPONENT_NAMES
+from ordreg.latent.twins.correlations import TwinCorrelations, differences
+from ordreg.latent.twins.cross_trait import cross_trait_table
 from ordreg.latent.twins.estimate import TwinEstimate
-from ordreg.latent.twins.likelihood_ratios import full_model
-from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample
+from ordreg.latent.twins.families import N_TWINS
+from ordreg.latent.twins.parameters import SPECIFIC
+from ordreg.latent.twins.sample import TwinSample
 from ordreg.report.document import Document, Facts, Items, frame_table
 from ordreg.report.estimates import estimate_rows
+from ordreg.report.hypothesis import HypothesisTest
 
-COMPONENT_NAMES = {
-    "A": "additive genetic",
-    "C": "shared environment",
-    "D": "dominance",
-    "E": "unique environment",
-}
 _NEGATIVE = {
     "A": "DZ twins are more alike, beside MZ twins, than this model's genes allow",
     "C": "the DZ correlation is under half the MZ one, as dominance would make it. Try model='ADE'",
+    "T": "twins are less alike than other siblings",
     "D": "the DZ correlation is over half the MZ one, as shared environment would make it. Try "
     "model='ACE'",
 }
+_GROUPS_DIFFER = 0.01  # the p-value below which the page leads with it
+_MOST_CROSSED = 6  # traits whose components' correlations are printed
 
 
 def pair_counts(sample: TwinSample) -> pd.DataFrame:
-    """Pairs by zygosity: those with both twins observed, and those with one."""
-    pairs = sample.counted
-    both = pairs.present.all(axis=1)
-    counts = np.bincount(2 * pairs.dz + ~both, pairs.weight, 4).reshape(2, 2)
-    whole = counts.astype(np.int64) if (counts % 1 == 0).all() else counts
-    return pd.DataFrame(whole, pd.Index(ZYGOSITIES, name="zygosity"), ["complete", "incomplete"])
+    """By group: pairs with both twins observed, those with one, and their siblings."""
+    families, names = sample.counted, [group.name for group in sample.groups]
+    twins = families.present[:, :N_TWINS].sum(axis=1)
+    columns = {"complete": twins == 2, "incomplete": twins == 1}
+    if sample.has_siblings:
+        columns["siblings"] = families.present[:, N_TWINS:].sum(axis=1)
+    counts = {
+        k: np.bincount(families.group, families.weight * v, len(names)) for k, v in columns.items()
+    }
+    table = pd.DataFrame(counts, pd.Index(names, name="zygosity"))
+    return table.astype(np.int64) if (table % 1 == 0).all(axis=None) else table
 
 
 def twin_document(estimate: TwinEstimate, alpha: float) -> Document:
-    sample, structure = estimate.models.sample, estimate.structure
-    two = len(sample.traits) > 1
-    components = estimate.components(alpha, estimate.profiled)
-    slopes, thresholds = (estimate.rows(role, alpha, "term") for role in (SLOPES, THRESHOLDS))
-    thresholds["statistic"] = np.nan
-    free = estimate.models.find(estimate.models.structure(full_model(structure.letters)))
-    sections = {"Shares of the liability's variance": _named(components)}
-    cross = estimate.cross_trait(alpha) if two else None
-    if cross is not None:
-        sections["Correlations between the traits"] = _named(cross)
-    if free:
-        sections["Twin correlations, free of the model"] = estimate.correlations(alpha)
-    sections |= {"Slopes": slopes, "Thresholds": thresholds}
+    sample, spec, n_traits = estimate.sample, estimate.spec, len(estimate.sample.traits)
+    warnings, components = (
+        _groups_that_differ(estimate),
+        estimate.components(alpha, estimate.profiled),
+    )
+    shares, *others = estimate.parameters.roles
+    heading = shares.heading
+    if sample.moderator is not None:
+        heading += f", at {sample.moderator.name} = {sample.moderator.reference:.4g}"
+    sections = {heading: _named(components, -1)}
+    cross = cross_trait_table(estimate, alpha) if n_traits > 1 else None
+    if cross is not None and n_traits <= _MOST_CROSSED and not spec.has_paths:
+        sections["Correlations between the traits"] = (
+            _named(cross, 0) if n_traits == 2 else _paired(cross)
+        )
+    correlations = TwinCorrelations(estimate.models, spec)
+    if n_traits <= 2 and estimate.models.find(correlations.free):
+        sections["Twin correlations, free of the model"] = correlations.table(alpha)
+    for role in others:
+        sections[role.heading] = rows = estimate.rows(role, alpha)
+        if role.is_threshold:
+            rows["statistic"] = np.nan
     table = estimate_rows({name: _flat(frame) for name, frame in sections.items()}, alpha)
-    blocks: list = [_facts(estimate), table]
-    if cross is not None:
+    blocks: list = [*warnings, _facts(estimate), table]
+    if cross is not None and n_traits == 2:
         parts = cross[["contribution", "contribution_error", "share"]].rename_axis(None)
         parts.columns = ["contribution", "std. error", "share"]
-        title = f"Parts of the liabilities' correlation, {parts['contribution'].sum():.3f}"
-        blocks.append(frame_table(parts, title))
-    notes = [*_notes(estimate, components, cross), *sample.notes]
-    title = f"{structure.letters} twin model" + (", bounded" if structure.bounded else "")
+        whose = "liabilities" if all(sample.families.sizes) else "traits"
+        blocks.append(
+            frame_table(
+                parts, f"Parts of the {whose}' correlation, {parts['contribution'].sum():.3f}"
+            )
+        )
+    notes = [
+        *_component_notes(estimate, components, bool(warnings)),
+        *_cross_trait_notes(cross),
+        *_method_notes(estimate),
+        *sample.notes,
+    ]
+    title = ", ".join(filter(None, (f"{spec.letters} twin model", spec.variant)))
     return Document(title, (*blocks, Items("Notes", tuple(notes))))
 
 
-def _named(frame: pd.DataFrame) -> pd.DataFrame:
+def _groups_that_differ(estimate: TwinEstimate) -> list[str]:
+    """A paragraph for each trait whose correlations differ where the model has only one."""
+    tests, paragraphs = differences(estimate.models, estimate.spec), []
+    for correlations, verdict in tests:
+        if verdict.pvalue * len(tests) >= _GROUPS_DIFFER:
+            continue
+        r, sets = correlations.table(0.05)["estimate"], correlations.equated()
+        shown = "; ".join(", ".join(f"{r.index[i]} {r.iloc[i]:.2f}" for i in own) for own in sets)
+        paragraphs.append(
+            f"Warning: groups that this model equates differ in their correlations for "
+            f"{correlations.models.sample.names[0]} ({shown}; {as_test('', '', verdict).outcome}). "
+            f"The shares below may mislead. {_remedy(estimate)}"
+        )
+    return paragraphs
+
+
+def _remedy(estimate: TwinEstimate) -> str:
+    sample, spec, ways = estimate.sample, estimate.spec, []
+    if len(sample.groups) > 2 and spec.sex_limitation not in ("quantitative", "qualitative"):
+        alone = " to that trait alone" if len(sample.traits) > 1 else ""
+        alone += " without the moderator" if spec.moderated else ""
+        option = "" if sample.sexes else "sex= and "
+        ways.append(
+            f"If the groups differ in sex, pass {option}sex_limitation='qualitative'{alone}."
+        )
+    if sample.has_siblings and "T" not in spec.letters:
+        ways.append("If siblings differ from DZ twins, see twin_environment_test().")
+    return " ".join(ways) or "Check the labels of zygosity."
+
+
+def _named(frame: pd.DataFrame, level: int) -> pd.DataFrame:
     names = {letter: f"{letter}, {name}" for letter, name in COMPONENT_NAMES.items()}
-    return frame.rename(index=names, level=frame.index.nlevels - 1)
+    return frame.rename(index=names, level=level % frame.index.nlevels)
+
+
+def _paired(cross: pd.DataFrame) -> pd.DataFrame:
+    return cross.set_axis([f"{letter}: {x} with {y}" for letter, x, y in cross.index])
 
 
 def _flat(frame: pd.DataFrame) -> pd.DataFrame:
-    if frame.index.nlevels == 1:
-        return frame
-    return frame.set_axis([": ".join(key) for key in frame.index])
+    keys = frame.index if frame.index.nlevels > 1 else zip(frame.index, strict=True)
+    return frame.set_axis([": ".join(map(str, key)) for key in keys])
 
 
 def _facts(estimate: TwinEstimate) -> Facts:
-    sample = estimate.models.sample
-    facts = []
-    for t, (name, levels) in enumerate(zip(sample.traits, sample.levels, strict=True)):
-        counts = sample.counted.counts(t).sum(axis=(0, 1))
-        shown = [f"{level} ({count:,.0f})" for level, count in zip(levels, counts, strict=True)]
-        facts.append((f"Levels of {name}" if name else "Levels", level_order(tuple(shown))))
-    for name, complete, lone in pair_counts(sample).itertuples():
+    sample, fit, facts = estimate.sample, estimate.fit, []
+    for t, trait in enumerate(sample.traits):
+        if trait.levels:
+            counts = zip(trait.levels, sample.counted.totals(t)[0], strict=True)
+            shown = level_order(tuple(f"{level} ({count:,.0f})" for level, count in counts))
+            facts.append((f"Levels of {trait.name}" if trait.name else "Levels", shown))
+        else:
+            facts.append((trait.name, f"continuous, mean {trait.center:.4g}, SD {trait.scale:.4g}"))
+    counts = pair_counts(sample)
+    for name, complete, lone in counts[["complete", "incomplete"]].itertuples():
         rest = f", and {lone:,.0f} with one twin" if lone else ""
-        facts.append((f"{name} pairs", f"{complete:,.0f}{rest}"))
-    return Facts(
-        (
-            *facts,
-            *sample.facts,
-            *design_facts(estimate.fit.variance, sample.subpop),
-            likelihood_fact(estimate.fit.variance, estimate.fit.value),
-            ("Parameters", str(estimate.n_params)),
-        )
-    )
+        label = f"{name} pairs" if isinstance(name, str) else f"Pairs of zygosity {name}"
+        facts.append((label, f"{complete:,.0f}{rest}"))
+    if sample.has_siblings:
+        facts.append(("Siblings", f"{counts['siblings'].sum():,.0f}"))
+    facts += [*sample.facts, *design_facts(fit.variance, sample.subpop)]
+    if fit.least_squares is None:
+        facts.append(likelihood_fact(fit.variance, estimate.llf))
+    else:
+        test = HypothesisTest("", "", *fit.least_squares.test[:3])
+        facts += [("Estimator", "DWLS, with robust errors"), ("Scaled test of fit", test.outcome)]
+    return Facts((*facts, ("Parameters", str(estimate.n_params))))
 
 
-def _notes(
-    estimate: TwinEstimate, components: pd.DataFrame, cross: pd.DataFrame | None
+def _component_notes(
+    estimate: TwinEstimate, components: pd.DataFrame, groups_differ: bool
 ) -> list[str]:
-    sample, fit, notes = estimate.models.sample, estimate.fit, []
+    fit, notes = estimate.fit, []
     for key, value, high in components[["estimate", "conf_high"]].itertuples():
-        letter, of = (key[1], f" of {key[0]}") if cross is not None else (key, "")
+        letter, of = (key[1], f" of {key[0]}") if components.index.nlevels > 1 else (key, "")
         if value < -1e-9 and letter in _NEGATIVE:
             chance = " It may be chance; bounded=True keeps components at zero or above."
-            if estimate.design_based:
+            if estimate.models.why_wald:
                 chance = " It may be chance."
             if high < 0:
                 chance = " Its interval lies below zero, so this model does not suit the data."
-            at_floor = (estimate.implied_correlations() == -1).any()
-            why = "an empty cell has put a correlation at -1" if at_floor else _NEGATIVE[letter]
+            why = _NEGATIVE[letter]
+            if fit.singular and (_implied(estimate) == -1).any():
+                why = "an empty cell has put a correlation at -1"
+            elif groups_differ:
+                why, chance = "pooling groups that differ can do that", ""
             notes.append(f"{letter}{of} is negative: {why}.{chance}")
         elif fit.on_bound and value < 1e-9 and letter != "E":
             notes.append(f"{letter}{of} is on its bound of zero.")
-    if cross is not None:
-        notes += [f"The {k} correlation is {note}." for k, note in cross["note"].items() if note]
+    table = estimate.parameters
+    if SPECIFIC in table.spans and (table.values[table.spans[SPECIFIC]] <= 0).any():
+        notes.append("A specific share of zero is on its bound, and has no standard error.")
+    return notes
+
+
+def _cross_trait_notes(cross: pd.DataFrame | None) -> list[str]:
+    if cross is None:
+        return []
+    if cross.index.nlevels == 1:
+        return [f"The {k} correlation is {note}." for k, note in cross["note"].items() if note]
+    notes = ["cross_trait and correlation_matrix() have the components' correlations."]
+    if n_noted := (cross["note"] != "").sum():
+        notes[0] += f" Of those, {n_noted} are undefined or not inside (-1, 1); its notes say why."
+    return notes
+
+
+def _method_notes(estimate: TwinEstimate) -> list[str]:
+    sample, spec, fit, notes = estimate.sample, estimate.spec, estimate.fit, []
     if fit.singular:
         notes.append(_boundary(estimate))
+    elif fit.on_bound and spec.has_paths:
+        notes.append("The standard errors take what is on a bound as known. Test by compare().")
     elif fit.on_bound:
         notes.append(
             "The shares' standard errors are those of the unbounded fit. Test by compare()."
         )
-    if fit.on_bound and not (fit.singular or estimate.profiled):
+    if fit.on_bound and not (fit.singular or estimate.profiled or estimate.models.why_wald):
         notes.append("Wald intervals are too wide here; conf_int(method='profile') is sharper.")
     if estimate.profiled:
         notes.append("At a boundary, the shares' intervals are by profile likelihood.")
-    if estimate.structure.bounded and not (fit.on_bound or fit.singular):
-        notes.append("The shares' p-values are one-sided.")
-    if estimate.no_aic:
+    if (spec.bounded or spec.has_paths) and not estimate.boundary:
+        notes.append("The shares cannot be negative, and their p-values are one-sided.")
+    if spec.sex_limitation == "qualitative":
+        notes.append(
+            "A genetic correlation of 1 means that the same genes act in both sexes. Opposite-sex "
+            "twins share half of it. compare() tests it."
+        )
+    if spec.moderated and sample.families.sizes[0] == 2:
+        notes.append(
+            "A binary trait cannot show a change in its total variance, so only changes in the "
+            "shares are estimated, and the slope of E's path follows from the others."
+        )
+    if sample.families.error.any():
+        notes.append("Shares and correlations are those of the true scores, without their errors.")
+    if fit.least_squares is None and estimate.no_aic:
         notes.append(invalid("AIC and BIC", fit.variance))
     if sample.covariates.names:
         notes.append(
             "Shares are of the variance that the covariates leave. A positive slope moves the "
-            "trait toward its higher levels, and thresholds are for covariates of zero."
+            "trait up, and thresholds and means are for covariates of zero."
         )
-    if any(given is not None for given in sample.fixed):
+    if sample.has_fixed_thresholds:
         notes.append("Thresholds without a standard error were fixed.")
-    if sample.regions and sample.fixed[0] is None:
+    if sample.ascertainment and sample.traits[0].fixed is None:
         notes.append(
             "Thresholds estimated from ascertained pairs lean on the normal's shape. Fix them "
             "with thresholds= if the population's proportions are known."
@@ -141,13 +237,17 @@ def _notes(
     return notes
 
 
+def _implied(estimate: TwinEstimate) -> pd.Series:
+    return TwinCorrelations(estimate.models, estimate.spec).implied()
+
+
 def _boundary(estimate: TwinEstimate) -> str:
-    if estimate.design_based:
+    if estimate.models.why_wald:
         return (
             "The estimate is on the boundary, as empty cells can make it, and has no standard "
             f"errors. {NO_INTERVAL}"
         )
-    ends = estimate.implied_correlations()
+    ends = _implied(estimate)
     if not (ends.abs() == 1).any():
         return (
             "The estimate is on the boundary: a correlation matrix of the liabilities is singular, "

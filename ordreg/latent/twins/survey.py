@@ -1,4 +1,4 @@
-"""The sampling design of twins, whose unit is the pair."""
+"""The sampling design of twins, whose unit is the pair with any siblings."""
 
 from dataclasses import replace
 
@@ -7,20 +7,20 @@ import numpy as np
 from ordreg.data.columns import Column
 from ordreg.errors import DataError
 from ordreg.latent.design_columns import DesignColumns
-from ordreg.latent.twins.pairing import Pairing, agreed
+from ordreg.latent.twins.relatives import Relatives, agreed
 from ordreg.latent.twins.sample import ZYGOSITIES
 from ordreg.numerics.arrays import Bools, Ints
 from ordreg.sampling.design import SamplingDesign
 
 
-def roles_of_pairs(sampling: DesignColumns, pairing: Pairing) -> dict[str, Column]:
-    """The design's columns with one row a pair. The subpopulation is of twins, and is left out."""
+def roles_of_families(sampling: DesignColumns, relatives: Relatives) -> dict[str, Column]:
+    """The design's columns with one row a family. The subpopulation, of people, is left out."""
     roles = {}
     for role, column in sampling.roles.items():
         if role == "subpop":
             continue
         what = f"{column.name!r}, though a design takes the pair as its unit"
-        values = agreed(pairing.ids, np.where(column.missing(), np.nan, column.values), what)
+        values = agreed(relatives.ids, np.where(column.missing(), np.nan, column.values), what)
         if not column.is_numeric:
             values = np.nan_to_num(values, nan=-1).astype(np.intp)
         roles[role] = replace(column, values=values)
@@ -28,23 +28,27 @@ def roles_of_pairs(sampling: DesignColumns, pairing: Pairing) -> dict[str, Colum
 
 
 def members(sampling: DesignColumns | None, n_rows: int) -> Bools:
-    """Which twins lie in the subpopulation."""
+    """Which people lie in the subpopulation."""
     if sampling is None or "subpop" not in sampling.roles:
         return np.ones(n_rows, dtype=bool)
     return np.asarray(sampling.roles["subpop"].values == 1)
 
 
-def design_of_pairs(
-    sampling: DesignColumns, roles: dict[str, Column], pairing: Pairing, used: Ints, counted: bool
+def design_of_families(
+    sampling: DesignColumns,
+    roles: dict[str, Column],
+    relatives: Relatives,
+    used: Ints,
+    counted: bool,
 ) -> SamplingDesign:
-    """From all pairs, and the positions of those in use. `counted` says if they have counts."""
+    """From all families, and the positions of those in use. `counted` says if they have counts."""
     if counted:
-        roles = {**roles, "freq_weights": Column("freq_weights", "number", pairing.weight)}
-    design = sampling.plan.design(len(pairing.dz), roles, used)
+        roles = {**roles, "freq_weights": Column("freq_weights", "number", relatives.weight)}
+    design = sampling.plan.design(len(relatives.dz), roles, used)
     if design.cluster is None:
         return design
     for dz, zygosity in enumerate(ZYGOSITIES):
-        if len(np.unique(design.cluster[pairing.dz[used] == dz])) == 1:
+        if len(np.unique(design.cluster[relatives.dz[used] == dz])) == 1:
             raise DataError(
                 f"The {zygosity} pairs lie in only one cluster; standard errors need several."
             )

@@ -1,99 +1,112 @@
-"""Wald tests of a twin model, which take the place of likelihood ratios under a design."""
+"""Wald tests of a twin model. Under a design they take the place of likelihood ratios."""
 
-import math
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import null_space, orth
 
 from ordreg.core.compare import NestedTest
-from ordreg.core.parameters import ParameterTable
+from ordreg.core.parameters import ParameterTable, TermParameters
 from ordreg.core.roles import Role
-from ordreg.core.wald import as_test, name_of_test, wald_verdict
-from ordreg.errors import check_choice
-from ordreg.latent.twins.likelihood_ratios import ACROSS, full_model
+from ordreg.core.wald import name_of_test, wald_statistic, wald_verdict, with_denominators
 from ordreg.latent.twins.maximum import TwinMaximum
 from ordreg.latent.twins.models import TwinModels
+from ordreg.latent.twins.specification import Specification
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance
-from ordreg.report.hypothesis import HypothesisTest
+from ordreg.report.whole_table import WholeTable
 from ordreg.sampling.variance import Verdict
 
-if TYPE_CHECKING:
-    from ordreg.latent.twins.estimate import TwinEstimate
-
-_ON_BOUNDARY = "a correlation is on the boundary, and has no standard error"
+ON_BOUNDARY = "a correlation is on the boundary, and has no standard error"
+_NO_DIRECTION = 1e-4  # a path's slope below this, relative to the largest, is that of one at zero
 
 
-def compare_by_wald(models: TwinModels, letters: str) -> pd.DataFrame:
-    """The full model, and each submodel as a restriction of it."""
-    full, rows = full_model(letters), {}
-    big = models.find(models.structure(full))
-    for name in (name for name in (full, "AE", "CE", "E") if set(name) <= set(full)):
-        structure = models.structure(name)
-        fit, test = models.find(structure), [math.nan] * 4
-        if name != full and big is not None and not big.singular:
-            statistic, df, pvalue, df_denom = _verdict(big, _dropping(big, name))
-            test = [statistic, df, df_denom or math.nan, pvalue]
-        llf, size = fit.value if fit else math.nan, models.count_parameters(structure)
-        rows[name] = llf, size, "" if name == full else full, *test
-    columns = ["llf", "n_params", "against", "statistic", "df", "df_denom", "p_value"]
-    return pd.DataFrame.from_dict(rows, orient="index", columns=columns).rename_axis("model")
-
-
-def nested_by_wald(big: "TwinEstimate", small: "TwinEstimate") -> NestedTest:
-    """The test, in the larger fit, of the components and slopes that the smaller one lacks."""
-    ours, theirs, fit = big.models.sample, small.models.sample, big.fit
-    if not set(small.structure.letters) <= set(big.structure.letters):
-        return NestedTest.none("not nested")
-    if not ours.contains_model_of(theirs):
-        return NestedTest.none("the larger fit lacks the other's covariate columns or thresholds")
-    if any((a is None) != (b is None) for a, b in zip(ours.fixed, theirs.fixed, strict=True)):
-        return NestedTest.none("test fixed thresholds by wald_test()")
-    if fit.singular:
-        return NestedTest.none(_ON_BOUNDARY)
-    lacking = np.array(
-        [x not in theirs.covariates.names for x in ours.covariates.names], dtype=bool
-    )
-    slopes = np.kron(np.eye(len(ours.traits)), ours.covariates.natural[lacking])
-    picks = np.eye(len(fit.point))[fit.likelihood.model.slope_span]
-    restrictions = np.vstack([_dropping(fit, small.structure.letters), slopes @ picks])
-    statistic, df, pvalue, df_denom = _verdict(fit, restrictions)
-    return NestedTest(statistic, df, pvalue, name_of_test(True, fit.variance.reason), df_denom)
-
-
-def thresholds_by_wald(models: TwinModels, across: str) -> HypothesisTest:
-    """Whether separate thresholds differ, in a model with free MZ and DZ correlations."""
-    check_choice("across", across, ACROSS)
-    (sets, who), sample, structure = ACROSS[across], models.sample, models.structure("ACE")
-    name, null = "Wald test of equal thresholds", f"{who} share their thresholds"
-    fit = models.require(structure, sets)
-    model, n_sets = fit.likelihood.model, 1 + int(np.max(sets))
-    if fit.singular:
-        why = _ON_BOUNDARY
-    elif model.thresholds.n_free < n_sets * sum(len(levels) - 1 for levels in sample.levels):
-        why = "a level has no twins in one of the groups"
-    elif model.slope_place.shape[1] // 2 < len(sample.covariates.names):
-        why = "a covariate already tells these twins apart, so test its slope"
-    else:
-        picks = np.eye(len(fit.point))
-        runs = [picks[run] for run in model.ordered]  # by trait, then by set
-        gaps = [run - runs[k - k % n_sets] for k, run in enumerate(runs) if k % n_sets]
-        return as_test(name, null, _verdict(fit, np.vstack(gaps)), fit.variance.note)
-    return HypothesisTest(name, null, math.nan, 0, math.nan, f"There is no test: {why}.")
-
-
-def _dropping(fit: TwinMaximum, kept: str) -> Floats:
-    """The restrictions that leave only some components."""
-    structure = fit.structure
-    dropped = structure.components[[letter not in kept for letter in structure.letters]]
-    first, second = np.triu_indices(structure.traits)
-    slopes = dropped[:, first, second, 1:].reshape(len(dropped) * len(first), structure.size)
-    return np.pad(slopes, ((0, 0), (0, len(fit.rest))))
-
-
-def _verdict(fit: TwinMaximum, restrictions: Floats) -> Verdict:
+def verdict_on(fit: TwinMaximum, slopes: Floats, values: Floats) -> Verdict:
+    """The test that functions of a fit, with these slopes and values, are all zero."""
     size, covariance = len(fit.point), DenseCovariance.from_matrix(fit.covariance)
     names, roles = list(map(str, range(size))), {Role(""): size}
     table = ParameterTable(names, fit.point, covariance, roles, variance=fit.variance)
-    return wald_verdict(table, restrictions)
+    return wald_verdict(table, slopes, slopes @ fit.point - values)
+
+
+def nested_by_wald(
+    models: TwinModels,
+    spec: Specification,
+    others: TwinModels,
+    smaller: Specification,
+    kept: Floats,
+) -> NestedTest:
+    """The test, in the larger fit, of all that the smaller one lacks.
+
+    `kept` has the smaller fit's covariates as combinations of the larger one's.
+    """
+    ours, theirs, fit, small = (
+        models.sample,
+        others.sample,
+        models.require(spec),
+        others.require(smaller),
+    )
+    fixed = [[trait.fixed is None for trait in sample.traits] for sample in (ours, theirs)]
+    if fixed[0] != fixed[1] or ours.by_sex != theirs.by_sex:
+        return NestedTest.none("test the thresholds by wald_test()")
+    if fit.singular:
+        return NestedTest.none(ON_BOUNDARY)
+    if fit.least_squares and small.least_squares and len(kept) == kept.shape[1]:
+        test = fit.least_squares.difference_test(small.least_squares)
+        return NestedTest(test.statistic, test.df, test.pvalue, "scaled difference")
+    # The covariances' distance from the smaller model, across the directions that it can move in.
+    structure = replace(small.structure, kinds=fit.structure.kinds)
+    gap = (fit.structure.at(fit.point) - structure.at(small.point)).ravel()
+    if not smaller.has_paths:  # a boundary may have narrowed the fit, but not the hypothesis
+        structure = replace(structure, components=smaller.components(theirs))
+    slopes = fit.structure.jacobian(fit.point).reshape(gap.size, -1)
+    basis, within = (
+        orth(slopes, _NO_DIRECTION),
+        structure.jacobian(small.point).reshape(gap.size, -1),
+    )
+    across = (basis @ null_space(within.T @ basis, _NO_DIRECTION)).T
+    lacking = np.kron(np.eye(len(ours.traits)), null_space(kept.T).T)
+    of_slopes = lacking @ np.eye(len(fit.point))[fit.model.slope_span]
+    rows = np.vstack([fit.padded(across @ gap, across @ slopes).jacobian, of_slopes])
+    if not len(rows):
+        return NestedTest.none("all that the smaller fit lacks is on a bound in the larger")
+    values = np.concatenate([across @ gap, of_slopes @ fit.point])
+    statistic, df, pvalue, df_denom = verdict_on(fit, rows, values)
+    return NestedTest(statistic, df, pvalue, name_of_test(True, fit.variance.reason), df_denom)
+
+
+def equal_locations(models: TwinModels, spec: Specification) -> Verdict | str:
+    """Whether the sets of thresholds and means of `spec` differ; or why there is no test."""
+    fit, locations = models.require(spec), models.locations(spec)
+    if fit.singular:
+        return ON_BOUNDARY
+    if len(fit.rest) < locations.size:
+        return "a level has no twins in one of the groups"
+    if not locations.columns.all():
+        return "a covariate already tells these twins apart, so test its slope"
+    picks, gaps = np.eye(len(fit.point)), []
+    others = np.flatnonzero(locations.base != np.arange(locations.n_sets))
+    for trait, places in zip(models.sample.traits, locations.places, strict=True):
+        own = picks[fit.model.threshold_span if trait.levels else fit.model.mean_span]
+        gaps.append(own[places[others].ravel()] - own[places[locations.base[others]].ravel()])
+    return verdict_on(fit, np.vstack(gaps), np.vstack(gaps) @ fit.point)
+
+
+def term_tests(table: ParameterTable, terms: Sequence[TermParameters]) -> pd.DataFrame:
+    """Type II tests: each term given all others, but for the interactions that contain it."""
+    table, verdicts = replace(table, terms=terms), []
+    for term in terms:
+        above = np.array(
+            [i for other in table.interactions_of(term) for i in other.indices], dtype=int
+        )
+        own, given = table.picks(term.indices), table.picks(above)
+        both = wald_statistic(table, np.vstack([own, given]))[0]
+        rest = wald_statistic(table, given)[0] if len(given) else 0.0
+        covariance_df = table.variance.joint_df(table.covariance, own)
+        verdicts.append(Verdict.of(both - rest, term.df, covariance_df))
+    index = pd.Index([term.label for term in terms], name="term")
+    frame = pd.DataFrame([v[:3] for v in verdicts], index, ["statistic", "df", "p_value"])
+    frame = with_denominators(frame, [verdict.df_denom for verdict in verdicts])
+    return WholeTable(frame.assign(test=name_of_test(True, table.variance.reason)))

@@ -270,7 +270,7 @@ def test_a_clearly_negative_share_is_not_called_chance(copies, chance):
 def test_a_pickled_result_is_not_fitted_again(monkeypatch):
     m = ordreg.twin_table(*BINARY)
     stored = pickle.dumps(m)
-    monkeypatch.delattr("ordreg.latent.twins.models.fit_twins")
+    monkeypatch.delattr("ordreg.latent.twins.models.fit_linear")
     assert pickle.loads(stored).correlations.equals(m.correlations)
 
 

@@ -119,7 +119,6 @@ SPLIT = ROWS.assign(smoking=ROWS["smoking"].where(MALE), drinking=ROWS["drinking
         ("smoking ~ 1", ROWS, {"affected": "often"}, "needs ascertainment"),
         ("smoking ~ (1 | pair)", ROWS, {}, "no .1 . group"),
         ("smoking ~ x", ROWS.assign(x=ROWS["smoking"] == "often"), {}, "separated by 'x"),
-        ("smoking + drinking + age ~ 1", ROWS, {}, "one or two traits"),
         ("smoking + drinking ~ 1", ROWS, {"levels": {"smoke": [0, 1]}}, "no trait"),
         ("smoking + drinking ~ 1", ROWS.assign(drinking=NAN), {}, "'drinking' has no values"),
         ("smoking + drinking ~ 1", SPLIT, {}, "'drinking' in the other"),

@@ -33,7 +33,7 @@ def test_openmx(name):
 
 def engine(m):
     estimates = m._estimate
-    return estimates.models.likelihood(estimates.structure), estimates.fit.point
+    return estimates.models.likelihood(estimates.spec), estimates.fit.point
 
 
 @pytest.mark.parametrize("traits", ["smoking", "smoking + drinking"])
@@ -69,7 +69,7 @@ def test_cross_trait_errors_are_the_delta_method(twins):
     model, point = engine(m)
 
     def correlations(at):
-        matrices = affine_at(model.structure.components, at)
+        matrices = affine_at(model.structure.components.affine, at)
         return matrices[:, 0, 1] / np.sqrt(matrices[:, 0, 0] * matrices[:, 1, 1])
 
     slopes = finite_differences(correlations, point)
