@@ -17,7 +17,7 @@ from ordreg.regression.checks.grouping import (
     observed_and_expected,
     quantile_groups,
 )
-from ordreg.regression.checks.proportionality.scores import FreeScore
+from ordreg.regression.checks.proportionality.score_test import FreeScore
 from ordreg.regression.checks.verdicts import (
     MAX_LEVELS,
     check_free_size,
@@ -127,7 +127,8 @@ def goodness_of_fit(fit: OrdinalEstimate, groups: int | None = None) -> Goodness
         pearson, deviance = _by_pattern(fit, pattern)
     lipsitz = with_location(fit, indicators).test(*_LIPSITZ)
     note = description.variance.note
-    note = sentences(note, note and "The Lipsitz test is in its Wald form.")
+    if note:
+        note += " The Lipsitz test is in its Wald form."
     return GoodnessOfFit(lipsitz, hosmer, pearson, deviance, count, tables[0], tables[1], note)
 
 

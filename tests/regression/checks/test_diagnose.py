@@ -189,6 +189,15 @@ def test_levels_that_no_predictor_tells_apart_are_merged():
     assert run(finding, m, data).levels == [0, "1+2", 3]
 
 
+def test_levels_that_one_term_tells_apart_are_not_merged():
+    data = simulated_design("two levels alike")
+    noise = np.random.default_rng(0).normal(size=len(data))
+    data["other"] = noise + 0.25 * (data["y"] == 1) - 0.25 * (data["y"] == 2)
+    m = ordreg.fit("y ~ .", data, family="stereotype")
+    assert m.level_tests().loc["2 - 1", "p_value"] > 0.05
+    assert m.diagnose().table.loc["order of levels", "status"] == "ok"
+
+
 def test_rare_neighbours_and_weak_predictors_are_no_reason_to_merge():
     rare = ordreg.fit("y ~ x + b", draw(6000, [-1, 0, 0.1, 0.2, 1])).diagnose()
     assert rare.table.loc["order of levels", "status"] == "ok"

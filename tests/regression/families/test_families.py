@@ -112,6 +112,13 @@ def test_in_a_table_brant_is_the_wald_test_of_the_freed_fit(family):
     assert fit(family, "y ~ vote").brant().statistic == pytest.approx(expected, rel=1e-6)
 
 
+def test_with_the_cloglog_link_stopping_and_cumulative_models_are_one():
+    """Laara and Matthews (1985, Biometrika 72)."""
+    m, cumulative = (fit(family, link="cloglog") for family in ("continuation", "cumulative"))
+    assert_allclose(m.tidy().head(3), cumulative.tidy().head(3), rtol=1e-6)
+    assert_allclose(m.predict(), cumulative.predict(), atol=1e-9)
+
+
 def test_brant_leaves_out_a_group_that_does_not_reach_a_stage():
     data = ANES.assign(few=1.0 * ((ANES.y <= 4) & (ANES.psu < 20)))
     test = fit("continuation", "y ~ age + few", data).brant()

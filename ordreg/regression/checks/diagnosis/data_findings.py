@@ -73,7 +73,7 @@ def check_influence(fit: OrdinalEstimate) -> Outcome:
 
 def _without_row(fit: OrdinalEstimate, row: int, count: int) -> Outcome:
     sample, design = fit.sample, fit.sample.design
-    weights = np.ones(len(sample.y)) if design.weights is None else design.weights.copy()
+    weights = np.ones(sample.n_rows) if design.weights is None else design.weights.copy()
     weights[row] -= 1.0 if design.sampling_weights is None else design.sampling_weights[row]
     label = sample.index[[row]].tolist()[0]
     if not weights[sample.y == sample.y[row]].any():

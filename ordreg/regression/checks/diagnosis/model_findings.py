@@ -114,7 +114,7 @@ def _closer_look(fit: OrdinalEstimate) -> str:
 def _not_parallel(fit: OrdinalEstimate, terms: Sequence[Term], pvalue: float) -> Finding:
     """The finding for the last of these terms. Its call frees them all."""
     term, predictors = terms[-1], fit.description.predictors
-    kind = "odds ratio" if not fit.wording.no_odds_ratios else "slope"
+    kind = "slope" if fit.wording.no_odds_ratios else "odds ratio"
     head = f"One {kind} does not describe {term.label} ({p_clause(pvalue)})."
     if fit.method != "ml":
         return Finding(head, "m.brant().plot()", Rank.NOT_PARALLEL)
@@ -124,7 +124,7 @@ def _not_parallel(fit: OrdinalEstimate, terms: Sequence[Term], pvalue: float) ->
     if limit is None:
         text = f"{head} Its slopes cannot be freed, as the data are too thin at some cutpoint."
         return Finding(text, "m.nonparallel_tests()", Rank.NOT_PARALLEL)
-    moves = np.empty(len(sample.y))
+    moves = np.empty(sample.n_rows)
     for part in chunks(len(moves), sample.rows.stored_width + 4 * fit.family.n_levels):
         freed = larger.model.probabilities(limit.params, larger.rows.take(part))
         freed -= fit.family.probabilities(fit.params, sample.rows.take(part))
@@ -132,10 +132,12 @@ def _not_parallel(fit: OrdinalEstimate, terms: Sequence[Term], pvalue: float) ->
     typical = float(np.average(moves, weights=sample.design.weights))
     movement = (
         f"Freeing it moves a fitted probability by {100 * typical:.1f} percentage points in the "
-        f"average row, and by {100 * moves.max():.1f} at most"
-        + (": too little to matter for most purposes." if typical < _SLIGHT else ".")
+        f"average row, and by {100 * moves.max():.1f} at most."
     )
-    rank = Rank.SLIGHT if typical < _SLIGHT else Rank.NOT_PARALLEL
+    rank = Rank.NOT_PARALLEL
+    if typical < _SLIGHT:
+        movement += " That is too little to matter for most purposes."
+        rank = Rank.SLIGHT
     if not limit.finite:
         text = sentences(head, movement, "Its slope at some cutpoint is then infinite.")
         return Finding(text, "m.nonparallel_tests()", rank)

@@ -103,7 +103,7 @@ def check_other_models(rivals: Rivals) -> Outcome:
     if "stereotype" in rivals.names and not rivals.options_used and fit.family.n_levels > 2:
         count += 1
         with suppress(ConvergenceError):
-            if _lead(fit, stereotype := rivals.by_family("stereotype")) > _PROMISING:
+            if _lead(rivals, stereotype := rivals.by_family("stereotype")) > _PROMISING:
                 promising["stereotype model"] = {"family": "stereotype"}, stereotype
     if not promising:
         return Outcome(f"None of {count} other links and families fits clearly better")
@@ -174,10 +174,10 @@ def _grouped_by_predictor(fit: OrdinalEstimate) -> tuple[Rows, Ints, Floats]:
     return rows, level, counts[cells] * fit.nobs / counts.sum()
 
 
-def _lead(fit: OrdinalEstimate, rival: LikelihoodRival) -> float:
+def _lead(rivals: Rivals, rival: LikelihoodRival) -> float:
     """The rival's log-likelihood less the fit's, less its extra parameters."""
-    per_weight = fit.nobs / rival.likelihood.level_weights.sum()
-    return per_weight * (rival.solution.llf - fit.llf) - (rival.n_params - fit.n_params)
+    fit = rivals.estimate
+    return rivals.per_weight * (rival.solution.llf - fit.llf) - (rival.n_params - fit.n_params)
 
 
 def _in_words(arguments: Arguments) -> str:

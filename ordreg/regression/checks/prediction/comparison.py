@@ -144,9 +144,9 @@ def _fitted_figures(
     """Each model's `llf` and differences, and rows where the multinomial differs most."""
     sample, n_levels = estimate.sample, estimate.family.n_levels
     weights = sample.design.weights
-    weights = np.ones(len(sample.y)) if weights is None else weights
+    weights = np.ones(sample.n_rows) if weights is None else weights
     figures, far_rows = {name: np.zeros(3) for name in validation.fits}, []
-    for part in chunks(len(sample.y), sample.rows.stored_width + 4 * n_levels):
+    for part in chunks(sample.n_rows, sample.rows.stored_width + 4 * n_levels):
         ordinal = _probabilities(validation, "ordinal", part)
         for name, own in figures.items():
             model, fitted = validation.models[name], validation.fits[name]
@@ -156,7 +156,8 @@ def _fitted_figures(
             if model.family.crossed(fitted.params, rows):
                 # Curves that part without limit would give a likelihood that no model can reach.
                 log_p = model.family.log_likelihoods(fitted.params, rows, sample.y[part])
-                log_p *= 1 if fitted.finite else math.nan
+                if not fitted.finite:
+                    log_p[:] = math.nan
             gaps = np.abs(p - ordinal)
             own[:2] += weights[part] @ log_p, weights[part] @ gaps.mean(axis=1) / weights.sum()
             own[2] = max(own[2], gaps.max())
@@ -177,7 +178,7 @@ def _pairs(
     """The two models' probabilities for the rows to draw, which include the farthest apart."""
     if "multinomial" not in validation.fits:
         return None
-    n_rows, names = len(estimate.sample.y), list(estimate.description.level_names)
+    n_rows, names = estimate.sample.n_rows, list(estimate.description.level_names)
     some = spread_sample(n_rows, _POINTS) if n_rows > _POINTS else np.arange(n_rows)
     rows = np.union1d(some, far_rows)
     ordinal, nominal = (_probabilities(validation, k, rows) for k in ("ordinal", "multinomial"))

@@ -64,8 +64,8 @@ def cross_validate(
             fits[name] = model.full
         except ConvergenceError as error:
             failures[name] = str(error)
-    sums = {name: np.zeros((len(SCORES), len(sample.y))) for name in fits}
-    scored = np.zeros(len(sample.y))
+    sums = {name: np.zeros((len(SCORES), sample.n_rows)) for name in fits}
+    scored = np.zeros(sample.n_rows)
     for held in progress(held_out(sample, folds, seed), "Cross-validating", folds):
         if not held.any():
             continue

@@ -53,6 +53,12 @@ class Rivals:
         freed = [] if fitted.within_multinomial else ["nonparallel"]
         return ["null", "linear", "ordinal", *others, *freed, "multinomial"]
 
+    @cached_property
+    def per_weight(self) -> float:
+        """Observations for each unit of weight. It frees a log-likelihood of the weights' unit."""
+        weights = self.estimate.sample.design.weights
+        return 1.0 if weights is None else self.estimate.nobs / float(weights.sum())
+
     def __getitem__(self, name: str) -> Rival:
         """One of `names`.
 
@@ -65,7 +71,7 @@ class Rivals:
         return self._built[name]
 
     def by_family(self, name: str) -> LikelihoodRival:
-        """The model of one family, which may be the fit's own."""
+        """The model of one family, which may be the fit's own, or the multinomial."""
         rival = self["ordinal" if name == self.estimate.family.name else name]
         assert isinstance(rival, LikelihoodRival)
         return rival

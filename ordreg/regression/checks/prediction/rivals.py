@@ -1,4 +1,4 @@
-"""The ways to treat an ordinal outcome, each ready to be refitted with other row weights."""
+"""A model in a comparison: fitted to all rows, and ready to be refitted without a fold."""
 
 import math
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""The binary regression at each cutpoint of an ordered response, even where it is separated.
+"""The binary regression at each cutpoint of an ordered response, and their joint covariance.
 
 Under separation the likelihood's supremum predicts some rows perfectly. Those rows then carry no
 information, and the others give finite estimates of whatever they identify.
@@ -6,15 +6,19 @@ information, and the others give finite estimates of whatever they identify.
 
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import partial, reduce
+from operator import add
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from ordreg.errors import ConvergenceError, SeparationError
-from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.numerics.conditioning import Moments
+from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
+from ordreg.numerics.threads import ordered_map
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.solving.blocks import Block, MemoryBlocks
@@ -22,6 +26,8 @@ from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.separation import separating_direction
 from ordreg.regression.solving.solve import Solution, solve
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import sandwich, with_meat
 
 _ZERO = 1e-7  # in units of a column's spread
 
@@ -148,3 +154,72 @@ def _unknown_directions(
 def _padded(solution: Solution, keep: Bools, lost: Floats, informative: Bools) -> BinaryFit:
     place = np.eye(len(keep) + 1)[:, np.append(keep, True)]
     return BinaryFit(place @ solution.params, place @ solution.covariance().root, lost, informative)
+
+
+def joint_covariance(binary: BinaryFits, design: SamplingDesign) -> Covariance:
+    """Of all the fits' parameters, end to end: design-based, or else Brant's, for any link."""
+    if not design.variance.is_design_based:
+        return _model_covariance(binary, design.weights)
+    model = binary.coordinates.family
+
+    def scores(part: slice) -> Matrix:
+        rows, y, each = binary.rows.take(part), binary.y[part], []
+        columns = with_threshold(rows.x)
+        for j, fit in enumerate(binary.fits):
+            own = model.observed(fit.params, rows, (y > j).astype(np.intp))
+            residual = own.lower - own.upper
+            if fit.informative is not None:
+                residual = np.where(fit.informative[part], residual, 0)
+            each.append(columns.times_rows(residual))
+        return Matrix.side_by_side(each)
+
+    return sandwich(Covariance(block_diag(*(fit.root for fit in binary.fits))), scores, design)
+
+
+def _model_covariance(binary: BinaryFits, weights: Floats | None) -> Covariance:
+    """inv(E_j) C_jl inv(E_l), where C is the covariance of the scores and E_j = C_jj."""
+    conditioner = binary.coordinates.x
+    white = [
+        np.vstack(
+            [conditioner.conditioned(f.root[:-1]), f.root[-1] - conditioner.center @ f.root[:-1]]
+        )
+        for f in binary.fits
+    ]
+    products = _score_covariance(binary, weights)
+    meat = [[a.T @ products[j, k] @ b for k, b in enumerate(white)] for j, a in enumerate(white)]
+    bread = [fit.root @ np.linalg.inv(meat[j][j]) for j, fit in enumerate(binary.fits)]
+    return with_meat(Covariance(block_diag(*bread)), np.block(meat))
+
+
+def _score_covariance(binary: BinaryFits, weights: Floats | None) -> Floats:
+    """(K - 1, K - 1, p + 1, p + 1), for conditioned columns."""
+    coordinates, count = binary.coordinates, len(binary.fits)
+    link = coordinates.family.link
+    points = np.array([coordinates.point(fit.params) for fit in binary.fits]).T
+
+    def of_rows(part: slice) -> Floats:
+        total = np.zeros((count, count, len(points), len(points)))
+        rows = coordinates.condition(binary.rows, np.arange(part.start, part.stop))
+        design = with_threshold(rows.x).take(slice(None))
+        cuts = -np.ascontiguousarray(design.dot(points).T)
+        if rows.offset is not None:
+            cuts -= rows.offset
+        below, above = link.cdf(cuts), link.sf(cuts)
+        variance = below * above
+        gain = np.divide(link.pdf(cuts), variance, np.zeros_like(cuts), where=variance > 1e-290)
+        for j, fit in enumerate(binary.fits):
+            if fit.informative is not None:
+                gain[j] *= fit.informative[part]
+        if weights is not None:
+            gain *= np.sqrt(weights[part])
+        for j in range(count):
+            total[j, j] = design.gram(variance[j] * gain[j] ** 2)
+        for j, k, shared in binary.family.residual_covariances(below, above, binary.y[part]):
+            total[j, k] = design.gram(shared * gain[j] * gain[k])
+        return total
+
+    parts = list(chunks(len(binary.y), binary.rows.stored_width + count, 2**17))
+    total = reduce(add, ordered_map(of_rows, parts))
+    lower = np.tril_indices(count, -1)
+    total[lower] = total[lower[::-1]]
+    return total

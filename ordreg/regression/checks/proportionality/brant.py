@@ -13,8 +13,11 @@ from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.checks.proportionality.binary_covariance import joint_covariance
-from ordreg.regression.checks.proportionality.binary_fits import BinaryFits, fit_cutpoints
+from ordreg.regression.checks.proportionality.binary_fits import (
+    BinaryFits,
+    fit_cutpoints,
+    joint_covariance,
+)
 from ordreg.regression.checks.quadratic import wald_form
 from ordreg.regression.checks.verdicts import (
     check_free_size,

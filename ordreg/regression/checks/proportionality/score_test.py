@@ -1,11 +1,21 @@
-"""The score test of proportional odds."""
+"""Score tests of a fit against models with more slopes, without fitting those.
+
+All such models lie within the one where every column has a slope at every cutpoint. Its expected
+information is summed once for all the tests.
+"""
+
+from dataclasses import dataclass
 
 import numpy as np
 
+from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.proportionality.binary_fits import with_threshold
 from ordreg.regression.checks.proportionality.brant import TermwiseTest
-from ordreg.regression.checks.proportionality.scores import FreeScore
+from ordreg.regression.checks.quadratic import NEGLIGIBLE, Form, standard_form
 from ordreg.regression.checks.verdicts import (
     check_free_size,
     check_proportionality_applies,
@@ -14,7 +24,11 @@ from ordreg.regression.checks.verdicts import (
     sentences,
     tests_frame,
 )
+from ordreg.regression.families.ordinal import CutPairs
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
+from ordreg.regression.solving.solve import Solution
+from ordreg.sampling.design import SamplingDesign
+from ordreg.sampling.sandwich import sandwich
 
 NAME = "Score test of proportionality"
 
@@ -26,7 +40,7 @@ def score_test(fit: OrdinalEstimate) -> TermwiseTest:
     check_free_size(fit, "score_test()")
     sample, description, coordinates = fit.sample, fit.description, fit.solution.coordinates
     null = fit.family.proportionality
-    nothing = Matrix.empty(len(sample.y))
+    nothing = Matrix.empty(sample.n_rows)
     score = FreeScore.of(fit.solution, sample.rows, sample.y, sample.design, nothing)
     # The alternative is what nonparallel= would fit, whose slopes follow the thresholds' structure.
     basis = coordinates.structure.basis
@@ -49,3 +63,110 @@ def score_test(fit: OrdinalEstimate) -> TermwiseTest:
         df_denom=whole.df_denom,
         _table=tests_frame(by_term, "term"),
     )
+
+
+@dataclass(frozen=True, eq=False)
+class FreeScore:
+    """Derivatives in the slopes of [x, w, extra, threshold] at each cutpoint, and then in zeta."""
+
+    gradient: Floats
+    information: Floats
+    meat: Covariance | None  # the gradient's covariance under a design; else the information
+    fitted: Floats  # the directions that the fit itself is free in
+    width: int  # the number of slopes at each cutpoint
+
+    @classmethod
+    def of(
+        cls, solution: Solution, rows: Rows, y: Ints, design: SamplingDesign, extra: Matrix
+    ) -> "FreeScore":
+        """`extra` holds further columns, of a size near 1, whose slopes are zero in the fit."""
+        model, weights = solution.coordinates.family, design.weights
+        width = model.n_parallel + model.n_nonparallel + extra.width + 1
+        size = width * (model.n_levels - 1) + model.n_scale
+
+        def derivatives(part: slice) -> _CutDerivatives:
+            return _CutDerivatives.of(solution, rows, y, extra, part)
+
+        gradient, information = np.zeros(size), np.zeros((size, size))
+        for part in chunks(len(y), rows.stored_width + model.n_levels, 2**17):
+            own = np.ones(part.stop - part.start) if weights is None else weights[part]
+            derivatives(part).add_to(gradient, information, own)
+        information = np.triu(information) + np.triu(information, 1).T
+        meat = None
+        if design.variance.is_design_based:
+            meat = sandwich(Covariance(np.eye(size)), lambda p: derivatives(p).scores(), design)
+        fitted = model.free_directions(solution.coordinates.expand(solution.point), width)
+        return cls(gradient, information, meat, fitted, width)
+
+    def test(self, columns: Floats, shapes: Floats) -> Form:
+        """Test slopes for the combinations `columns` (leading columns, c) over `shapes` (K - 1, s).
+
+        Directions that the fit already has, or that the data cannot identify, do not count.
+        """
+        columns = np.pad(np.linalg.qr(columns)[0], ((0, self.width - len(columns)), (0, 0)))
+        added = np.kron(shapes, columns)
+        added = np.pad(added, ((0, len(self.gradient) - len(added)), (0, 0)))
+        size = np.sqrt(np.einsum("pa,pa->a", added, self.information @ added))
+        added = added[:, size > 0] / size[size > 0]
+        coupling = self.fitted.T @ self.information
+        added -= self.fitted @ np.linalg.solve(coupling @ self.fitted, coupling @ added)
+        variances, axes = np.linalg.eigh(added.T @ self.information @ added)
+        new = variances > NEGLIGIBLE
+        white = (added @ (axes[:, new] / np.sqrt(variances[new]))).T
+        values = white @ self.gradient
+        if self.meat is None:
+            return Form(float(values @ values), len(values), len(values))
+        return standard_form(white, self.gradient, self.meat)
+
+
+@dataclass(frozen=True, eq=False)
+class _CutDerivatives:
+    """Those of some conditioned rows. Arrays are (cutpoints, rows)."""
+
+    design: Matrix  # minus the derivative of a cut in that cutpoint's slopes
+    z: Matrix
+    cuts: Floats
+    slopes: Floats  # of each row's log-likelihood in its cuts
+    information: CutPairs  # in the cuts; it can be read once
+
+    @classmethod
+    def of(
+        cls, solution: Solution, rows: Rows, y: Ints, extra: Matrix, part: slice
+    ) -> "_CutDerivatives":
+        coordinates, y = solution.coordinates, y[part]
+        model, params = coordinates.family, coordinates.expand(solution.point)
+        rows = coordinates.condition(rows, np.arange(part.start, part.stop))
+        design = with_threshold(Matrix.side_by_side([rows.x, rows.w, extra.take(part)]))
+        return cls(
+            design.times_rows(model.precision(params, rows)),
+            rows.z,
+            model.cuts(params, rows).T,
+            model.cut_scores(params, rows, y),
+            model.cut_information(params, rows, y),
+        )
+
+    def scores(self) -> Matrix:
+        in_scale = self.z.times_rows(-(self.slopes * self.cuts).sum(axis=0))
+        return Matrix.side_by_side([*(self.design.times_rows(-s) for s in self.slopes), in_scale])
+
+    def add_to(self, gradient: Floats, information: Floats, weights: Floats) -> None:
+        """Add the weighted sums, to the upper triangle of the information."""
+        width, count = self.design.width, len(self.cuts)
+        at, scale = [slice(j * width, (j + 1) * width) for j in range(count)], count * width
+        gradient[:scale] -= self.design.transpose_dot((self.slopes * weights).T).T.ravel()
+        pull = np.zeros_like(self.cuts)  # the information times the cuts
+        for j, k, values in self.information:
+            # A product with weights that are all positive takes half the time.
+            sign = -1 if values.max(initial=0) <= 0 else 1
+            information[at[j], at[k]] += sign * self.design.gram(sign * values * weights)
+            if self.z.width:
+                pull[j] += values * self.cuts[k]
+                if j < k:
+                    pull[k] += values * self.cuts[j]
+        if not self.z.width:
+            return
+        gradient[scale:] -= self.z.transpose_dot((self.slopes * self.cuts).sum(axis=0) * weights)
+        information[scale:, scale:] += self.z.gram((pull * self.cuts).sum(axis=0) * weights)
+        for j in range(count):
+            with_z = self.z.times_rows(pull[j] * weights).toarray()
+            information[at[j], scale:] += self.design.transpose_dot(with_z)
