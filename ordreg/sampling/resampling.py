@@ -56,6 +56,23 @@ def resampled_weights(design: SamplingDesign, rng: np.random.Generator) -> Itera
         yield weights if each is None else weights * each
 
 
+def perturbed_weights(
+    design: SamplingDesign, rng: np.random.Generator, size: float
+) -> Iterator[Floats]:
+    """Endless weights that vary `size` times as widely as a design's replicate weights say.
+
+    Each adds up the replicates' deviations with random signs, and is followed by its mirror image.
+    The few that would be negative are zero.
+    """
+    assert design.replicates is not None and design.weights is not None
+    _, replicates, multipliers = design.replicates
+    while True:
+        signed = size * np.sqrt(multipliers) * rng.choice([-1.0, 1.0], len(multipliers))
+        deviation = signed @ replicates - signed.sum() * design.weights
+        yield np.maximum(design.weights + deviation, 0)
+        yield np.maximum(design.weights - deviation, 0)
+
+
 def _counts(strata: Ints, repeats: Floats, draws: Ints, rng: np.random.Generator) -> Iterator[Ints]:
     """How often each unit is drawn."""
     order, sizes = strata.argsort(kind="stable"), np.bincount(strata)

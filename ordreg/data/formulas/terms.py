@@ -191,7 +191,7 @@ class Design:
         """Which columns any of these factors enters."""
         wanted = set(labels)
         used = np.array([not wanted.isdisjoint(piece.codings) for piece in self.pieces], dtype=bool)
-        return used.repeat([_width(piece) for piece in self.pieces])[self.keep]
+        return used.repeat(self._widths)[self.keep]
 
     def matrix(
         self,
@@ -216,8 +216,12 @@ class Design:
         return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
 
     @cached_property
+    def _widths(self) -> Ints:
+        return np.array([_width(piece) for piece in self.pieces], dtype=int)
+
+    @cached_property
     def _kept(self) -> list[tuple[_Piece, Bools]]:
-        keeps = np.split(self.keep, np.cumsum([_width(p) for p in self.pieces], dtype=int))
+        keeps = np.split(self.keep, self._widths.cumsum())
         return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=False) if keep.any()]
 
     def _assemble(self, values: Values, n_rows: int) -> Matrix:

@@ -74,7 +74,7 @@ class Groups:
             front[heading] = _at(values, group)
         if levels is not None:
             front["level"] = levels.array.take(level)
-        return pd.DataFrame(front | {name: table[name].to_numpy() for name in table.columns})
+        return pd.DataFrame(front | dict(zip(table.columns, table.to_numpy().T, strict=True)))
 
     def _differences(self, kind: str, among: Sequence[int], sign: str) -> "Groups":
         """Between the groups that differ in the columns `among`, and agree in the others."""

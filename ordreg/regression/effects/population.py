@@ -56,8 +56,8 @@ class _InPopulation:
 
         def of_rows(rows: slice) -> Matrix:
             parts = self._stretches(rows)
-            both = [influence.scores(part).dot(by_score) + self._as_rows(part) for part in parts]
-            return Matrix.from_array(np.concatenate(both))
+            both = [influence.scores(part).dot(by_score).T + self._as_rows(part) for part in parts]
+            return Matrix.from_array(np.concatenate(both, axis=1).T)
 
         return total_variances(of_rows, gradients.n_rows, design)
 
@@ -68,26 +68,27 @@ class _InPopulation:
         assert replicates is not None and weights is not None
         moves = np.zeros((gradients.n_rows, len(replicates.names)))
         for part in self._stretches(slice(0, len(weights))):
-            moves += self._as_rows(part).T @ (replicates.weights[:, part] - weights[part]).T
+            moves += self._as_rows(part) @ (replicates.weights[:, part] - weights[part]).T
         moves *= np.sqrt(replicates.multipliers)
         with_estimates = moves * (moves + 2 * gradients.dot(model.covariance.root))
         return model.covariance.variances(gradients) + with_estimates.sum(axis=1)
 
     def _as_rows(self, part: slice) -> Floats:
-        """Each row's influence as one of those averaged, per unit of weight: (n, quantities)."""
+        """Each row's influence as one of those averaged, per unit of weight: (quantities, n)."""
         averages, groups = self.averages, self._group_of_row[part]
         n_settings, means = len(averages.scenarios.settings), averages.values.value
-        influence = np.zeros((len(groups), len(self.quantities.value)))
+        influence = np.zeros((len(self.quantities.value), len(groups)))
         for scenario, uses in self._uses.items():
             group, setting = divmod(scenario, n_settings)
             members = np.flatnonzero(groups == group)
             if not len(members):
                 continue
             stretch = averages.held(part.start + members, group, setting)
+            own = np.zeros((len(influence), len(members)))
             for which, users, derivatives in uses:
                 deviations = averages.of_rows(stretch, which) - means[which, scenario]
-                shares = deviations @ derivatives / self._group_weights[group]
-                influence[np.ix_(members, users)] += shares
+                own[users] += derivatives @ deviations.T
+            influence[:, members] += own / self._group_weights[group]
         return influence
 
     @cached_property
@@ -101,7 +102,7 @@ class _InPopulation:
             which, scenario = divmod(place, n_scenarios)
             block = jacobian[:, place * width : (place + 1) * width]
             users = np.unique(block.indices)
-            uses.setdefault(scenario, []).append((which, users, block[users].T))
+            uses.setdefault(scenario, []).append((which, users, block[users]))
         return uses
 
     @cached_property

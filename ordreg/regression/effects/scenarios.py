@@ -116,9 +116,11 @@ def as_dict(at: Any) -> dict[str, Any]:
 
 def is_factor(sample: Sample, name: str) -> bool:
     """Whether the model takes a variable's values as categories."""
-    factors = _factors(sample, name)
-    in_c = any(name in factor.expression.factors.values() for factor in factors)
-    return in_c or sample.columns[name].kind != "number"
+    if sample.columns[name].kind != "number":
+        return True
+    designs = sample.description.predictors.designs
+    factors = (factor for design in designs for factor in design.factors.values())
+    return any(name in factor.expression.factors.values() for factor in factors)
 
 
 def read_variables(sample: Sample, terms: Any) -> list[Variable]:

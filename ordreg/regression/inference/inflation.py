@@ -9,7 +9,6 @@ from ordreg.core.parameters import TermParameters
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats
 from ordreg.regression.estimate import Estimate
-from ordreg.report.whole_table import WholeTable
 
 
 def variance_inflation(estimates: Sequence[Estimate]) -> pd.DataFrame:
@@ -21,7 +20,7 @@ def variance_inflation(estimates: Sequence[Estimate]) -> pd.DataFrame:
     df = np.array([term.df for term in terms])
     with np.errstate(over="ignore"):
         columns = {"gvif": np.exp(logs), "df": df, "error_factor": np.exp(logs / (2 * df))}
-    return WholeTable(columns, pd.Index([term.label for term in terms], name="term"))
+    return pd.DataFrame(columns, pd.Index([term.label for term in terms], name="term"))
 
 
 def _log_factors(estimate: Estimate) -> list[float]:

@@ -34,7 +34,6 @@ from ordreg.regression.sample import Description, SelectionStep
 from ordreg.report.document import p_clause
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.progress import progress
-from ordreg.report.whole_table import WholeTable
 
 Tester = Callable[[Sequence[Estimate]], Callable[[Floats], HypothesisTest]]
 """From the fits to every imputation, or from one fit, to their test that R @ params is zero."""
@@ -92,7 +91,7 @@ def selection_table(description: Description) -> pd.DataFrame:
         raise UnavailableError("There is no selection here: select_nonparallel() gives a fit one.")
     steps = pd.DataFrame(description.selection).set_index("term")
     table = steps[["statistic", "df", "p_value", "slopes"]].copy()
-    return WholeTable(with_denominators(table, [step.df_denom for step in description.selection]))
+    return with_denominators(table, [step.df_denom for step in description.selection])
 
 
 def _check_applies(fit: OrdinalEstimate) -> None:

@@ -10,7 +10,7 @@ from pool_support import pooled
 from support import ROOT, anes, reference
 
 import ordreg
-from ordreg import OrdregError, OrdregWarning, Survey
+from ordreg import OrdregWarning, Survey
 from ordreg.regression.checks.prediction.validation import validate_on
 
 FROZEN = reference("contrasts")["validate"]
@@ -72,16 +72,23 @@ def test_a_rare_level_is_warned_of():
         assert ordreg.fit("y ~ selfLR", data).validate(40).notna().all(axis=None)
 
 
-def test_designs_are_resampled_or_refused():
+def test_a_finite_population_and_a_lonely_cluster_are_resampled():
     data = SMALL.assign(psu=np.where(SMALL["stratum"] == 0, 0, SMALL.index), size=1000)
     survey = Survey("w", "stratum", "psu", fpc="size", lonely="adjust")
     m = ordreg.fit(FORMULA, data, survey=survey)
     pd.testing.assert_frame_equal(table := m.validate(10), m.validate(10))
     assert table.notna().all(axis=None) and table.loc["log_loss", "optimism"] < 0
-    replicates = {f"r{j}": data["w"] * (data["stratum"] != j) * 1.25 for j in range(5)}
+
+
+def test_replicate_weights_give_the_optimism_of_the_clusters_that_they_hide():
+    """The optimism of the log loss is trace(information @ covariance) / n, as in Takeuchi's AIC."""
+    data = anes().assign(psu=lambda d: d.index % 30)
+    replicates = {f"r{j}": data["w"] * (data["psu"] != j) * 30 / 29 for j in range(30)}
     survey = Survey("w", replicates=list(replicates), method="jackknife")
-    with pytest.raises(OrdregError, match="replicate weights hide"):
-        ordreg.fit(FORMULA, data.assign(**replicates), survey=survey).validate()
+    m = ordreg.fit(FORMULA, data.assign(**replicates), survey=survey)
+    by_model = m._estimate.solution.covariance().toarray()
+    expected = np.trace(np.linalg.solve(by_model, m.cov_params())) / len(data)
+    assert -m.validate(100).loc["log_loss", "optimism"] == pytest.approx(expected, rel=0.2)
 
 
 def test_a_pooled_fit_averages_its_imputations():

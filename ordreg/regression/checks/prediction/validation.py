@@ -24,36 +24,40 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.bootstrap import refit_resample, repeated
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import climb_near, refit
-from ordreg.sampling.resampling import random_generator, resampled_weights
+from ordreg.sampling.resampling import perturbed_weights, random_generator, resampled_weights
 
 MAX_LEVELS = 100  # for the measures that need every level's probability in every resample
+_PERTURBATION = 0.4  # small enough that replicates leave nearly all weights positive
 SLOPE = "calibration_slope"
 
 
 def validate(estimate: Estimate, n: int, seed: Any) -> pd.DataFrame:
     check_count("n", n, 2)
-    if estimate.sample.design.replicates is not None:
-        raise OrdregError(
-            "validate() draws the design's clusters, which replicate weights hide. Fit with "
-            "sampling_weights=, and with cluster= and strata= if the file has them."
-        )
     if estimate.simulated_refitter() is not None:
         raise OrdregError(
             "validate() resamples independent groups, and crossed random terms leave none. Score "
             "rows that the fit has not seen, with metrics(newdata)."
         )
-    return validate_on(estimate, resampled_weights(estimate.resampling, random_generator(seed)), n)
+    design, rng = estimate.resampling, random_generator(seed)
+    if design.replicates is None:
+        return validate_on(estimate, resampled_weights(design, rng), n)
+    # Replicate weights hide the clusters. Their mirror images cancel what is linear in a
+    # perturbation, and the optimism that is left grows as its square.
+    weights = perturbed_weights(design, rng, _PERTURBATION)
+    return validate_on(estimate, weights, n + n % 2, _PERTURBATION**2)
 
 
 @serial_blas
-def validate_on(estimate: Estimate, resamples: Iterator[Floats], n: int) -> pd.DataFrame:
-    """From `n` resamples, each as weights for the fitted rows."""
+def validate_on(
+    estimate: Estimate, resamples: Iterator[Floats], n: int, variance: float = 1.0
+) -> pd.DataFrame:
+    """From `n` resamples as weights, with `variance` times that of samples from the population."""
     apparent, judge = metrics(estimate, None).drop("nobs"), _Judge(estimate)
     apparent[SLOPE] = judge.own_slope
     harm, remedy = "the optimism may be too small", "Merge rare levels or groups."
     with np.errstate(all="ignore"):
         gaps = pd.DataFrame(repeated(lambda: judge.gap(next(resamples)), n, harm, remedy)[0])
-    gaps = gaps.reindex(columns=apparent.index)
+    gaps = gaps.reindex(columns=apparent.index) / variance
     # A resample that lacks a level gives that level's rows no probability, and an infinite loss.
     known = np.isfinite(gaps)
     optimism = gaps[known].mean().where(known.mean() >= 0.5)
