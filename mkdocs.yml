@@ -45,6 +45,7 @@ nav:
       - plots.md
       - effects.md
       - intervals.md
+      - tables.md
       - trials.md
       - repeated-measures.md
       - censored.md

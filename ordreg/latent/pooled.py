@@ -112,9 +112,9 @@ class PooledMatrix(Pooled[CorrelationMatrix]):
         check_fraction("floor", floor)
         return self.fits[0]._frame(nearest_correlation(self.matrix.to_numpy(), floor))
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, labels: Any = None) -> "Axes":
         """A heat map of the matrix."""
-        return heat_map(self.matrix, ax)
+        return heat_map(self.matrix, ax, labels)
 
     def _square(self, values: pd.Series, diagonal: float) -> pd.DataFrame:
         first = self.fits[0]

@@ -20,7 +20,7 @@ from ordreg.report.estimates import estimate_table, t_quantile
 from ordreg.report.plots.bars import Bars, share_bars
 from ordreg.report.printable import Printable
 from ordreg.report.side_by_side import EstimateColumn, Style, side_by_side
-from ordreg.report.words import RowWords, Words
+from ordreg.report.words import Name, RowWords, Words
 from ordreg.sampling.domains import Domains, wilson_limits
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.survey import Survey
@@ -94,13 +94,18 @@ class Shares(Printable):
         shares = np.zeros((bar.max() + 1, len(scale)))
         shares[bar, positions_in(scale, table["level"], exact=True)] = table["estimate"]
         firsts, naming = table.iloc[np.unique(bar, return_index=True)[1]], RowWords.of(table, words)
-        shown = keys[1:] if len(items) == 1 and len(keys) > 1 else keys
-        names = [naming.name(row) for row in firsts[shown].to_dict("records")]
+        *outer, inner = keys[1:] if len(items) == 1 and len(keys) > 1 else keys
+        names = []
+        for row in firsts[keys].to_dict("records"):
+            heading, own = naming.text({key: row[key] for key in outer}), naming.value(inner, row)
+            names.append(Name(heading, own) if outer else Name(own))
         # Any of the items may carry the words for the levels that they share.
         worded = next((item for item in items if item in words.levels), "level")
         levels = [words.level(worded, level) for level in scale]
         title = words.variable(items[0]) if len(items) == 1 else ""
-        return Bars(names, firsts["nobs"].to_numpy(), shares, levels, title)
+        return Bars(
+            names, firsts["nobs"].to_numpy(), shares, levels, title, naming.heading(inner) or "Item"
+        )
 
     def _columns(
         self, heading: str, words: Words, across: Sequence[str] | None

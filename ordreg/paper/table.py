@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -178,11 +179,18 @@ def _plain_frame(parts: Mapping[str, Any]) -> pd.DataFrame | None:
 
 def _as_it_is(frame: pd.DataFrame, words: Words) -> Table:
     frame = pd.DataFrame(frame).drop(columns="note", errors="ignore")
-    frame = frame.rename(index=lambda label: words.label(str(label)))
+    for depth, name in enumerate(frame.index.names):
+        # The index holds the levels of a variable, or else terms.
+        word = partial(words.level, name) if name in words.levels else lambda x: words.label(str(x))
+        frame = frame.rename(index=word, level=depth)
     laid_out = frame_table(frame)
+    names, figures = laid_out.header[: laid_out.labels], laid_out.header[laid_out.labels :]
     return replace(
         laid_out,
-        header=tuple(map(words.variable, laid_out.header)),
+        header=(
+            *map(words.variable, names),
+            *(words.level(frame.columns.name, x) for x in figures),
+        ),
         rows=tuple(tuple("" if x == "NaN" else x for x in row) for row in laid_out.rows),
     )
 

@@ -90,12 +90,17 @@ def named_parameters(
     first_constant, named = len(parameters) - len(constants), {one.position for one in found}
     for i in sorted(set(range(first_constant)) - named):
         found.append(NamedParameter(Name(_other_words(parameters.names[i], estimate, words)), i))
-    for j, at in enumerate(constants):
-        i = first_constant + j
+    # A threshold parts two neighbours; or, in the stereotype model, the lowest level and another.
+    worded = dict(zip(description.level_names, levels, strict=True))
+    pairs = [*pairwise(worded), *((description.level_names[0], name) for name in worded)]
+    thresholds = {f"{a}|{b}": f"{worded[a]} | {worded[b]}" for a, b in pairs}
+    for j, i in enumerate(range(first_constant, len(parameters))):
+        label = parameters.names[i]
         if layout.x_by_level:
-            found.append(NamedParameter(Name("Intercept"), i, False, at, j))
+            found.append(NamedParameter(Name("Intercept"), i, False, constants[j], j))
         else:
-            found.append(NamedParameter(Name(words.names.get(parameters.names[i], at)), i))
+            text = words.names.get(label) or thresholds.get(label, label)
+            found.append(NamedParameter(Name(text), i))
     return found
 
 

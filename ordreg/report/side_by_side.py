@@ -155,7 +155,7 @@ def side_by_side(columns: Sequence[EstimateColumn], style: Style) -> tuple[Table
     if style.uncertainty is None or not (is_wide if style.below is None else style.below):
         return table, ""
     quantities = " or ".join(dict.fromkeys(column.quantity for column in columns))
-    sentence = f"Each cell has the {quantities.lower()} over its {style.bracket_words}."
+    sentence = f"Each cell has the {quantities.lower()}, with its {style.bracket_words} below."
     return _laid_out(columns, style, below=True), sentence
 
 
@@ -242,14 +242,15 @@ def _cells(column: EstimateColumn, key: RowKey, decimals: int, style: Style) -> 
     if (figures := column.rows[key]) is None:
         return _Cells("ref.")
 
-    def fixed(value: float) -> str:
-        return f"{value:z.{decimals}f}" if abs(value) < 1e9 else number(value)
+    def fixed(value: float, sign: str = "z") -> str:
+        return f"{value:{sign}.{decimals}f}" if abs(value) < 1e9 else number(value)
 
     limits, bracket = (figures.conf_low, figures.conf_high), ""
     if style.uncertainty == "errors" and not math.isnan(figures.std_error):
         bracket = f"({fixed(figures.std_error)})"
     elif style.uncertainty == "intervals" and not all(map(math.isnan, limits)):
-        bracket = f"({fixed(limits[0])}, {fixed(limits[1])})"
+        # A limit keeps its sign when it rounds to zero, to show which side of zero it is on.
+        bracket = f"({', '.join(fixed(limit + 0.0, sign='') for limit in limits)})"
     stars = next((stars for level, stars in _STARS.items() if figures.p_value < level), "")
     test = "" if math.isnan(figures.p_value) else p_value(figures.p_value)
     return _Cells(fixed(figures.estimate), stars, bracket, test)

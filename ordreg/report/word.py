@@ -125,17 +125,23 @@ def _fill_row(table: Table, cells: Any, row: tuple[str, ...]) -> None:
     if table.is_subheading(row):
         paragraph = _fill(cells[0].merge(cells[-1]), row[0], WD_ALIGN_PARAGRAPH.LEFT)
         paragraph.runs[0].italic = paragraph.paragraph_format.keep_with_next = True
+        _set_margins(cells[0], left=True)
         return
     for j, (cell, text) in enumerate(zip(cells, row, strict=True)):
         left = table.is_aligned_left(j)
         paragraph = _fill(cell, text, WD_ALIGN_PARAGRAPH.LEFT if left else WD_ALIGN_PARAGRAPH.RIGHT)
         if isinstance(text, Indented):
             paragraph.paragraph_format.left_indent = Pt(2 * _CHARACTER)
-        margins = OxmlElement("w:tcMar")
-        for side, is_closed in (("left", j in table.marks), ("right", j + 1 in table.marks)):
-            twips = "0" if is_closed else str(Pt(_MARGIN).twips)
-            margins.append(OxmlElement(f"w:{side}", {qn("w:w"): twips, qn("w:type"): "dxa"}))
-        cell._tc.get_or_add_tcPr().append(margins)
+        _set_margins(cell, left=j not in table.marks, right=j + 1 not in table.marks)
+
+
+def _set_margins(cell: Any, **has_margin: bool) -> None:
+    """python-docx has no call for these."""
+    margins = OxmlElement("w:tcMar")
+    for side, is_open in has_margin.items():
+        twips = str(Pt(_MARGIN).twips if is_open else 0)
+        margins.append(OxmlElement(f"w:{side}", {qn("w:w"): twips, qn("w:type"): "dxa"}))
+    cell._tc.get_or_add_tcPr().append(margins)
 
 
 def _fill(cell: Any, text: str, alignment: WD_ALIGN_PARAGRAPH) -> Any:

@@ -21,6 +21,7 @@ RELATIONS = {  # what a level stands for in each kind of prediction
 _NAME = r"`[^`]*`|[^\W\d][\w.]*"
 _ARGUMENTS = r"(?:[^()]|\([^()]*\))*"  # with brackets one deep
 _AS_FACTOR = re.compile(rf"\b(?:C|factor)\(({_NAME})(?:,{_ARGUMENTS})?\)")
+_PROSE = re.compile(r"[^`(\[]*\w \w[^`\[]*")  # words in a row, which no formula has
 _CALL = re.compile(r"[\w.]+\(.*\)")
 _AS_IS = re.compile(rf"\b[CI]\(({_ARGUMENTS})\)")
 # Text in quotes, or a name that is not a function's with the level that may follow it.
@@ -83,7 +84,7 @@ class Words:
         known = {*self.names, *self.levels.get(_key(variable), {}), "True", "False"}
         # A level may hold " - " itself, so the longest is tried first.
         levels = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-        pattern = rf"(?:^|(?<= [-/] )|(?<=\())({levels})(?=$| [-/] |\))"
+        pattern = rf"(?:^|(?<= [-/>] )|(?<=\())({levels})(?=$| [-/>] |\))"
         return re.sub(pattern, lambda match: self.level(variable, match[1]), text)
 
     def expression(self, text: str) -> str:
@@ -101,6 +102,8 @@ class Words:
         """Without `C()`, `I()` and `np.`, and with the words for each variable and level."""
         if text in self.names:
             return self.names[text]
+        if _PROSE.fullmatch(text):
+            return text
         text = _AS_FACTOR.sub(r"\1", text)
         text = whole[1] if (whole := _AS_IS.fullmatch(text)) else _AS_IS.sub(r"(\1)", text)
         text = re.sub(r"\b(np|pd)\.(?=\w+\()", "", text)

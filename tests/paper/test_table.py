@@ -138,6 +138,19 @@ def test_sections_come_from_roles():
     )
 
 
+def test_a_threshold_is_named_for_the_levels_that_it_parts():
+    m = ordreg.fit("warm ~ male + age", DATA, family="stereotype")
+    cells = rows(ordreg.table(m, {"SA": "Top"}))
+    assert cells["SD | Top"][0] == f"{m.params['SD|SA']:.3f}" and "A | Top" not in cells
+
+
+def test_a_factor_with_one_level_freed():
+    m = ordreg.fit("warm ~ country", DATA, nonparallel="country[T.USA]")
+    cells = rows(ordreg.table(m))
+    assert cells["Sweden"][0] == f"{m.params['country[T.Sweden]']:.3f}" and "country: USA" in cells
+    assert len(m.plot.coefficients().collections[1].get_offsets()) == 4
+
+
 def test_a_multinomial_fit_has_a_column_a_level():
     m = ordreg.multinomial("warm ~ male", DATA)
     table = ordreg.table(m, odds_ratios=True, uncertainty=None)
@@ -174,6 +187,15 @@ def test_other_kinds_of_result():
     m = ordreg.polychoric(DATA["warm"], DATA["yr89"])
     assert f"{m.params.iloc[0]:.3f}" in str(ordreg.table(m))
     assert f"male{X}country" in rows(ordreg.table(LARGE.anova()))
+
+
+def test_a_frame_of_ones_own():
+    counts = pd.crosstab(DATA["yr89"], DATA["male"])
+    cells = ordreg.table(counts, {"yr89": ("Year", {1: "1989"}), "male": {"Men": "M"}}).to_frame()
+    assert list(cells) == ["Year", "M", "Women"]
+    assert cells.iloc[1].tolist() == ["1989", *map(str, counts.loc[1])]
+    prose = pd.Series({"Mean age of all": 45.5})
+    assert rows(ordreg.table(prose, {"age": "Years"})) == {"Mean age of all": ["45.500"]}
 
 
 def test_effects_have_a_column_a_level():

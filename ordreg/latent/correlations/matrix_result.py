@@ -3,7 +3,7 @@
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -206,11 +206,13 @@ class CorrelationMatrix(Result):
         check_fraction("floor", floor)
         return self._frame(nearest_correlation(self._estimate.matrix, floor))
 
-    def plot(self, kind: str = "heatmap", ax: "Axes | None" = None) -> "Axes":
+    def plot(
+        self, kind: str = "heatmap", ax: "Axes | None" = None, *, labels: Any = None
+    ) -> "Axes":
         """A `"heatmap"` of the matrix, or each estimate against its `"pearson"` correlation."""
         check_choice("plot", kind, ("heatmap", "pearson"))
         if kind == "heatmap":
-            return correlation_plots.heat_map(self.matrix, ax)
+            return correlation_plots.heat_map(self.matrix, ax, labels)
         return correlation_plots.against_pearson(self.compare_pearson(), ax)
 
     def summary(self) -> "CorrelationMatrix":

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -135,9 +135,9 @@ class LatentCorrelation(Result):
         check_fraction("alpha", alpha)
         return replace(self, _alpha=alpha)
 
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
+    def plot(self, ax: "Axes | None" = None, *, labels: Any = None) -> "Axes":
         """The fitted bivariate normal density, cut by the thresholds."""
-        return cut_density(self.rho, *self._sides(), self._counts(), ax)
+        return cut_density(self.rho, *self._sides(), self._counts(), ax, labels)
 
     @abstractmethod
     def _sides(self) -> tuple[LatentAxis, LatentAxis]: ...

@@ -102,9 +102,17 @@ class Fit(LikelihoodResult):
         indices = self._parameters.positions(terms)
         return intervals.conf_int(self._estimate, self.tidy(alpha), indices, alpha, method)
 
-    def summary(self, alpha: float = 0.05) -> summary.Summary:
-        """The report that `print` shows."""
-        return summary.summarize(self._estimate, alpha)
+    def summary(
+        self, alpha: float = 0.05, *, odds_ratios: bool = False, labels: Any = None
+    ) -> summary.Summary:
+        """The report that `print` shows.
+
+        Args:
+            alpha: One less the coverage of the intervals.
+            odds_ratios: Whether to show the slopes as their exponentials, in rows named in words.
+            labels: Words for the rows, as in `ordreg.table`. With `{}`, they say `country: Norway`.
+        """
+        return summary.summarize(self._estimate, alpha, odds_ratios=odds_ratios, labels=labels)
 
     def predict(
         self,

@@ -33,6 +33,7 @@ class Bars(NamedTuple):
     shares: Floats  # (bars, levels)
     levels: Sequence[str]
     title: str  # of the legend
+    axis: str  # what the bars are of
 
 
 def share_bars(bars: Bars, below: float | None, ax: "Axes | None") -> "Axes":
@@ -43,8 +44,7 @@ def share_bars(bars: Bars, below: float | None, ax: "Axes | None") -> "Axes":
     count, n_levels = bars.shares.shape
     if count > MAX_BARS:
         raise OrdregError(f"That is {count:,} bars, and a plot shows at most {MAX_BARS}.")
-    one_heading = len({name.heading for name in bars.names}) == 1 and bars.names[0].entry
-    names = [Name(name.entry) for name in bars.names] if one_heading else bars.names
+    names = bars.names
     y, headings = row_places(names)
     owns_figure, longest = ax is None, max(len(text) for name in names for text in name)
     step = 0.5 if count <= 4 else 0.42 if longest > 36 else 0.3  # inches from bar to bar
@@ -66,8 +66,7 @@ def share_bars(bars: Bars, below: float | None, ax: "Axes | None") -> "Axes":
     if below is None and bars.title:
         _join_neighbours(ax, y, edges)
     label_rows(ax, names, y, headings)
-    if one_heading:
-        ax.set_ylabel(literal(bars.names[0].heading))
+    ax.set_ylabel(literal(bars.axis))
     ax.spines["left"].set_visible(False)
     ax.xaxis.set_major_formatter(FuncFormatter(lambda x, _: f"{abs(x):g}"))
     ax.set_xlabel("Share (%)")

@@ -1,13 +1,14 @@
 """Pictures of correlations: a matrix, and the latent density behind one pair."""
 
 from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ordreg.numerics.arrays import Floats
 from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, literal, single_axes
+from ordreg.report.words import Words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -18,7 +19,7 @@ _SHARES = (0.99, 0.95, 0.8, 0.5, 0.2)  # of the population, inside each ellipse
 _KINDS = {"polychoric": "o", "polyserial": "^", "pearson": "s"}
 
 
-def heat_map(matrix: pd.DataFrame, ax: "Axes | None") -> "Axes":
+def heat_map(matrix: pd.DataFrame, ax: "Axes | None", labels: Any = None) -> "Axes":
     """Correlations on a fixed scale from -1 to 1, with white at zero."""
     size = len(matrix)
     side = min(3.0 + 0.35 * size, 9.0)
@@ -27,7 +28,8 @@ def heat_map(matrix: pd.DataFrame, ax: "Axes | None") -> "Axes":
     image = ax.imshow(values, cmap="RdBu", vmin=-1, vmax=1, interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=0.8, label="Correlation")
     ticks = np.arange(0, size, -(-size // _MOST_NAMED))
-    names = [literal(name) for name in matrix.columns[ticks]]
+    words = Words.of(labels)
+    names = [literal(words.variable(name)) for name in matrix.columns[ticks]]
     font = 10 if size <= 25 else 7
     ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", size=font)
     ax.set_yticks(ticks, names, size=font)
@@ -74,13 +76,18 @@ class LatentAxis(NamedTuple):
 
 
 def cut_density(
-    rho: float, x: LatentAxis, y: LatentAxis, counts: Floats | None, ax: "Axes | None"
+    rho: float,
+    x: LatentAxis,
+    y: LatentAxis,
+    counts: Floats | None,
+    ax: "Axes | None",
+    labels: Any = None,
 ) -> "Axes":
     """The standard bivariate normal cut by thresholds, with `counts` [x, y] in its cells."""
     ax = single_axes(ax, (5.6, 5.6))
     reach = max(3.3, *(np.abs(side.cuts).max(initial=0) + 0.7 for side in (x, y)))
     _ellipses(ax, rho)
-    middles = []
+    middles, words = [], Words.of(labels)
     for side, axis, draw, place in (
         (x, ax.xaxis, ax.axvline, ax.secondary_xaxis),
         (y, ax.yaxis, ax.axhline, ax.secondary_yaxis),
@@ -89,9 +96,10 @@ def cut_density(
             draw(cut, color="black", lw=0.8 if len(side.cuts) < 12 else 0.3)
         edges = np.array([-reach, *side.cuts, reach])
         middles.append((edges[1:] + edges[:-1]) / 2)
-        axis.set_label_text(f"{literal(side.name)} ({'latent' if side.levels else 'z-score'})")
+        name = literal(words.variable(side.name))
+        axis.set_label_text(f"{name} ({'latent' if side.levels else 'z-score'})")
         if 0 < len(side.levels) <= 12:
-            names = [literal(level) for level in side.levels]
+            names = [literal(words.level(side.name, level)) for level in side.levels]
             far = place(1.0)
             slant: dict = (
                 {"rotation": 40, "ha": "left"} if side is x and max(map(len, names)) > 4 else {}

@@ -82,6 +82,7 @@ def coefficients(table: pd.DataFrame, ratios: bool, alpha: float, ax: "Axes | No
     else:
         named = evenly(count, _MOST_NAMED)
         label_rows(ax, [Name(str(names[i])) for i in named], y[named], {})
+    ax.set_ylabel("Predictor")
     what = "Odds ratio" if ratios else "Coefficient"
     ax.set_xlabel(f"{what}, with {100 * (1 - alpha):g}% interval")
     if ratios:

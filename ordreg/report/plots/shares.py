@@ -1,7 +1,7 @@
 """Shares of a variance, with their intervals: as bars, or as curves against a moderator."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_BARS = 3  # side by side
+_HATCHES = ("", "//", "..")  # which tell them apart in greyscale
 
 
 def plot_shares(
@@ -32,7 +33,12 @@ def plot_shares(
     width = 0.7 / len(tables)
     for t, table in enumerate(tables.values()):
         at = np.arange(len(table)) + (t - (len(tables) - 1) / 2) * width
-        ax.bar(at, table["estimate"], 0.92 * width, color=GROUP_COLORS[t], alpha=0.8)
+        look: dict[str, Any] = {
+            "color": GROUP_COLORS[t],
+            "hatch": _HATCHES[t],
+            "edgecolor": "white",
+        }
+        ax.bar(at, table["estimate"], 0.92 * width, alpha=0.8, **look)
         ax.vlines(at, table["conf_low"], table["conf_high"], color="black", linewidth=1.2)
         tops = table[["estimate", "conf_high"]].max(axis=1).clip(lower=0)
         for x, top, value in zip(at, tops, table["estimate"], strict=True):
