@@ -10,7 +10,7 @@ from ordreg.data.frames import read_frame
 from ordreg.errors import DataError, OrdregError, check_choice, check_count, check_flag, listing
 from ordreg.latent.least_squares import ESTIMATORS
 from ordreg.latent.sem.equalities import Occasions, as_names, checked_equal, with_equalities
-from ordreg.latent.sem.estimate import fit_model
+from ordreg.latent.sem.fitting import fit_model
 from ordreg.latent.sem.result import SemResult
 from ordreg.latent.sem.sample import read_sample
 from ordreg.latent.sem.specification import Specification, Variables, list_entries

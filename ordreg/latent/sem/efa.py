@@ -12,7 +12,8 @@ from ordreg.errors import ConvergenceError, DataError, check_choice, check_count
 from ordreg.latent.least_squares import ESTIMATORS
 from ordreg.latent.sem.calls import sampling_plan
 from ordreg.latent.sem.efa_result import EfaResult, Rotated, unrotated_loadings
-from ordreg.latent.sem.estimate import SemEstimate, fit_model
+from ordreg.latent.sem.estimate import SemEstimate
+from ordreg.latent.sem.fitting import fit_model
 from ordreg.latent.sem.parallel import correlation_matrix, random_eigenvalues
 from ordreg.latent.sem.rotation import CRITERIA, Rotation
 from ordreg.latent.sem.sample import Sample, read_sample
@@ -138,7 +139,7 @@ def _extracted(sample: Sample, names: Sequence[str], n_factors: int, estimator: 
     specification = Specification.of(syntax, variables, list_entries(syntax, variables, True))
     fewer = f"These data may have fewer than {n_factors} factors." if n_factors > 1 else ""
     try:
-        return fit_model(specification, estimator, "probit", "", None, remedy=fewer)
+        return fit_model(specification, estimator, remedy=fewer)
     except ConvergenceError as error:
         raise ConvergenceError(f"{error} {fewer}".strip()) from None
 

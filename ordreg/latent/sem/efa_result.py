@@ -143,8 +143,8 @@ class EfaResult(Result):
         """A model for `sem` with the loadings that reach `cutoff`. Confirm it on other rows."""
         check_fraction("cutoff", cutoff)
         lines = []
-        for factor, sizes in self.loadings.abs().items():
-            if names := list(sizes[sizes >= cutoff].sort_values(ascending=False).index):
+        for factor, own in self.loadings.items():
+            if names := list(own[own.abs() >= cutoff].sort_values(ascending=False).index):
                 lines.append(f"{factor} =~ {' + '.join(map(in_formula, names))}")
         return "\n".join(lines)
 

@@ -4,42 +4,36 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from scipy import special
 
 from ordreg.core.compare import Maximum, NestedTest
 from ordreg.core.wald import name_of_test
-from ordreg.errors import DataError, OrdregError, warn
+from ordreg.errors import OrdregError
 from ordreg.latent.design_errors import Errors, from_scores
 from ordreg.latent.least_squares import (
-    TOLERANCE,
     Discrepancy,
     LeastSquaresFit,
     Weights,
-    scaled_inverse,
 )
 from ordreg.latent.sem import faults
 from ordreg.latent.sem.marginal import (
-    MarginalLikelihood,
     MarginalMaximum,
-    maximize_marginal,
-    refuse_unsuited,
 )
 from ordreg.latent.sem.paths import PathModels, Solved
+from ordreg.latent.sem.rough import rough_discrepancy
 from ordreg.latent.sem.sample import Sample
+from ordreg.latent.sem.search import lowest_discrepancy
 from ordreg.latent.sem.specification import Specification
-from ordreg.latent.sem.start import oriented, starting_point
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.links import LINKS, Link
-from ordreg.numerics.newton import Optimum
+from ordreg.numerics.links import Link
+from ordreg.numerics.rank import scaled_inverse
 from ordreg.report.hypothesis import chi_square_pvalue
 from ordreg.sampling.variance import VarianceMethod
 
-MAX_PARAMETERS = 3000
-_MOST_ITERATIONS = 200
-_RESTARTS = 4
+EXTRA_FACTOR = "a factor that may be absent has no chi-square test"
+_VANISHED = 1e-3  # of a parameter's information
 _NESTED = 1e-4  # the most discrepancy that is left when a model fits one that it contains
 
 
@@ -83,7 +77,8 @@ class SemEstimate(Maximum):
 
     @property
     def label(self) -> str:
-        return ", ".join(self.specification.variables.factors) or "path model"
+        lines = (statement.line.text for statement in self.specification.syntax.statements)
+        return " ".join("; ".join(dict.fromkeys(lines)).split())
 
     @property
     def variant(self) -> str:
@@ -94,18 +89,30 @@ class SemEstimate(Maximum):
             return "have different estimators"
         return self.sample.difference(other.sample)
 
-    def contains(self, smaller: "SemEstimate") -> bool:
-        """Whether this model fits the other's moments exactly (Bentler and Satorra 2010)."""
-        statistics = self.sample.statistics
-        weights = Weights.of(statistics, "dwls")
-        implied = Discrepancy(smaller.models, statistics, weights).implied(smaller.point)
+    @property
+    @abstractmethod
+    def _discrepancy(self) -> Discrepancy:
+        """One that is quick to find, for measuring how far apart two models' moments are."""
+
+    def why_no_test(self, smaller: "SemEstimate") -> str:
+        """Nothing, if this model fits the other's moments exactly (Bentler and Satorra 2010).
+
+        It must also be identified there, which a factor whose loadings all vanish is not.
+        """
+        own, statistics = self._discrepancy, self._discrepancy.statistics
+        implied = replace(own, model=smaller.models).implied(smaller.point)
         groups = [
             replace(group, values=implied[statistics.span(g)])
             for g, group in enumerate(statistics.groups)
         ]
-        exact = Discrepancy(self.models, replace(statistics, groups=tuple(groups)), weights)
-        starts = self.point, _borrowed_start(self, smaller)
-        return any(-2 * exact.maximize(start, _NESTED / 100).value < _NESTED for start in starts)
+        exact = replace(own, statistics=replace(statistics, groups=tuple(groups)))
+        for start in (self.point, _borrowed_start(self, smaller)):
+            found = exact.maximize(start, _NESTED / 100)
+            if -2 * found.value < _NESTED:
+                usual = own.evaluate(self.point).information.corner.diagonal()
+                is_lost = (found.information.corner.diagonal() < _VANISHED * usual).any()
+                return EXTRA_FACTOR if is_lost else ""
+        return "not nested"
 
 
 def _borrowed_start(larger: SemEstimate, smaller: SemEstimate) -> Floats:
@@ -134,13 +141,18 @@ class LeastSquaresEstimate(SemEstimate):
     def least_squares(self) -> LeastSquaresFit:
         return self.fit
 
+    @property
+    def _discrepancy(self) -> Discrepancy:
+        statistics = self.sample.statistics
+        return Discrepancy(self.models, statistics, Weights.of(statistics, "dwls"))
+
     def figures(self) -> dict[str, float]:
         test = self.fit.test
         return {"n_params": self.n_params, "chisq": test.statistic, "model_df": test.df}
 
     def test_of(self, smaller: "LeastSquaresEstimate") -> NestedTest:
-        if not self.contains(smaller):
-            return NestedTest.none("not nested")
+        if why := self.why_no_test(smaller):
+            return NestedTest.none(why)
         test = self.fit.difference_test(smaller.fit)
         return NestedTest(test.statistic, test.df, test.pvalue, "scaled difference")
 
@@ -168,7 +180,12 @@ class MarginalEstimate(SemEstimate):
             raise OrdregError(f"This rests on the pairwise correlations. {skips} Use compare().")
         statistics = self.sample.statistics
         discrepancy = Discrepancy(self.models, statistics, Weights.of(statistics, "dwls"))
-        return LeastSquaresFit(discrepancy, _lowest(self.specification, discrepancy, self.point))
+        point = lowest_discrepancy(self.specification, discrepancy, self.point)
+        return LeastSquaresFit(discrepancy, point)
+
+    @cached_property
+    def _discrepancy(self) -> Discrepancy:
+        return rough_discrepancy(self.sample, self.models)
 
     @property
     def no_aic(self) -> str:
@@ -180,10 +197,10 @@ class MarginalEstimate(SemEstimate):
         return ", ".join(filter(None, [self.link.name, self.equal]))
 
     def test_of(self, smaller: "MarginalEstimate") -> NestedTest:
-        if self.link is not smaller.link or not self.contains(smaller):
-            return NestedTest.none("not nested")
+        if why := "not nested" if self.link is not smaller.link else self.why_no_test(smaller):
+            return NestedTest.none(why)
         if self.maximum.likelihood.n_latent != smaller.maximum.likelihood.n_latent:
-            return NestedTest.none("a ratio of likelihoods cannot test the number of factors")
+            return NestedTest.none(EXTRA_FACTOR)
         df, ratio = self.n_params - smaller.n_params, max(2 * (self.llf - smaller.llf), 0.0)
         variance = self.errors.variance
         if not variance.is_design_based:
@@ -199,108 +216,6 @@ class MarginalEstimate(SemEstimate):
 
     def _directions_of(self, smaller: "MarginalEstimate") -> Floats:
         """The smaller model's parameters, as directions in this one's."""
-        statistics = self.sample.statistics
-        weights = Weights.of(statistics, "dwls")
-        big, small = (
-            Discrepancy(e.models, statistics, weights).jacobian(e.point) for e in (self, smaller)
-        )
-        weighted = weights.times(big)
+        big, small = (one._discrepancy.jacobian(one.point) for one in (self, smaller))
+        weighted = self._discrepancy.weights.times(big)
         return scaled_inverse(big.T @ weighted)[0] @ (weighted.T @ small)
-
-
-def fit_model(
-    specification: Specification,
-    estimator: str,
-    link: str,
-    equal: str,
-    quadrature: int | None,
-    remedy: str = "",
-) -> SemEstimate:
-    """Refuse a model that is not identified, fit it, and warn of an improper solution."""
-    if not 0 < specification.size <= MAX_PARAMETERS:
-        raise OrdregError(
-            f"The model has {specification.size:,} free parameters, and needs 1 to "
-            f"{MAX_PARAMETERS:,}."
-        )
-    models = PathModels.of(specification)
-    if estimator == "ml":
-        likelihood = MarginalLikelihood.of(specification, models, LINKS[link])
-        refuse_unsuited(specification, likelihood, quadrature)
-    statistics, warnings, notes = specification.sample.statistics, list[str](), list[str]()
-    if estimator != "ml":
-        warnings, notes = faults.pair_findings(specification.sample)
-    weights = Weights.of(statistics, "dwls" if estimator == "ml" else estimator)
-    discrepancy, start = Discrepancy(models, statistics, weights), starting_point(specification)
-    first = discrepancy.evaluate(start)
-    if not np.isfinite(first.value):
-        raise DataError("The fixed and starting values give no valid model. Check their sizes.")
-    faults.refuse_unidentified(specification, discrepancy, start, first.information.corner)
-    fitted: Any
-    if estimator == "ml":
-        units = faults.natural_units(first.information.corner, specification.sample.nobs)
-        likelihood = replace(likelihood, units=units)
-        fitted = _highest(specification, likelihood, discrepancy, start, quadrature)
-        if not fitted.is_confirmed:
-            warnings.append(
-                f"Some items are so sharp that {fitted.likelihood.n_nodes} nodes may be too few. "
-                'Compare with a higher quadrature=, or use estimator="dwls".'
-            )
-    else:
-        fitted = LeastSquaresFit(discrepancy, _lowest(specification, discrepancy, start))
-    cases = faults.heywood_cases(specification, models.solve(fitted.point))
-    warnings += [f"{case} {remedy}".strip() for case in cases]
-    for message in warnings:
-        warn(message)
-    said = (*warnings, *specification.sample.items.notes, *notes)
-    kind = MarginalEstimate if estimator == "ml" else LeastSquaresEstimate
-    return kind(specification, models, fitted.point, estimator, LINKS[link], equal, said, fitted)
-
-
-def _lowest(specification: Specification, discrepancy: Discrepancy, start: Floats) -> Floats:
-    """The least-squares estimates. If the search fails, it starts again nearby."""
-    models, rng = discrepancy.model, np.random.default_rng(0)
-    assert isinstance(models, PathModels)
-    failures: list[Optimum] = []
-    for _ in range(1 + _RESTARTS):
-        shaken = start * rng.uniform(0.3, 1.2, len(start)) if failures else start
-        found = discrepancy.maximize(shaken, TOLERANCE, _MOST_ITERATIONS)
-        if found.converged and not _runs_off(specification, models.solve(found.point)):
-            if scaled_inverse(found.information.corner)[1] < len(start):
-                faults.refuse_undetermined(specification, found.information.corner)
-            return oriented(specification, found.point)
-        failures.append(found)
-    best = max(failures, key=lambda found: found.value)
-    raise faults.not_converged(specification, models.solve(best.point))
-
-
-def _runs_off(specification: Specification, solved: list[Solved]) -> bool:
-    """Whether a residual variance that is fixed has become nothing beside the explained one."""
-    fixed = [e for e in specification.entries if e.cell.is_variance and e.fixed]
-    totals = [solved[e.group].covariance[e.cell.row, e.cell.row] for e in fixed]
-    return any(abs(e.fixed or 0) < 1e-5 * total for e, total in zip(fixed, totals, strict=True))
-
-
-def _highest(
-    specification: Specification,
-    likelihood: MarginalLikelihood,
-    discrepancy: Discrepancy,
-    start: Floats,
-    quadrature: int | None,
-) -> MarginalMaximum:
-    """The maximum of the likelihood, from the least-squares estimates if those are proper."""
-    models = discrepancy.model
-    assert isinstance(models, PathModels)
-    rough = discrepancy.maximize(start, 1e-2, max_iterations=30)
-    is_proper = not faults.heywood_cases(specification, models.solve(rough.point), least=0.03)
-    if rough.converged and is_proper and likelihood.allows(rough.point):
-        start = rough.point
-    if not likelihood.allows(start):
-        raise DataError("The fixed and starting values give no valid model. Check their sizes.")
-    found = maximize_marginal(likelihood, oriented(specification, start), quadrature)
-    if found.converged and not np.array_equal(
-        turned := oriented(specification, found.point), found.point
-    ):
-        found = maximize_marginal(likelihood, turned, quadrature)
-    if not found.converged:
-        raise faults.not_converged(specification, models.solve(found.point))
-    return found

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ordreg.errors import ConvergenceError, DataError, listing
-from ordreg.latent.least_squares import Discrepancy, scaled_inverse, undetermined
+from ordreg.latent.least_squares import Discrepancy
 from ordreg.latent.sem.paths import Solved
 from ordreg.latent.sem.sample import Sample
 from ordreg.latent.sem.specification import Specification
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.rank import scaled_inverse, undetermined
 
 VANISHING = 5e-3  # a residual variance's share, below which a search is running off to infinity
 _USE_ML = 'sem() with estimator="ml" allows for answers that decide which others are missing.'
@@ -153,6 +154,7 @@ def heywood_cases(
         low = [j for j in np.flatnonzero(shares < least).tolist() if (g, j) not in exact]
         for j in low:
             size = f"is {shares[j]:.1%} of its variance" if shares[j] < 0 else "tends to zero"
+            size = "falls without bound" if shares[j] < -5 else size
             found.append(
                 f"A Heywood case: the residual variance of {names[j]!r}{where} {size}. "
                 f"{_heywood_remedy(specification, j)}"
@@ -180,6 +182,15 @@ def _heywood_remedy(specification: Specification, j: int) -> str:
         return "What explains it leaves nothing of it, so merge the two into one factor."
     if j >= variables.n_ordinal:
         return f"Look for a missing path, or fix the variance at zero by {name} ~~ 0*{name}."
+    own = [f for f in variables.factors if j in specification.indicators(variables.place[f])]
+    if len(own) == 2:
+        specific = min(
+            own, key=lambda factor: len(specification.indicators(variables.place[factor]))
+        )
+        return (
+            f"Its factor {specific!r} may hold little besides this item. Remove that factor, or "
+            "give its loadings one label."
+        )
     return (
         "Its factor may have too few indicators, or the item may nearly repeat another. Add an "
         "indicator, drop the item, or give its loading the same label as another's."

@@ -176,9 +176,8 @@ class MarginalLikelihood(Objective):
             value += float(own)
             gradient[group.positions] += slopes @ jacobian
             at = np.ix_(group.positions, group.positions)
-            information[at] += jacobian.T @ in_table @ jacobian - self._curvature(
-                group, point, slopes
-            )
+            information[at] += jacobian.T @ in_table @ jacobian
+            information[at] -= self._curvature(group, point, slopes)
         return Evaluation(value, gradient, Information.dense(information))
 
     def _curvature(self, group: GroupRows, point: Floats, slopes: Floats) -> Floats:
@@ -205,7 +204,7 @@ class _Climb(Secant):
     """A climb at fixed nodes. The information costs many gradients, so it is only updated.
 
     Far from where the nodes were placed, a sharp item can profit from the gaps between them. So
-    the climb ends once a loading has changed by `_REACH`.
+    the climb ends once an item's `sharpness` has changed by `_REACH`.
     """
 
     def __init__(self, likelihood: MarginalLikelihood, information: Floats, start: Floats) -> None:
@@ -285,9 +284,8 @@ def maximize_marginal(
             if (factor := information.cholesky()) is None:
                 continue
             step = factor.solve(here.gradient)
-            if (gain := float(here.gradient @ step)) < SETTLED**2 and likelihood.allows(
-                point + step
-            ):
+            gain = float(here.gradient @ step)
+            if gain < SETTLED**2 and likelihood.allows(point + step):
                 top = point + step, here.value + gain / 2, information.corner
                 return MarginalMaximum(likelihood, *top, True, is_confirmed or is_finer)
     return MarginalMaximum(likelihood, point, np.nan, information.corner, converged=False)

@@ -97,7 +97,9 @@ class PooledSem(Pooled[SemResult]):
         return fit.notes
 
     def _heading(self) -> tuple[str, Sequence[tuple[str, str]], str]:
-        facts = [*self.fits[0]._facts(), *assessment.index_facts(self._indices)]
+        facts = self.fits[0]._facts()
+        if self.fits[0].estimator != "ml":
+            facts += assessment.index_facts(self._indices)
         return "Factor model", facts, self.fits[0]._reading()
 
 

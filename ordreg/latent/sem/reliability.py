@@ -41,7 +41,7 @@ class _Scale:
     """
 
     def __init__(self, estimate: SemEstimate, group: int, mean: Floats, covariance: Floats) -> None:
-        layout, covariance = estimate.sample.statistics.layout, covariance.copy()
+        layout, covariance = estimate.sample.layout, covariance.copy()
         at, self.names, self.owner = (
             estimate.solved[group],
             estimate.sample.names,
@@ -72,14 +72,12 @@ class _Scale:
         sums = [
             signs @ self._of_scores(items, r) @ signs for r in (np.outer(standard, standard), found)
         ]
-        # Of the two directions of the sum, the one that reverses fewer items is named.
-        reversed_items = items[signs * (signs.sum() or signs[0]) < 0]
         return {
             "n_items": count,
             "ordinal_alpha": count / (count - 1) * (1 - count / total) if count > 1 else math.nan,
             "omega": (signs @ standard) ** 2 / total,
             "categorical_omega": sums[0] / sums[1],
-            "reversed": ", ".join(self.names[j] for j in reversed_items),
+            "reversed": ", ".join(self.names[j] for j in items[signs < 0]),
         }
 
     def _of_scores(self, items: Ints, correlations: Floats) -> Floats:

@@ -172,10 +172,10 @@ class SemResult(LikelihoodResult):
         return scores.factor_scores(self._estimate, frame, method, names, np.eye(len(names)))
 
     def information(self, at: Sequence[float] | None = None) -> pd.DataFrame:
-        """Each item's information along each factor, their sum `test`, and its `std_error`.
+        """Each item's information along each factor, that of the `test`, and its `std_error`.
 
-        The other factors are held at their means, and the sum takes no account of residual
-        covariances.
+        The other factors are held at their means. The test's information is the items' sum, unless
+        their residuals covary.
 
         Args:
             at: Values of the factors. By default they span four deviations each way.
@@ -283,7 +283,7 @@ class SemResult(LikelihoodResult):
         estimate, sample = self._estimate, self._estimate.sample
         facts = [("Estimator", describe_estimator(estimate)), ("Rows", f"{self.nobs:,}")]
         if sample.group_name:
-            sizes = np.bincount(sample.group, sample.items.repeats)
+            sizes = sample.group_sizes
             each = (
                 f"{label} ({size:,.0f})" for label, size in zip(sample.groups, sizes, strict=True)
             )
@@ -296,30 +296,30 @@ class SemResult(LikelihoodResult):
         """What sets the scale of the estimates."""
         variables, sentences = self._estimate.specification.variables, []
         if variables.n_ordinal and variables.residual_variance is None:
-            given = ", given the covariates" if variables.sample.x.size else ""
+            given = ", given the covariates" if variables.sample.covariates.names else ""
             sentences.append(f"Ordinal items' latent responses have a variance of one{given}.")
         elif variables.n_ordinal:
             error = "logistic" if self._estimate.link.name == "logit" else "normal"
             sentences.append(f"Ordinal items have standard {error} residuals.")
         if variables.n_ordinal and "thresholds" in self._estimate.equal:
             sentences[-1] = f"{sentences[-1][:-1]}, unless equal thresholds set their scale."
-        if variables.sample.x.size:
+        if variables.sample.covariates.names:
             sentences.append("Thresholds and intercepts hold at the covariates' means.")
         return " ".join([*sentences, "standardized() puts every variable on one scale."])
 
     def _document(self) -> Document:
         estimate, facts = self._estimate, self._facts()
         facts += error_facts(estimate)
-        tests = assessment.index_facts(self._indices)
         if isinstance(estimate, MarginalEstimate):
             facts.append(likelihood_fact(estimate.errors.variance, self.llf))
             if not estimate.no_aic:
                 facts.append(("AIC, BIC", f"{self.aic:.1f}, {self.bic:.1f}"))
-            tests = [(f"{name}, by DWLS", text) for name, text in tests]
+        else:
+            facts += assessment.index_facts(self._indices)
         table, shortened = self._parameters.printed(self._alpha)
         notes = Items("Notes", (*self.notes, *shortened))
         title = "Factor model" if estimate.specification.variables.factors else "Path model"
-        return Document(title, (Facts((*facts, *tests)), table, self._reading(), notes))
+        return Document(title, (Facts(tuple(facts)), table, self._reading(), notes))
 
 
 def describe_estimator(estimate: SemEstimate) -> str:
@@ -345,7 +345,7 @@ def item_facts(estimate: SemEstimate) -> list[tuple[str, str]]:
 
 
 def _span(names: Sequence[str]) -> str:
-    return ", ".join(names if len(names) <= 8 else [*names[:6], f"and {len(names) - 6} more"])
+    return ", ".join(names if len(names) <= 12 else [*names[:8], f"and {len(names) - 8} more"])
 
 
 def error_facts(estimate: SemEstimate) -> list[tuple[str, str]]:

@@ -21,6 +21,7 @@ from ordreg.errors import DataError, in_formula, listing, plural
 from ordreg.latent.design_columns import DesignColumns, any_of, refuse_one_cluster
 from ordreg.latent.items import ItemData, checked_items, item_columns, read_counts, refuse_constant
 from ordreg.latent.sample_statistics import SampleStatistics, sample_statistics
+from ordreg.latent.statistic_layout import StatisticLayout
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.reading import read_groups
@@ -104,9 +105,18 @@ class Sample:
     def nobs(self) -> float:
         return float(self.items.repeats.sum())
 
+    @property
+    def group_sizes(self) -> Floats:
+        """The observations in each group."""
+        return np.bincount(self.group, self.items.repeats).astype(float)
+
     @cached_property
     def answers(self) -> Answers:
         return Answers.of(self.items.columns, self.x)
+
+    @cached_property
+    def layout(self) -> StatisticLayout:
+        return StatisticLayout(tuple(k - 1 for k in self.levels), len(self.names), self.x.shape[1])
 
     @cached_property
     def statistics(self) -> SampleStatistics:

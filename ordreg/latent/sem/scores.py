@@ -13,6 +13,7 @@ from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.marginal import NODES
 from ordreg.latent.sem.measurement import Measurement
 from ordreg.latent.sem.nodes import panels
+from ordreg.latent.sem.paths import Matrices
 from ordreg.latent.sem.quadrature import Integral
 from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
 from ordreg.latent.sem.sample import Answers
@@ -163,7 +164,7 @@ def category_curves(estimate: SemEstimate, group: int, item: int, factor: int) -
 
 
 def information_table(estimate: SemEstimate, values: Any) -> pd.DataFrame:
-    """Samejima's (1969) item information, and its sum, along each factor that has items."""
+    """Samejima's (1969) item information, and the test's, along each factor that has items."""
     _refuse_improper(estimate)
     variables, frames = estimate.specification.variables, []
     if values is not None:
@@ -171,23 +172,37 @@ def information_table(estimate: SemEstimate, values: Any) -> pd.DataFrame:
         if not (values.size and np.isfinite(values).all()):
             raise OrdregError("at= takes finite values of the factors, such as [-2, 0, 2].")
     for g in range(len(estimate.solved)):
-        each = {}
+        each, totals = {}, []
         for factor in range(variables.n_observed, len(variables.names)):
             grid = factor_values(estimate, g, factor) if values is None else values
             items = [
                 j for j in estimate.specification.indicators(factor) if j < variables.n_observed
             ]
             if items:
-                own = {
-                    variables.names[j]: _information(estimate, g, j, factor, grid) for j in items
-                }
-                each[variables.names[factor]] = pd.DataFrame(own, grid)
+                own = np.column_stack([_information(estimate, g, j, factor, grid) for j in items])
+                names = [variables.names[j] for j in items]
+                each[variables.names[factor]] = pd.DataFrame(own, grid, names)
+                totals.append(_test_information(estimate.solved[g].matrices, items, factor, own))
         table = pd.concat(each, names=["factor", "value"])
-        total = table.sum(axis=1)
-        frames.append(
-            pd.concat([table, total.rename("test"), (total**-0.5).rename("std_error")], axis=1)
-        )
+        total = pd.Series(np.concatenate(totals), table.index, name="test")
+        frames.append(pd.concat([table, total, (total**-0.5).rename("std_error")], axis=1))
     return by_group(estimate, frames)
+
+
+def _test_information(given: Matrices, items: list[int], factor: int, own: Floats) -> Floats:
+    """The sum of the items' information (values, items), unless their residuals covary.
+
+    It is then that of the best combination of the items' scores. Their correlations are taken to
+    first order in those of the residuals, which is exact for continuous items.
+    """
+    residual, loadings = given.residual[np.ix_(items, items)], given.paths[items, factor]
+    between = residual - np.diag(residual.diagonal())
+    if not between.any():
+        return own.sum(axis=1)
+    slopes = np.sqrt(own) / np.abs(loadings)  # of each standardised score on its latent response
+    correlations = np.eye(len(items)) + slopes[:, :, None] * between * slopes[:, None]
+    shifts = slopes * loadings
+    return (shifts * np.linalg.solve(correlations, shifts[..., None])[..., 0]).sum(axis=1)
 
 
 def _information(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from ordreg.latent.sample_statistics import SampleStatistics
 from ordreg.latent.sem.specification import Entry, Specification
 from ordreg.numerics.arrays import Floats, sum_at
 
@@ -11,12 +12,12 @@ _SHRINKAGE = 0.7  # of the factors' correlations, which keeps their matrix posit
 _MOST_EXPLAINED = 0.85  # of an indicator's variance
 
 
-def starting_point(specification: Specification) -> Floats:
+def starting_point(specification: Specification, statistics: SampleStatistics) -> Floats:
     """Each factor starts as the principal axis of its indicators. Tied entries are averaged."""
     loadings: dict[int, float] = {}
     values = np.zeros(len(specification.entries))
     for g, at in enumerate(specification.by_group):
-        values[at] = _GroupStart(specification, g, loadings).values()
+        values[at] = _GroupStart(specification, statistics, g, loadings).values()
     free = specification.parameter >= 0
     parameter = specification.parameter[free]
     return sum_at(parameter, values[free]) / sum_at(parameter, None)
@@ -29,12 +30,18 @@ class _GroupStart:
     `earlier` has the loadings that tied factors have already got, whose signs must be kept.
     """
 
-    def __init__(self, specification: Specification, group: int, earlier: dict[int, float]) -> None:
+    def __init__(
+        self,
+        specification: Specification,
+        statistics: SampleStatistics,
+        group: int,
+        earlier: dict[int, float],
+    ) -> None:
         self.variables, self.earlier = specification.variables, earlier
         at = specification.by_group[group]
         self.entries = [specification.entries[e] for e in at]
         self.parameter = dict(zip(self.entries, specification.parameter[at].tolist(), strict=True))
-        statistics, size = specification.sample.statistics, len(self.variables.names)
+        size = len(self.variables.names)
         self.layout, self.statistics = statistics.layout, statistics.groups[group].values
         covariance, p = self.layout.covariance(self.statistics), self.variables.n_observed
         self.sd = np.ones(size)

@@ -31,14 +31,14 @@ def loadings(table: pd.DataFrame, title: str, ax: "Axes | None") -> "Axes":
     """Items by factors, on a fixed scale from -1 to 1. A loading that is absent stays blank."""
     n_items, n_factors = table.shape
     names = [literal(name) for name in table.index]
-    width = 2.6 + 0.7 * n_factors + max(map(len, names)) / 14
+    column = 1.2 if max(len(str(name)) for name in table.columns) > 6 else 0.7  # inches
+    width = 2.6 + column * n_factors + max(map(len, names)) / 14
     ax = single_axes(ax, (width, min(1.2 + 0.24 * n_items, 16.0)))
     values, font = table.to_numpy(), 9 if n_items <= _MOST_WRITTEN else 6
     shown = np.where(values == 0, np.nan, values)
     image = ax.imshow(shown, cmap="RdBu", vmin=-1, vmax=1, aspect="auto", interpolation="nearest")
     ax.figure.colorbar(image, ax=ax, shrink=min(1.0, 12 / n_items), label="Standardised loading")
-    slant = 40 if max(map(len, map(str, table.columns))) > 8 else 0
-    ax.set_xticks(range(n_factors), list(map(literal, table.columns)), rotation=slant)
+    ax.set_xticks(range(n_factors), [wrapped(str(name), column) for name in table.columns])
     ax.set_yticks(range(n_items), names, size=font)
     ax.tick_params(length=0, labeltop=True, labelbottom=False)
     ax.spines[:].set_visible(False)

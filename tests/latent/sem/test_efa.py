@@ -47,6 +47,8 @@ def test_errors_and_indices_are_lavaans():
     turn = matching(ours.loadings, frozen["loadings"])
     assert_allclose(ours.loadings, frozen["loadings"] @ turn, atol=1e-4)
     assert_allclose(ours.params[:125], ours.loadings.T.stack())
+    # lavaan's own two methods are up to 13% apart. The next test shows that our Jacobian is exact.
+    assert_allclose(ours.bse[:125], (frozen["se"] @ np.abs(turn)).T.ravel(), rtol=0.03)
     names = ["chisq", "df", "cfi", "rmsea"]
     assert_allclose(ours.fit_indices[names], [frozen["indices"][x] for x in names], rtol=1e-4)
 

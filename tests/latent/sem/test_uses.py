@@ -94,6 +94,25 @@ def test_information_does_not_depend_on_the_parameterization():
     assert_allclose(theta.information(), both().information(), rtol=1e-3)
 
 
+def test_information_of_items_whose_residuals_covary():
+    data = simulated([[0.6, 0.5], [0.6, 0.5]], 2000)[0]
+    fit = ordreg.sem("f =~ 0.6*q1 + 0.6*q2\nq1 ~~ q2", data)
+    cuts = [fit.params.filter(like=f"{item} |").to_numpy() for item in ("q1", "q2")]
+
+    def cells(value):
+        standard = [(own - 0.6 * value) / 0.8 for own in cuts]
+        return np.array(
+            ordreg.liability.cell_probabilities(fit.params["q1 ~~ q2"] / 0.64, *standard)
+        )
+
+    exact = [
+        (((cells(v + 1e-4) - cells(v - 1e-4)) / 2e-4) ** 2 / cells(v)).sum() for v in (-1, 0, 2)
+    ]
+    table = fit.information([-1, 0, 2])
+    assert_allclose(table["test"], exact, rtol=0.02)
+    assert (table["q1"] + table["q2"] > 1.2 * table["test"]).all()
+
+
 def test_modification_indices_foretell_the_difference_test():
     small = ordreg.sem(BOTH + "\nworry ~~ 0.4*mood", answers())
     table = small.modification_indices()
@@ -107,6 +126,8 @@ def test_compare_knows_what_is_nested_and_comparable():
     assert ordreg.compare(both(), other)["test"].iloc[1] == "none: not nested"
     one = ordreg.sem("f =~ q1 + q2 + q3 + q4 + q5 + q6 + q7 + q8", answers())
     assert ordreg.compare(one, both())["p_value"].iloc[1] < 1e-10
+    extra = ordreg.sem(one._estimate.label + "\ns =~ q5 + q6 + q7 + q8", answers(), orthogonal=True)
+    assert "may be absent" in ordreg.compare(one, extra)["test"].iloc[1]
     for fit, message in (
         (ordreg.sem(WORRY, answers()), "different variables"),
         (ordreg.sem(BOTH, answers().head(700)), "different rows"),

@@ -1,0 +1,93 @@
+"""The searches for a factor model's estimates, which name what keeps them from ending."""
+
+import numpy as np
+
+from ordreg.errors import ConvergenceError, DataError
+from ordreg.latent.least_squares import (
+    TOLERANCE,
+    Discrepancy,
+)
+from ordreg.latent.sem import faults
+from ordreg.latent.sem.marginal import (
+    MarginalLikelihood,
+    MarginalMaximum,
+    maximize_marginal,
+)
+from ordreg.latent.sem.paths import PathModels, Solved
+from ordreg.latent.sem.specification import Specification
+from ordreg.latent.sem.start import oriented
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.newton import Optimum
+from ordreg.numerics.rank import scaled_inverse
+
+_MOST_ITERATIONS = 150
+_RESTARTS = 6
+_PROPER = 0.03  # the least share of residual variance in a start for the marginal likelihood
+INVALID_START = "The fixed and starting values give no valid model. Check their sizes."
+
+
+def lowest_discrepancy(
+    specification: Specification, discrepancy: Discrepancy, start: Floats
+) -> Floats:
+    """The least-squares estimates. A search that fails or is improper starts again, elsewhere."""
+    models, rng = discrepancy.model, np.random.default_rng(0)
+    assert isinstance(models, PathModels)
+    entries = zip(specification.entries, specification.parameter, strict=True)
+    is_loading = np.isin(range(len(start)), [k for entry, k in entries if entry.is_loading])
+    minima, failures = list[Optimum](), list[Optimum]()
+    for attempt in range(1 + _RESTARTS):
+        factors = np.where(is_loading & (attempt > 0), rng.normal(0.6, 0.5, len(start)), 1)
+        found = discrepancy.maximize(start * factors, TOLERANCE, _MOST_ITERATIONS)
+        solved = models.solve(found.point)
+        if not found.converged or _runs_off(specification, solved):
+            failures.append(found)
+            continue
+        is_repeat = any(abs(found.value - other.value) < 1e-4 for other in minima)
+        minima.append(found)
+        if is_repeat or not faults.heywood_cases(specification, solved):
+            break
+    best = max(minima or failures, key=lambda found: found.value)
+    if not minima:
+        raise faults.not_converged(specification, models.solve(best.point))
+    if scaled_inverse(best.information.corner)[1] < len(start):
+        faults.refuse_undetermined(specification, best.information.corner)
+    return oriented(specification, best.point)
+
+
+def _runs_off(specification: Specification, solved: list[Solved]) -> bool:
+    """Whether a residual variance that sets a unit has become nothing beside the explained one."""
+    continuous = range(specification.variables.n_ordinal, specification.variables.n_observed)
+    fixed = [e for e in specification.entries if e.cell.is_variance and e.fixed]
+    fixed = [e for e in fixed if e.cell.row not in continuous]
+    totals = [solved[e.group].covariance[e.cell.row, e.cell.row] for e in fixed]
+    return any(abs(e.fixed or 0) < 1e-5 * total for e, total in zip(fixed, totals, strict=True))
+
+
+def highest_likelihood(
+    specification: Specification,
+    likelihood: MarginalLikelihood,
+    discrepancy: Discrepancy,
+    start: Floats,
+    quadrature: int | None,
+) -> MarginalMaximum:
+    """The maximum of the likelihood, from the least-squares estimates if those are proper."""
+    models = discrepancy.model
+    assert isinstance(models, PathModels)
+    rough = discrepancy.maximize(start, tolerance=1e-2, max_iterations=30)
+    is_proper = not faults.heywood_cases(specification, models.solve(rough.point), _PROPER)
+    if rough.converged and is_proper and likelihood.allows(rough.point):
+        start = rough.point
+    if not likelihood.allows(start):
+        raise DataError(INVALID_START)
+    found = maximize_marginal(likelihood, oriented(specification, start), quadrature)
+    turned = oriented(specification, found.point)
+    if found.converged and not np.array_equal(turned, found.point):
+        found = maximize_marginal(likelihood, turned, quadrature)
+    if not found.converged and quadrature is not None:
+        raise ConvergenceError(
+            f"The fit did not converge with {quadrature} nodes. Leave out quadrature=, and their "
+            "number will grow as needed."
+        )
+    if not found.converged:
+        raise faults.not_converged(specification, models.solve(found.point))
+    return found
