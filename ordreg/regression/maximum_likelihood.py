@@ -18,6 +18,7 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.estimate import Estimate, crossing_note
 from ordreg.regression.families.base import Shape, Wording
 from ordreg.regression.families.cumulative.family import Cumulative
+from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Description, Sample
@@ -67,10 +68,19 @@ class FamilyEstimate(Estimate, Generic[F]):
             names, self.params, self.covariance, family.roles, self._terms(), description.variance
         )
 
+    @property
+    def free_layout(self) -> Layout:
+        """That of the parameters that a threshold structure leaves free."""
+        layout, structure = self.family.layout, self.family.structure
+        if structure.basis is None:
+            return layout
+        x, w, z = map(len, layout.by_column())
+        return Layout.of(x, w, z, len(structure.free), layout.x_by_level)
+
     def _terms(self) -> tuple[TermParameters, ...]:
         predictors, found = self.description.predictors, dict[Term, TermParameters]()
         designs = predictors.x, predictors.w, predictors.z
-        every, free = self.family.layout.by_column(), self.solution.coordinates.layout.by_column()
+        every, free = self.family.layout.by_column(), self.free_layout.by_column()
         for design, positions, free_positions in zip(designs, every, free, strict=True):
             in_scale = design is predictors.z
             for term, columns in design.term_columns.items():
@@ -97,6 +107,10 @@ class FamilyEstimate(Estimate, Generic[F]):
     def null(self) -> Solution[F]:
         """The fit without predictors, which keeps the offset and the threshold structure."""
         return self.fit_with(*self.sample.without_columns())
+
+    @property
+    def null_params(self) -> Floats:
+        return self.null.params
 
     @cached_property
     def llnull(self) -> float:

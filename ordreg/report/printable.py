@@ -3,12 +3,13 @@
 from abc import ABC, abstractmethod
 from typing import Any
 
+from ordreg.pickles import Stamped
 from ordreg.report.document import Document
 from ordreg.report.latex import Latex
 from ordreg.report.render import Html, Markdown, Text
 
 
-class Printable(ABC):
+class Printable(Stamped, ABC):
     """A result that shows itself in every format. A dataclass needs `repr=False` to keep this."""
 
     @abstractmethod

@@ -1,8 +1,8 @@
 """The sandwich covariance that weights, clusters and strata call for."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import reduce
 from operator import add
 from typing import NamedTuple
 
@@ -42,8 +42,8 @@ def sandwich(
         return bread
     if isinstance(bread, BandedCovariance):
         assert design.replicates is None
-        parts = tuple(_BandedMeat.of(bread, scores, design, stage) for stage in design.stages)
-        return replace(bread, meat=partial(_sum_of, parts))
+        parts = tuple(BandedMeat.of(bread, scores, design, stage) for stage in design.stages)
+        return replace(bread, meat=StageMeats(parts))
     if design.replicates is not None:
         deviations = replicate_steps(bread, scores, design)
         return Covariance(deviations.T * np.sqrt(design.replicates.multipliers))
@@ -169,12 +169,18 @@ def _weighted(scores: Scores, rows: slice, weights: Floats | None) -> Matrix:
     return scores(rows) if weights is None else scores(rows).times_rows(weights[rows])
 
 
-def _sum_of(meats: Sequence["_BandedMeat"], vectors: Floats) -> Floats:
-    return reduce(add, (meat(vectors) for meat in meats))
+@dataclass(frozen=True, eq=False)
+class StageMeats:
+    """M as the sum of its parts from each stage of sampling."""
+
+    stages: tuple["BandedMeat", ...]
+
+    def __call__(self, vectors: Floats) -> Floats:
+        return reduce(add, (meat(vectors) for meat in self.stages))
 
 
 @dataclass(frozen=True, eq=False)
-class _BandedMeat:
+class BandedMeat:
     """M as an operator, with the scores of the thresholds kept sparse."""
 
     dense: Floats  # (m, m + k): products of the whitened scores with all scores
@@ -185,7 +191,7 @@ class _BandedMeat:
     @classmethod
     def of(
         cls, bread: BandedCovariance, scores: Scores, design: SamplingDesign, stage: Stage
-    ) -> "_BandedMeat":
+    ) -> "BandedMeat":
         (size, m), repeats = bread.root.shape, _repeats(design, stage)
         weights = design.sampling_weights if stage.unit is None else design.weights
         units = _weighted(scores, slice(None), weights)

@@ -100,14 +100,24 @@ class Expression:
     context: Mapping[str, Any] = field(default_factory=dict)  # the caller's functions and constants
 
     @classmethod
-    def of(cls, source: str, names: Sequence[str], *, is_code: bool) -> "Expression":
-        """From a factor of a formula that went through `hide_quoted`."""
+    def of(
+        cls,
+        source: str,
+        names: Sequence[str],
+        *,
+        is_code: bool,
+        scope: Mapping[str, Any] | None = None,
+    ) -> "Expression":
+        """From a factor of a formula that went through `hide_quoted`.
+
+        `scope` takes the place of the caller's variables.
+        """
         label = show_quoted(source, "`" * is_code)
         if not is_code:
             require_column(label, names)
             return cls(label, in_formula(label), None, {label: label})
         tree = ast.parse(source, mode="eval")
-        binder = _Binder(label, names, tree)
+        binder = _Binder(label, names, tree, scope)
         code = ast.unparse(binder.visit(tree))
         if not binder.series and not binder.factors:
             unknown = next(
@@ -135,6 +145,16 @@ class Expression:
 
     def named_plainly(self) -> "Expression":
         return replace(self, label=self.plain_name)
+
+    @property
+    def state_keys(self) -> list[str]:
+        """Where each distinct transform keeps what it learns, in the order of closing brackets."""
+        keys = {}
+        for node in ast.walk(ast.parse(self.code or "")):
+            match node:
+                case ast.Call(func=ast.Name(id="_state_of"), args=[ast.Constant(str(key)), _]):
+                    keys[node.col_offset] = key
+        return list(dict.fromkeys(keys[place] for place in sorted(keys)))
 
     @property
     def states_its_anchor(self) -> bool:
@@ -248,8 +268,10 @@ def _as_count(node: ast.expr) -> ast.expr:
 class _Binder(ast.NodeTransformer):
     """Replace columns by placeholders, and collect what the other names stand for."""
 
-    def __init__(self, label: str, names: Sequence[str], tree: ast.AST) -> None:
-        self.label, self.names = label, names
+    def __init__(
+        self, label: str, names: Sequence[str], tree: ast.AST, scope: Mapping[str, Any] | None
+    ) -> None:
+        self.label, self.names, self.scope = label, names, scope
         self.series: dict[str, str] = {}
         self.factors: dict[str, str] = {}
         self.context: dict[str, Any] = {}
@@ -325,8 +347,9 @@ class _Binder(ast.NodeTransformer):
         return ast.Name(key, ast.Load())
 
     def _capture(self, name: str, call: ast.Call | None) -> None:
-        frame = caller()[0]
-        scope = frame.f_locals if name in frame.f_locals else frame.f_globals
+        if (scope := self.scope) is None:
+            frame = caller()[0]
+            scope = frame.f_locals if name in frame.f_locals else frame.f_globals
         value = scope.get(name)
         # patsy's and formulaic's own versions of these functions would not keep their state here.
         foreign = str(getattr(value, "__module__", "")).startswith(("patsy", "formulaic"))

@@ -57,6 +57,7 @@ class Factor:
     chosen_order: bool = False  # C(x, levels=) gave the levels
     watch: _Watch | None = None
     anchors: tuple[float, ...] = ()  # subtracted from its numeric columns, in a scale term
+    needs_other_rows: bool = False  # what the probe showed, in a loaded fit, which has none
 
     @classmethod
     def fit(
@@ -146,7 +147,7 @@ class Factor:
     def is_rowwise(self) -> bool:
         """Whether a row's value is the same when the row stands alone."""
         if self.probe is None or self.watch is not None:
-            return True
+            return not self.needs_other_rows
         for row in range(len(self.probe.values[0])):
             one = slice(row, row + 1)
             try:

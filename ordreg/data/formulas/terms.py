@@ -49,11 +49,15 @@ class Shares(Column):
         return cls(*parts, levels=levels, shares=totals / totals.sum())
 
 
-class _Piece(NamedTuple):
+class Piece(NamedTuple):
     """The product of some factors' columns. Most terms are one piece."""
 
     term: Term
     codings: dict[str, Coding]  # by factor label
+
+    @property
+    def width(self) -> int:
+        return prod(len(coding.names) for coding in self.codings.values())
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +65,7 @@ class Design:
     """How to build some columns of a design matrix from any complete rows."""
 
     factors: Mapping[str, Factor]
-    pieces: tuple[_Piece, ...]
+    pieces: tuple[Piece, ...]
     keep: Bools  # over all the pieces' columns
 
     @classmethod
@@ -114,10 +118,10 @@ class Design:
                 "that is an identifier, use cluster= or a random intercept (1 | id) instead."
             )
         pieces = tuple(
-            _Piece(term, {label: factors[label].coding(reduced) for label, reduced in part.items()})
+            Piece(term, {label: factors[label].coding(reduced) for label, reduced in part.items()})
             for term, part in scoped
         )
-        return cls(factors, pieces, np.ones(sum(map(_width, pieces)), dtype=bool))
+        return cls(factors, pieces, np.ones(sum(piece.width for piece in pieces), dtype=bool))
 
     @classmethod
     def side_by_side(cls, parts: Sequence["Design"]) -> "Design":
@@ -139,7 +143,7 @@ class Design:
     @cached_property
     def column_terms(self) -> tuple[Term, ...]:
         """Each column's term."""
-        every = (piece.term for piece in self.pieces for _ in range(_width(piece)))
+        every = (piece.term for piece in self.pieces for _ in range(piece.width))
         return tuple(compress(every, self.keep))
 
     @cached_property
@@ -217,10 +221,10 @@ class Design:
 
     @cached_property
     def _widths(self) -> Ints:
-        return np.array([_width(piece) for piece in self.pieces], dtype=int)
+        return np.array([piece.width for piece in self.pieces], dtype=int)
 
     @cached_property
-    def _kept(self) -> list[tuple[_Piece, Bools]]:
+    def _kept(self) -> list[tuple[Piece, Bools]]:
         keeps = np.split(self.keep, self._widths.cumsum())
         return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=False) if keep.any()]
 
@@ -229,19 +233,15 @@ class Design:
         return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
 
 
-def _width(piece: _Piece) -> int:
-    return prod(len(coding.names) for coding in piece.codings.values())
-
-
 def _crossed(lists: Sequence[Sequence]) -> Iterable[tuple]:
     """Every combination, with the first list varying fastest, as in R and patsy."""
     return (combination[::-1] for combination in product(*reversed(lists)))
 
 
-def _piece_matrix(piece: _Piece, values: Values, n_rows: int) -> Matrix:
+def _piece_matrix(piece: Piece, values: Values, n_rows: int) -> Matrix:
     parts = [(coding, values[label]) for label, coding in piece.codings.items()]
     stored = prod(len(coding.names) for coding, _ in parts if coding.column_of_level is None)
-    if _width(piece) < _SPARSE_FROM * stored:
+    if piece.width < _SPARSE_FROM * stored:
         with np.errstate(over="ignore"):
             dense = tuple(reduce(mul, c) for c in _crossed([_dense(*part) for part in parts]))
         return Matrix(n_rows, dense, None, np.zeros(len(dense), dtype=bool))
@@ -255,7 +255,7 @@ def _piece_matrix(piece: _Piece, values: Values, n_rows: int) -> Matrix:
 
 
 def _at_shares(
-    piece: _Piece, evaluators: Mapping[str, Evaluator], columns: Mapping[str, Column], n_rows: int
+    piece: Piece, evaluators: Mapping[str, Evaluator], columns: Mapping[str, Column], n_rows: int
 ) -> Matrix:
     """A piece's columns, averaged over the levels of the factors that are held at `Shares`.
 

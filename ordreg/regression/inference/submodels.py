@@ -42,7 +42,7 @@ class Submodel:
 
     @property
     def df_lost(self) -> int:
-        free = self.estimate.independent.solution.coordinates.layout.by_column()
+        free = self.estimate.independent.free_layout.by_column()
         regained = sum(free[column.matrix].shape[1] for column in self._restored)
         return sum(term.df for term in self.removed) - regained
 

@@ -12,6 +12,7 @@ from ordreg.regression.checks.prediction.concordance import ranks_of, somers_d
 from ordreg.regression.checks.prediction.observed import Observed, observed
 from ordreg.regression.checks.prediction.scores import row_scores
 from ordreg.regression.estimate import Estimate
+from ordreg.regression.families.base import Shape
 from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.families.response_model import ResponseModel
 
@@ -88,6 +89,7 @@ def _null_log_loss(estimate: Estimate, new: Observed | None) -> float:
     plain = estimate.independent
     if new is None:
         return -plain.llnull / plain.nobs
-    null, rows = plain.null, Rows.without_columns(len(new.y), new.rows.offset)
-    log_p = null.coordinates.family.log_probabilities(null.params, rows, new.y)
+    constants, rows = plain.null_params, Rows.without_columns(len(new.y), new.rows.offset)
+    null = plain.family.reshaped(Shape(len(constants) + 1))
+    log_p = null.log_probabilities(constants, rows, new.y)
     return -float(np.average(log_p, weights=new.weights))
