@@ -32,6 +32,7 @@ from ordreg.regression.solving.blocks import Block, Sums
 from ordreg.regression.solving.likelihood import Likelihood
 
 SCORES = Role("Scores", test="none")
+_SMALL_UNIT = 0.1  # beside the largest score
 _LARGEST_SCORE = 1e4
 _ROUNDS, _STEPS_PER_ROUND = 5, 8
 _RIVAL_SHARE = 0.5  # of the largest canonical correlation
@@ -165,6 +166,9 @@ class Stereotype(LogitCuts):
             _rough_climb(likelihood, *self._at(*start)) for start in _discriminants(likelihood)
         ]
         _, model, point = max(peaks, key=lambda peak: peak[0])
+        if abs(model.layout.loadings(point)[self.unit]) < _SMALL_UNIT:
+            # Steps are badly conditioned in such a unit, so the climb is finished before it.
+            point = likelihood.with_family(model).climb(point, _STEPS_PER_ROUND).point
         return self._at(*model._parts(point), self.unit)[1]
 
     def best_scaled(self, point: Floats) -> tuple[Self, Floats]:
