@@ -66,6 +66,13 @@ def calls(n):
         "bootstrap(20)": lambda: m.bootstrap(20),
         "marginal_effects": m.marginal_effects,
         "average_predictions": lambda: m.average_predictions(at={"age": [20, 40]}, by="region"),
+        "marginal_effects, differences": lambda: m.marginal_effects(
+            "age", by="region", differences="pairwise", adjust="holm"
+        ),
+        "odds_ratios, within groups": lambda: m.odds_ratios(terms="male", at={"age": [20, 40]}),
+        "vif": m.vif,
+        "select_nonparallel": m.select_nonparallel,
+        "validate(20)": lambda: m.validate(20),
         "win_probability": lambda: m.win_probability("male"),
         "identify": lambda: m.identify("standardized"),
         "brant": m.brant,

@@ -1,4 +1,4 @@
-"""Marginal effects, profile intervals and the bootstrap. The first fit is never timed."""
+"""Effects, profile intervals, the bootstrap and validation. The first fit is never timed."""
 
 import tracemalloc
 
@@ -19,6 +19,74 @@ def effects() -> Job:
     )
     return Job(
         f"marginal effects, {name}", lambda: np.sort(m.marginal_effects()["estimate"]), [peer]
+    )
+
+
+def second_differences() -> Job:
+    name, data = survey()
+    formula = "warm ~ yr89 * male + white + age + ed + prst"
+    m, asked = ordreg.fit(formula, data), {"by": "male", "differences": "pairwise"}
+    call = 'avg_comparisons(fit, variables = "yr89", by = "male", hypothesis = ~ pairwise | group)'
+    packages, setup = ["ordinal", "marginaleffects"], _CLM.replace(_SIX, formula)
+    peer = r_peer("avg_comparisons", packages, data, call, "m$estimate", setup, floor=20)
+    return Job(
+        f"second differences, {name}",
+        lambda: m.marginal_effects("yr89", **asked)["estimate"].to_numpy(),
+        [peer],
+        limit=1,
+    )
+
+
+def odds_ratios() -> Job:
+    name, data = survey()
+    formula = "warm ~ male * age + yr89 + white + ed + prst"
+    m, at = ordreg.fit(formula, data), {"age": [20, 40, 60]}
+    call = "summary(pairs(emmeans(fit, ~ male | age, at = list(age = c(20, 40, 60)))))"
+    setup = _CLM.replace(_SIX, formula)
+    peer = r_peer("emmeans", ["ordinal", "emmeans"], data, call, "exp(-m$estimate)", setup)
+    return Job(
+        f"odds ratios at three ages, {name}",
+        lambda: m.odds_ratios(terms="male", at=at)["estimate"].to_numpy(),
+        [peer],
+        limit=1,
+    )
+
+
+def selection() -> Job:
+    name, data = survey()
+    m = ordreg.fit(_SIX, data)
+    return Job(f"select_nonparallel(), {name}", lambda: m.select_nonparallel().llf, limit=1)
+
+
+def validation() -> Job:
+    """The resamples differ, so the corrected measures agree only to their Monte Carlo error."""
+    name, data = survey()
+    m = ordreg.fit(_SIX, data)
+    setup = _CLM.replace("clm(", "lrm(").replace("data = d", "data = d, x = TRUE, y = TRUE")
+    options = {"setup": f"{setup}\nset.seed(1)", "floor": 10, "tolerance": 0.02}
+    answer = 'm[c("Dxy", "Slope"), "index.corrected"]'
+    peer = r_peer("rms::validate", ["rms"], data, "validate(fit, B = 200)", answer, **options)
+    return Job(
+        f"validate, 200 resamples, {name}",
+        lambda: m.validate(200).loc[["somers_d", "calibration_slope"], "corrected"].to_numpy(),
+        [peer],
+    )
+
+
+def quantiles() -> Job:
+    """rms interpolates its limits, and ours are levels, so they agree to a gap or two."""
+    formula, data = simulated(1000, 3, levels=1000)
+    data["y"] /= 1000
+    m, new = ordreg.fit(formula, data), data[:200]
+    setup = f"fit <- orm({formula}, d, x = TRUE, y = TRUE); new <- d[1:200, ]"
+    columns = 'predict(fit, new, type = "x")'
+    call = f"Quantile(fit)(0.75, predict(fit, new), X = {columns}, conf.int = 0.95)"
+    answer = 'attr(m, "limits")$upper'
+    peer = r_peer("rms::Quantile", ["rms"], data, call, answer, setup, tolerance=0.005)
+    return Job(
+        "quantiles with intervals, 200 rows x 1,000 levels",
+        lambda: m.predict_interval(new, "quantile", q=0.75)["conf_high"].to_numpy(),
+        [peer],
     )
 
 
@@ -77,4 +145,15 @@ def large_contrasts() -> Job:
     return _large("0/1 columns")
 
 
-JOBS = [effects, profiles, bootstrap, large_derivatives, large_contrasts]
+JOBS = [
+    effects,
+    second_differences,
+    odds_ratios,
+    selection,
+    quantiles,
+    profiles,
+    bootstrap,
+    validation,
+    large_derivatives,
+    large_contrasts,
+]

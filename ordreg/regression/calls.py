@@ -79,7 +79,8 @@ def fit(
         missing: Values to treat as missing: one list for all of the model's variables, or a dict
             of lists by column. An empty list says that all of a column's values are real.
         scores: The number that each level counts as in a mean, as a list or a dict by level.
-        nonparallel: The terms w that get a slope for each cutpoint, or True for all.
+        nonparallel: The terms w that get a slope for each cutpoint, or True for all. A label
+            such as `"country[T.USA]"` frees one column of a factor.
         scale: The terms z of the latent log standard deviation. Numbers are measured from their
             means, unless `anchor(x, value)` gives another origin.
         thresholds: `"flexible"`, `"equidistant"` or `"symmetric"`.
