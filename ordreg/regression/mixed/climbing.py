@@ -14,6 +14,7 @@ from ordreg.regression.mixed.likelihood import MixedLikelihood
 DIFFERENCE = 1e-5
 _REACH = 0.7  # the longest step in the Cholesky factor, as a share of its size
 _PUSH = 1e-3
+_FLAT = 0.05  # twice the change in the log-likelihood over such a step
 
 
 def with_safe_step(
@@ -38,9 +39,14 @@ def with_safe_step(
     following = fixed.solve(matrix[:size, size:])
     curvatures, axes = np.linalg.eigh(matrix[size:, size:] - matrix[size:, :size] @ following)
     slopes = (here.gradient[size:] - here.gradient[:size] @ following) @ axes
-    # The slope vanishes at zero even where that is a minimum, so the solver needs a push.
-    pushed = np.copysign(np.maximum(np.abs(slopes), -_PUSH * curvatures), slopes)
-    added = np.maximum(np.abs(pushed) / reach - curvatures, 0)
+    # The slope vanishes at zero even where that is a minimum, so the solver needs a push. Where
+    # the likelihood is all but flat, the sign of its curvature is too uncertain to act on.
+    flat = _FLAT / reach**2
+    pushed = np.copysign(
+        np.maximum(np.abs(slopes), -_PUSH * curvatures * (curvatures < -flat)), slopes
+    )
+    least = np.where((-flat <= curvatures) & (curvatures <= 0), flat, 0)
+    added = np.maximum(np.maximum(np.abs(pushed) / reach, least) - curvatures, 0)
     if not added.any():
         return here
     matrix, gradient = matrix.copy(), here.gradient.copy()

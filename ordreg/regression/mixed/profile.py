@@ -14,7 +14,7 @@ from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation
 from ordreg.numerics.profile import Evaluated, ProfiledParameter, profile_limit
-from ordreg.regression.mixed.climbing import Corrected, with_safe_step
+from ordreg.regression.mixed.climbing import Corrected, Differenced, with_safe_step
 from ordreg.regression.mixed.likelihood import MAX_SIGMA, MixedLikelihood
 from ordreg.regression.mixed.solve import MixedSolution
 from ordreg.regression.solving.profile import natural_parameters
@@ -42,16 +42,12 @@ class _Search:
     """The likelihood as the search for one limit of g sees it."""
 
     likelihood: MixedLikelihood
+    objective: Objective  # that likelihood, with the information to step by
     g: ProfiledParameter
     error: float
     floor: float  # the log-likelihood at a limit
     evaluations: int = 0
     reach: float = 0.0  # the largest entry of the Cholesky factor seen above the floor
-    objective: Objective = field(init=False)
-
-    def __post_init__(self) -> None:
-        exact = self.likelihood.has_information
-        self.objective = self.likelihood if exact else Corrected(self.likelihood)
 
     @property
     def ordered(self) -> list[slice]:
@@ -70,7 +66,7 @@ class _Search:
         if here.value > self.floor:
             self.reach = max(self.reach, np.abs(coordinates.split(point)[1]).max())
         slope = self.g.at(point)[1]
-        holding = 1e3 * np.outer(slope, slope) / self.error**2
+        holding = 100 * np.outer(slope, slope) / self.error**2
         held = replace(here, information=Information.dense(here.information.corner + holding))
         safe = with_safe_step(held, point, coordinates) or held
         return replace(safe, information=Information.dense(safe.information.corner - holding))
@@ -86,17 +82,23 @@ def _limits(
 ) -> tuple[float, float]:
     """Where twice the fall from the maximum is z^2, on either side; or else the `ends`."""
     here, center, limits = likelihood.evaluate(point), g.at(point)[0], []
-    tolerance = float(np.clip(1e-6 * likelihood.n_groups.min(), 1e-5, 1e-3))
+    tolerance = 1e-4 if len(likelihood.coordinates.basis) == 1 else 1e-3
     for sign, end in zip((-1, 1), ends, strict=True):
         if abs(center - end) < z * error / 8:  # far too near for the profile to fall so much
             limits.append(end)
             continue
-        search = _Search(likelihood, g, error, here.value - z**2 / 2)
-        top = Evaluated(point, search.guarded(point, here))
-        found = profile_limit(search, g, top, sign * error, z, end, tolerance)
-        # The profile was still above its floor where the integrals get too hard.
-        endless = search.reach > MAX_SIGMA * likelihood.coordinates.unit / 2
-        limits.append(end if endless and math.isnan(found) else found)
+        quick = likelihood if likelihood.has_information else Corrected(likelihood)
+        for objective in (quick, Differenced(likelihood)):
+            search = _Search(likelihood, objective, g, error, here.value - z**2 / 2)
+            top = Evaluated(point, search.guarded(point, here))
+            found = profile_limit(search, g, top, sign * error, z, end, tolerance)
+            if math.isnan(found) and search.reach > MAX_SIGMA * likelihood.coordinates.unit / 2:
+                found = (
+                    end  # the profile was still above its floor where the integrals get too hard
+                )
+            if not math.isnan(found):
+                break
+        limits.append(found)
     return limits[0], limits[1]
 
 
