@@ -11,7 +11,7 @@ from ordreg.core.compare import NestedTest
 from ordreg.core.wald import with_denominators
 from ordreg.data.groups import group_names
 from ordreg.errors import ConvergenceError, SeparationError, UnavailableError, check_choice
-from ordreg.numerics.arrays import Floats, is_nested
+from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.diagnosis.findings import in_words
 from ordreg.regression.inference.summary import Summary, summarize
@@ -56,13 +56,10 @@ def icc(estimate: MixedEstimate, params: Floats) -> float | pd.Series:
     """
     if reason := no_icc(estimate):
         raise UnavailableError(f"There is no intraclass correlation {reason}. Use random_sd.")
-    random, groups = estimate.random, estimate.groups
-    columns = random.columns(estimate.problem.rows)
-    by_row = columns * (random.covariance(params) @ columns)
-    by_effect = np.average(by_row, axis=1, weights=estimate.sample.design.weights)
+    random = estimate.random
+    by_effect = (random.covariance(params) * estimate.effect_products).sum(axis=1)
     variances = np.bincount(random.grouping_of, by_effect)
-    around = np.array([[is_nested(inner, outer) for outer in groups] for inner in groups])
-    shares = around @ variances / (variances.sum() + estimate.family.given.link.variance)
+    shares = estimate.nesting @ variances / (variances.sum() + estimate.family.given.link.variance)
     if len(shares) == 1:
         return float(shares[0])
     return pd.Series(shares, [grouping.name for grouping in random.groupings], name="icc")
@@ -170,7 +167,7 @@ def effect_tables(estimate: MixedEstimate, k: int, alpha: float) -> dict[str, pd
     critical_value(alpha)
     posterior, group, tables = estimate.posterior, estimate.labelled_groups[k], {}
     index = pd.Index(group_names(group), name=group.name, tupleize_cols=False)
-    nobs = np.rint(np.bincount(group.values, estimate.sample.design.frequency)).astype(int)
+    nobs = estimate.group_sizes(k)
     for effect in np.flatnonzero(estimate.random.grouping_of == k):
         own = posterior.places.of_effect(effect)
         modes, spreads = posterior.modes[own][:-1], posterior.spreads[own][:-1]
@@ -207,7 +204,7 @@ def mixed_summary(estimate: MixedEstimate, alpha: float, odds_ratios: bool, labe
     elif not no_icc(estimate):
         shares = np.atleast_1d(icc(estimate, estimate.params))
         each = zip(estimate.random.groupings, shares, strict=True)
-        mean = "" if estimate.problem.rows.random is None else ", averaged over the rows"
+        mean = "" if estimate.description.predictors.random is None else ", averaged over the rows"
         listed = ", ".join(f"{share:.3f} within {grouping.name}" for grouping, share in each)
         remark += f" Intraclass correlation{mean}: {listed}."
     return summarize(estimate, alpha, below, remark, odds_ratios=odds_ratios, labels=labels)

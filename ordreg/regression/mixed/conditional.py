@@ -193,7 +193,7 @@ def seen_as(estimate: MixedEstimate, conditional: Any) -> FittedModel:
 
 def simulate_groups(estimate: MixedEstimate, newdata: Any, seed: Any) -> pd.Series:
     """Fresh effects for each group, whether or not the fit saw it, and then the responses."""
-    columns, rng = estimate.sample.groups, random_generator(seed)
+    columns, rng = estimate.group_columns, random_generator(seed)
     if newdata is not None:
         newdata = estimate.description.predictors.frame(newdata)
         columns = _group_columns(
@@ -201,8 +201,7 @@ def simulate_groups(estimate: MixedEstimate, newdata: Any, seed: Any) -> pd.Seri
         )
     groups = [combined([columns[name] for name in g.columns]) for g in estimate.random.groupings]
     places = Places.of(estimate.random, np.array([len(group.labels) for group in groups]))
-    root = estimate.solution.coordinates.effects_root(estimate.solution.point)
-    drawn = places.draw(root, rng)
+    drawn = places.draw(estimate.effects_root, rng)
     # The drawn effects are known, and simulation needs no covariance.
     model = _with_effects(estimate, columns, groups, places, drawn, estimate.covariance)
     return simulate(model, newdata, rng)
@@ -215,7 +214,7 @@ def _own_groups(estimate: MixedEstimate) -> FittedModel:
         estimate.random.fixed(estimate.covariance.root), start, posterior.moves, axis=0
     )
     covariance = _JointCovariance(root, posterior, start)
-    columns, groups = estimate.sample.groups, estimate.labelled_groups
+    columns, groups = estimate.group_columns, estimate.labelled_groups
     return _with_effects(estimate, columns, groups, posterior.places, posterior.modes, covariance)
 
 
@@ -228,11 +227,7 @@ def _with_effects(
     covariance: Covariance,
 ) -> FittedModel:
     """The family with these effects for the groups that these columns make."""
-    given, sample, predictors = (
-        estimate.family.given,
-        estimate.sample,
-        estimate.description.predictors,
-    )
+    given, predictors = estimate.family.given, estimate.description.predictors
     grouped = _GroupedPredictors(
         **{field.name: getattr(predictors, field.name) for field in fields(predictors)},
         groupings=estimate.random.groupings,
@@ -240,11 +235,10 @@ def _with_effects(
         known_groups=[group.without_rows() for group in groups],
     )
     description = replace(estimate.description, predictors=grouped)
-    rows = replace(sample.rows, groups=estimate.groups.T)
     wide = replace(given, n_parallel=given.n_parallel + places.size)
     params = np.insert(estimate.random.fixed(estimate.params), given.n_parallel, effects)
     family = _Conditional(wide, estimate.random, places, given.n_levels)
-    sample = replace(sample, description=description, rows=rows)
+    sample = estimate.sample_with_groups(description)
     return FittedModel(description, sample, family, params, covariance)
 
 

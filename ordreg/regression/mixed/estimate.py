@@ -1,7 +1,7 @@
 """Fit a model with random terms to a sample."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -12,7 +12,7 @@ from ordreg.core.parameters import ParameterTable
 from ordreg.core.roles import Role
 from ordreg.data.columns import Column
 from ordreg.errors import OrdregError
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, is_nested, sum_at
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
@@ -32,7 +32,7 @@ from ordreg.regression.mixed.random_terms import RandomTerms
 from ordreg.regression.mixed.solve import MixedSolution
 from ordreg.regression.mixed.weights import weighted_groups
 from ordreg.regression.reduced_bias import firth_obstacle
-from ordreg.regression.sample import Sample
+from ordreg.regression.sample import Description, Sample
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.few_clusters import FEW
 from ordreg.sampling.sandwich import Influence, sandwich
@@ -99,6 +99,42 @@ class MixedEstimate(Estimate):
     @property
     def groups(self) -> Ints:
         return self.problem.data.groups
+
+    @property
+    def n_groups(self) -> Ints:
+        """In each grouping."""
+        return self.problem.data.n_groups
+
+    @property
+    def group_columns(self) -> Mapping[str, Column]:
+        return self.sample.groups
+
+    def group_sizes(self, grouping: int) -> Ints:
+        """The observations in each group of one grouping."""
+        sizes = np.bincount(self.labelled_groups[grouping].values, self.sample.design.frequency)
+        return np.rint(sizes).astype(int)
+
+    def sample_with_groups(self, description: Description) -> Sample:
+        """The fitted rows, each with its groups."""
+        rows = replace(self.sample.rows, groups=self.groups.T)
+        return replace(self.sample, description=description, rows=rows)
+
+    @cached_property
+    def nesting(self) -> Bools:
+        """Whether each grouping (a row) lies within each other one (a column)."""
+        return np.array([[is_nested(one, other) for other in self.groups] for one in self.groups])
+
+    @cached_property
+    def effect_products(self) -> Floats:
+        """The mean cross-products of the columns that the random effects multiply."""
+        columns, weights = self.random.columns(self.problem.rows), self.sample.design.weights
+        weights = np.ones(columns.shape[1]) if weights is None else weights
+        return columns * weights @ columns.T / weights.sum()
+
+    @property
+    def effects_root(self) -> Floats:
+        """A root of the covariance of a group's effects."""
+        return self.solution.coordinates.effects_root(self.solution.point)
 
     @cached_property
     def labelled_groups(self) -> list[Column]:

@@ -243,6 +243,12 @@ def _spread(likelihood: MixedLikelihood, point: Floats) -> float:
 def _no_maximum(likelihood: MixedLikelihood, point: Floats) -> ConvergenceError | SeparationError:
     if _spread(likelihood, point) > MAX_SIGMA / 4:
         return unbounded_sigma()
+    if likelihood.nodes == 1 and not (link := likelihood.coordinates.family.link).is_log_concave:
+        return ConvergenceError(
+            f"The Laplace approximation has no maximum here: with the {link.name} link, a small "
+            "group's effect can have a flat top or two peaks. Use another link, or random terms "
+            "that quadrature can integrate."
+        )
     return ConvergenceError(
         "The fit with random terms did not converge: its estimates are still moving or are not "
         "identified. Simplify the random terms, merge sparse levels, or use cluster= instead."
