@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.core.parameters import ParameterTable, ratio_heading
+from ordreg.core.parameters import ParameterTable, TermParameters, ratio_heading
 from ordreg.core.pooled.result import Pooled
 from ordreg.core.result import Result
 from ordreg.core.roles import SLOPES, Role
@@ -156,7 +156,7 @@ def _shown(parameters: ParameterTable, request: Request, is_regression: bool) ->
     return shown
 
 
-def _omitted_terms(parameters: ParameterTable, wanted: Sequence[str]) -> list[Any]:
+def _omitted_terms(parameters: ParameterTable, wanted: Sequence[str]) -> list[TermParameters]:
     """A term is shown if it is named, or if all its variables are."""
     named = {term.label for name, term in parameters.terms_by_name.items() if name in wanted}
     return [
@@ -227,36 +227,50 @@ def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
 
 def _sentences(fit: Result, request: Request) -> list[str]:
     """What a reader must know of one fit."""
-    estimate, words = _estimate_of(fit), request.words
-    errors = fit._parameters.variance.text if estimate is None else variance_text(estimate)
-    sentences = [f"Standard errors: {errors}."] if errors else []
+    estimate, sentences = _estimate_of(fit), []
+    if estimate is not None:
+        sentences += [*_on_the_model(estimate, request), *_on_the_table(estimate, request)]
+    if errors := fit._parameters.variance.text if estimate is None else variance_text(estimate):
+        sentences.append(f"Standard errors: {errors}.")
     if isinstance(fit, Pooled):
-        sentences.append("Pooled by Rubin's rules.")
-    if estimate is None:
-        return sentences
-    description, levels = estimate.description, level_words(estimate.description, words)
+        sentences += ["Pooled by Rubin's rules.", *fit._cautions]
+    return sentences + fit._parameters.untested_notes()
+
+
+def _on_the_model(estimate: Estimate, request: Request) -> list[str]:
+    description, words = estimate.description, request.words
+    levels, is_ordered = level_words(description, words), estimate.family.is_ordered
+    scale = (" < " if is_ordered and description.censoring is None else ", ").join(levels)
     if len(levels) > _MOST_LEVELS:
         scale = f"{len(levels):,} levels"
-    else:
-        scale = (" < " if estimate.family.is_ordered else ", ").join(levels)
-    model = [f"{estimate.wording.title}.", f"{words.expression(description.response)}: {scale}."]
-    if estimate.family.is_ordered:
+    response = words.expression(description.response)
+    sentences = [f"{estimate.wording.title}.", f"{response}: {scale}."]
+    if is_ordered:
         upward = "Odds ratios above 1" if request.odds_ratios else "Positive coefficients"
-        model.append(f"{upward} mean higher levels.")
+        sentences.append(f"{upward} mean higher levels.")
+    if estimate.independent is not estimate:
+        sentences.append("Estimates are conditional on the random effects.")
+    if description.selection:
+        sentences.append("Stepwise tests chose the non-parallel terms; errors ignore that choice.")
     if (weights := description.options.plan.survey.weights) is not None:
         sentences.append(f"Weighted by {words.variable(weights)}.")
     if (subpop := description.options.subpop) is not None:
         sentences.append(f"Subpopulation: {words.variable(subpop)}.")
-    is_profiled = request.method == "profile" and not estimate.no_likelihood_ratio
-    if is_profiled and request.needs_limits:
-        sentences.append("Intervals are from the profile likelihood.")
-    if request.terms is not None and (omitted := _omitted_terms(fit._parameters, request.terms)):
-        names = dict.fromkeys(words.label(term.term.label) for term in omitted)
+    return [*sentences, *estimate.cautions]
+
+
+def _on_the_table(estimate: Estimate, request: Request) -> list[str]:
+    """How the intervals were found, and what was left out."""
+    parameters, sentences = estimate.parameters, []
+    if request.method == "profile" and request.needs_limits and not estimate.no_likelihood_ratio:
+        sentences.append("The slopes' intervals are from the profile likelihood.")
+    if request.terms is not None and (omitted := _omitted_terms(parameters, request.terms)):
+        names = dict.fromkeys(request.words.label(term.term.label) for term in omitted)
         sentences.append(f"Also in the model: {', '.join(names)}.")
-    if request.thresholds is None and len(levels) - 1 > _MOST_THRESHOLDS:
-        constants = list(fit._parameters.roles)[-1].heading
-        sentences.append(f"{constants} are not shown.")
-    return [*model, *sentences, *estimate.cautions, *fit._parameters.untested_notes()]
+    *_, (constants, count) = parameters.roles.items()
+    if request.thresholds is None and count > _MOST_THRESHOLDS:
+        sentences.append(f"{constants.heading} are not shown.")
+    return sentences
 
 
 def _shared_notes(sentences: Mapping[str, list[str]]) -> list[str]:

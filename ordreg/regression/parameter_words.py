@@ -35,6 +35,7 @@ class NamedParameter(NamedTuple):
 
 def level_words(description: Description, words: Words) -> list[str]:
     """The levels of the response, lowest first."""
+    words = words.knowing(description.predictors.variables)
     return [words.level(description.response, name) for name in description.level_names]
 
 
@@ -68,40 +69,60 @@ def named_parameters(
 
     `parameters` are the estimate's own, or others of the same model.
     """
-    description, layout = estimate.description, estimate.independent.family.layout
-    predictors, levels = description.predictors, level_words(description, words)
-    constants = cutpoint_words(description, words)
-    if layout.x_by_level:
-        constants = [f"{level} vs. {levels[0]}" for level in levels[1:]]
-    found = []
+    slopes = _slopes(estimate, words, order)
+    first_constant = len(parameters) - (len(estimate.description.levels) - 1)
+    others = sorted(set(range(first_constant)) - {one.position for one in slopes})
+    return [
+        *slopes,
+        *(
+            NamedParameter(Name(_other_words(parameters.names[i], estimate, words)), i)
+            for i in others
+        ),
+        *_constants(estimate, parameters.names[first_constant:], first_constant, words),
+    ]
+
+
+def _equation_words(estimate: Estimate, words: Words) -> list[str]:
+    """The cutpoints; or the levels against the baseline, where every slope has one for each."""
+    if not estimate.independent.family.layout.x_by_level:
+        return cutpoint_words(estimate.description, words)
+    baseline, *others = level_words(estimate.description, words)
+    return [f"{level} vs. {baseline}" for level in others]
+
+
+def _slopes(estimate: Estimate, words: Words, order: Sequence[str]) -> list[NamedParameter]:
+    """The coefficients of the parallel, non-parallel and scale columns."""
+    predictors, layout = estimate.description.predictors, estimate.independent.family.layout
+    equations, found = _equation_words(estimate, words), []
     designs = predictors.x, predictors.w, predictors.z
     for design, positions in zip(designs, layout.by_column(), strict=True):
-        by_constant = design is predictors.w or (design is predictors.x and layout.x_by_level)
+        by_equation = design is predictors.w or (design is predictors.x and layout.x_by_level)
         for name, column, is_reference in named_columns(predictors, design, words, order):
-            if is_reference:
+            first = int(positions[column, 0])
+            if is_reference and design is predictors.w:
                 # Each non-parallel level is a heading over its cutpoints, and so is the reference.
-                name = Name(str(name)) if design is predictors.w else name
-                found.append(NamedParameter(name, int(positions[column, 0]), is_reference))
-            elif by_constant:
-                each = enumerate(zip(positions[column].tolist(), constants, strict=True))
-                found += [NamedParameter(name, i, False, at, j) for j, (i, at) in each]
+                found.append(NamedParameter(Name(str(name)), first, is_reference))
+            elif is_reference or not by_equation:
+                found.append(NamedParameter(name, first, is_reference))
             else:
-                found.append(NamedParameter(name, int(positions[column, 0])))
-    first_constant, named = len(parameters) - len(constants), {one.position for one in found}
-    for i in sorted(set(range(first_constant)) - named):
-        found.append(NamedParameter(Name(_other_words(parameters.names[i], estimate, words)), i))
-    # A threshold parts two neighbours; or, in the stereotype model, the lowest level and another.
-    worded = dict(zip(description.level_names, levels, strict=True))
-    pairs = [*pairwise(worded), *((description.level_names[0], name) for name in worded)]
-    thresholds = {f"{a}|{b}": f"{worded[a]} | {worded[b]}" for a, b in pairs}
-    for j, i in enumerate(range(first_constant, len(parameters))):
-        label = parameters.names[i]
-        if layout.x_by_level:
-            found.append(NamedParameter(Name("Intercept"), i, False, constants[j], j))
-        else:
-            text = words.names.get(label) or thresholds.get(label, label)
-            found.append(NamedParameter(Name(text), i))
+                for j, at in enumerate(equations):
+                    found.append(NamedParameter(name, first + j, at=at, at_number=j))
     return found
+
+
+def _constants(
+    estimate: Estimate, labels: Sequence[str], start: int, words: Words
+) -> list[NamedParameter]:
+    """The intercepts or thresholds, which have these labels and begin at `start`."""
+    if estimate.independent.family.layout.x_by_level:
+        each = enumerate(_equation_words(estimate, words))
+        return [NamedParameter(Name("Intercept"), start + j, at=at, at_number=j) for j, at in each]
+    # A threshold parts two neighbours; or, in the stereotype model, the lowest level and another.
+    levels = estimate.description.level_names
+    worded = dict(zip(levels, level_words(estimate.description, words), strict=True))
+    pairs = [*pairwise(levels), *((levels[0], level) for level in levels)]
+    known = {f"{a}|{b}": f"{worded[a]} | {worded[b]}" for a, b in pairs} | dict(words.names)
+    return [NamedParameter(Name(known.get(x, x)), i) for i, x in enumerate(labels, start)]
 
 
 def _other_words(label: str, estimate: Estimate, words: Words) -> str:

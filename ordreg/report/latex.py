@@ -11,6 +11,7 @@ _CHARACTER = 4.4  # its average width in points, at \footnotesize
 _GAP = 6.0  # between columns
 _LONGEST_LABEL = 32  # characters; a longer one wraps
 _ROWS_ON_PAGE = 48
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 # The Greek letters that have a command, by Unicode's name for them.
 _SMALL_GREEK = (
@@ -74,7 +75,7 @@ class Latex(Renderer):
     def escape(self, text: str) -> str:
         escaped = re.sub("-(?=-)", "-{}", text.translate(self._ESCAPES))
         escaped = re.sub(r"[\x00-\x1f\x7f]", " ", escaped)
-        return re.sub(r"[^\x00-\x7f]", _beyond_ascii, escaped)
+        return _NOT_ASCII.sub(_beyond_ascii, escaped)
 
     def join(self, parts: list[str]) -> str:
         return "\n\n\\medskip\n".join(parts)
@@ -112,7 +113,8 @@ class Latex(Renderer):
         return f"{{{small}\n{self.join(parts)}\\par}}"
 
     def _pages(self, table: Table) -> list[str]:
-        columns = "".join(_alignment(table, j, length) for j, length in enumerate(table.lengths()))
+        lengths = table.lengths(_length)
+        columns = "".join(_alignment(table, j, length) for j, length in enumerate(lengths))
         head = [*map(self._spans, table.spans()), self._line(table, table.header)]
         body = [self._line(table, row) for row in table.rows]
         pages = [body[i : i + _ROWS_ON_PAGE] for i in range(0, len(body), _ROWS_ON_PAGE)] or [[]]
@@ -143,7 +145,8 @@ class Latex(Renderer):
 def _length(text: str) -> int:
     """In characters of average width. Points and brackets are narrow, and minus signs wide."""
     narrow, wide = (sum(map(text.count, marks)) for marks in (" .,()", "-<%"))
-    return round(len(text) - 0.35 * narrow + 0.5 * wide)
+    spelt_out = _NOT_ASCII.sub(_beyond_ascii, text).count(r"\Umathcode")  # as (U+4E2D)
+    return round(len(text) - 0.35 * narrow + 0.5 * wide + 9 * spelt_out)
 
 
 def _alignment(table: Table, column: int, length: int) -> str:

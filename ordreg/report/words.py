@@ -1,8 +1,8 @@
 """Words for people: the caller's `labels=`, and formula syntax as a reader would say it."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -44,6 +44,7 @@ class Words:
 
     names: Mapping[str, str] = field(default_factory=dict)
     levels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)  # by variable
+    variables: frozenset[str] = frozenset()  # names that are known not to be meant as levels
 
     @classmethod
     def of(cls, labels: Any) -> "Words":
@@ -68,12 +69,19 @@ class Words:
                     )
         return cls(names, levels)
 
+    def knowing(self, variables: Iterable[object]) -> "Words":
+        """So that the words for a variable called `low` do not go to a level called `low`."""
+        return replace(self, variables=self.variables | frozenset(map(_key, variables)))
+
     def variable(self, name: object) -> str:
         return self.names.get(_key(name), str(name))
 
     def level(self, variable: object, value: object) -> str:
-        own = self.levels.get(_key(variable), {})
-        return own.get(_key(value), self.names.get(_key(value), value_text(value)))
+        key, own = _key(value), self.levels.get(_key(variable), {})
+        if key in own:
+            return own[key]
+        is_variable = key in self.variables or key in self.levels or key == _key(variable)
+        return value_text(value) if is_variable else self.names.get(key, value_text(value))
 
     def group(self, values: Mapping[Any, object]) -> str:
         """`sex: Women, age: 40`."""
@@ -137,7 +145,9 @@ class RowWords:
         subjects: tuple[str, ...] = first if first == ("term", "contrast") else ()
         if first == ("item", "level") and "count" in table.columns:
             subjects = ("item",)
-        return cls(words, table.attrs.get("response", ""), subjects)
+        response, named = table.attrs.get("response", ""), table[subjects[0]] if subjects else ()
+        groups = table.columns[: table.columns.get_loc("estimate")]
+        return cls(words.knowing({response, *named, *groups}), response, subjects)
 
     def heading(self, column: str) -> str:
         """What a column's values are of; nothing where they speak for themselves."""

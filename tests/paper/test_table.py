@@ -102,6 +102,14 @@ def test_labels():
     assert list(SMALL.params.index[:1]) == ["male[T.Women]"]
 
 
+def test_words_for_a_variable_do_not_go_to_a_level_of_the_same_name():
+    data = DATA.assign(male=DATA["male"].map({"Men": "male", "Women": "female"}), D=DATA["age"])
+    m, labels = ordreg.fit("warm ~ male + D", data), {"male": "Sex", "D": "Dose"}
+    assert {"Sex", "male", "Dose", "SD | D"} <= rows(ordreg.table(m, labels)).keys()
+    effects = ordreg.table(m.marginal_effects(), labels)
+    assert "male - female" in rows(effects) and str(effects).count("Dose") == 1
+
+
 def test_a_column_keeps_a_name_that_looks_like_syntax():
     data = DATA.rename(
         columns={"age": "ed-years", "prst": "C(ed)", "male": "term", "white": "item"}
@@ -168,7 +176,7 @@ def test_surveys_and_pooled_fits_have_their_own_intervals_and_no_likelihood():
     assert rows(table)["age"][1::2] == [f"({low:.5f}, {high:.5f})" for low, high in limits]
     assert rows(table)["Clusters"][0] == "60" and rows(table)["Imputations"][2] == "3"
     assert "Log-likelihood" not in rows(table)
-    assert "W: Standard errors: design-based" in " ".join(str(table).split())
+    assert "W: Weighted by w. Standard errors: design-based" in " ".join(str(table).split())
 
 
 def test_what_is_left_out_is_named():

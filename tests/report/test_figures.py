@@ -84,6 +84,11 @@ def test_contrasts_share_a_panel_along_a_factor():
     assert [text.get_text() for text in figure.legends[0].texts] == ["north - west", "south - west"]
 
 
+def test_a_value_that_is_held_stands_in_the_title():
+    ax = FIT.plot.effects("arm", {"age": 40}, which="mean")
+    assert ax.get_title() == "age: 40" and ax.get_xlabel() == "arm"
+
+
 def test_odds_ratios_over_time():
     ax, table = FIT.plot.odds_ratios("arm", MONTHS), FIT.odds_ratios(terms="arm", at=MONTHS)
     assert_allclose(ax.lines[0].get_xydata(), table[["month", "estimate"]])

@@ -18,6 +18,8 @@ RESULTS = {
     "long labels": lambda: ordreg.fit("warm ~ C(male, Treatment('Women')) * C(white, Sum)", DATA),
     "comparison": lambda: FIT.compare_multinomial(3),
     "brant": FIT.brant,
+    "table": lambda: ordreg.table([FIT] * 9, {"age": "50% & $_{ \\"}, True, stars=True),
+    "shares": lambda: ordreg.shares(DATA, "warm", ["dose", "male"]),
     "matrix": lambda: ordreg.correlations(ordreg.datasets.load("anes96")),
 }
 

@@ -1,7 +1,6 @@
 """Word files hold what the terminal prints."""
 
 import io
-import subprocess
 import sys
 import zipfile
 
@@ -70,7 +69,8 @@ def test_results_add_to_an_open_document():
         FIT.to_docx(None)
 
 
-def test_the_error_names_the_extra():
-    code = "import sys; sys.modules['docx'] = None; import ordreg.report.word"
-    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert "ordreg[word]" in done.stderr
+def test_the_error_names_the_extra(monkeypatch):
+    monkeypatch.setitem(sys.modules, "docx", None)
+    monkeypatch.delitem(sys.modules, "ordreg.report.word", raising=False)
+    with pytest.raises(ImportError, match=r"ordreg\[word\]"):
+        written(FIT)

@@ -38,6 +38,7 @@ def named_columns(
 
     An interaction lists its variables in `order`, so that `a:b` and `b:a` read alike.
     """
+    words = words.knowing(predictors.variables)
     place = {name: i for i, name in enumerate(dict.fromkeys([*order, *predictors.variables]))}
     kept, columns, found = iter(design.keep), iter(range(len(design.names))), []
     for piece in design.pieces:

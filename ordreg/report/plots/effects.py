@@ -25,17 +25,15 @@ def _group_columns(table: pd.DataFrame, naming: RowWords) -> list[str]:
     return [name for name in labels if name not in (*naming.subjects, "level")]
 
 
-def quantity_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
+def _quantity_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
     """What is predicted, for the middle of a sentence: `P(pain >= mild)` or `mean of pain`."""
     response = naming.heading("level")
     if which == "linpred":
         return "linear predictor"
     level = naming.value("level", table.iloc[0]) if table["level"].nunique() == 1 else "level"
-    return (
-        f"P({response} {RELATIONS[which]} {level})"
-        if which in RELATIONS
-        else f"{level} of {response}"
-    )
+    if which in RELATIONS:
+        return f"P({response} {RELATIONS[which]} {level})"
+    return f"{level} of {response}"
 
 
 def prediction_chart(
@@ -44,12 +42,14 @@ def prediction_chart(
     """A panel for each group with a curve for each level; or the other way round, to `overlay`."""
     groups = [name for name in _group_columns(table, naming) if name != across.column]
     levels = ["level"] if table["level"].nunique() > 1 else []
-    quantity = _capitalized(quantity_words(table, which, naming))
+    quantity = _capitalized(_quantity_words(table, which, naming))
     if levels and which in _PROBABILITIES:
         quantity = "Probability" if overlay else _PROBABILITIES[which]
     if not overlay:
         return Chart(across, levels, groups, naming, which, quantity, ordered=ordered)
-    return Chart(_over_time(table, across), groups, levels, naming, which, quantity)
+    held = [name for name in groups if table[name].nunique() == 1]
+    series = [name for name in groups if name not in held]
+    return Chart(_over_time(table, across), series, [*held, *levels], naming, which, quantity)
 
 
 def effect_chart(
@@ -66,7 +66,8 @@ def effect_chart(
     groups, which = _group_columns(table, naming), table.attrs["quantity"]
     levels = ["level"] if "level" in table and table["level"].nunique() > 1 else []
     along = _axis_variable(table, groups, along, needs_one=overlay or not levels)
-    groups = [name for name in groups if name != along]
+    held = [name for name in groups if name != along and table[name].nunique() == 1]
+    groups = [name for name in groups if name != along and name not in held]
     if along is not None:
         across = _over_time(table, Across(along, "curve" if _is_number(table[along]) else "points"))
     elif not levels:
@@ -85,7 +86,7 @@ def effect_chart(
     else:
         series, panels = levels, ["term", "contrast", *groups]
     quantity = _effect_words(table, which, naming)
-    return Chart(across, series, panels, naming, which, quantity, table.attrs["null"])
+    return Chart(across, series, [*panels, *held], naming, which, quantity, table.attrs["null"])
 
 
 def _effect_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
@@ -97,7 +98,7 @@ def _effect_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
     if which in _PROBABILITIES and table["level"].nunique() > 1:
         return f"{verb} the {_PROBABILITIES[which].lower()}"
     article = "" if which in RELATIONS else "the "
-    return f"{verb} {article}{quantity_words(table, which, naming)}"
+    return f"{verb} {article}{_quantity_words(table, which, naming)}"
 
 
 def _axis_variable(

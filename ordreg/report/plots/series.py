@@ -80,7 +80,9 @@ class Chart:
         """A line each for the contrast, the groups and the level."""
         contrast = {key: row[key] for key in self.naming.subjects if key in row}
         groups = {key: value for key, value in row.items() if key not in (*contrast, "level")}
-        lines = [self.naming.text(contrast), self.naming.text(groups)]
+        # With contrasts across, the x axis names their term.
+        lines = ["" if self.has_contrasts_across else self.naming.text(contrast)]
+        lines.append(self.naming.text(groups))
         if "level" in row:
             level = self.naming.value("level", row)
             lines.append(self.event(level) if self.which in RELATIONS else level)
@@ -131,8 +133,7 @@ def draw_chart(table: pd.DataFrame, chart: Chart, ax: "Axes | None") -> "Axes | 
     looks, handles = _looks(table, chart), dict[str, Any]()
     for panel, (row, part) in zip(axes, parts, strict=True):
         handles |= _draw_panel(panel, part, chart, looks)
-        if not chart.has_contrasts_across:  # or else the x axis names the term
-            panel.set_title(wrapped(chart.title(row), size[0] - 0.5), fontsize="medium")
+        panel.set_title(wrapped(chart.title(row), size[0] - 0.5), fontsize="medium")
     if chart.null == 1:
         for panel in axes:
             panel.set_yscale("log")
@@ -148,6 +149,7 @@ def draw_chart(table: pd.DataFrame, chart: Chart, ax: "Axes | None") -> "Axes | 
             title=literal(title),
             frameon=False,
             handlelength=2.8,
+            ncols=-(-len(handles) // 12),
             **({"loc": "outside right center"} if figure else beside),
         )
     if figure is None:
@@ -184,7 +186,7 @@ def _looks(table: pd.DataFrame, chart: Chart) -> dict[tuple, _Look]:
         tuple(row.values()): _Look(
             colors[i],
             DASHES[i % len(DASHES)],
-            MARKERS[i % len(MARKERS)],
+            MARKERS[(i + i // len(DASHES)) % len(MARKERS)],
             literal(chart.legend_entry(row)),
         )
         for i, row in enumerate(rows)
