@@ -40,6 +40,7 @@ nav:
       - imputation.md
       - prediction.md
       - proportional-odds.md
+      - families.md
       - multinomial.md
       - diagnostics.md
       - plots.md
@@ -59,6 +60,7 @@ nav:
       - liability.md
   - Methods:
       - methods/fitting.md
+      - methods/families.md
       - methods/surveys.md
       - methods/imputation.md
       - methods/checks.md

@@ -25,7 +25,12 @@ from ordreg.regression.sample import Description, Sample
 from ordreg.regression.solving.coordinates import Coordinates, F, G
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.profile import profile_limits
-from ordreg.regression.solving.solve import Solution, fit_rows, refit, solve_globally
+from ordreg.regression.solving.solve import (
+    Solution,
+    refit,
+    solve_globally,
+    solve_in_any_scale,
+)
 from ordreg.sampling.sandwich import Influence, is_bias_reduced, sandwich
 from ordreg.sampling.variance import Verdict
 
@@ -158,13 +163,19 @@ class FamilyEstimate(Estimate, Generic[F]):
         return partial(refit, self.likelihood(), self.solution.point)
 
     def llf_with(self, rows: Rows, moments: Sequence[Moments]) -> float:
-        return self.fit_with(rows, moments).llf
+        if not self.family.layout.n_scores:
+            return self.fit_with(rows, moments).llf
+        # The height needs no scale for the scores, which the smaller model may not determine.
+        return solve_in_any_scale(self._likelihood_with(rows, moments)).llf
 
     def fit_with(self, rows: Rows, moments: Sequence[Moments]) -> Solution[F]:
         """The same family's fit with other columns for the same rows."""
+        return solve_globally(self._likelihood_with(rows, moments), None)
+
+    def _likelihood_with(self, rows: Rows, moments: Sequence[Moments]) -> Likelihood[F]:
         family = self.family.reshaped(Shape.of(self.family.n_levels, rows))
         coordinates = Coordinates.from_moments(family, moments, rows.mean_offset)
-        return fit_rows(coordinates, rows, self.sample.response, self.sample.design.weights)
+        return Likelihood.of(coordinates, rows, self.sample.response, self.sample.design.weights)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -173,8 +184,7 @@ class FamilyEstimate(Estimate, Generic[F]):
             return super().notes
         return (
             *super().notes,
-            "The predictors are too weak to determine the scores, which may be fitting noise. "
-            "Tests of single terms then reject too often; those of the multinomial model do not.",
+            "The predictors are too weak to determine the scores, which may be fitting noise.",
         )
 
     @property
@@ -187,11 +197,13 @@ class FamilyEstimate(Estimate, Generic[F]):
 
     def ratio_test(self, statistic: float, df: int, restrictions: Floats) -> tuple[Verdict, str]:
         verdict, name = super().ratio_test(statistic, df, restrictions)
-        n_slopes = self.df_model - self.family.layout.n_scores
-        if 0 < n_slopes <= df <= self.df_model:
-            df, pvalue = self.family.test_without_columns(statistic, n_slopes)
-            verdict = verdict._replace(df=df, pvalue=pvalue)
-        return verdict, name
+        if not self.family.layout.n_scores:  # llnull can cost a fit
+            return verdict, name
+        corrected = self.family.corrected_ratio(statistic, df, 2 * (self.llf - self.llnull))
+        if corrected is None:
+            return verdict, name
+        name = f"{name}, {corrected.remark}" if corrected.remark else name
+        return verdict._replace(df=corrected.df, pvalue=corrected.pvalue), name
 
     def contains(self, smaller: Estimate) -> bool:
         if smaller.groups is not None:

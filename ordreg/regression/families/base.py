@@ -54,6 +54,14 @@ class Wording(NamedTuple):
     no_hazard_ratios: str = "without the cloglog link"  # why exp(-slope) is no hazard ratio
 
 
+class CorrectedRatio(NamedTuple):
+    """The verdict on a likelihood ratio that is not chi-square."""
+
+    df: int
+    pvalue: float
+    remark: str  # a few words on how, for the test's name
+
+
 class Family(ResponseModel):
     """A model with its likelihood. A `Block` holds centred and scaled rows, sorted by level."""
 
@@ -114,6 +122,10 @@ class Family(ResponseModel):
     def test_without_columns(self, statistic: float, n_slopes: int) -> tuple[int, float]:
         """The df and p-value of a likelihood ratio of so many slopes against none at all."""
         return n_slopes, float(special.chdtrc(n_slopes, max(statistic, 0)))
+
+    def corrected_ratio(self, statistic: float, df: int, whole: float) -> CorrectedRatio | None:
+        """For a test of `df` slopes; None where chi-square holds. `whole` is the ratio of all."""
+        return None
 
     # The likelihood
 

@@ -13,6 +13,7 @@ from itertools import combinations, combinations_with_replacement
 from typing import Self
 
 import numpy as np
+from scipy import special
 from scipy.linalg import solve_triangular
 
 from ordreg.core.roles import SLOPES, THRESHOLDS, Role
@@ -22,16 +23,17 @@ from ordreg.numerics.largest_root import largest_root_pvalue
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import Optimum
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.base import Family, Wording, dense_sums
+from ordreg.regression.families.base import CorrectedRatio, Family, Wording, dense_sums
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.logits import LogitCuts, first_order, scored_information
 from ordreg.regression.families.multinomial import Multinomial
 from ordreg.regression.families.ordinal import CutPairs
 from ordreg.regression.families.response_model import Labels
 from ordreg.regression.solving.blocks import Block, Sums
-from ordreg.regression.solving.likelihood import Likelihood
+from ordreg.regression.solving.likelihood import Likelihood, is_regular
 
 SCORES = Role("Scores", test="none")
+_STRONG = 30.0  # a likelihood ratio, for each score, past which chi-square needs no correction
 _SMALL_UNIT = 0.1  # beside the largest score
 _LARGEST_SCORE = 1e4
 _ROUNDS, _STEPS_PER_ROUND = 5, 8
@@ -95,6 +97,27 @@ class Stereotype(LogitCuts):
         """
         df = n_slopes + self.n_levels - 2
         return df, largest_root_pvalue(statistic, n_slopes, self.n_levels - 1)
+
+    def corrected_ratio(self, statistic: float, df: int, whole: float) -> CorrectedRatio | None:
+        """Where the other slopes barely determine the scores, those tested help to choose them.
+
+        Given the other slopes' own likelihood ratio s, this one exceeds t about as often as does a
+        chi-square on df, plus t / (t + s) times another on (K - 2) df (Moreira 2003, Econometrica
+        71). That sum is taken as a scaled chi-square with the same mean and variance.
+        """
+        n_scores, n_others = self.layout.n_scores, self.n_parallel - df
+        if not n_scores or df <= 0:
+            return None
+        if n_others <= 0:
+            df, pvalue = self.test_without_columns(statistic, self.n_parallel)
+            return CorrectedRatio(df, pvalue, "as a largest root" if self.n_parallel > 1 else "")
+        strength = max(whole - statistic - (n_others - 1), 0)  # noise gives one for each column
+        if strength > _STRONG * n_scores or statistic <= 0:
+            return None
+        share = statistic / (statistic + strength)
+        mean, half_variance = df * (1 + n_scores * share), df * (1 + n_scores * share**2)
+        pvalue = special.chdtrc(mean**2 / half_variance, statistic * mean / half_variance)
+        return CorrectedRatio(df, float(pvalue), "allowing for weak scores")
 
     # The cuts are minus the logits.
 
@@ -170,6 +193,14 @@ class Stereotype(LogitCuts):
             # Steps are badly conditioned in such a unit, so the climb is finished before it.
             point = likelihood.with_family(model).climb(point, _STEPS_PER_ROUND).point
         return self._at(*model._parts(point), self.unit)[1]
+
+    def highest_peak(self, likelihood: Likelihood, optimum: Optimum) -> Optimum:
+        """On long data a subsample has chosen the peak, and it may have ranked two wrongly."""
+        is_long = likelihood.blocks.n_rows >= 4 * likelihood.blocks.least_subsample
+        if not self.layout.n_scores or not is_long or len(_discriminants(likelihood)) == 1:
+            return optimum
+        other = likelihood.climb(self.first_start(likelihood), _STEPS_PER_ROUND)
+        return other if is_regular(other) and other.value > optimum.value + 1e-6 else optimum
 
     def best_scaled(self, point: Floats) -> tuple[Self, Floats]:
         """The largest score is the unit.

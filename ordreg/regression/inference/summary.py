@@ -211,4 +211,6 @@ def _null_test(estimate: Estimate) -> list[tuple[str, str]]:
     if not estimate.df_model or (estimate.no_likelihood_ratio and estimate.df_model > _MOST_TESTED):
         return []
     name = "Wald test of all terms" if estimate.no_likelihood_ratio else "Likelihood ratio"
-    return [(name, null_test(estimate).outcome)]
+    test = null_test(estimate)
+    remark = "" if estimate.no_likelihood_ratio else test.name.partition(", ")[2]
+    return [(name, f"{test.outcome} ({remark})" if remark else test.outcome)]

@@ -98,6 +98,12 @@ def solve_globally(
     return Solution.at(likelihood.coordinates, likelihood.family.highest_peak(likelihood, optimum))
 
 
+def solve_in_any_scale(likelihood: Likelihood[F]) -> Solution[F]:
+    """The maximum in whichever parameters suit the family, for a use that needs only its height."""
+    family, start = likelihood.family.best_scaled(likelihood.first_start())
+    return solve(likelihood.with_family(family), start)
+
+
 def solve(
     likelihood: Likelihood[F],
     start: Floats | None = None,

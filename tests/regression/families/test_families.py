@@ -284,6 +284,21 @@ def test_marginal_effects_are_the_slopes_of_average_predictions(family):
     assert_allclose(slopes[columns], steps[columns] / 0.02, rtol=1e-5)
 
 
+def test_a_term_is_tested_although_the_rest_leave_the_outer_levels_alike():
+    """Without `a` the scores have no scale, but the likelihood has its maximum."""
+    counts = pd.DataFrame(
+        {"a": [0] * 6 + [1] * 6, "b": [0, 0, 0, 1, 1, 1] * 2, "y": [0, 1, 2] * 4}
+    ).assign(n=[30, 20, 10, 30, 24, 10, 10, 20, 30, 10, 24, 30])
+    table = fit("stereotype", "y ~ a + b", counts, freq_weights="n").anova()
+    only_b = ordreg.multinomial("y ~ b", counts, freq_weights="n")
+    both = fit("stereotype", "y ~ a + b", counts, freq_weights="n")
+    assert table.loc["a", "statistic"] == pytest.approx(2 * (both.llf - only_b.llf))
+    # `b` says next to nothing of the scores, so `a` is as good as tested in the multinomial model.
+    assert "weak scores" in table.loc["a", "test"]
+    exact = stats.chi2.logsf(table.loc["a", "statistic"], 2)
+    assert np.log(table.loc["a", "p_value"]) == pytest.approx(exact, rel=0.02)
+
+
 def test_sizes_and_search_quickly():
     script = runpy.run_path(ROOT / "validation" / "families.py")
     rates = script["rates"](script["rejections"], 15)
