@@ -2,7 +2,7 @@
 
 python validation/factor_models.py [PART ...] [REPEATS]
 
-The parts are errors, designs, invariance, marginal, explore and pooled.
+The parts are errors, designs, invariance, marginal, explore, pooled and scan.
 """
 
 import sys
@@ -191,7 +191,25 @@ def pooled(repeats, rng):
     return {"10 imputations": averaged(found)}
 
 
-PARTS = {part.__name__: part for part in (errors, designs, invariance, marginal, explore, pooled)}
+def scan(repeats, rng):
+    """Null variants against a factor of rare symptoms: a thousand for each repeat."""
+    rows, frequencies = {}, np.geomspace(0.002, 0.05, 10_000)
+    for name, n_people in (("unrelated", 2000), ("identical twins", 1000)):
+        person, pvalues = np.arange(2000) % n_people, []
+        for _ in range(max(repeats // 10, 1)):
+            latent = 0.7 * responses(n_people, rng)[person] + 0.714 * responses(2000, rng)
+            data = answers(latent, [1.0, 1.7]).assign(family=person)
+            fit = ordreg.sem(ONE, data, cluster="family" if n_people < 2000 else None)
+            alleles = rng.random((2, n_people, 10_000), dtype=np.float32) < frequencies
+            pvalues.append(fit.scan(alleles.sum(axis=0, dtype=np.int8)[person])["p_value"])
+        found = pd.concat(pvalues).dropna()
+        rows[name] = {f"rejected / {a:g}": (found < a).mean() / a for a in (1e-2, 1e-3, 1e-4)}
+    return rows
+
+
+PARTS = {
+    part.__name__: part for part in (errors, designs, invariance, marginal, explore, pooled, scan)
+}
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", ordreg.OrdregWarning)

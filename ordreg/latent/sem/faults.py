@@ -13,6 +13,7 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.rank import scaled_inverse, undetermined
 
 VANISHING = 5e-3  # a residual variance's share, below which a search is running off to infinity
+FAINT = 0.02  # the same, where a search has failed or come to a plateau
 _USE_ML = 'sem() with estimator="ml" allows for answers that decide which others are missing.'
 _UNLIKELY = 1e-10  # the chance that a level's rows would all lack an answer, if gaps were random
 
@@ -198,7 +199,7 @@ def _heywood_remedy(specification: Specification, j: int) -> str:
 
 
 def not_converged(specification: Specification, solved: Sequence[Solved]) -> ConvergenceError:
-    causes = heywood_cases(specification, solved, VANISHING)
+    causes = heywood_cases(specification, solved, FAINT)
     general = (
         "The model may be far from these data, or have a factor that they do not support. efa() "
         "shows which factors they do."

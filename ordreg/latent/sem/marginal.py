@@ -13,7 +13,7 @@ import numpy as np
 from ordreg.core.objective import Objective, Secant
 from ordreg.errors import DataError, OrdregError, listing
 from ordreg.latent.sem.faults import VANISHING
-from ordreg.latent.sem.measurement import Measurement
+from ordreg.latent.sem.measurement import Measurement, Posterior
 from ordreg.latent.sem.nodes import Dimensions, Panel, panels
 from ordreg.latent.sem.paths import PathModels
 from ordreg.latent.sem.quadrature import Integral
@@ -40,6 +40,7 @@ _STEP = 1e-5  # of central differences, in the parameters' own units
 _ROUGH_MODE = 0.3  # posterior deviations: the last step to a mode, which is then far nearer
 _MOST_ROUNDS = 20
 _ENOUGH_ROWS = 8000  # for the information that the first climb starts from
+_NODES_A_RATIO = 6  # see `nodes_needed`
 _REACH = 0.25  # on the log scale
 
 
@@ -53,15 +54,40 @@ class GroupRows:
     rows: Ints
     answers: Answers
     weights: Floats
-    modes: Floats | None = None
+    posterior: Posterior | None = None
     panels: Sequence[Panel] = ()
 
-    def adapted(self, point: Floats, n_nodes: int) -> "GroupRows":
+    def measurement(self, point: Floats) -> Measurement:
+        """At a point that is allowed."""
         measurement = self.form.at(point[self.positions])
         assert measurement is not None
-        posterior = measurement.posterior(self.answers, self.modes, _ROUGH_MODE)
-        found = panels(measurement, self.answers, posterior, self.dimensions, n_nodes)
-        return replace(self, modes=posterior.mode, panels=found)
+        return measurement
+
+    def located(self, point: Floats) -> "GroupRows":
+        """With each row's posterior at the point, but no nodes yet."""
+        start = None if self.posterior is None else self.posterior.mode
+        posterior = self.measurement(point).posterior(self.answers, start, _ROUGH_MODE)
+        return replace(self, posterior=posterior, panels=())
+
+    def nodes_needed(self, point: Floats) -> float:
+        """How many keep the gaps between nodes narrower than any ordinal item's rise.
+
+        With n nodes, the error is near exp(-2 n / r), where r is the posterior variance of an
+        item's latent response over its residual variance.
+        """
+        assert self.posterior is not None
+        measurement, stride = self.measurement(point), len(self.rows) // _ENOUGH_ROWS + 1
+        loadings = measurement.loadings[: len(measurement.levels)]
+        covariances = np.linalg.inv(self.posterior.precision[::stride])
+        ratios = (loadings @ covariances * loadings).sum(axis=2) / measurement.link.variance
+        return _NODES_A_RATIO * float(np.quantile(ratios.max(axis=1, initial=0), 0.9))
+
+    def with_nodes(self, point: Floats, n_nodes: int) -> "GroupRows":
+        assert self.posterior is not None
+        found = panels(
+            self.measurement(point), self.answers, self.posterior, self.dimensions, n_nodes
+        )
+        return replace(self, panels=found)
 
     def thinned(self) -> "GroupRows":
         """Some rows that stand for all, with one at least for each level of each item."""
@@ -117,9 +143,13 @@ class MarginalLikelihood(Objective):
         """At most how many probabilities a pass over the rows needs."""
         return sum(len(group.rows) * group.dimensions.work(n_nodes) for group in self.groups)
 
-    def adapted(self, point: Floats, n_nodes: int) -> "MarginalLikelihood":
-        groups = tuple(group.adapted(point, n_nodes) for group in self.groups)
-        return replace(self, groups=groups, n_nodes=n_nodes)
+    def adapted(self, point: Floats, counts: Sequence[int]) -> "MarginalLikelihood":
+        """With the first of these numbers of nodes that suits the point, or else the last."""
+        groups = [group.located(point) for group in self.groups]
+        needed = max(group.nodes_needed(point) for group in groups)
+        n_nodes = next((count for count in counts if count >= needed), counts[-1])
+        placed = tuple(group.with_nodes(point, n_nodes) for group in groups)
+        return replace(self, groups=placed, n_nodes=n_nodes)
 
     def thinned(self) -> "MarginalLikelihood":
         return replace(self, groups=tuple(group.thinned() for group in self.groups))
@@ -138,8 +168,7 @@ class MarginalLikelihood(Objective):
         """Each item's latent deviation over its residual one, in every group."""
         found = []
         for group in self.groups:
-            measurement = group.form.at(point[group.positions])
-            assert measurement is not None
+            measurement = group.measurement(point)
             residual = np.full(len(measurement.table), measurement.link.variance)
             split = len(measurement.levels)
             residual[split:] = np.exp(2 * measurement.table[split:, 1])
@@ -155,9 +184,7 @@ class MarginalLikelihood(Objective):
         """Each group with its items and the Jacobian of their table."""
         for group in self.groups:
             own, steps = point[group.positions], _STEP * self.units[group.positions]
-            measurement = group.form.at(own)
-            assert measurement is not None
-            yield group, measurement, group.form.jacobian(own, steps)
+            yield group, group.measurement(point), group.form.jacobian(own, steps)
 
     def value_and_gradient(self, point: Floats) -> tuple[float, Floats]:
         value, gradient = 0.0, np.zeros(len(point))
@@ -263,8 +290,8 @@ def maximize_marginal(
     """Climb from a point that is allowed, with `n_nodes` in each dimension or as many as needed."""
     affordable = [n for n in NODES[likelihood.depth] if likelihood.work(n) <= _MOST_WORK]
     counts = [n_nodes] if n_nodes else affordable
-    information = likelihood.thinned().adapted(point, counts[0]).evaluate(point).information
-    likelihood, is_confirmed = likelihood.adapted(point, counts[0]), bool(n_nodes)
+    information = likelihood.thinned().adapted(point, counts).evaluate(point).information
+    likelihood = likelihood.adapted(point, counts)
     with progress(None, "Marginal likelihood") as bar:
         for _ in range(_MOST_ROUNDS):
             climb = _Climb(likelihood, information.corner, point)
@@ -272,8 +299,8 @@ def maximize_marginal(
             point, information = found.point, found.information
             if not likelihood.allows(point) or likelihood.is_running_off(point):
                 break
-            is_finer, counts = len(counts) > 1, counts[1:] or counts
-            likelihood = likelihood.adapted(point, counts[0])
+            finer = [count for count in counts if count > likelihood.n_nodes]
+            likelihood = likelihood.adapted(point, finer or counts[-1:])
             bar.update()
             if found.cholesky is not None:  # the gradient alone may show that there is more to do
                 gradient = likelihood.value_and_gradient(point)[1]
@@ -287,5 +314,5 @@ def maximize_marginal(
             gain = float(here.gradient @ step)
             if gain < SETTLED**2 and likelihood.allows(point + step):
                 top = point + step, here.value + gain / 2, information.corner
-                return MarginalMaximum(likelihood, *top, True, is_confirmed or is_finer)
+                return MarginalMaximum(likelihood, *top, True, bool(n_nodes or finer))
     return MarginalMaximum(likelihood, point, np.nan, information.corner, converged=False)

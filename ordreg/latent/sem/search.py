@@ -88,6 +88,17 @@ def highest_likelihood(
             f"The fit did not converge with {quadrature} nodes. Leave out quadrature=, and their "
             "number will grow as needed."
         )
-    if not found.converged:
+    if not found.converged or _is_on_a_plateau(specification, found):
         raise faults.not_converged(specification, models.solve(found.point))
     return found
+
+
+def _is_on_a_plateau(specification: Specification, found: MarginalMaximum) -> bool:
+    """Whether an ordinal item has next to no residual, and a loading that could be anything."""
+    is_faint = found.likelihood.sharpness(found.point) ** -2 < faults.FAINT
+    is_vague = scaled_inverse(found.information)[0].diagonal() > found.point**2
+    return any(
+        is_faint[entry.group, entry.cell.row] and is_vague[k]
+        for entry, k in zip(specification.entries, specification.parameter, strict=True)
+        if k >= 0 and entry.is_loading and entry.cell.row < specification.variables.n_ordinal
+    )
