@@ -30,6 +30,7 @@ _PRIMES = np.array([7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093, 8191, 16381,
 _FOR_HESSIAN, _FOR_GRADIENT, _FOR_VALUE = 31, 251, 1021
 # Small samples get more points and large ones down to a quarter, toward the work of so many rows.
 _FEWEST_ROWS, _MOST_ROWS = 400, 8000
+_NEARBY = 1.0  # in squared standard errors
 _FEW_ANSWERS = 6  # up to which half the points are enough
 
 
@@ -41,6 +42,7 @@ class FullInformation(Objective):
         effort: Multiplies the lattice points.
         tick: Hears of each share of a pass over the rows.
         plan: The lattice rule's choices for the rows, while they are held.
+        tilt: Multiples of the moments to add, which correct a coarse lattice.
     """
 
     model: MomentModel
@@ -49,6 +51,7 @@ class FullInformation(Objective):
     effort: float = 1.0
     tick: Callable[[float], object] = float
     plan: Plan | None = None
+    tilt: NormalMoments | None = None
     _laid_out: list[Any] = field(default_factory=lambda: [None, None], init=False)
 
     @property
@@ -72,7 +75,7 @@ class FullInformation(Objective):
     ) -> Optimum:
         """The highest maximum that Newton's method finds from any of the starts.
 
-        On a lattice, the coarsest does the climbing, and a finer one only the last steps.
+        On a lattice the coarsest does the climbing, and a finer one corrects where it ends.
         """
         if self.exact:
             tops = [self.maximize(start, tolerance, max_iterations) for start in starts]
@@ -81,22 +84,37 @@ class FullInformation(Objective):
         top = max(tops, key=lambda found: found.value + 1e-4 * found.converged)
         if self.exact or not top.converged:
             return top
-        top = self.near(top.point, top.information.corner).maximize(top.point, 1e-5, 25)
-        information = Information.dense(self.information(top.point))
-        factor = information.cholesky() if top.converged else None
-        value, converged = self.value(top.point), factor is not None
-        return replace(
-            top, value=value, information=information, cholesky=factor, converged=converged
+        for _ in range(3):
+            center = top.point
+            top = self.around(center).maximize(center, 1e-5, max_iterations // 2)
+            if (top.point - center) @ top.information.corner @ (top.point - center) < _NEARBY:
+                break
+        return replace(top, value=self.value(top.point))
+
+    def around(self, point: Floats) -> Self:
+        """The coarse lattice, tilted so that it has a finer one's slopes at a point.
+
+        Its derivatives are exact, and what is left of its error is of the second order in the
+        distance from that point.
+        """
+        if self.exact:
+            return self
+        planned, moments = self.planned(point), self.model.moments(point)
+        jacobians = self._jacobians(self.model.jacobian(point))
+        fine, coarse = (
+            planned._totals(moments, jacobians, 1, points, in_moments=True)[1:]
+            for points in (_FOR_GRADIENT, _FOR_HESSIAN)
         )
+        return replace(planned, tilt=NormalMoments(*map(np.subtract, fine, coarse)))
 
     def _climb_coarsely(self, start: Floats, planned_at: Floats, max_iterations: int) -> Optimum:
         """Starts share one plan, so that the lattice's error cancels between their maxima."""
         if not _is_positive_definite(self.model.moments(planned_at).covariance):
             return self.maximize(start, max_iterations=0)
-        return self.planned(planned_at).maximize(start, 1e-2, max_iterations)
+        return self.planned(planned_at).maximize(start, 0.3, max_iterations)
 
-    def near(self, start: Floats, information: Floats | None = None) -> Objective:
-        """The objective to climb from `start`, where a guess at the `information` may be given.
+    def near(self, start: Floats) -> Objective:
+        """The objective to climb from `start`.
 
         On a lattice it holds one plan, so that it is smooth. Its costly information is found once,
         and then updated.
@@ -109,8 +127,7 @@ class FullInformation(Objective):
             value, gradient = planned.sums(point, 1)
             return float(value), gradient
 
-        first = planned.information(start) if information is None else information
-        return Secant(value_and_gradient, first, self.ordered)
+        return Secant(value_and_gradient, planned.information(start), self.ordered)
 
     def planned(self, point: Floats) -> Self:
         """With the lattice rule's choices held as they are at this point."""
@@ -121,7 +138,7 @@ class FullInformation(Objective):
         return float(self.sums(point, 0)[0])
 
     def information(self, point: Floats) -> Floats:
-        """The observed information."""
+        """The observed information, at a point inside the domain."""
         return -self.sums(point, 2)[2]
 
     def scores(self, point: Floats) -> tuple[Floats, Floats]:
@@ -139,24 +156,42 @@ class FullInformation(Objective):
         """
         points = points or (_FOR_VALUE, _FOR_GRADIENT, _FOR_HESSIAN)[order]
         moments = self.model.moments(point)
+        outside = [np.array(-np.inf), *[np.zeros(0)] * order]
         if not _is_positive_definite(moments.covariance):
-            return [np.array(-np.inf), *(np.zeros((len(point),) * k) for k in range(1, order + 1))]
+            return outside
         jacobian = self.model.jacobian(point)
         jacobians = self._jacobians(jacobian)
-        in_moments = bool(self.rows.values.shape[1]) or not self.model.is_affine
+        in_moments = bool(self.rows.values.shape[1] or self.tilt) or not self.model.is_affine
+        value, *totals = self._totals(moments, jacobians, order, points, in_moments)
+        if not np.isfinite(value):
+            return outside
+        if order == 0 or not in_moments:
+            return [value, *totals]
+        slopes, hessians = NormalMoments(*totals[:4]), totals[4:]
+        if self.tilt is not None:
+            for tilt, part in zip(self.tilt, moments, strict=True):
+                value = value + np.vdot(tilt, np.where(np.isinf(part), 0, part))
+            slopes = NormalMoments(*map(np.add, slopes, self.tilt))
+        if order == 2 and not self.model.is_affine:
+            hessians = [hessians[0] + self.model.curvature(point, slopes)]
+        return [value, slopes.pulled_back(jacobian), *hessians]
+
+    def _totals(
+        self,
+        moments: NormalMoments,
+        jacobians: Jacobians,
+        order: int,
+        points: int,
+        in_moments: bool,
+    ) -> list[Floats]:
+        """The `_sums` of all rows and regions."""
         with np.errstate(all="ignore"):
-            value, *totals = add_up(
+            value, *derivatives = add_up(
                 _sums(terms, weight, data.n_boxes, order, in_moments)
                 for data in (self.rows, *self.regions)
                 for terms, weight in self._terms(data, moments, jacobians, order, points)
             )
-            value = value + sum(region.constant for region in self.regions)
-            if order == 0 or not in_moments:
-                return [value, *totals]
-            slopes, hessians = NormalMoments(*totals[:4]), totals[4:]
-            if order == 2 and not self.model.is_affine:
-                hessians = [hessians[0] + self.model.curvature(point, slopes)]
-            return [value, slopes.pulled_back(jacobian), *hessians]
+        return [value + sum(region.constant for region in self.regions), *derivatives]
 
     def pair_probabilities(self, data: Observations, point: Floats, rho: Floats | float) -> Floats:
         """For two standard variables, each row's probability at correlations that may be +-1."""

@@ -9,7 +9,7 @@ thresholds it falls, and may have any mean and variance.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -70,7 +70,11 @@ class MomentModel(ABC):
 
         This is the sum of the moments' Hessians, each times the function's slope in that moment.
         """
-        return differenced(lambda at: slopes.pulled_back(self.jacobian(at)), point)
+        ahead, behind = (
+            np.array([slopes.pulled_back(self.jacobian(point + step)) for step in steps])
+            for steps in np.multiply.outer([_STEP, -_STEP], np.eye(len(point)))
+        )
+        return (ahead - behind + (ahead - behind).T) / (4 * _STEP)
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,10 +129,3 @@ class Standardized(MomentModel):
 def threshold_owners(levels: Sequence[int]) -> Ints:
     """The variable that each of a group's thresholds belongs to."""
     return np.repeat(np.arange(len(levels)), np.array(levels, dtype=int) - 1)
-
-
-def differenced(gradient: Callable[[Floats], Floats], point: Floats) -> Floats:
-    """A Hessian by central differences of an exact gradient."""
-    rows = [gradient(point + step) - gradient(point - step) for step in _STEP * np.eye(len(point))]
-    hessian = np.reshape(rows, (len(point), len(point))) / (2 * _STEP)
-    return (hessian + hessian.T) / 2

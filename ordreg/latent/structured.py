@@ -12,7 +12,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
-from ordreg.latent.moment_model import MomentModel, NormalMoments, differenced
+from ordreg.latent.moment_model import MomentModel, NormalMoments
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats, Ints
 
@@ -36,9 +36,9 @@ class CovarianceStructure(ABC):
     def jacobian(self, point: Floats) -> Floats:
         """(groups, p, p, k)."""
 
+    @abstractmethod
     def curvature(self, point: Floats, slopes: Floats) -> Floats:
         """As in `MomentModel.curvature`, for slopes (groups, p, p) in the matrices."""
-        return differenced(lambda at: np.tensordot(slopes, self.jacobian(at), 3), point)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,9 @@ class AffineStructure(CovarianceStructure):
 
     def jacobian(self, point: Floats) -> Floats:
         return self.matrices[..., 1:]
+
+    def curvature(self, point: Floats, slopes: Floats) -> Floats:
+        return np.zeros((self.size, self.size))
 
     def nearest(self, matrices: Floats) -> Floats:
         """The parameters whose matrices are closest to these, by least squares."""

@@ -16,7 +16,7 @@ import numpy as np
 
 from ordreg.latent.twins.families import Kinds
 from ordreg.numerics.affine import affine_at
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, chunks
 
 # The correlation of each component in MZ twins, DZ twins and other siblings.
 KINSHIP = {
@@ -34,7 +34,7 @@ COMPONENT_NAMES = {
     "E": "unique environment",
 }
 ZERO = 1e-5  # a bounded variance below this is on its bound
-_STEP = 1e-30
+_STEP, _REAL_STEP = 1e-30, 1e-5
 
 
 def slopes_along(function: Callable[[Floats], Floats], at: Floats, directions: Floats) -> Floats:
@@ -44,6 +44,18 @@ def slopes_along(function: Callable[[Floats], Floats], at: Floats, directions: F
     (Squire and Trapp 1998).
     """
     return np.moveaxis(function(at + 1j * _STEP * directions).imag / _STEP, 0, -1)
+
+
+def hessian_of(function: Callable[[Floats], Floats], point: Floats) -> Floats:
+    """That of such a function with one value, by central differences of its exact slopes."""
+    (first, second), eye = np.triu_indices(len(point)), np.eye(len(point))
+    hessian = np.empty(eye.shape)
+    for part in chunks(len(first), len(point), 2**16):
+        i, j = first[part], second[part]
+        moved = point + _REAL_STEP * np.array([eye[j], -eye[j]]) + 1j * _STEP * eye[i]
+        ahead, behind = function(moved).imag / _STEP
+        hessian[i, j] = hessian[j, i] = (ahead - behind) / (2 * _REAL_STEP)
+    return hessian
 
 
 def relations(kinds: Kinds) -> np.ndarray:
@@ -73,6 +85,10 @@ class Components(ABC):
     def slopes(self, point: Floats) -> Floats:
         """(M, B, B, k)."""
         return slopes_along(self.at, point, np.eye(self.size))
+
+    def weighted_sum(self, point: Floats, weights: Floats) -> Floats:
+        """The sum of the matrices' entries, each times its weight (M, B, B)."""
+        return np.tensordot(self.at(point), weights, 3)
 
     def basis(self, kinds: Kinds) -> Floats:
         return np.ones((*kinds.sex.shape, 1))

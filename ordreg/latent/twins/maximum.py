@@ -101,10 +101,15 @@ class TwinMaximum:
             values *= kept[:, :, None] & kept[:, None, :]
         return values.round(10) + 0.0 if self.singular or self.on_bound else values
 
+    @cached_property
+    def component_slopes(self) -> Floats:
+        """The matrices' derivatives (M, B, B, k) in their own parameters."""
+        return self.structure.components.slopes(self.own)
+
     def derived(self, function: OfComponents, at: Floats | None = None) -> Derived:
         """A function of the components, flattened. It may be taken `at` other values of them."""
         at = self.components if at is None else at
-        directions = np.moveaxis(self.structure.components.slopes(self.own), -1, 0)
+        directions = np.moveaxis(self.component_slopes, -1, 0)
         with np.errstate(all="ignore"):
             return self.padded(function(at), slopes_along(function, at, directions))
 

@@ -47,8 +47,8 @@ class Paths(Components):
         return np.split(point, np.cumsum(self.sizes)[:-1], axis=-1)
 
     def unique_variances(self, shared: Floats, free: Floats) -> Floats:
-        """E of each trait (..., T): the rest of one, or a continuous trait's `free` value."""
-        unique = 1 - np.einsum("...mtt->...t", shared)
+        """Each trait's E: what `shared` leaves of one, or a continuous trait's `free` value."""
+        unique = 1 - shared
         unique[..., ~np.array(self.ordinal)] = free
         return np.asarray(unique)
 
@@ -109,7 +109,7 @@ class Roots(Paths):
         roots[..., first, second] = roots[..., second, first] = entries
         shared = roots @ roots
         unique, (first, second) = (
-            diagonal(self.unique_variances(shared, free)),
+            diagonal(self.unique_variances(np.einsum("...mtt->...t", shared), free)),
             np.triu_indices(n, 1),
         )
         unique[..., first, second] = unique[..., second, first] = covariances

@@ -22,11 +22,20 @@ class Pathways(Paths):
         factors, loadings, specific = self.parts(point)
         return factors[..., None, None] * outer(loadings) + diagonal(specific)
 
+    def weighted_sum(self, point: Floats, weights: Floats) -> Floats:
+        """Without forming the matrices, which for twenty traits is several times as fast."""
+        factors, loadings, specific = self.parts(point)
+        total = np.tensordot(specific, np.einsum("mtt->mt", weights), 2)
+        for m, own in enumerate(weights):
+            columns = loadings[..., m, :]
+            total += factors[..., m] * (np.tensordot(columns, own, 1) * columns).sum(axis=-1)
+        return total
+
     def _by_component(self, values: Floats) -> Floats:
         return values.reshape(*values.shape[:-1], self.n_shared, len(self.ordinal))
 
     def _unique(self, common: Floats, specific: Floats, free: Floats) -> Floats:
-        return self.unique_variances(diagonal(common + specific), free)
+        return self.unique_variances((common + specific).sum(axis=-2), free)
 
     def on_bound(self, point: Floats) -> bool:
         """Specific variances of zero are usual, and leave the shares their errors."""

@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
+from ordreg.core.objective import Objective
 from ordreg.errors import ConvergenceError, warn
-from ordreg.latent.moment_model import differenced
-from ordreg.latent.twins.components import Components, direct_components, slopes_along
+from ordreg.latent.twins.components import Components, direct_components, hessian_of, slopes_along
 from ordreg.latent.twins.families import MZ_AND_DZ
 from ordreg.latent.twins.maximum import (
     OfComponents,
@@ -30,6 +30,8 @@ from ordreg.numerics.information import Information
 from ordreg.numerics.profile import Evaluated, Profiled, find_crossing, profile_limit
 
 _USUAL_ERROR = 0.05  # the first step where there is no standard error, as on a bound
+_AT_END = 0.04  # in standard errors
+_TOLERANCE = 1e-4  # in squared standard errors; the search then takes one more step for free
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,18 +44,15 @@ class _Quantity(Profiled):
     def _of_parameters(self, own: Floats) -> Floats:
         return self.function(self.components.at(own))
 
-    def _gradient(self, own: Floats) -> Floats:
-        return slopes_along(self._of_parameters, own, np.eye(len(own)))
-
     def at(self, point: Floats) -> tuple[float, Floats]:
         own, gradient = point[: self.components.size], np.zeros(len(point))
         with np.errstate(all="ignore"):
-            gradient[: len(own)] = self._gradient(own)
+            gradient[: len(own)] = slopes_along(self._of_parameters, own, np.eye(len(own)))
             return float(self._of_parameters(own)), gradient
 
     def bent(self, information: Information, point: Floats, pull: float) -> Information:
         k, corner = self.components.size, information.corner.copy()
-        corner[:k, :k] += pull * differenced(self._gradient, point[:k])
+        corner[:k, :k] += pull * hessian_of(self._of_parameters, point[:k])
         return Information.dense(corner)
 
 
@@ -66,21 +65,22 @@ class Profiles:
     z: float  # the root of the likelihood ratio at a limit
 
     @cached_property
-    def _smooth(self) -> tuple[TwinLikelihood, Evaluated, Evaluated]:
-        """The likelihood in parameters that have no bounds, its maximum, and where to set out."""
+    def _smooth(self) -> tuple[Components, Objective, Evaluated, Evaluated]:
+        """Components that need no bounds, their likelihood, its maximum, and where to set out."""
         likelihood, point = self.likelihood, self.fit.point
         if likelihood.structure.is_affine and likelihood.structure.linear.bounded:
             likelihood = as_roots(likelihood)
             roots = likelihood.structure.components
             assert isinstance(roots, Paths)
             point = np.concatenate([roots.starts(self.fit.components)[0], self.fit.rest])
-        if not likelihood.exact:
-            likelihood = likelihood.planned(point)
-        top = start = Evaluated(point, likelihood.evaluate(point))
-        if self.fit.on_bound and isinstance(paths := likelihood.structure.components, Paths):
-            lifted = np.concatenate([paths.off_bounds(point[: paths.size]), self.fit.rest])
-            start = Evaluated(lifted, likelihood.evaluate(lifted))
-        return likelihood, top, start if np.isfinite(start.likelihood.value) else top
+        components, objective = likelihood.structure.components, likelihood.around(point)
+        top = start = Evaluated(point, objective.evaluate(point))
+        if self.fit.on_bound and isinstance(components, Paths):
+            lifted = np.concatenate(
+                [components.off_bounds(point[: components.size]), self.fit.rest]
+            )
+            start = Evaluated(lifted, objective.evaluate(lifted))
+        return components, objective, top, start if np.isfinite(start.likelihood.value) else top
 
     def limits(
         self,
@@ -92,22 +92,16 @@ class Profiles:
         """Those of one entry of a function of the components, or NaN where the search fails."""
         if self.fit.singular:
             return [math.nan, math.nan]
-        likelihood, top, start = self._smooth
+        components, objective, top, start = self._smooth
         index: Any = (..., *entry)
-        quantity = _Quantity(likelihood.structure.components, lambda x: function(x)[index])
-        step, limits = min(error, 0.5) if error > 1e-4 else _USUAL_ERROR, []
-        information = top.likelihood.information.corner
-        for side, end in zip((-1, 1), ends, strict=True):
-            objective, here, first = likelihood.near(top.point, information), top, start
-            if not likelihood.exact:  # the finer lattice has values of its own
-                here = first = Evaluated(top.point, objective.evaluate(top.point))
-            if side * (end - quantity.at(top.point)[0]) < step / 25:
-                limits.append(end)
-            else:
+        quantity = _Quantity(components, lambda x: function(x)[index])
+        step, limits = min(error, 0.5) if error > 1e-4 else _USUAL_ERROR, list(ends)
+        for i, (signed, end) in enumerate(zip((-step, step), ends, strict=True)):
+            if (end - quantity.at(top.point)[0]) / signed > _AT_END:
                 limit = profile_limit(
-                    objective, quantity, here, side * step, self.z, end, start=first
+                    objective, quantity, top, signed, self.z, end, _TOLERANCE, start
                 )
-                limits.append(float(np.clip(limit, *ends)))
+                limits[i] = float(np.clip(limit, *ends))
         return limits
 
     def share_limits(self, component: int, trait: int, limits: list[float]) -> list[float]:

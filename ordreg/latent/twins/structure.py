@@ -6,9 +6,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ordreg.latent.moment_model import differenced
 from ordreg.latent.structured import AffineStructure, CovarianceStructure
-from ordreg.latent.twins.components import Components, LinearComponents, relations
+from ordreg.latent.twins.components import Components, LinearComponents, hessian_of, relations
 from ordreg.latent.twins.families import N_TWINS, Kinds, Variables, variables_for
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats, Ints
@@ -76,10 +75,9 @@ class FamilyStructure(CovarianceStructure):
         weights, n_traits = self._weights, len(self.sizes)
         blocks = np.zeros((*weights.shape[:3], n_traits, n_traits))
         blocks[:, *self._cells] = slopes
-        by_entry = np.tensordot(weights, blocks, ((0, 1, 2), (0, 1, 2))).ravel()
-        return differenced(
-            lambda at: by_entry @ self.components.slopes(at).reshape(by_entry.size, -1), point
-        )
+        by_entry = np.tensordot(weights, blocks, ((0, 1, 2), (0, 1, 2)))
+        by_entry = by_entry.reshape(self.components.at(point).shape)
+        return hessian_of(lambda at: self.components.weighted_sum(at, by_entry), point)
 
     def of_relatives(self, blocks: Floats) -> Floats:
         """The matrices (G, p, p) made of blocks (3, T, T): of MZ twins, DZ twins and one person."""
