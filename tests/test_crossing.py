@@ -202,6 +202,46 @@ def marginal_effects(m):
     estimates(m.marginal_effects(number(m), by="g", which="mean"))
 
 
+def contrasts(m):
+    """A difference between groups' predictions is an effect, and their ratio has the same sign."""
+    at, asked = {number(m): [0, 1], ".": "mean"}, {"which": "mean", "differences": "reference"}
+    gap = estimates(m.average_predictions(at, **asked, adjust="holm"))
+    effect = m.marginal_effects({number(m): [0, 1]}, "mean", which="mean")
+    assert_allclose(gap[["estimate", "std_error"]], effect[["estimate", "std_error"]])
+    ratios = estimates(m.marginal_effects({number(m): "sd"}, which="exceedance", ratios=True))
+    assert ratios["estimate"].gt(1).all()
+    assert estimates(m.marginal_effects("g", which="linpred"))["estimate"].gt(0).all()
+
+
+def quantiles(m):
+    assert m.predict(NEW, "quantile", q=0.5).equals(m.predict(NEW, "median"))
+    estimates(m.predict_interval(NEW.head(2), "quantile", q=0.6))
+    assert estimates(m.marginal_effects(number(m), which="quantile", q=0.6))["estimate"].item() > 0
+
+
+def null_test(m):
+    if not m.df_model:
+        assert np.isnan(m.llr_pvalue) and m.llr == 0
+        return
+    a_test(test := m.null_test())
+    assert m.llr_pvalue == test.pvalue < 1e-6 and hasattr(m, "llr") == ("ratio" in test.name)
+    assert not hasattr(m, "llr") or m.llr == pytest.approx(2 * (m.llf - m.llnull))
+
+
+def select_nonparallel(m):
+    """The data have parallel slopes, and at so small a level the fit comes back as it was."""
+    chosen = m.select_nonparallel(alpha=1e-12)
+    assert chosen.selection["slopes"].eq("parallel").all() and "Stepwise" in str(chosen)
+    assert_allclose(chosen.tidy(), m.tidy(), rtol=1e-5)
+
+
+def validate(m):
+    table = m.validate(2)
+    assert_allclose(table["apparent"].iloc[:-1], m.metrics().iloc[1:])
+    assert np.isfinite(table.loc["somers_d", "corrected"])
+    assert not m.df_model or 0.6 < table.loc["calibration_slope", "corrected"] < 1.4
+
+
 def brant(m):
     a_test(result := m.brant())
     drawn(result.plot())
@@ -271,6 +311,15 @@ CALLS = {
     "win_probability": lambda m: holds(
         estimates(m.win_probability("g"))["estimate"].between(0.5, 0.7)
     ),
+    "contrasts": contrasts,
+    "quantiles": quantiles,
+    "hazard_ratios": lambda m: assert_allclose(
+        m.hazard_ratios(terms="g")["estimate"], np.exp(-m.params["g[T.b]"])
+    ),
+    "null_test": null_test,
+    "vif": lambda m: holds(m.vif()["error_factor"].between(1, 2)),
+    "select_nonparallel": select_nonparallel,
+    "validate": validate,
     "identify": identify,
     "brant": brant,
     "score_test": lambda m: a_test(m.score_test()),
@@ -317,6 +366,12 @@ REFUSED = {
     "residuals": {"multinomial"},
     "influence": {"firth", *MIXED},
     "random_effects": set(KINDS) - MIXED,
+    "contrasts": {"no predictors"},
+    "quantiles": {"no predictors", "two levels"},
+    "hazard_ratios": set(KINDS) - {"cloglog"},
+    "vif": {"no predictors"},
+    "select_nonparallel": NO_SLOPES_TO_FREE | {"multinomial", "stereotype"},
+    "validate": {"crossed"},
     "plot.latent": {*MIXED, "multinomial"},
     **{
         call: {"no predictors"}
@@ -384,7 +439,7 @@ def test_every_public_name_is_crossed(monkeypatch):
     for owner in owners:
         monkeypatch.setattr(owner, "__getattribute__", record, raising=False)
     for call in CALLS.keys() - {"random_effects"}:
-        CALLS[call](m)
+        CALLS[call](fitted("cloglog") if call == "hazard_ratios" else m)
     m.to_docx(io.BytesIO())  # once is enough: it writes the document that every kind prints
     public = {owners[type(part)] + name for part in (m, m.plot) for name in dir(part)}
     public = {name for name in public if not name.rpartition(".")[2].startswith("_")}

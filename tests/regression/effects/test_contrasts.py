@@ -79,6 +79,8 @@ def test_odds_ratios_within_groups_and_their_ratios_equal_emmeans(m):
     within = m.odds_ratios(**asked)
     assert_as_in_r(as_logs(within), FROZEN["within"], 1e-6)
     assert list(within.columns[:5]) == ["term", "contrast", "school", "age", "estimate"]
+    in_b = m.contrast("party + party[T.Dole]:school[T.b] + 60 * party:age")
+    assert_as_in_r(in_b, {name: values[1] for name, values in FROZEN["within"].items()}, 1e-6)
     between = m.odds_ratios(**asked, differences="pairwise")
     assert_as_in_r(as_logs(between), FROZEN["between"], 1e-6)
     assert_allclose(between["p_value"], FROZEN["between"]["p.value"], rtol=1e-6)
