@@ -220,8 +220,8 @@ def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
     counts: dict[str, Any] = {}
     estimate: Any = _estimate_of(fit)
     if estimate is not None and estimate.independent is not estimate:
-        for grouping, groups in zip(estimate.random.groupings, estimate.groups, strict=True):
-            counts[f"Groups: {words.label(grouping.name)}"] = int(groups.max()) + 1
+        for grouping, count in zip(estimate.random.groupings, estimate.n_groups, strict=True):
+            counts[f"Groups: {words.label(grouping.name)}"] = int(count)
     return counts | {"Clusters": fit._parameters.variance.n_clusters}
 
 

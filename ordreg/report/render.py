@@ -123,6 +123,11 @@ class Text(Renderer):
         return "\n".join([*head, *map(line, table.rows)])
 
 
+def _indent(text: str) -> str:
+    """For HTML and Markdown. It is a character, since viewers of notebooks drop styles."""
+    return "&emsp;" if isinstance(text, Indented) else ""
+
+
 class Html(Renderer):
     @staticmethod
     def escape(text: str) -> str:
@@ -164,13 +169,13 @@ class Html(Renderer):
             return f"<tr><td {attributes}><em>{self.escape(row[0])}</em></td></tr>"
         cells = []
         for j, text in enumerate(row):
-            left = "1.8em" if isinstance(text, Indented) else "0" if j in table.marks else ".6em"
+            left = "0" if j in table.marks else ".6em"
             right = "0" if j + 1 in table.marks else ".6em"
             style = f"padding:.15em {right} .15em {left};vertical-align:top;text-align:"
             style += "left" if table.is_aligned_left(j) else "right;white-space:nowrap"
             if tag == "th":
                 style += ";border-bottom:1px solid"
-            cells.append(f'<{tag} style="{style}">{self.escape(text)}</{tag}>')
+            cells.append(f'<{tag} style="{style}">{_indent(text)}{self.escape(text)}</{tag}>')
         return f"<tr>{''.join(cells)}</tr>"
 
 
@@ -201,4 +206,4 @@ class Markdown(Renderer):
     def _cells(self, table: Table, row: tuple[str, ...]) -> list[str]:
         if table.is_subheading(row):
             return [f"*{self.escape(row[0])}*", *[""] * (table.width - 1)]
-        return [("&emsp;" if isinstance(x, Indented) else "") + self.escape(x) for x in row]
+        return [_indent(x) + self.escape(x) for x in row]

@@ -30,6 +30,7 @@ PLOTS = {
     "residuals": lambda **more: FIT.plot.residuals("arm", **more),
     "shares": lambda **more: ordreg.shares(TRIAL, "pain", ["site", "arm"]).plot(**more),
     "polychoric": lambda **more: ordreg.polychoric(TRIAL["pain"], TRIAL["month"]).plot(**more),
+    "multinomial": lambda **more: FIT.compare_multinomial(2).plot(**more),
     "brant": lambda **more: FIT.brant().plot(["arm", "C(site, Treatment('west'))"], **more),
 }
 

@@ -14,25 +14,27 @@ if TYPE_CHECKING:
 def plot_bias(table: pd.DataFrame, title: str, label: str, ax: "Axes | None") -> "Axes":
     """`table` is indexed by scenario, quantity and estimator. The first estimator is the naive one.
 
-    With several quantities, colour tells them apart, and the other estimator is only a dashed line.
+    With several quantities, colours and markers tell them apart, and the other estimator is only
+    a dashed line.
     """
     ax = single_axes(ax)
     scenarios, quantities, estimators = (list(table.index.unique(level)) for level in range(3))
     several = len(quantities) > 1
     at, handles, names = np.arange(len(scenarios)), list[Any](), []
     for (quantity, estimator), rows in table.groupby(level=[1, 2], sort=False):
-        second = estimators.index(estimator)
-        order = quantities.index(quantity) if several else second
-        color, name = GROUP_COLORS[order], f"{quantity}, {estimator}" if several else estimator
+        is_naive = estimator == estimators[0]
+        order = quantities.index(quantity) if several else estimators.index(estimator)
+        color = GROUP_COLORS[order]
         x = at + 0.12 * (order - (max(len(quantities), len(estimators)) - 1) / 2)
-        # A lone scenario has no line to draw, so its exact value is a dash.
-        style = ("--" if second else "-") + ("" if len(at) > 1 else "_")
-        handles.append(ax.plot(x, rows["exact"].to_numpy(), style, color=color, markersize=24)[0])
-        names.append(name)
-        if not (several and second):
+        line: dict[str, Any] = {"color": color, "ls": "-" if is_naive else "--"}
+        if len(at) == 1:  # a lone scenario has no line to draw, so its exact value is a dash
+            line |= {"marker": "_", "markersize": 24}
+        drawn = ax.plot(x, rows["exact"].to_numpy(), **line)
+        if is_naive or not several:
             ax.vlines(x, rows["q05"], rows["q95"], color=color, alpha=0.45, linewidth=2)
-            [medians] = ax.plot(x, rows["median"].to_numpy(), MARKERS[order], color=color, ms=4)
-            handles[-1] = (handles[-1], medians)  # the marker tells quantities apart in greyscale
+            drawn += ax.plot(x, rows["median"].to_numpy(), MARKERS[order], color=color, ms=4)
+        handles.append(tuple(drawn))
+        names.append(f"{quantity}, {estimator}" if several else estimator)
     category_ticks(ax, [f"{s:g}" if isinstance(s, float) else str(s) for s in scenarios])
     ax.set(xlabel=str(table.index.names[0]).capitalize(), ylabel=label, title=title)
     ax.set_ylim(top=ax.get_ylim()[1] + 0.15 * np.ptp(ax.get_ylim()))  # room for the legend

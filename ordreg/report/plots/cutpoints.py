@@ -103,9 +103,16 @@ def _draw_term(ax: "Axes", table: pd.DataFrame, view: CutpointSlopes) -> None:
         handles += ax.plot(at, own["estimate"], MARKERS[i], color=color, ms=5, label=label)
         for place in at[own["estimate"].isna().to_numpy()]:
             ax.text(
-                place, 0.03, "no estimate", color=color, fontsize="x-small", rotation=90,
-                ha="center", va="bottom", transform=ax.get_xaxis_transform(),
-            )  # fmt: skip
+                place,
+                0.03,
+                "no estimate",
+                color=color,
+                fontsize="x-small",
+                rotation=90,
+                ha="center",
+                va="bottom",
+                transform=ax.get_xaxis_transform(),
+            )
     ax.axhline(0, color=GUIDE_COLOR, linewidth=0.6, zorder=0)
     if not view.is_by_value:
         # A long name goes on two lines, which take less room than a slant.
@@ -114,7 +121,14 @@ def _draw_term(ax: "Axes", table: pd.DataFrame, view: CutpointSlopes) -> None:
         title = f"{len(shown)} least parallel of {len(totals)}" if len(totals) > len(shown) else ""
         # Left to find its own entries, a legend skips labels that begin with an underscore.
         ax.legend(
-            handles, [str(one.get_label()) for one in handles],
-            title=title or None, fontsize="x-small", title_fontsize="x-small", frameon=False,
-            loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0, borderaxespad=0,
-        )  # fmt: skip
+            handles,
+            [str(one.get_label()) for one in handles],
+            title=title or None,
+            fontsize="x-small",
+            title_fontsize="x-small",
+            frameon=False,
+            loc="upper left",
+            bbox_to_anchor=(1, 1),
+            handletextpad=0,
+            borderaxespad=0,
+        )

@@ -21,7 +21,7 @@ from ordreg.report.plots.canvas import (
     row_places,
     single_axes,
 )
-from ordreg.report.words import Name
+from ordreg.report.words import Name, Words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -112,8 +112,8 @@ def calibration(bins: Mapping[str, Binned], ax: "Axes | None") -> "Axes | Figure
     return figure
 
 
-def agreement(ordinal: pd.DataFrame, nominal: pd.DataFrame) -> "Figure":
-    """One model's probabilities against another's, a panel for each column."""
+def agreement(ordinal: pd.DataFrame, nominal: pd.DataFrame, words: Words) -> "Figure":
+    """One model's probabilities against another's, a panel for each level of the response."""
     shown, colors = evenly(ordinal.shape[1]), level_colors(ordinal.shape[1])
     figure, axes = _square_panels(
         len(shown), "Probability under the ordinal model", "Under the multinomial model"
@@ -123,7 +123,8 @@ def agreement(ordinal: pd.DataFrame, nominal: pd.DataFrame) -> "Figure":
         pairs = np.unique(pairs.round(9), axis=0)
         _cloud(ax, pairs[:, 0], pairs[:, 1], colors[level])
         _diagonal(ax, pairs.ravel())
-        ax.set_title(literal(ordinal.columns[level]), fontsize="medium")
+        title = words.group({ordinal.columns.name: ordinal.columns[level]})
+        ax.set_title(literal(title), fontsize="medium")
     return figure
 
 
@@ -159,9 +160,14 @@ def _residuals_against(ax: "Axes", view: ResidualView) -> "Axes":
         if view.total > len(x):
             label = f"Mean of all {view.total:,} ({len(x):,} drawn)"
         ax.legend(
-            [line], [label], frameon=False, fontsize="small", loc="lower right",
-            bbox_to_anchor=(1, 0.98), borderaxespad=0,
-        )  # fmt: skip
+            [line],
+            [label],
+            frameon=False,
+            fontsize="small",
+            loc="lower right",
+            bbox_to_anchor=(1, 0.98),
+            borderaxespad=0,
+        )
     if view.ticks is not None:
         category_ticks(ax, view.ticks)
     kind = _RESIDUALS.get(view.kind, view.kind.capitalize())

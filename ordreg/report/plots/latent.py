@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,8 @@ from ordreg.report.plots.canvas import MOST_PANELS, evenly, level_colors, litera
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+_MOST_SHADES = 40
 
 
 class Latent(NamedTuple):
@@ -31,19 +33,11 @@ def latent_density(view: Latent, ax: "Axes | None") -> "Axes":
     ax = single_axes(ax, (7.0, min(2.2 + 1.1 * count, 11.0)))
     step, colors = 1.12 * view.density.max(), level_colors(n_levels)
     bases = step * np.arange(count)[::-1]
-    # With very many levels, neighbours share a shade.
-    cuts = evenly(n_levels - 1, 40)
-    for base, density, thresholds, shares in zip(bases, *view[-3:], strict=True):
-        edges = [view.x[0], *thresholds[cuts].clip(view.x[0], view.x[-1]), view.x[-1]]
-        for level, (a, b) in zip([*cuts, n_levels - 1], pairwise(edges), strict=True):
-            x = np.array([a, *view.x[(view.x > a) & (view.x < b)], b])
-            height = np.interp(x, view.x, density)
-            ax.fill_between(x, base, base + height, color=colors[level], lw=0)
-            if n_levels <= MOST_PANELS:
-                _write_share(ax, x, height, base, shares[level], view, level)
-        ax.plot(view.x, base + density, color="black", lw=0.8)
+    for row, base in enumerate(bases):
+        _fill_levels(ax, view, row, base, colors)
+        ax.plot(view.x, base + view.density[row], color="black", lw=0.8)
         if n_levels <= MOST_PANELS:
-            ax.vlines(thresholds, base, base + step, color="black", lw=0.7, ls=(0, (4, 2)))
+            ax.vlines(view.thresholds[row], base, base + step, "black", lw=0.7, ls=(0, (4, 2)))
     ax.set(xlim=view.x[[0, -1]], ylim=(0, step * count), xlabel=f"Latent {literal(view.response)}")
     if any(view.titles):
         ax.set_yticks(bases + step / 3, map(literal, view.titles))
@@ -60,6 +54,19 @@ def latent_density(view: Latent, ax: "Axes | None") -> "Axes":
         bbox_to_anchor=(1, 0.5),
     )
     return ax
+
+
+def _fill_levels(ax: "Axes", view: Latent, row: int, base: float, colors: Sequence[Any]) -> None:
+    """The area under one density, level by level. Of very many, neighbours share a shade."""
+    n_levels, (left, right) = len(view.levels), view.x[[0, -1]]
+    cuts = evenly(n_levels - 1, _MOST_SHADES)
+    edges = [left, *view.thresholds[row, cuts].clip(left, right), right]
+    for level, (a, b) in zip([*cuts, n_levels - 1], pairwise(edges), strict=True):
+        x = np.array([a, *view.x[(view.x > a) & (view.x < b)], b])
+        height = np.interp(x, view.x, view.density[row])
+        ax.fill_between(x, base, base + height, color=colors[level], lw=0)
+        if n_levels <= MOST_PANELS:
+            _write_share(ax, x, height, base, view.shares[row, level], view, level)
 
 
 def _write_share(

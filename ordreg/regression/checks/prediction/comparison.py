@@ -19,6 +19,7 @@ from ordreg.report.document import Document, Items, frame_table, number
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots import fit as fit_plots
 from ordreg.report.printable import Printable
+from ordreg.report.words import Words
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -68,12 +69,12 @@ class MultinomialComparison(Printable):
         """
         return self._table.copy()
 
-    def plot(self) -> "Figure":
+    def plot(self, *, labels: Any = None) -> "Figure":
         """The multinomial model's fitted probabilities against the ordinal's, a panel a level."""
         if self._pairs is None:
             reason = self._table.loc["multinomial", "note"]
             raise OrdregError(f"There is no multinomial model to plot: {reason}.")
-        return fit_plots.agreement(*self._pairs)
+        return fit_plots.agreement(*self._pairs, Words.of(labels))
 
     def _document(self) -> Document:
         shown = self._table[list(_HEADINGS)].rename(columns=_HEADINGS).rename_axis(None)
@@ -178,7 +179,8 @@ def _pairs(
     """The two models' probabilities for the rows to draw, which include the farthest apart."""
     if "multinomial" not in validation.fits:
         return None
-    n_rows, names = estimate.sample.n_rows, list(estimate.description.level_names)
+    n_rows, description = estimate.sample.n_rows, estimate.description
+    names = pd.Index(description.level_names, name=description.response)
     some = spread_sample(n_rows, _POINTS) if n_rows > _POINTS else np.arange(n_rows)
     rows = np.union1d(some, far_rows)
     ordinal, nominal = (_probabilities(validation, k, rows) for k in ("ordinal", "multinomial"))
