@@ -39,9 +39,7 @@ def simulate_twins(
         >>> simulate_twins(100).shape
         (200, 7)
     """
-    check_count("n", n, 2)
-    if n > _MAX_PAIRS:
-        raise OrdregError(f"n is {n:,}, and the limit is {_MAX_PAIRS:,} pairs.")
+    _check_size(n)
     shares, correlations = _checked(a, c, cross_trait)
     random = random_generator(seed)
     dz = np.arange(n) % 2
@@ -80,3 +78,68 @@ def _checked(a: float, c: float, cross_trait: Any) -> tuple[np.ndarray, np.ndarr
         "a and c must be shares that sum to 1 at most, and cross_trait three correlations, not "
         f"{a!r}, {c!r} and {cross_trait!r}."
     )
+
+
+def simulate_registry(n: int = 3000, seed: Any = 0) -> pd.DataFrame:
+    """Simulate a twin registry's file, with one row a family. No real person is in it.
+
+    Columns that end in 1 and 2 are the twins', and those in 3 a sibling's, whom a third of the
+    families have. `zygosity` is MZF, MZM, DZF, DZM or DOS, and a family shares its `ses`.
+
+    - `bmi` is continuous, and rises with `age`. Its A and C are 0.7 and 0.1 in women, and 0.5 and
+      0.2 in men. The sexes' A correlate 0.3.
+    - `drinking` has three levels. Its paths are `0.65 + 0.15 * ses` for A, `0.55 - 0.15 * ses` for
+      C, and 0.5 for E.
+    - `worry`, `sleep` and `mood` have three levels. They load 0.8, 0.6 and 0.7 on one factor, whose
+      A and C are 0.5 and 0.2.
+
+    Args:
+        n: The number of families.
+        seed: The seed of the random numbers.
+
+    Examples:
+        >>> simulate_registry(100).shape
+        (100, 23)
+    """
+    _check_size(n)
+    random, zygosity = random_generator(seed), np.resize(["MZF", "MZM", "DZF", "DZM", "DOS"], n)
+    male = random.random((n, 3)) < 0.5
+    male[:, 0] = np.where(zygosity == "DOS", male[:, 0], np.isin(zygosity, ["MZM", "DZM"]))
+    male[:, 1] = male[:, 0] ^ (zygosity == "DOS")
+    is_mz, ses = np.isin(zygosity, ["MZF", "MZM"]), random.standard_normal((n, 1)).round(1)
+    age = random.integers(18, 66, (n, 1)) + np.array([0, 0, 3])
+
+    def genes() -> np.ndarray:
+        values = (random.standard_normal((n, 1)) + random.standard_normal((n, 3))) / np.sqrt(2)
+        values[is_mz, 1] = values[is_mz, 0]
+        return values
+
+    def trait(a: Any, c: Any, e: Any, genetic: np.ndarray | None = None) -> np.ndarray:
+        shared, unique = random.standard_normal((n, 1)), random.standard_normal((n, 3))
+        return np.asarray(a * (genes() if genetic is None else genetic) + c * shared + e * unique)
+
+    of_women = genes()
+    by_sex = np.where(male, 0.3 * of_women + np.sqrt(1 - 0.3**2) * genes(), of_women)
+    paths = np.sqrt([np.where(male, *own) for own in ((0.5, 0.7), (0.2, 0.1), (0.3, 0.2))])
+    bmi = 22 + 0.05 * age + 1.2 * male + 3 * trait(paths[0], paths[1], paths[2], by_sex)
+    liabilities = {"drinking": 0.1 * ses + trait(0.65 + 0.15 * ses, 0.55 - 0.15 * ses, 0.5)}
+    factor = trait(*np.sqrt([0.5, 0.2, 0.3]))
+    for name, loading in (("worry", 0.8), ("sleep", 0.6), ("mood", 0.7)):
+        own = trait(*np.sqrt([0.35, 0.15, 0.5]))
+        liabilities[name] = loading * factor + np.sqrt(1 - loading**2) * own
+    people = {"sex": np.where(male, "M", "F"), "age": age, "bmi": bmi.round(1)}
+    people |= {name: np.searchsorted([-0.2, 0.9], values) for name, values in liabilities.items()}
+    columns: dict[str, Any] = {"zygosity": zygosity, "ses": ses[:, 0]}
+    present = random.random((n, 3)) < [1, 0.95, 1 / 3]
+    for name, values in people.items():
+        for k in range(3):
+            column = pd.Series(values[:, k])
+            is_known = name in ("sex", "age") and k < 2
+            columns[f"{name}{k + 1}"] = column if is_known else column.where(present[:, k])
+    return pd.DataFrame(columns)
+
+
+def _check_size(n: int) -> None:
+    check_count("n", n, 2)
+    if n > _MAX_PAIRS:
+        raise OrdregError(f"n is {n:,}, and the limit is {_MAX_PAIRS:,} pairs.")
