@@ -10,7 +10,7 @@ import numpy as np
 from ordreg.data.columns import Column
 from ordreg.data.formulas.altered import Mover, RowsWithVariables, Setter, Setting
 from ordreg.errors import OrdregError, warn
-from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
 from ordreg.numerics.linearized import Linearized
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Direction, Rows
@@ -89,10 +89,12 @@ class Averages:
     averaged: Cumulatives
     scenarios: Scenarios
     wanted: Sequence[Average]
+    stand_ins: Ints | None = None  # for a quick approximation: a row of its group for each row
 
     def __post_init__(self) -> None:
         each = len(self.wanted) * len(self.scenarios.settings) * self.averaged.width
-        work, table = each * self.model.sample.n_rows, each * len(self.scenarios.groups)
+        n_rows = self.model.sample.n_rows if self.stand_ins is None else len(self.standing_in)
+        work, table = each * n_rows, each * len(self.scenarios.groups)
         if work > MAX_WORK or table > MAX_TABLE:
             raise OrdregError(
                 f"This would take {table:,} averages of {work:,} probabilities; the limits are "
@@ -126,6 +128,12 @@ class Averages:
         held = {*self.scenarios.at, *self.scenarios.means[0]}
         sample, predictors = self.model.sample, self.model.description.predictors
         return sample.rows.groups is None and held >= predictors.variables.keys()
+
+    @cached_property
+    def standing_in(self) -> Ints:
+        """The distinct `stand_ins`, in order."""
+        assert self.stand_ins is not None
+        return np.flatnonzero(np.bincount(self.stand_ins))
 
     def held(self, rows: Ints | slice, group: int, setting: int) -> RowsWithVariables:
         """Some fitted rows of one group, under one of the settings."""
@@ -175,23 +183,33 @@ class Averages:
         return stacked
 
     def _in_scenario(self, group: int, setting: int) -> list[Totals]:
-        sample, members = self.model.sample, self.scenarios.groups[group]
-        if self.is_of_one_row:
-            members = np.zeros(1, dtype=np.intp)
-        weights = sample.design.weights
-        weights = np.ones(sample.n_rows) if weights is None else weights
-        weights = weights if members is None else weights[members]
-        total = weights.sum()
+        members, shares = self._members[group]
 
         def of_stretch(part: slice) -> list[Totals]:
             stretch = self.held(part if members is None else members[part], group, setting)
-            return self._totals(stretch, weights[part] / total)
+            return self._totals(stretch, shares[part])
 
-        stretches = ordered_map(of_stretch, list(chunks(len(weights), 1, self.stretch_size)))
+        stretches = ordered_map(of_stretch, list(chunks(len(shares), 1, self.stretch_size)))
         sums = next(stretches)
         for more in stretches:
             sums = [a + b for a, b in zip(sums, more, strict=True)]
         return sums
+
+    @cached_property
+    def _members(self) -> list[tuple[Ints | None, Floats]]:
+        """For each group the rows to average, or None for all, and their shares of its weight."""
+        if self.is_of_one_row:
+            return [(np.zeros(1, dtype=np.intp), np.ones(1))] * len(self.scenarios.groups)
+        weights, found = self.model.sample.design.weights, []
+        weights = np.ones(self.model.sample.n_rows) if weights is None else weights
+        if self.stand_ins is not None:
+            weights = sum_at(self.stand_ins, weights, len(weights))
+        for members in self.scenarios.groups:
+            if self.stand_ins is not None:
+                members = self.standing_in if members is None else members[weights[members] > 0]
+            own = weights if members is None else weights[members]
+            found.append((members, own / own.sum()))
+        return found
 
     def _totals(self, stretch: RowsWithVariables, weights: Floats) -> list[Totals]:
         """One stretch's part of each wanted average."""

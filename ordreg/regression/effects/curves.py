@@ -1,14 +1,13 @@
 """Average predictions along one variable, for drawing."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Ints
 from ordreg.regression.effects.margins import average_predictions
 from ordreg.regression.effects.population import describes_population
 from ordreg.regression.effects.predict import row_chunks
@@ -17,10 +16,10 @@ from ordreg.regression.estimate import FittedModel
 from ordreg.regression.sample import Sample
 from ordreg.report.plots.canvas import MOST_PANELS
 from ordreg.report.plots.series import Across
-from ordreg.sampling.design import SamplingDesign
 
 _GRID = 41
 _ROWS = 4_000  # of each panel, and fewer past 100 levels
+_FEW_LEVELS = 200
 _FEW_VALUES = 25
 _MOST_VALUES = 1_000
 
@@ -62,10 +61,10 @@ def curves(
         which = "mean" if crowded and description.ordered else "prob"
         if which == "mean" and description.censoring and description.scores.undetermined:
             which, q = "quantile", 0.5
-    # The means of thinned rows would not be those that `at=` asks for.
-    if not any("mean" in np.ravel(held).tolist() for held in at.values()):
-        models = [replace(one, in_memory=_thinned(one, variable, by)) for one in models]
-    tables = [average_predictions(one, at, by, which, alpha, q=q) for one in models]
+    tables = [
+        average_predictions(one, at, by, which, alpha, q=q, stand_ins=_stand_ins(one, variable, by))
+        for one in models
+    ]
     table = tables[0] if combine is None else combine(tables, which, alpha)
     # The steps of a number such as pd.cut(age, ...) have names that no one value has.
     is_stepped = ticks and sample.columns[variable].is_numeric and at[variable] is values
@@ -101,43 +100,30 @@ def _check_size(variable: str, n_values: int, n_groups: int) -> None:
         )
 
 
-def _thinned(estimate: FittedModel, variable: str, by: Any) -> Sample:
-    """For a large sample, rows at even quantiles of each group's linear predictor.
+def _stand_ins(model: FittedModel, variable: str, by: Any) -> Ints | None:
+    """For each row of a large sample, the nearest of some even quantiles of its group's predictor.
 
-    They average almost as all rows do, and far more closely than a random draw would.
+    Those few rows average almost as all do, and far more closely than a random draw would.
     """
-    sample = estimate.sample
+    sample, n_levels = model.sample, model.family.n_levels
     n_rows, weights = sample.n_rows, sample.design.weights
-    most = int(np.clip(100 * _ROWS / estimate.family.n_levels, 200, _ROWS))
-    if n_rows <= most or describes_population(estimate):  # whose errors need every row
-        return sample
-    scenarios = read_scenarios(sample, None, by)
+    most = int(np.clip(100 * _ROWS / n_levels, 200, _ROWS))
+    # A survey's errors rest on each cluster's own rows, which are used while that stays quick.
+    if n_rows <= most or (n_levels <= _FEW_LEVELS and describes_population(model)):
+        return None
     held = sample.columns[variable].take(np.zeros(n_rows, dtype=np.intp))
     rows = sample.description.predictors.rows({**sample.columns, variable: held}, n_rows)
     ranking = np.empty(n_rows)
-    for part, some in row_chunks(estimate, rows):
-        predictor = estimate.family.linear_predictor(estimate.params, some)
+    for part, some in row_chunks(model, rows):
+        predictor = model.family.linear_predictor(model.params, some)
         ranking[part] = predictor.reshape(len(some), -1).mean(axis=1)
-    weights = np.ones(n_rows) if weights is None else weights
-    groups = (np.arange(n_rows) if group is None else group for group in scenarios.groups)
-    picks, shares = zip(*(_quantile_rows(g, ranking, weights, most) for g in groups), strict=True)
-    kept = np.concatenate(picks)
-    columns = {name: sample.column(name) for name in (*sample.columns, *scenarios.by)}
-    return replace(
-        sample,
-        response=sample.response[kept],
-        rows=sample.rows.take(kept),
-        design=SamplingDesign(len(kept), frequency=np.concatenate(shares)),
-        columns={name: column.take(kept) for name, column in columns.items()},
-        index=sample.index[kept],
-        source=None,
-    )
-
-
-def _quantile_rows(group: Ints, ranking: Floats, weights: Floats, most: int) -> tuple[Ints, Floats]:
-    if len(group) <= most:
-        return group, weights[group]
-    order = group[ranking[group].argsort()]
-    running = weights[order].cumsum()
-    targets = (np.arange(most) + 0.5) / most * running[-1]
-    return order[running.searchsorted(targets)], np.ones(most)
+    weights, stand_ins = np.ones(n_rows) if weights is None else weights, np.arange(n_rows)
+    for group in read_scenarios(sample, None, by).groups:
+        members = np.arange(n_rows) if group is None else group
+        if len(members) > most:
+            order = members[ranking[members].argsort()]
+            shares = weights[order] / weights[order].sum()
+            running = shares.cumsum()
+            middles = running.searchsorted((np.arange(most) + 0.5) / most)
+            stand_ins[order] = order[middles[((running - shares / 2) * most).astype(np.intp)]]
+    return stand_ins

@@ -7,6 +7,7 @@ import pandas as pd
 
 from ordreg.core.multiplicity import with_adjusted
 from ordreg.errors import OrdregError, check_flag, check_fraction
+from ordreg.numerics.arrays import Ints
 from ordreg.numerics.linearized import Linearized
 from ordreg.regression.effects.averages import Average, Averages
 from ordreg.regression.effects.comparisons import Groups
@@ -34,6 +35,7 @@ def average_predictions(
     differences: Any = None,
     adjust: str | None = None,
     ratios: bool = False,
+    stand_ins: Ints | None = None,
 ) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, as for single rows."""
     check_fraction("alpha", alpha)
@@ -43,7 +45,7 @@ def average_predictions(
         raise OrdregError("ratios=True compares groups, so it needs differences='reference' too.")
     groups = Groups.of(scenarios, differences, "/" if ratios else "-")
     groups.check_size(len(quantity.labels))
-    averages = Averages(quantity.averaged, scenarios, [Average({})])
+    averages = Averages(quantity.averaged, scenarios, [Average({})], stand_ins)
     predictions = quantity.of(averages.values)
     estimates = groups.from_scenarios(predictions.log() if ratios else predictions)
     bounded = differences is None and which != "linpred"

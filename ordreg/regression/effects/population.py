@@ -75,7 +75,19 @@ class _InPopulation:
 
     def _as_rows(self, part: slice) -> Floats:
         """Each row's influence as one of those averaged, per unit of weight: (quantities, n)."""
-        averages, groups = self.averages, self._group_of_row[part]
+        stand_ins = self.averages.stand_ins
+        if stand_ins is None:
+            return self._own_influence(np.arange(part.start, part.stop))
+        return self._of_stand_ins[:, self.averages.standing_in.searchsorted(stand_ins[part])]
+
+    @cached_property
+    def _of_stand_ins(self) -> Floats:
+        rows = self.averages.standing_in
+        parts = self._stretches(slice(0, len(rows)))
+        return np.hstack([self._own_influence(rows[part]) for part in parts])
+
+    def _own_influence(self, rows: Ints) -> Floats:
+        averages, groups = self.averages, self._group_of_row[rows]
         n_settings, means = len(averages.scenarios.settings), averages.values.value
         influence = np.zeros((len(self.quantities.value), len(groups)))
         for scenario, uses in self._uses.items():
@@ -83,7 +95,7 @@ class _InPopulation:
             members = np.flatnonzero(groups == group)
             if not len(members):
                 continue
-            stretch = averages.held(part.start + members, group, setting)
+            stretch = averages.held(rows[members], group, setting)
             own = np.zeros((len(influence), len(members)))
             for which, users, derivatives in uses:
                 deviations = averages.of_rows(stretch, which) - means[which, scenario]

@@ -9,6 +9,7 @@ from support import anes, reference
 
 import ordreg
 from ordreg import OrdregError, Survey
+from ordreg.regression.effects.curves import curves
 
 FROZEN = reference("contrasts")
 ANES = anes()
@@ -207,6 +208,18 @@ def test_survey_errors_with_many_levels_are_the_derivatives_in_the_weights():
     error = np.sqrt(len(slopes) * np.var(slopes, ddof=1))
     assert data["fine"].nunique() > 200
     assert effect(data["w"])["std_error"] == pytest.approx(error, rel=1e-4)
+
+
+def test_a_surveys_curve_with_many_levels_keeps_the_errors_of_all_its_rows():
+    rng, cluster = np.random.default_rng(0), np.arange(1200) % 20
+    x, z = rng.normal(size=1200), rng.normal(size=20)[cluster] + rng.normal(size=1200)
+    data = {"x": x, "z": z, "y": (x + z + rng.logistic(size=1200)).round(2), "psu": cluster}
+    fit = ordreg.fit("y ~ x + z", data | {"w": 1 + cluster % 3}, survey=Survey("w", cluster="psu"))
+    at = {"x": [-1, 1]}
+    drawn = curves([fit._estimate], "x", None, at, "mean", 0.05).table[ESTIMATES]
+    exact = fit.average_predictions(at, which="mean")[ESTIMATES]
+    assert not drawn.equals(exact)
+    assert_allclose(drawn, exact, atol=0.01 * exact["std_error"].min())
 
 
 def test_errors_from_replicates_are_near_those_of_the_survey_package():
