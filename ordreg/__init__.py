@@ -44,6 +44,7 @@ if TYPE_CHECKING:
     from ordreg.regression.scan.call import scan
     from ordreg.regression.scan.result import ScanTable
     from ordreg.report.side_by_side import PaperTable
+    from ordreg.store.files import load
 
 __version__ = "0.2.0"
 
@@ -79,6 +80,7 @@ __all__ = [
     "fit",
     "invariance",
     "liability",
+    "load",
     "multinomial",
     "polychoric",
     "polychoric_table",
@@ -105,6 +107,7 @@ _ON_FIRST_USE = {
     "correlations": "latent.correlations.matrix_call",
     "efa": "latent.sem.efa",
     "invariance": "latent.sem.invariance",
+    "load": "store.files",
     "polychoric": "latent.correlations.polychoric_call",
     "polychoric_table": "latent.correlations.polychoric_call",
     "polyserial": "latent.correlations.polyserial_call",

@@ -57,7 +57,7 @@ def pool(fits: Iterable[Result], *, df_complete: float | None = None) -> Any:
     if isinstance(fits, str | pd.DataFrame) or not isinstance(fits, Iterable):
         raise OrdregError(f"pool takes a list of fits, one for each imputation: {_EXAMPLE}.")
     each = tuple(fits.values() if isinstance(fits, Mapping) else fits)
-    kinds = [_pooled_kind(fit, number) for number, fit in enumerate(each, start=1)]
+    kinds = [pooled_kind(fit, number) for number, fit in enumerate(each, start=1)]
     if len(each) < 2:
         raise OrdregError(
             f"pool needs fits to two or more imputations, and got {len(each)}. One imputation "
@@ -78,7 +78,7 @@ def pool(fits: Iterable[Result], *, df_complete: float | None = None) -> Any:
     return pooled
 
 
-def _pooled_kind(fit: object, number: int) -> type[Pooled[Any]]:
+def pooled_kind(fit: object, number: int) -> type[Pooled[Any]]:
     for kind, pooled in _POOLED.items():
         if isinstance(fit, kind):
             return pooled

@@ -1,5 +1,6 @@
 """What every fitted result offers, under statsmodels' names."""
 
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
@@ -92,3 +93,21 @@ class Result(Explained, Printable):
             array([[0.975, 0.641]])
         """
         return wald.contrast(self._parameters, combinations, alpha)
+
+    def save(self, path: str | os.PathLike[str], *, random_effects: bool = False) -> None:
+        """Write the fit, without its rows, as JSON that `ordreg.load` reads in every later release.
+
+        The file names the levels of the response and of each factor. Where most rows have a level
+        of their own, as with a continuous response, round it before you share the fit.
+
+        Args:
+            path: The file to write. One that exists is replaced whole, or not at all.
+            random_effects: Whether a mixed fit also stores each group's label, size and effects.
+                `random_effects()` and `conditional=True` need them. Groups are often people.
+
+        Raises:
+            OrdregError: The formula holds code that a saved one may not, or the fit is too large.
+        """
+        from ordreg.store.files import save
+
+        save(self, path, random_effects)

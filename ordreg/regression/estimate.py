@@ -136,6 +136,9 @@ class Estimate(FittedModel, Maximum):
         """Each row's group in each grouping (groupings, n), if there are random terms."""
         return None
 
+    def refuse_if_loaded(self, advice: str) -> None:
+        """For what needs the rows, where a fit that came from a file deserves its own advice."""
+
     def refitted(self, sample: Sample) -> "Estimate":
         """The same kind of fit, by the same method, to these rows with other columns."""
         raise NotImplementedError

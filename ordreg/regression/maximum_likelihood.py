@@ -82,6 +82,12 @@ class FamilyEstimate(Estimate, Generic[F]):
         x, w, z = map(len, layout.by_column())
         return Layout.of(x, w, z, len(structure.free), layout.x_by_level)
 
+    @property
+    def model_root(self) -> Floats:
+        """The root of the covariance that the model itself gives, whatever the design."""
+        is_design_based = self.description.variance.is_design_based
+        return (self.solution.covariance() if is_design_based else self.covariance).root
+
     def _terms(self) -> tuple[TermParameters, ...]:
         predictors, found = self.description.predictors, dict[Term, TermParameters]()
         designs = predictors.x, predictors.w, predictors.z

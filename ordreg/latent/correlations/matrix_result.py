@@ -135,14 +135,15 @@ class CorrelationMatrix(Result):
     def notes(self) -> tuple[str, ...]:
         """What was left out, and what limits the result."""
         notes = [*self._items.notes, *self._estimate.notes]
+        is_design_based = self._estimate.variance.is_design_based
         boundary = np.abs(self._estimate.matrix[self._upper]) == 1
         if boundary.any():
-            rest = NO_INTERVAL if self._items.design else "tidy() gives one-sided intervals."
+            rest = NO_INTERVAL if is_design_based else "tidy() gives one-sided intervals."
             notes.append(
                 f"At the boundary of +1 or -1, with no standard error: "
                 f"{listing(self._pair_labels(boundary))}. {rest}"
             )
-        if self._items.design is not None:
+        if is_design_based:
             notes += self._parameters.untested_notes()
         if not self.positive_definite:
             notes.append(
@@ -176,8 +177,8 @@ class CorrelationMatrix(Result):
         rho, se = self._estimate.matrix[self._upper], self._estimate.se[self._upper]
         covariance = DenseCovariance(partial(np.square, se), self._pair_covariance)
         roles = {CORRELATIONS: len(rho)}
-        limits = None if self._items.design else self._boundary_limits
         variance = self._estimate.variance
+        limits = None if variance.is_design_based else self._boundary_limits
         return ParameterTable(
             self._pair_labels(), rho, covariance, roles, variance=variance, own_limits=limits
         )
@@ -272,8 +273,17 @@ class CorrelationMatrix(Result):
         return Table(("", *(str(j + 1) for j in shown)), rows, title=title)
 
 
+@dataclass(frozen=True, eq=False)
+class SavedItems(ItemData):
+    """The columns of a loaded result, which has their Pearson correlations and no rows."""
+
+    pearson: Floats = field(kw_only=True)
+
+
 def pearson_matrix(items: ItemData) -> Floats:
     """Pearson's r of every pair, with ordinal columns taken as numbers."""
+    if isinstance(items, SavedItems):
+        return items.pearson
     weights = items.weights
     scores = np.empty((len(items.columns), len(weights)))
     for row, column in zip(scores, items.columns, strict=True):

@@ -25,6 +25,8 @@ def anova(estimate: Estimate, test: str) -> pd.DataFrame:
     if not reason and estimate.in_memory is None:
         reason = "rows not in memory"
     wald, few_clusters = test == "wald" or bool(reason), parameters.variance.few_clusters
+    if not wald:
+        estimate.refuse_if_loaded("Use anova(test='wald'), which refits nothing.")
 
     @cache
     def loss(labels: frozenset[str]) -> tuple[float, int, Floats]:

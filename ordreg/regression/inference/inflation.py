@@ -29,7 +29,7 @@ def _log_factors(estimate: Estimate) -> list[float]:
     if estimate.description.variance.is_design_based:
         # Collinearity belongs to the weighted columns. A sandwich would add its own noise, and
         # with few clusters it is singular.
-        root = estimate.independent.solution.covariance().root
+        root = estimate.independent.model_root
     found: dict[str, float] = {}
     for in_scale in {term.in_scale for term in terms}:
         found |= _among(root, [term for term in terms if term.in_scale == in_scale])

@@ -92,6 +92,7 @@ def diagnose(
     estimate: Estimate, own: Mapping[str, Callable[[], Outcome]] | None = None
 ) -> Diagnosis:
     """A kind of fit may have its `own` checks, which add to the usual ones or replace them."""
+    estimate.refuse_if_loaded("Diagnose the original fit.")
     checks, findings = [], list[Finding]()
     for name, check in {**(own or {}), **_checks(estimate), **(own or {})}.items():
         try:

@@ -36,7 +36,8 @@ class _Scores:
 
     @cached_property
     def _raw(self) -> Floats:
-        return scores_and_gradients(self.stereotype.solution)[0]
+        solution = self.stereotype.solution
+        return scores_and_gradients(solution.coordinates.layout, solution.params)[0]
 
     @cached_property
     def _sign(self) -> int:
@@ -56,7 +57,8 @@ class _Scores:
     def against_negative(self, contrasts: Floats) -> Floats:
         """The one-sided p-values of contrasts (m, K), which are small if those are below zero."""
         solution, variance = self.stereotype.solution, self.fit.description.variance
-        _, statistics, df = score_contrasts(solution, self._covariance, variance, contrasts)
+        model = solution.coordinates.layout, solution.params, solution.covariance().root
+        _, statistics, df = score_contrasts(*model, self._covariance, variance, contrasts)
         return np.nan_to_num(upper_tail(-self._sign * statistics, df), nan=0.5)
 
 
