@@ -82,17 +82,17 @@ class _Slope(NamedTuple):
 
 
 def _candidate_slopes(fit: MixedEstimate) -> dict[str, _Slope]:
-    """The terms that vary within a grouping's groups, and have no random slope there yet."""
+    """The terms whose variables all vary within groups, and that have no random slope yet."""
     predictors, rows, found = fit.description.predictors, fit.sample.rows, {}
     for k, grouping in enumerate(fit.random.groupings):
         present = {term.key for term in _slopes_of(fit, k)}
         for design, matrix in ((predictors.x, rows.x), (predictors.w, rows.w)):
             for term, at in design.term_columns.items():
-                if term.key in present:
-                    continue
-                columns = matrix.select(np.isin(np.arange(matrix.width), at))
-                arbitrary = columns.dot(np.sqrt(np.arange(2.0, len(at) + 2)))
-                if varies_within(fit.groups[k], arbitrary):
+                variables = (fit.sample.columns[name].values for name in term.variables)
+                if term.key not in present and all(
+                    varies_within(fit.groups[k], x) for x in variables
+                ):
+                    columns = matrix.select(np.isin(np.arange(matrix.width), at))
                     names = [design.names[column] for column in at]
                     found[f"{term.label} | {grouping.name}"] = _Slope(k, term, names, columns)
     return found

@@ -19,6 +19,7 @@ from ordreg.report.estimates import t_quantile
 from ordreg.sampling.variance import VarianceMethod
 
 _FEW_ROWS = 20_000
+_MANY_VALUES = 300_000  # rows x nodes
 # An interval this narrow in log sigma, or in Fisher's z, is symmetric there to the printed digits.
 _NARROW = 0.025
 
@@ -57,6 +58,12 @@ class Intervals:
         problem, nodes = self.problem, self.solution.nodes
         if problem.quadrature is None and problem.depth == 1 and len(problem.rows) < _FEW_ROWS:
             nodes = min(2 * nodes + 1, LADDERS[1][-1])  # a limit may have a far larger sigma
+        elif (
+            problem.quadrature is None
+            and nodes > 1
+            and len(problem.rows) * nodes**problem.depth > _MANY_VALUES
+        ):
+            nodes = max(n for n in LADDERS[problem.depth] if n < nodes)  # which agreed with it
         return problem.likelihood(self.solution.coordinates, nodes)
 
     def _remembered(self, likelihood: Lazy, index: int, z: float) -> tuple[float, float]:

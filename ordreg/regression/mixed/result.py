@@ -1,6 +1,7 @@
 """The result of `ordreg.fit` with random terms."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -89,6 +90,20 @@ class MixedFit(CumulativeFit):
         ("brant", "score_test"),
         "it needs independent rows. With a random intercept, use nonparallel_tests().",
     )
+
+    @property
+    def tvalues(self) -> pd.Series:
+        """The column `statistic` of `tidy()`."""
+        return self._without_profiles()["statistic"].rename(None)
+
+    @property
+    def pvalues(self) -> pd.Series:
+        """The column `p_value` of `tidy()`."""
+        return self._without_profiles()["p_value"].rename(None)
+
+    def _without_profiles(self) -> pd.DataFrame:
+        """`tidy()` without the intervals that take refits."""
+        return replace(self._parameters, own_limits=None).tidy()
 
     @property
     def random_sd(self) -> float | pd.Series:
