@@ -66,7 +66,7 @@ nav:
       - methods/checks.md
       - methods/comparison.md
       - methods/effects.md
-      - methods/random-intercepts.md
+      - methods/random-effects.md
       - methods/censoring.md
       - methods/scan.md
       - methods/correlations.md

@@ -139,12 +139,21 @@ class WithBarrier(Wrapper):
         )
 
 
+def secant_update(step: Floats, miss: Floats) -> Floats:
+    """What an information lacks, if it missed the gradient's fall over a step by so much.
+
+    The update is the symmetric one of rank one (Nocedal and Wright 2006, Numerical Optimization,
+    section 6.2), which allows an information that is not positive definite.
+    """
+    if abs(miss @ step) <= 1e-2 * np.linalg.norm(miss) * np.linalg.norm(step):
+        return np.zeros((len(step), len(step)))
+    return np.outer(miss, miss) / (miss @ step)
+
+
 class Secant(Objective):
     """Exact values and gradients, with a guess at the information that each step improves.
 
-    It serves where the information costs far more than the gradient. The update is the symmetric
-    one of rank one (Nocedal and Wright 2006, Numerical Optimization, section 6.2), which allows an
-    information that is not positive definite.
+    It serves where the information costs far more than the gradient.
     """
 
     def __init__(
@@ -168,7 +177,6 @@ class Secant(Objective):
         if self._last is not None:
             step = point - self._last[0]
             miss = self._last[1] - gradient - self._information @ step
-            if abs(miss @ step) > 1e-2 * np.linalg.norm(miss) * np.linalg.norm(step):
-                self._information = self._information + np.outer(miss, miss) / (miss @ step)
+            self._information = self._information + secant_update(step, miss)
         self._last = point, gradient
         return Evaluation(value, gradient, Information.dense(self._information))

@@ -1,7 +1,8 @@
 """The rows of a mixed model in cache-sized blocks that share no group.
 
-Groupings that lie one inside the next form a chain, and its innermost groups are called cells. Any
-other groupings are crossed with the chain, and then all rows make one block.
+Groupings that lie one inside the next form a chain. They are its levels, in the multilevel sense,
+and its innermost groups are called cells. Any other groupings are crossed with the chain, and then
+all rows make one block.
 
 A block has one standard normal variable for each effect of each group. Its effects are numbered
 down the chain, outermost first, and then through the crossed groupings.

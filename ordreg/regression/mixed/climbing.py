@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ordreg.core.objective import Objective
+from ordreg.core.objective import Objective, secant_update
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation
@@ -56,10 +56,7 @@ def with_safe_step(
 
 
 class Corrected(Objective):
-    """A likelihood whose stand-in for the information learns its own error from each step.
-
-    The update is the symmetric one of rank one (Nocedal and Wright 2006, section 6.2).
-    """
+    """A likelihood whose stand-in for the information learns its own error from each step."""
 
     def __init__(self, likelihood: MixedLikelihood) -> None:
         self.likelihood = likelihood
@@ -78,9 +75,8 @@ class Corrected(Objective):
             step, before = point - self._last[0], self._last[1]
             midway = (before.information.corner + here.information.corner) / 2 + self.correction
             miss = before.gradient - here.gradient - midway @ step
-            length = float(np.linalg.norm(step))
-            if length > 1e-7 and abs(miss @ step) > 0.02 * np.linalg.norm(miss) * length:
-                self.correction = self.correction + np.outer(miss, miss) / (miss @ step)
+            if np.linalg.norm(step) > 1e-7:  # over a shorter one, the miss is rounding error
+                self.correction = self.correction + secant_update(step, miss)
         self._last = point, here
         return replace(
             here, information=Information.dense(here.information.corner + self.correction)

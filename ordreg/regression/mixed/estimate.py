@@ -47,7 +47,7 @@ DEVIATIONS = Role(
     "random_tests(), or the interval of variance_components().",
 )
 DEVIATION = replace(DEVIATIONS, heading="Random intercept")
-CORRELATIONS = Role(
+RANDOM_CORRELATIONS = Role(
     "Random correlations",
     bounds=(-1, 1),
     interval="own",
@@ -150,7 +150,7 @@ class MixedEstimate(Estimate):
         *coefficients, thresholds = fixed.roles.items()
         own = {DEVIATION if random.is_one_intercept else DEVIATIONS: len(random.effects)}
         if random.size > len(random.effects):
-            own[CORRELATIONS] = random.size - len(random.effects)
+            own[RANDOM_CORRELATIONS] = random.size - len(random.effects)
         return ParameterTable(
             (*fixed.names[: random.start], *random.names, *fixed.names[random.start :]),
             self.params,

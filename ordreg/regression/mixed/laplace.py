@@ -119,11 +119,11 @@ def laplace(mode: Mode) -> Integral:
     # The first-order allowance for the untaken step counts its gain twice.
     height -= mode.gain
     with_variables = mode.slope * v[part.variables]
-    held = Held(float(height), mode.terms.gradient, with_variables, v)
-    return following_the_mode(mode, held, mode.precision.solve_rows())
+    means = NodeMeans(float(height), mode.terms.gradient, with_variables, v)
+    return following_the_mode(mode, means, mode.precision.solve_rows())
 
 
-class Held(NamedTuple):
+class NodeMeans(NamedTuple):
     """What a rule of integration finds while its nodes are held. Means are over the nodes."""
 
     value: float  # without the log determinant
@@ -132,7 +132,7 @@ class Held(NamedTuple):
     variables: Floats  # their means
 
 
-def following_the_mode(mode: Mode, held: Held, sensitivity: Floats) -> Integral:
+def following_the_mode(mode: Mode, means: NodeMeans, sensitivity: Floats) -> Integral:
     """Add to the gradient what comes from the nodes' following the mode and the precision.
 
     A change dH changes the value by -trace(K dH) / 2, and `sensitivity` holds K a_i for each row.
@@ -143,22 +143,22 @@ def following_the_mode(mode: Mode, held: Held, sensitivity: Floats) -> Integral:
     probed = mode.shifted.at(mode.shift + np.array([[_PROBE], [-_PROBE]])).with_shift
     leverage = np.einsum("en,en->n", loadings, sensitivity)
     extra = (probed[:, 0] - probed[:, 1]) * (leverage / (4 * _PROBE))
-    in_mode = part.to_variables(loadings * part.in_shift(held.gradient + extra))
-    in_mode -= part.variable_weights * held.variables
+    in_mode = part.to_variables(loadings * part.in_shift(means.gradient + extra))
+    in_mode -= part.variable_weights * means.variables
     adjoint = mode.precision.solve(in_mode)[part.variables]
     extra += np.einsum("en,en->n", loadings, adjoint) * mode.terms.with_shift
-    in_loadings = held.with_variables + part.in_shift(extra) * mode.variables[part.variables]
+    in_loadings = means.with_variables + part.in_shift(extra) * mode.variables[part.variables]
     in_loadings += mode.slope * adjoint - mode.curvature * sensitivity
-    value = held.value - mode.precision.log_determinant / 2 + in_mode @ mode.remainder
+    value = means.value - mode.precision.log_determinant / 2 + in_mode @ mode.remainder
     rows, columns = part.entries
-    return Integral(float(value), held.gradient + extra, part.columns[rows] * in_loadings[columns])
+    return Integral(float(value), means.gradient + extra, part.columns[rows] * in_loadings[columns])
 
 
 def working_information(mode: Mode, columns: Matrix) -> Floats:
     """The information of the linear mixed model that approximates this one at the mode.
 
     It is that of the family's parameters, and then of coefficients for some further columns. In
-    the usual notation it is X' inv(V) X (Breslow and Clayton 1993, section 2.2).
+    the usual notation it is X' inv(V) X (Breslow and Clayton 1993).
     """
     part, terms, size = mode.part, mode.terms, mode.part.family.layout.size
     slopes = slope_gradients(mode, columns).times_rows(part.row_weights)

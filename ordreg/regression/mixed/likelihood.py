@@ -18,7 +18,7 @@ from ordreg.regression.mixed.blocks import GroupBlock, Grouped, Nesting, group_b
 from ordreg.regression.mixed.coordinates import MixedCoordinates
 from ordreg.regression.mixed.laplace import Mode, average_information, find_mode, laplace
 from ordreg.regression.mixed.precision import Precision
-from ordreg.regression.mixed.quadrature import Quadrature
+from ordreg.regression.mixed.quadrature import Quadrature, node_counts
 
 Value = TypeVar("Value")
 
@@ -69,6 +69,12 @@ class MixedLikelihood(Objective):
     @property
     def has_information(self) -> bool:
         return self.nodes >= FEWEST_FOR_LOUIS
+
+    @property
+    def is_short_of_nodes(self) -> bool:
+        """Whether a huge outer group leaves its inner groups, however small, fewer nodes."""
+        nested = (part for part in self.blocks if len(part.levels) > 1)
+        return any(node_counts(part, self.nodes)[-1] < self.nodes for part in nested)
 
     def evaluate(self, point: Floats) -> Evaluation:
         tolerance = _ROUGH_MODE if self.has_information else _NEAR_MODE

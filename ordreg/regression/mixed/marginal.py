@@ -116,8 +116,8 @@ class Marginal(ResponseModel):
     def _nodes(self, spreads: Floats, size: int) -> Iterator[tuple[Floats, Floats]]:
         """A few values of a standard normal v at a time, with their weights."""
         strip = _STRIP[self.given.link.name]
-        if not self.given.has_latent_variable:  # a level's probability may bend with all its cuts
-            strip /= math.sqrt(self.n_levels - 1)
+        if not self.given.has_latent_variable:  # a level's probability moves with all K - 1 cuts
+            strip *= 2 / self.n_levels
         widest = float(spreads.max(initial=0))
         step = max(0.8 / math.hypot(1, widest / strip), _FINEST_STEP)
         half = math.ceil(_REACH / step) if widest else 0

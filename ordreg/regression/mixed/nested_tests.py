@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 
 def test_against(larger: "MixedEstimate", smaller: Estimate) -> NestedTest:
-    problem = getattr(smaller, "problem", None)
+    problem = smaller.problem if isinstance(smaller, type(larger)) else None
     subspace, lost = larger.subspace(smaller), lost_parameters(larger.problem, problem)
     if subspace is None or lost is None:
         return NestedTest.none("not nested")

@@ -3,8 +3,7 @@
 Row i of A holds the row's loadings a_i on its own variables, and W the rows' curvatures. The
 chain's variables are eliminated from the innermost outward, for all groups at once and without
 fill. That gives a sparse triangular R with R R' the inverse of the chain's part of H. Crossed
-variables leave a dense Schur complement (as in Bates, Alday and Kokandakar 2025, "Mixed-model
-log-likelihood evaluation via a blocked Cholesky factorization").
+variables leave a dense Schur complement.
 
 A group with weight w counts as w copies of itself.
 """

@@ -16,7 +16,7 @@ from scipy import special
 
 from ordreg.numerics.arrays import Floats, sum_at
 from ordreg.regression.mixed.blocks import GroupBlock
-from ordreg.regression.mixed.laplace import Held, Integral, Mode, following_the_mode
+from ordreg.regression.mixed.laplace import Integral, Mode, NodeMeans, following_the_mode
 
 _MOST_CELLS = 2**22  # rows x nodes of a block, unless that leaves too few nodes
 
@@ -57,7 +57,7 @@ def _product_rule(counts: tuple[int, ...], sizes: tuple[int, ...]) -> Rule:
     return Rule(powers, (powers[:, None] * powers).reshape(-1, grid.shape[1]), log_weights)
 
 
-def rule_for(part: GroupBlock, count: int) -> Rule:
+def node_counts(part: GroupBlock, count: int) -> tuple[int, ...]:
     """`count` nodes for each effect; or fewer, from the outermost level on, in a huge group.
 
     Such a group's integrand is all but normal, and more nodes would only fill the memory.
@@ -67,7 +67,7 @@ def rule_for(part: GroupBlock, count: int) -> Rule:
     for k, size in enumerate(sizes):
         excess = len(part.cell) * math.prod(map(pow, counts, sizes)) / _MOST_CELLS
         counts[k] = max(least, min(count, int(count / excess ** (1 / size))))
-    return _product_rule(tuple(counts), sizes)
+    return tuple(counts)
 
 
 class Quadrature:
@@ -75,7 +75,8 @@ class Quadrature:
 
     def __init__(self, mode: Mode, count: int) -> None:
         self.mode, part = mode, mode.part
-        self.rule = rule_for(part, count)
+        sizes = tuple(len(level.effects) for level in part.levels)
+        self.rule = _product_rule(node_counts(part, count), sizes)
         self.shifts = self.rule.powers.T @ np.vstack([mode.shift, mode.precision.whitened])
         self.terms = mode.shifted.at(self.shifts)
         # v is linear in the rule's powers, with these coefficients: (depth, 1 + depth, cells).
@@ -119,11 +120,11 @@ class Quadrature:
         slopes = self.rule.powers @ (part.in_shift(self.terms.gradient) * self.row_shares)
         squares = (self.rule.pairs @ self.shares[-1].T).reshape(size, size, -1)
         moments = np.einsum("duc,uwc->dwc", self.coefficients, squares)  # of v with the powers
-        means = np.empty(len(part.modes))
-        means[part.cell_variables] = moments[:, 0]
+        variables = np.empty(len(part.modes))
+        variables[part.cell_variables] = moments[:, 0]
         with_variables = np.einsum("dun,un->dn", self._row_coefficients, slopes)
-        held = Held(self.value, gradient, with_variables, means)
-        return following_the_mode(self.mode, held, self._sensitivity(slopes[1:], moments[:, 1:]))
+        means = NodeMeans(self.value, gradient, with_variables, variables)
+        return following_the_mode(self.mode, means, self._sensitivity(slopes[1:], moments[:, 1:]))
 
     def _sensitivity(self, slopes: Floats, moments: Floats) -> Floats:
         """K a_i, from the means of z times each row's slope and times each cell's variables.

@@ -87,6 +87,8 @@ def _by_ladder(likelihood: MixedLikelihood, point: Floats) -> MixedSolution:
         likelihood, optimum = _aligned_climb(likelihood.with_nodes(nodes), point, tolerance)
         point, iterations = optimum.point, iterations + optimum.iterations
         found = _solution(likelihood, optimum, iterations)
+        if last and likelihood.is_short_of_nodes:
+            break
         if found and last and _agree(found, last, limit):
             return found
         if nodes**depth > 200 and _spread(likelihood, point) > MAX_SIGMA:

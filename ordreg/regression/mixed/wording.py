@@ -57,9 +57,9 @@ def cautions(solution: MixedSolution) -> list[str]:
     if not solution.unsettled:
         return []
     return [
-        f"The figures still moved at {solution.nodes} nodes for each effect, which is the limit, "
-        "so they may be off by more than 0.05 standard errors. The random effects are very large "
-        "beside what each group's rows say of them; simpler random terms would be safer."
+        "The quadrature reached its limit of nodes before the figures were seen to settle, so they "
+        "may be off by more than 0.05 standard errors. That happens with very large random "
+        "effects, or with very large outer groups."
     ]
 
 

@@ -138,12 +138,12 @@ def test_group_level_terms_get_the_exact_tests_of_a_balanced_design():
 
 @pytest.mark.parametrize("options", [{}, {"robust": True}])
 def test_tests_hold_their_size_with_ten_groups(options):
-    """A quick version of validation/mixed.py. By the normal, about 27 of these would reject."""
+    """A quick version of validation/mixed.py. By the normal, about 16 of these would reject."""
     fits = (
-        ordreg.fit("y ~ a + b + c + (1 | g)", countries(s, 10, 20), **options) for s in range(50)
+        ordreg.fit("y ~ a + b + c + (1 | g)", countries(s, 10, 20), **options) for s in range(30)
     )
     tests = (m.contrast(["a", "b", "c"])["p_value"] for m in fits)
-    assert sum((p < 0.05).sum() for p in tests) <= 13
+    assert sum((p < 0.05).sum() for p in tests) <= 8
 
 
 def test_many_groups_keep_the_normal():

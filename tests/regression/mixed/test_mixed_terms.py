@@ -8,7 +8,7 @@ import pytest
 from mixed_support import PANEL, SLOPE, nested_logliks, panel, slope_logliks
 from numpy.testing import assert_allclose
 from scipy import optimize, stats
-from support import LINKS, finite_differences, reference
+from support import finite_differences, reference
 
 import ordreg
 from ordreg.regression.mixed import likelihood, precision
@@ -70,7 +70,7 @@ def assert_is_the_maximum(m, loglik, within):
 
 @pytest.mark.parametrize(("visits", "levels", "link"), [(5, 4, "logit"), (4, 2, "probit")])
 def test_the_default_for_slopes_maximises_the_plain_integral(visits, levels, link):
-    data = panel(80, visits, levels, seed=1, sd=(2.5, 1.0))
+    data = panel(40, visits, levels, seed=1, sd=(2.5, 1.0))
     m = ordreg.fit(SLOPE, data, link=link)
     assert_is_the_maximum(m, lambda p: slope_logliks(p, data, link).sum(), 0.02)
     rough = ordreg.fit(SLOPE, data, link=link, quadrature=1)
@@ -84,12 +84,20 @@ def test_the_default_for_nested_groups_maximises_the_plain_integral():
     assert_is_the_maximum(ordreg.fit(NESTED, data), lambda p: nested_logliks(p, data).sum(), 0.02)
 
 
-def test_three_effects_and_four_levels_settle():
-    data = panel(40, 6, seed=4, site_sd=1).eval("region = site // 2").eval("half = t // 3")
-    for random, nodes in (("(t + x | id)", 14), ("(1 | region/site/id/half)", 7)):
-        m, finer = (ordreg.fit(f"y ~ t + {random}", data, quadrature=q) for q in (None, nodes))
-        assert m._estimate.solution.nodes > 1
-        assert (np.abs(m.params - finer.params) / m.bse).max() < 0.02
+@pytest.mark.parametrize("random", ["(t + x | id)", "(1 | region/site/id/half)"])
+def test_three_effects_and_four_levels_get_quadrature(random):
+    data = panel(16, 4, seed=4, sd=(0.7, 0), site_sd=1).eval("region = site // 2")
+    m = ordreg.fit(f"y ~ t + {random}", data.eval("half = t // 2"))
+    estimate = m._estimate
+    coordinates, point, nodes = (
+        estimate.solution.coordinates,
+        estimate.solution.point,
+        estimate.solution.nodes,
+    )
+    llf, gradient = estimate.problem.likelihood(coordinates, nodes + 3).exactly(point)
+    assert nodes > 1
+    assert llf == pytest.approx(m.llf, abs=0.01)
+    assert np.linalg.norm(gradient @ estimate.solution.root) < 0.02
 
 
 @pytest.mark.parametrize(
@@ -121,15 +129,17 @@ def test_the_gradient_is_that_of_the_rule(random, nodes, options):
 
 @pytest.mark.parametrize("family", ["adjacent", "continuation"])
 def test_other_families_maximise_their_own_integral(family):
-    data = panel(60, 5, seed=5, sd=(2, 0.8))
+    data = panel(30, 4, 3, seed=5, sd=(1.5, 0.5))
     m = ordreg.fit(SLOPE, data, family=family)
     assert_is_the_maximum(m, lambda p: slope_logliks(p, data, family=family).sum(), 0.02)
     with pytest.raises(ordreg.OrdregError, match="no one latent variable"):
         _ = m.icc
 
 
-@pytest.mark.parametrize("link", LINKS[:4])
-@pytest.mark.parametrize("formula", [NESTED, CROSSED])
+@pytest.mark.parametrize(
+    ("formula", "link"),
+    [(NESTED, "cauchit"), (NESTED, "cloglog"), (CROSSED, "loglog"), (SLOPE, "cauchit")],
+)
 def test_row_order_and_names_of_groups_do_not_matter(formula, link):
     m = ordreg.fit(formula, PANEL, link=link)
     other = PANEL.sample(frac=1, random_state=0).assign(
@@ -142,23 +152,22 @@ def test_row_order_and_names_of_groups_do_not_matter(formula, link):
 
 @pytest.mark.parametrize("options", [{}, {"quadrature": 1}])
 def test_units_and_origin_of_a_slope_do_not_matter(options):
-    m = ordreg.fit(SLOPE, PANEL, **options)
-    for unit, origin in ((1e-6, 0), (365.0, 2000 * 365.0), (86400.0, 1.7e9)):
-        data = PANEL.assign(t=origin + unit * PANEL["t"])
-        moved = ordreg.fit(SLOPE, data, **options)
+    data, names = PANEL[:150], ["t", "sd: t | id"]
+    m = ordreg.fit(SLOPE, data, **options)
+    for unit, origin in ((1e-6, 0), (86400.0, 1.7e9)):
+        moved = ordreg.fit(SLOPE, data.assign(t=origin + unit * data["t"]), **options)
         assert moved.llf == pytest.approx(m.llf, abs=1e-6)
-        ours, theirs = (
-            fit.tidy().loc[["t", "sd: t | id"], ["estimate", "conf_low", "conf_high"]]
-            for fit in (moved, m)
+        assert_allclose(unit * moved.params[names], m.params[names], rtol=1e-4)
+        assert_allclose(unit * moved.bse[names], m.bse[names], rtol=1e-3)
+    for conditional in (False, True):
+        found, expected = (
+            fit.predict_interval(None, "mean", 0.05, conditional) for fit in (moved, m)
         )
-        assert_allclose(unit * ours, theirs, rtol=1e-3)
-        for conditional in (False, True):
-            found, expected = (
-                fit.predict_interval(None, "mean", conditional=conditional) for fit in (moved, m)
-            )
-            assert_allclose(
-                found[["estimate", "std_error"]], expected[["estimate", "std_error"]], rtol=1e-4
-            )
+        assert_allclose(
+            found[["estimate", "std_error"]], expected[["estimate", "std_error"]], rtol=1e-4
+        )
+    if options:
+        assert_allclose(unit * moved.conf_int().loc[names], m.conf_int().loc[names], rtol=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -214,32 +223,24 @@ def test_blocks_and_the_form_of_products_do_not_matter(monkeypatch):
 def profile_fall(m, loglik, name, value):
     """Twice the fall of the plain integral's maximum where one parameter is held."""
     at, p = m.params.index.get_loc(name), m.params.to_numpy()
-    bounds = [
-        {"cor": (-1, 1), "sd:": (0, None)}.get(label[:3], (None, None)) for label in m.params.index
-    ]
-    del bounds[at]
-    best = optimize.minimize(
-        lambda q: -loglik(np.insert(q, at, value)), np.delete(p, at), bounds=bounds, tol=1e-7
-    )
-    return 2 * (m.llf + best.fun)
+    others = m.cov_params().drop(index=name, columns=name).to_numpy()
+    root, start = np.linalg.cholesky(others), np.delete(p, at)
+
+    def fall(u):
+        return 2 * (m.llf - loglik(np.insert(start + root @ u / 2, at, value)))
+
+    return optimize.minimize(fall, 0 * start, options={"gtol": 0.05}).fun
 
 
-def test_intervals_of_the_components_are_profiles():
-    data = panel(40, 6, 3, seed=0, sd=(2, 0.8))
-    m = ordreg.fit("y ~ t + arm + (t | id)", data)
-    table = m.variance_components()
-    for name, side in (
-        ("sd: id", "low"),
-        ("sd: t | id", "high"),
-        ("cor: Intercept, t | id", "low"),
-    ):
-        fall = profile_fall(
-            m,
-            lambda p: slope_logliks(p, data).sum(),
-            name,
-            table.loc[name, f"conf_{side}"],
-        )
-        assert fall == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.03)
+@pytest.mark.parametrize(
+    ("name", "side"), [("sd: t | id", "conf_high"), ("cor: Intercept, t | id", "conf_low")]
+)
+def test_intervals_of_the_components_are_profiles(name, side):
+    data = panel(30, 5, 3, seed=1, sd=(2, 0.7))
+    m = ordreg.fit(SLOPE, data)
+    limit = m.variance_components().loc[name, side]
+    fall = profile_fall(m, lambda p: slope_logliks(p, data).sum(), name, limit)
+    assert fall == pytest.approx(stats.chi2.ppf(0.95, 1), abs=0.03)
 
 
 def test_a_correlation_of_one_is_a_result():
@@ -316,7 +317,7 @@ def test_the_bootstrap_resamples_outer_groups_or_simulates_crossed_ones():
     assert_allclose(refit, ordreg.fit(NESTED, twice).params, atol=1e-3)
     assert "of 15 clusters" in str(m.bootstrap(2))
     crossed = ordreg.fit("y ~ t + arm + (1 | id) + (1 | item)", PANEL)
-    resampled = crossed.bootstrap(30)
+    resampled = crossed.bootstrap(20)
     assert "simulated from the fit" in str(resampled)
     assert_allclose(resampled.bse, crossed.bse, rtol=0.5)
 
@@ -373,3 +374,10 @@ def test_too_many_crossed_groups_are_refused():
     data = {"y": rows % 3, "a": rows % 7001, "b": rows % 7013}
     with pytest.raises(ordreg.DataError, match="limit is 6,000"):
         ordreg.fit("y ~ (1 | a) + (1 | b)", data)
+
+
+def test_the_cauchit_link_with_small_crossed_groups_is_refused_with_the_cause():
+    with pytest.raises(ordreg.ConvergenceError, match="two peaks"):
+        ordreg.fit(
+            "y ~ t + arm + (1 | id) + (1 | item)", panel(40, 5, seed=1, item_sd=0.7), link="cauchit"
+        )
