@@ -5,6 +5,7 @@ python validation/families.py [sizes|peaks|findings] [samples]
 
 import sys
 from collections import Counter
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,9 @@ from scipy import special
 
 import ordreg
 from ordreg.numerics.links import get_link
+from ordreg.regression.checks.diagnosis.order_findings import check_order
+from ordreg.regression.checks.diagnosis.rival_findings import check_other_models
+from ordreg.regression.checks.prediction.lineup import Rivals
 
 CUTS = np.array([-1.5, -0.5, 0.5, 1.5])
 
@@ -78,6 +82,7 @@ DESIGNS = {
     "true logit": cumulative,
     "true logit, no effects": lambda rng: cumulative(rng, strength=0),
     "true logit, weak and wide": lambda rng: cumulative(rng, strength=0.3, width=30),
+    "true cloglog": lambda rng: cumulative(rng, "cloglog", 0.7),
     "cloglog": lambda rng: cumulative(rng, "cloglog", 0.7),
     "continuation": continuation,
     "two levels swapped": lambda rng: cumulative(rng).replace({"y": {1: 2, 2: 1}}),
@@ -87,10 +92,13 @@ WORDS = {"other model": "predicts held", "order": "wrong order", "merge": "mergi
 
 
 def findings(rng, design):
-    """Which of the findings on links, families and levels a logit fit gets, and whether any."""
-    found = ordreg.fit("y ~ .", DESIGNS[design](rng)).diagnose().findings
-    text = " ".join(one.text for one in found if one.call.startswith("ordreg.fit"))
-    return {name: words in text for name, words in WORDS.items()} | {"any": bool(found)}
+    """Which of the findings on links, families and levels `diagnose` gives a cumulative fit."""
+    link = "cloglog" if design == "true cloglog" else "logit"
+    rivals, text = Rivals(ordreg.fit("y ~ .", DESIGNS[design](rng), link=link)._estimate), ""
+    for check in (check_other_models, check_order):
+        with suppress(ordreg.OrdregError):  # the check is skipped
+            text += " ".join(finding.text for finding in check(rivals).findings)
+    return {name: words in text for name, words in WORDS.items()}
 
 
 def rates(study, samples, *arguments):

@@ -104,10 +104,11 @@ def test_crossed_curves_are_a_finding():
 @pytest.mark.parametrize(
     ("formula", "options", "skipped"),
     [
-        *((FORMULA, {"link": link, "offset": "o"}, []) for link in LINKS),
+        *((FORMULA, {"link": link, "offset": "o"}, []) for link in LINKS[:4]),
+        (FORMULA, {"link": "cauchit", "offset": "o"}, ["order of levels"]),
         (FORMULA, {"cluster": "id", "strata": "s", "sampling_weights": "w"}, []),
-        (FORMULA, {"scale": "b", "thresholds": "symmetric"}, []),
-        (FORMULA, {"nonparallel": True}, ["proportionality"]),
+        (FORMULA, {"scale": "b", "thresholds": "symmetric"}, ["order of levels"]),
+        (FORMULA, {"nonparallel": True}, ["proportionality", "order of levels"]),
         ("b ~ x + y", {}, ["proportionality", "freer models", "order of levels"]),
         (
             "x ~ b + y",

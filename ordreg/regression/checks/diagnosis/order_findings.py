@@ -8,6 +8,7 @@ import numpy as np
 from ordreg.errors import ConvergenceError, OrdregError
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.links import LINKS
 from ordreg.regression.checks.diagnosis.findings import Finding, Outcome, Rank, levels_call
 from ordreg.regression.checks.diagnosis.rival_findings import require_predictors_and_few_levels
 from ordreg.regression.checks.prediction.lineup import Rivals
@@ -67,6 +68,10 @@ def check_order(rivals: Rivals) -> Outcome:
     require_predictors_and_few_levels(fit)
     if fit.family.n_levels == 2:
         raise OrdregError("Two levels are in order either way.")
+    if fit.family.n_scale or fit.family.n_nonparallel or not fit.family.link.is_log_concave:
+        raise OrdregError(
+            "With scale or non-parallel terms or the cauchit link, a true model's scores can fall."
+        )
     try:
         stereotype = rivals.by_family("stereotype")
         ratio = 2 * rivals.per_weight * (stereotype.solution.llf - fit.sample.marginal_llf)
@@ -138,13 +143,18 @@ def _alike_levels(rivals: Rivals, scores: _Scores) -> list[Finding]:
 
 
 def _usual_gaps(fit: OrdinalEstimate) -> Floats:
-    """The smaller of the gaps between scores that an adjacent and a cumulative logit model imply.
+    """The least of even gaps and those of a cumulative model, with the logit or the fit's link.
 
-    The first are even. The second go as the shares of the two levels, so rare levels lie close.
+    With weak effects, such a model's scores are the levels' generalized residuals. So rare levels
+    lie close together, and so do those in the long tail of a log-log link.
     """
     totals = np.bincount(fit.sample.y, fit.sample.design.weights)
-    pairs = totals[1:] + totals[:-1]
-    return np.minimum(pairs / pairs.sum(), 1 / len(pairs))
+    shares, gaps = totals / totals.sum(), [np.full(len(totals) - 1, 1 / (len(totals) - 1))]
+    for link in (LINKS["logit"], fit.family.binary_link):
+        densities = np.pad(link.pdf(link.ppf(shares.cumsum()[:-1])), 1)
+        steps = np.diff(-np.diff(densities) / shares)
+        gaps.append(steps / steps.sum())
+    return np.min(gaps, axis=0)
 
 
 def _multinomial_tells_apart(rivals: Rivals, gap: Floats) -> bool:
