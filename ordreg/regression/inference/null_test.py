@@ -10,6 +10,7 @@ from ordreg.regression.estimate import Estimate
 from ordreg.report.hypothesis import HypothesisTest
 
 NULL = "all the predictors' coefficients are zero"
+MOST_IN_SUMMARY = 500  # coefficients; a Wald test of more would keep a summary waiting
 
 
 def null_test(estimate: Estimate) -> HypothesisTest:

@@ -11,7 +11,7 @@ from ordreg.core.roles import Role
 from ordreg.data.labels import number_in
 from ordreg.errors import check_flag, check_fraction, in_formula, plural
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.inference.null_test import null_test
+from ordreg.regression.inference.null_test import MOST_IN_SUMMARY, null_test
 from ordreg.regression.parameter_words import count_of_ratios, named_parameters
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
@@ -20,7 +20,6 @@ from ordreg.report.words import Words
 from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance
 
 _MOST_LEVELS = 12
-_MOST_TESTED = 500  # coefficients; a Wald test of more would keep the summary waiting
 
 
 @dataclass(frozen=True, repr=False)
@@ -208,7 +207,9 @@ def _fit_statistics(estimate: Estimate) -> list[tuple[str, str]]:
 
 
 def _null_test(estimate: Estimate) -> list[tuple[str, str]]:
-    if not estimate.df_model or (estimate.no_likelihood_ratio and estimate.df_model > _MOST_TESTED):
+    if not estimate.df_model or (
+        estimate.no_likelihood_ratio and estimate.df_model > MOST_IN_SUMMARY
+    ):
         return []
     name = "Wald test of all terms" if estimate.no_likelihood_ratio else "Likelihood ratio"
     test = null_test(estimate)

@@ -8,15 +8,11 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ordreg.core.pooled.result import NO_LIKELIHOOD, Pooled
-from ordreg.data.frames import is_dask
-from ordreg.errors import OrdregError, UnavailableError, check_choice, listing
+from ordreg.core.pooled.result import NO_LIKELIHOOD
+from ordreg.errors import UnavailableError, listing
 from ordreg.numerics.arrays import Floats
 from ordreg.regression.checks.prediction.validation import validate
 from ordreg.regression.checks.proportionality.brant import BrantTest
-from ordreg.regression.effects.predict import KINDS
-from ordreg.regression.effects.quantiles import checked_share
-from ordreg.regression.effects.ratios import Ratios
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference import inflation, null_test, selection
 from ordreg.regression.inference.intervals import LIMITS
@@ -27,26 +23,20 @@ from ordreg.regression.mixed.result import MixedFit
 from ordreg.regression.pooled import matching
 from ordreg.regression.pooled.anova import pooled_anova, pooled_test
 from ordreg.regression.pooled.brant import pooled_brant
-from ordreg.regression.pooled.effects import EffectPooling
 from ordreg.regression.pooled.plots import PooledPlots
+from ordreg.regression.pooled.predictions import PooledPredictions, require_wald
 from ordreg.regression.results.base import ModelNames
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.sampling.resampling import random_generator
 
-_OF_ONE_FIT = (
-    "Log",
-    "AIC",
-    "Likelihood ratio",
-    "Wald test",
-    "Integration",
-    "Scale anchored",
-)  # how such facts' names begin
+# How the names of the facts begin that hold for one imputation alone.
+_OF_ONE_FIT = ("Log", "AIC", "Likelihood ratio", "Wald test", "Integration", "Scale anchored")
 _MOST_LEVELS = 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
-class PooledFit(Pooled[Any]):
+class PooledFit(PooledPredictions):
     """Ordinal, multinomial or mixed fits to several imputations, combined by Rubin's rules.
 
     The methods take the arguments of one fit's. `conditional=` is for fits with a random intercept.
@@ -112,48 +102,21 @@ class PooledFit(Pooled[Any]):
         self, alpha: float = 0.05, method: str = "wald", terms: str | Sequence[str] | None = None
     ) -> pd.DataFrame:
         """Intervals by Student's t, for all parameters or for `terms`. There are no profiles."""
-        _require_wald("method", method, "profile")
+        require_wald("method", method, "profile")
         return self.tidy(alpha).iloc[self._parameters.positions(terms)][LIMITS]
-
-    def odds_ratios(
-        self,
-        alpha: float = 0.05,
-        method: str = "wald",
-        *,
-        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | str | None = None,
-        by: str | Sequence[str] | None = None,
-        differences: str | Mapping[str, str] | None = None,
-        adjust: str | None = None,
-    ) -> pd.DataFrame:
-        """Odds ratios as for one fit, pooled as their logarithms. For the logit link only."""
-        return self._ratios(Ratios("odds", terms, at, by, differences), alpha, method, adjust)
-
-    def hazard_ratios(
-        self,
-        alpha: float = 0.05,
-        method: str = "wald",
-        *,
-        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | str | None = None,
-        by: str | Sequence[str] | None = None,
-        differences: str | Mapping[str, str] | None = None,
-        adjust: str | None = None,
-    ) -> pd.DataFrame:
-        """Hazard ratios as for one fit, pooled as their logarithms. For the cloglog link only."""
-        return self._ratios(Ratios("hazard", terms, at, by, differences), alpha, method, adjust)
 
     def anova(self, test: str = "wald") -> pd.DataFrame:
         """Test each term given the others, leaving out interactions that contain it (type II).
 
         Each `statistic` is the F of the D1 test, on `df` and `df_denom` degrees of freedom.
         """
-        _require_wald("test", test, "lr")
+        require_wald("test", test, "lr")
         return pooled_anova(self._pooling.estimates, self._parameters)
 
     def null_test(self) -> HypothesisTest:
         """The D1 test against the model without predictors."""
-        test = self._tests(self._pooling.estimates)(null_test.all_terms(self._parameters))
+        restrictions = null_test.all_terms(self._parameters)
+        test = pooled_test(self._pooling.estimates, self._parameters, restrictions)
         return replace(test, name=f"Wald test, {self._pooled_by} (D1)", null=null_test.NULL)
 
     @property
@@ -201,100 +164,6 @@ class PooledFit(Pooled[Any]):
         tables = [fit.random_intercept(alpha) for fit in self.fits]
         return self._pooled(tables, alpha, ["log", "log", "logit"][: len(tables[0])])
 
-    def predict(
-        self,
-        newdata: Any = None,
-        which: str = "prob",
-        conditional: bool | str = False,
-        *,
-        q: float | None = None,
-        missing: Any = None,
-    ) -> pd.DataFrame | pd.Series:
-        """The mean of the fits' predictions, for new rows or for each imputation's own.
-
-        `"class"`, `"median"` and `"quantile"` are those of the mean probabilities.
-        """
-        check_choice("kind of prediction", which, KINDS)
-        options = self._for_rows(newdata, conditional, missing)
-        return self._pooling.predict(
-            which,
-            checked_share(which, q),
-            lambda i, kind: self.fits[i].predict(newdata, kind, **options),
-        )
-
-    def predict_interval(
-        self,
-        newdata: Any = None,
-        which: str = "prob",
-        alpha: float = 0.05,
-        conditional: bool | str = False,
-        *,
-        q: float | None = None,
-        missing: Any = None,
-    ) -> pd.DataFrame:
-        """Pooled predictions with errors, as a long table. Limits stay in the possible range."""
-        options, share = self._for_rows(newdata, conditional, missing), checked_share(which, q)
-        kind = "cumprob" if which == "quantile" else which
-        tables = [fit.predict_interval(newdata, kind, alpha, **options) for fit in self.fits]
-        pooled = self._pooling.predictions(tables, kind, alpha)
-        return self._pooling.quantiles(pooled, share, alpha) if which == "quantile" else pooled
-
-    def marginal_effects(
-        self,
-        terms: str | Sequence[str] | Mapping[str, Any] | None = None,
-        at: Mapping[str, Any] | str | None = None,
-        by: str | Sequence[str] | None = None,
-        which: str = "prob",
-        alpha: float = 0.05,
-        conditional: bool | str = False,
-        *,
-        q: float | None = None,
-        differences: str | Mapping[str, str] | None = None,
-        adjust: str | None = None,
-        ratios: bool = False,
-    ) -> pd.DataFrame:
-        """Average marginal effects, each averaged over its own imputation's rows and then pooled.
-
-        A named number's `"mean"` in `at` is its mean over all imputations.
-        """
-        at, options = self._pooling.shared(at), self._seen_as(conditional)
-        options |= {"q": q, "differences": differences, "ratios": ratios}
-        tables = [fit.marginal_effects(terms, at, by, which, alpha, **options) for fit in self.fits]
-        return self._pooling.effects(tables, alpha, adjust)
-
-    def average_predictions(
-        self,
-        at: Mapping[str, Any] | str | None = None,
-        by: str | Sequence[str] | None = None,
-        which: str = "prob",
-        alpha: float = 0.05,
-        conditional: bool | str = False,
-        *,
-        q: float | None = None,
-        differences: str | Mapping[str, str] | None = None,
-        adjust: str | None = None,
-        ratios: bool = False,
-    ) -> pd.DataFrame:
-        """Predictions averaged over each imputation's rows, and then pooled."""
-        at, options = self._pooling.shared(at), self._seen_as(conditional)
-        options |= {"q": q, "differences": differences, "ratios": ratios}
-        tables = [fit.average_predictions(at, by, which, alpha, **options) for fit in self.fits]
-        if differences is not None:
-            return self._pooling.effects(tables, alpha, adjust)
-        return self._pooling.predictions(tables, which, alpha, adjust)
-
-    def win_probability(
-        self,
-        term: str | Mapping[str, Any],
-        at: Mapping[str, Any] | str | None = None,
-        by: str | Sequence[str] | None = None,
-        alpha: float = 0.05,
-    ) -> pd.DataFrame:
-        """The pooled P(Y1 > Y0) + P(Y1 = Y0) / 2, tested against one half."""
-        at = self._pooling.shared(at)
-        tables = [fit.win_probability(term, at, by, alpha) for fit in self.fits]
-        return self._pooling.wins(tables, alpha)
-
     def _require_of_fits(self, name: str) -> None:
         if name in (lacks := self.fits[0]._lacks):
             raise UnavailableError(f"There is no {name} here: {lacks[name]}")
@@ -306,22 +175,6 @@ class PooledFit(Pooled[Any]):
     def _tests(self, estimates: Sequence[Estimate]) -> Callable[[Floats], HypothesisTest]:
         return partial(pooled_test, estimates, self._of(estimates)._parameters)
 
-    def _ratios(self, asked: Ratios, alpha: float, method: str, adjust: str | None) -> pd.DataFrame:
-        _require_wald("method", method, "profile")
-        first = self.fits[0]._estimate
-        asked.check(first, alpha, method)
-        if asked.are_of_slopes:
-            logs = asked.slopes_in(self.tidy(alpha), first)
-        else:
-            asked = replace(asked, at=self._pooling.shared(asked.at))
-            tables = [asked.logs(estimate, alpha) for estimate in self._pooling.estimates]
-            logs = self._pooling.effects(tables, alpha)
-        return asked.from_logs(logs, first, alpha, adjust)
-
-    @property
-    def _pooling(self) -> EffectPooling:
-        return EffectPooling([fit._estimate for fit in self.fits], self._complete)
-
     def _mixed(self) -> MixedEstimate:
         if not isinstance(self.fits[0], MixedFit):
             raise UnavailableError("These fits have no random intercept.")
@@ -331,20 +184,6 @@ class PooledFit(Pooled[Any]):
         if not hasattr(type(self.fits[0]), name):
             raise UnavailableError(f"These fits have no {name}. params has all their parameters.")
         return sum(getattr(fit, name) for fit in self.fits) / self.n_imputations
-
-    def _seen_as(self, conditional: bool | str) -> dict[str, Any]:
-        if isinstance(self.fits[0], MixedFit):
-            return {"conditional": conditional}
-        if conditional is not False:
-            raise OrdregError("conditional= needs fits with a random intercept.")
-        return {}
-
-    def _for_rows(self, newdata: Any, conditional: bool | str, missing: Any) -> dict[str, Any]:
-        if is_dask(newdata):
-            raise OrdregError("A pooled fit predicts for rows in memory, and not for a Dask frame.")
-        if newdata is None:
-            self._pooling.require_same_rows()
-        return {"missing": missing, **self._seen_as(conditional)}
 
     def _identity(self, fit: Any) -> dict[str, Any]:
         return matching.identity(fit._estimate) | super()._identity(fit)
@@ -392,10 +231,6 @@ class PooledFit(Pooled[Any]):
         if len(names := estimate.description.level_names) <= _MOST_LEVELS:  # without their counts
             facts["Levels"] = (" < " if estimate.family.is_ordered else ", ").join(names)
         kept = [pair for pair in facts.items() if not pair[0].startswith(_OF_ONE_FIT)]
+        if 0 < estimate.df_model <= null_test.MOST_IN_SUMMARY:
+            kept.append(("Wald test of all terms", self.null_test().outcome))
         return estimate.wording.title, kept, reading_of(estimate, self._view)
-
-
-def _require_wald(what: str, value: str, by_likelihood: str) -> None:
-    check_choice(what, value, ("wald", by_likelihood))
-    if value != "wald":
-        raise OrdregError(f"A pooled result has no likelihood, so it takes only {what}='wald'.")
