@@ -222,7 +222,8 @@ def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
     if estimate is not None and estimate.independent is not estimate:
         for grouping, count in zip(estimate.random.groupings, estimate.n_groups, strict=True):
             counts[f"Groups: {words.label(grouping.name)}"] = int(count)
-    return counts | {"Clusters": fit._parameters.variance.n_clusters}
+    one = fit.fits[0] if isinstance(fit, Pooled) else fit
+    return counts | {"Clusters": one._parameters.variance.n_clusters}
 
 
 def _sentences(fit: Result, request: Request) -> list[str]:

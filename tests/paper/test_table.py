@@ -179,6 +179,12 @@ def test_surveys_and_pooled_fits_have_their_own_intervals_and_no_likelihood():
     assert "W: Weighted by w. Standard errors: design-based" in " ".join(str(table).split())
 
 
+def test_a_pooled_fit_has_its_clusters():
+    frames = (DATA.assign(age=DATA["age"].mask(DATA["id"] == 0, age)) for age in (20, 80))
+    pooled = ordreg.pool(ordreg.fit("warm ~ age", data, cluster="id") for data in frames)
+    assert rows(ordreg.table(pooled))["Clusters"][0] == "60"
+
+
 def test_what_is_left_out_is_named():
     table = ordreg.table(LARGE, terms="country", statistics="nobs", rows={"Sample": "all"})
     assert list(rows(table))[:5] == ["country", "Norway", "Sweden", "USA", "Thresholds"]

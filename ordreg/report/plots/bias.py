@@ -29,6 +29,8 @@ def plot_bias(table: pd.DataFrame, title: str, label: str, ax: "Axes | None") ->
         line: dict[str, Any] = {"color": color, "ls": "-" if is_naive else "--"}
         if len(at) == 1:  # a lone scenario has no line to draw, so its exact value is a dash
             line |= {"marker": "_", "markersize": 24}
+        elif several and not is_naive:  # it has no medians, whose marker would name its quantity
+            line |= {"marker": MARKERS[order], "markersize": 4, "markerfacecolor": "white"}
         drawn = ax.plot(x, rows["exact"].to_numpy(), **line)
         if is_naive or not several:
             ax.vlines(x, rows["q05"], rows["q95"], color=color, alpha=0.45, linewidth=2)
