@@ -47,6 +47,7 @@ nav:
       - effects.md
       - intervals.md
       - tables.md
+      - saving.md
       - trials.md
       - repeated-measures.md
       - censored.md
@@ -72,6 +73,7 @@ nav:
       - methods/correlations.md
       - methods/full-information.md
       - methods/twins.md
+      - methods/file-format.md
   - Reference:
       - reference/regression.md
       - reference/results.md

@@ -48,7 +48,7 @@ KNOWN |= {f"np.{name}": getattr(np, name) for name in _NUMPY.split()}
 
 
 class NotAllowedError(OrdregError):
-    """An expression holds code that a stored formula may not."""
+    """A stored formula's code is not allowed, or needs other functions than those given."""
 
 
 def write_names(expression: Expression) -> Record:
@@ -77,7 +77,7 @@ def write_names(expression: Expression) -> Record:
 def read_scope(record: Record, functions: Mapping[str, Callable[..., Any]]) -> dict[str, Any]:
     """The variables in which to evaluate a stored expression, once its code has passed."""
     text = record["code"]
-    used = _checked(text, record["variables"], record["constants"]).names
+    used = _checked(text, list(record["variables"]), record["constants"]).names
     if lacking := [name for name in record["functions"] if name not in functions]:
         example = ", ".join(f"{name!r}: {name}" for name in lacking)
         raise NotAllowedError(
@@ -93,6 +93,8 @@ def read_scope(record: Record, functions: Mapping[str, Callable[..., Any]]) -> d
         if name in given or "." in name:
             # A module stands there as just the members that the expression may use.
             *owners, last = name.split(".")
+            if any(other.startswith(f"{name}.") for other in used):
+                raise _not_allowed(text, name)
             place = scope
             for owner in owners:
                 place = vars(place.setdefault(owner, SimpleNamespace()))

@@ -20,6 +20,7 @@ from ordreg.data.missing import Missing
 from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.conditioning import Moments
 from ordreg.store.allowed import read_scope, write_names
+from ordreg.store.spot_checks import run_spot_checks, write_spot_checks
 from ordreg.store.values import Pairs, Record, as_given, shaped
 
 Functions = Mapping[str, Callable[..., Any]]
@@ -32,15 +33,17 @@ _LARGEST_CODE = 9_999  # whole numbers up to this are years or points on a scale
 def write_predictors(predictors: Predictors) -> Record:
     x, w, z = predictors.x, predictors.w, predictors.z
     aliases = {one.in_scale: one for one in predictors.aliases}
+    ranges = Pairs({name: _outward(*ends) for name, ends in predictors.extents.items()})
     return {
         "variables": [write_variable(column) for column in predictors.variables.values()],
-        "ranges": Pairs({name: _outward(*ends) for name, ends in predictors.extents.items()}),
+        "ranges": ranges,
         "missing": write_missing(predictors.missing),
         "offset": predictors.offset,
         "location": _write_design(x, x.keep | w.keep, aliases.get(False)),
         "nonparallel": w.keep,
         "scale": _write_design(z, z.keep, aliases.get(True)),
         "random_slopes": [_write_design(one, one.keep) for one in predictors.random_terms],
+        "spot_checks": write_spot_checks(predictors, ranges),
     }
 
 
@@ -55,7 +58,7 @@ def read_predictors(record: Record, functions: Functions) -> Predictors:
         for side, design in (("location", location), ("scale", scale))
         if not design.keep.all()
     )
-    return Predictors(
+    predictors = Predictors(
         replace(location, keep=location.keep & ~nonparallel),
         replace(location, keep=nonparallel),
         scale,
@@ -66,6 +69,8 @@ def read_predictors(record: Record, functions: Functions) -> Predictors:
         read_missing(record["missing"]),
         random_terms=tuple(random),
     )
+    run_spot_checks(record["spot_checks"], predictors)
+    return predictors
 
 
 def write_variable(column: Column) -> Record:
@@ -111,7 +116,10 @@ def read_expression(record: Record, functions: Functions) -> Expression:
     if record["code"] is None:
         return Expression.of(hide_name(label), [label], is_code=False)
     scope, source = read_scope(record, functions), hide_quoted(record["code"])
-    expression = Expression.of(source, record["variables"], is_code=True, scope=scope)
+    expression = Expression.of(source, list(record["variables"]), is_code=True, scope=scope)
+    # A name that was passed over would mean ordreg's own function or a whole module instead.
+    if expression.context.keys() != scope.keys():
+        raise ValueError(f"{label} gives one of ordreg's own names another meaning")
     return replace(expression, label=label)
 
 

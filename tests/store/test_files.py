@@ -170,6 +170,24 @@ def test_a_file_cannot_name_its_own_functions(path):
         ordreg.load(plant(aliases={"eval": "eval"}))
 
 
+@pytest.mark.parametrize(
+    ("code", "names"),
+    [
+        ("I([pd.io.common.os.mkdir('ran'), pd, x])", {"aliases": {"pd": "bs"}}),
+        ("I([pd, pd.io.common.os.mkdir('ran'), x])", {"aliases": {"pd": "bs"}}),
+        ("I(x + C.member)", {}),
+    ],
+)
+def test_a_file_cannot_reach_a_module_by_giving_its_name_two_meanings(path, code, names):
+    constants = {"pd.io.common.os.mkdir": 1, "C.member": 1}
+    factor = {"code": code, "variables": ["x"], "constants": constants, "aliases": {}} | names
+    factor["functions"] = []
+    with pytest.raises(ordreg.OrdregError, match=r"cannot hold pd|another meaning"):
+        ordreg.load(
+            edited(path, lambda fit: fit["predictors"]["location"]["factors"][0].update(factor))
+        )
+
+
 @pytest.mark.parametrize("term", ["I(x - x.mean())", "np.cumsum(x)", "I([a for a in x])"])
 def test_save_refuses_a_formula_that_load_would(path, term):
     with pytest.raises(ordreg.OrdregError, match="A saved formula cannot hold"):
@@ -187,6 +205,8 @@ def test_own_functions_are_taken_only_from_the_argument(path):
     limit = 9  # noqa: F841
     with pytest.raises(ordreg.OrdregError, match=r"functions=\{'bend': bend\}"):
         ordreg.load(path)
+    with pytest.raises(ordreg.OrdregError, match=r"bend\(x\) gives other values"):
+        ordreg.load(path, {"bend": np.square, "special.expit": special.expit})
     loaded = ordreg.load(path, {"bend": bend, "special.expit": special.expit})
     pd.testing.assert_frame_equal(loaded.predict(DATA), fit.predict(DATA), check_exact=True)
 

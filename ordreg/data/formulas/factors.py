@@ -110,7 +110,7 @@ class Factor:
                 f"{self.label} depends on the other rows, so it cannot be repeated on new ones. "
                 "Use center(x), scale(x) or fixed cut points, or make it a column of the data."
             )
-        self._refuse_changed()
+        self.refuse_changed()
         values = _checked(self.expression, self._replay(columns))
         if self.levels is None:
             return self.from_anchors(values)
@@ -131,7 +131,7 @@ class Factor:
         pairs = zip(values, self.anchors, strict=True)
         return tuple(replace(column, values=column.values - at) for column, at in pairs)
 
-    def _refuse_changed(self) -> None:
+    def refuse_changed(self) -> None:
         if self.watch is None:
             return
         probe, now = self.watch.probe, constants_read_by(self.expression.context)
