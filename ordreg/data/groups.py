@@ -17,10 +17,8 @@ def combined(columns: Sequence[Column]) -> Column:
     group = np.zeros(len(present), dtype=np.intp)
     for column in columns:
         group = pd.factorize(group * len(column.labels) + column.values[present], sort=True)[0]
-    examples, codes = (
-        np.empty(group.max(initial=-1) + 1, dtype=np.intp),
-        np.full(len(columns[0]), -1),
-    )
+    examples = np.empty(group.max(initial=-1) + 1, dtype=np.intp)
+    codes = np.full(len(columns[0]), -1)
     examples[group], codes[present] = present, group
     parts = (
         [column.labels[code] for code in column.values[examples].tolist()] for column in columns

@@ -99,10 +99,8 @@ def _candidate_slopes(fit: MixedEstimate) -> dict[str, _Slope]:
 
 
 def _slopes_of(fit: MixedEstimate, k: int) -> list[Term]:
-    columns, terms = (
-        set(fit.random.groupings[k].columns),
-        fit.description.specification.formula.random,
-    )
+    columns = set(fit.random.groupings[k].columns)
+    terms = fit.description.specification.formula.random
     return [slope for term in terms if set(term.group) == columns for slope in term.slopes]
 
 
@@ -204,10 +202,8 @@ def _check_slopes(fit: MixedEstimate) -> Outcome:
 
 
 def _formula_with(fit: MixedEstimate, slope: _Slope) -> str:
-    formula, columns = (
-        fit.description.specification.formula,
-        fit.random.groupings[slope.grouping].columns,
-    )
+    formula = fit.description.specification.formula
+    columns = fit.random.groupings[slope.grouping].columns
     random = list(formula.random)
     own = [k for k, term in enumerate(random) if set(term.group) == set(columns)]
     k = next((k for k in own if random[k].intercept), own[0])

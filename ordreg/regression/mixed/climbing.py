@@ -42,9 +42,8 @@ def with_safe_step(
     # The slope vanishes at zero even where that is a minimum, so the solver needs a push. Where
     # the likelihood is all but flat, the sign of its curvature is too uncertain to act on.
     flat = _FLAT / reach**2
-    pushed = np.copysign(
-        np.maximum(np.abs(slopes), -_PUSH * curvatures * (curvatures < -flat)), slopes
-    )
+    push = np.where(curvatures < -flat, -_PUSH * curvatures, 0)
+    pushed = np.copysign(np.maximum(np.abs(slopes), push), slopes)
     least = np.where((-flat <= curvatures) & (curvatures <= 0), flat, 0)
     added = np.maximum(np.maximum(np.abs(pushed) / reach, least) - curvatures, 0)
     if not added.any():
@@ -78,9 +77,8 @@ class Corrected(Objective):
             if np.linalg.norm(step) > 1e-7:  # over a shorter one, the miss is rounding error
                 self.correction = self.correction + secant_update(step, miss)
         self._last = point, here
-        return replace(
-            here, information=Information.dense(here.information.corner + self.correction)
-        )
+        corrected = here.information.corner + self.correction
+        return replace(here, information=Information.dense(corrected))
 
 
 class Differenced(Objective):

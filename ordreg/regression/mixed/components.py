@@ -135,10 +135,8 @@ def tests_table(tests: dict[str, NestedTest], index_name: str) -> pd.DataFrame:
 
 
 def _test_without(estimate: MixedEstimate, smaller: Problem | None) -> NestedTest:
-    lost, none = (
-        nested_tests.lost_parameters(estimate.problem, smaller),
-        np.empty((0, len(estimate.params))),
-    )
+    lost = nested_tests.lost_parameters(estimate.problem, smaller)
+    none = np.empty((0, len(estimate.params)))
     assert lost is not None
     if estimate.no_likelihood_ratio:
         return nested_tests.wald_test(estimate, none, lost)

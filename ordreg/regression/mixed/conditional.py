@@ -31,6 +31,7 @@ from ordreg.regression.families.totals import Totals
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.regression.mixed.posterior import Places, Posterior
 from ordreg.regression.mixed.random_terms import Grouping, RandomTerms
+from ordreg.sampling.few_clusters import EstimatedCovariance
 from ordreg.sampling.reading import read_groups
 from ordreg.sampling.resampling import random_generator
 from ordreg.sampling.sandwich import Influence
@@ -167,6 +168,29 @@ class _JointCovariance(Covariance):
 
 
 @dataclass(frozen=True, eq=False)
+class _JointWithDf(_JointCovariance, EstimatedCovariance):
+    """With few groups: the part of a variance that comes from the parameters has their df."""
+
+    whole: EstimatedCovariance  # of the parameters
+    most_df: float
+
+    def _in_parameters(self, halves: Floats) -> Floats:
+        """The gradients in the parameters alone that have these products with the root."""
+        errors = np.linalg.norm(self.whole.root, axis=1)
+        errors[errors == 0] = 1
+        return halves @ np.linalg.pinv(self.whole.root / errors[:, None]) / errors
+
+    def satterthwaite(self, gradients: Matrix) -> Floats:
+        halves = gradients.dot(self.root)
+        shares = (halves**2).sum(axis=1) / self.variances(gradients).clip(1e-300)
+        df = self.whole.satterthwaite(Matrix.from_array(self._in_parameters(halves)))
+        return np.minimum(df / shares.clip(1e-12), self.most_df)
+
+    def wishart_df(self, gradients: Floats) -> float:
+        return self.whole.wishart_df(self._in_parameters(gradients @ self.root))
+
+
+@dataclass(frozen=True, eq=False)
 class _Typical(FittedModel):
     """The fixed part alone."""
 
@@ -214,6 +238,8 @@ def _own_groups(estimate: MixedEstimate) -> FittedModel:
         estimate.random.fixed(estimate.covariance.root), start, posterior.moves, axis=0
     )
     covariance = _JointCovariance(root, posterior, start)
+    if isinstance(whole := estimate.covariance, EstimatedCovariance):
+        covariance = _JointWithDf(root, posterior, start, whole, estimate.description.variance.df)
     columns, groups = estimate.group_columns, estimate.labelled_groups
     return _with_effects(estimate, columns, groups, posterior.places, posterior.modes, covariance)
 

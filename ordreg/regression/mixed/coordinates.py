@@ -98,6 +98,11 @@ class MixedCoordinates:
         fixed = self.fixed.directions(self.split(point)[0], self.split(moves)[0])
         return self.random.joined(fixed, own.T)
 
+    def fixed_jacobian(self, point: Floats) -> Floats:
+        """That of the coefficients and thresholds, with rows of zeros for the random terms."""
+        own = self.fixed.directions(self.split(point)[0], np.eye(self.fixed.size))
+        return self.random.joined(own, 0.0)
+
     def led_by(self, effects: list[int], point: Floats) -> "tuple[MixedCoordinates, Floats]":
         """Coordinates in which some effects of one set load on its first variables alone."""
         one = next(one for one in self.random.sets if effects[0] < one.stop)

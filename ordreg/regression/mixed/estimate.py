@@ -236,9 +236,8 @@ class MixedEstimate(Estimate):
             problem = replace(problem, rows=problem.rows.take(each), data=data)
         places, rows = Places.of(self.random, problem.data.n_groups), problem.rows
         effects = places.draw(solution.coordinates.effects_root(solution.point), rng)
-        shift = (effects[places.of_rows(problem.data.groups.T)].T * self.random.columns(rows)).sum(
-            0
-        )
+        own = effects[places.of_rows(problem.data.groups.T)]
+        shift = np.einsum("ne,en->n", own, self.random.columns(rows))
         fixed = self.random.fixed(self.params)
         y = self.family.given.quantile(fixed, rows.shifted(shift), rng.random(len(rows)))
         return self._refit(replace(problem, data=problem.data._replace(y=y)))
@@ -290,10 +289,8 @@ def fit_mixed(
         )
     groupings = read_groupings(sample.description)
     design, data = weighted_groups(sample, groupings, [groups_of(sample, g) for g in groupings])
-    sample, problem = (
-        replace(sample, design=design),
-        Problem(groupings, sample.rows, data, quadrature),
-    )
+    sample = replace(sample, design=design)
+    problem = Problem(groupings, sample.rows, data, quadrature)
     problem.check_size(checked_family(make_family, sample.description).layout.size)
     check_identified(groupings, sample.rows, data.groups, design.frequency)
     return MixedEstimate.of(sample, _fit_without(sample, make_family), problem)
@@ -318,30 +315,21 @@ def covariance_of(
     """The covariance of the parameters, and the root of that of the solution's point."""
     coordinates, point, design = solution.coordinates, solution.point, sample.design
     root, plan = solution.root, sample.description.options.plan
-
-    def fixed_jacobian() -> Floats:
-        own = coordinates.fixed.directions(
-            point[: coordinates.fixed.size], np.eye(coordinates.fixed.size)
-        )
-        return coordinates.random.joined(own, 0.0)
-
     if not design.variance.is_design_based:
         natural = coordinates.directions(point, root)
         if problem.data.n_groups.min() < FEW_GROUPS:
-            return FewGroups(natural, problem, solution, fixed_jacobian()), root
+            return FewGroups(natural, problem, solution, coordinates.fixed_jacobian(point)), root
         return Covariance(natural), root
     units = _independent_units(design)
     scores = problem.likelihood(coordinates, solution.nodes).unit_scores(point, units)
-    # The scores already have their weights.
-    of_units = replace(
-        design.of_groups(np.unique(units, return_index=True)[1]), sampling_weights=None
-    )
+    of_units = design.of_groups(np.unique(units, return_index=True)[1])
+    of_units = replace(of_units, sampling_weights=None)  # the scores already have their weights
     root = sandwich(Covariance(root), Matrix.from_array(scores).take, of_units).root
     natural = coordinates.directions(point, root)
     is_simple = design.strata is None and plan.survey.fpc is None and plan.robust != "cr1"
     if is_simple and 1 < len(scores) < FEW:
-        fixed = scores[:, : coordinates.fixed.size]
-        return FewClusters(natural, problem, solution, fixed_jacobian(), units, fixed), root
+        jacobian, fixed = coordinates.fixed_jacobian(point), scores[:, : coordinates.fixed.size]
+        return FewClusters(natural, problem, solution, jacobian, units, fixed), root
     return Covariance(natural), root
 
 

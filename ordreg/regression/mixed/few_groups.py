@@ -106,6 +106,7 @@ class FewGroups(_MatchedDf):
         few = np.flatnonzero(n_groups < FEW_GROUPS).tolist()
         information = self._information(self.problem, few)
         root = _inverse_root(information[:size, :size])
+        # With X the fixed columns and Z the groups', these are X' inv(V) Z, whitened, and Z' P Z.
         between = root.T @ information[:size, size:]
         restricted = information[size:, size:] - between.T @ between
         effects = np.flatnonzero(np.isin(random.grouping_of, few))
@@ -116,6 +117,8 @@ class FewGroups(_MatchedDf):
             for a, b in zip(*random.entries, strict=True)
             if a in of_effect
         ]
+        # A parameter adds Z_a Z_b' + Z_b Z_a' to V. The restricted information of two of them is
+        # half the trace of P times the one times P times the other.
         slopes = np.array([between[:, a] @ between[:, b].T for a, b in pairs])
         slopes += slopes.transpose(0, 2, 1).copy()
         expected = [

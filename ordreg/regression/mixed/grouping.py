@@ -138,9 +138,8 @@ def _pattern_products(
     count, (rows, others) = len(columns), random.entries
     fourth = np.zeros((count,) * 4)
     for k, m in combinations_with_replacement(range(len(groups)), 2):
-        cell = (
-            groups[k] if k == m else pd.factorize(groups[k] * (groups[m].max() + 1) + groups[m])[0]
-        )
+        # Two groupings' patterns meet only in pairs of rows that share a group of each.
+        cell = pd.factorize(groups[k] * (groups[m].max() + 1) + groups[m])[0]
         left, right = (np.flatnonzero(random.grouping_of == n) for n in (k, m))
         sums = np.array(
             [[sum_at(cell, weights * columns[a] * columns[b]) for b in right] for a in left]

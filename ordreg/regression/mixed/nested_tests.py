@@ -93,14 +93,10 @@ def wald_test(larger: "MixedEstimate", restrictions: Floats, lost: Ints) -> Nest
     # Near zero it is the variance that is normal, and its z is half the deviation's.
     halves = larger.params[random.start + deviations] / 2
     matrix = np.vstack([restrictions, table.picks(random.start + np.append(tested, deviations))])
-    chi_square, df = (
-        wald_statistic(table, matrix, np.pad(halves, (len(matrix) - len(halves), 0)))[0],
-        len(matrix),
-    )
-    verdict, name = (
-        Verdict.of(chi_square, df, covariance_df),
-        name_of_test(True, table.variance.reason),
-    )
+    chi_square = wald_statistic(table, matrix, np.pad(halves, (len(matrix) - len(halves), 0)))[0]
+    df = len(matrix)
+    verdict = Verdict.of(chi_square, df, covariance_df)
+    name = name_of_test(True, table.variance.reason)
     pvalue = verdict.pvalue
     if len(deviations):
         below = Verdict.of(chi_square, df - 1, covariance_df).pvalue if df > 1 else 0.0

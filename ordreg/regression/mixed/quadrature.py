@@ -40,10 +40,8 @@ def _level_rule(count: int, size: int) -> tuple[Floats, Floats]:
     nodes, weights = special.roots_hermitenorm(count)
     nodes, weights = nodes[weights > 1e-300], weights[weights > 1e-300]
     grid = np.indices((len(nodes),) * size).reshape(size, -1)
-    logs, squares = (
-        np.log(weights / weights.sum())[grid].sum(axis=0),
-        (nodes[grid] ** 2).sum(axis=0),
-    )
+    logs = np.log(weights / weights.sum())[grid].sum(axis=0)
+    squares = (nodes[grid] ** 2).sum(axis=0)
     kept = (squares <= nodes.max() ** 2 + 1) | (logs > math.log(1e-12))
     return nodes[grid[:, kept]], (logs + squares / 2)[kept]
 

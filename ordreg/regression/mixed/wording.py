@@ -107,11 +107,9 @@ def _boundary_notes(solution: MixedSolution) -> list[str]:
         if random.size > len(random.effects):
             found.append("Effects that do not vary have no correlation; it is shown as 0.")
         return found
-    values, factor, found = (
-        coordinates.components(solution.point),
-        coordinates.factor(solution.point),
-        [],
-    )
+    values = coordinates.components(solution.point)
+    factor = coordinates.factor(solution.point)
+    found = []
     for one in random.sets:
         grouping = random.groupings[random.grouping_of[one.start]]
         names = in_words(effect.name for effect in random.effects[one])

@@ -122,6 +122,10 @@ def test_group_level_terms_get_the_exact_tests_of_a_balanced_design():
     assert critical["x"] == pytest.approx(stats.norm.ppf(0.975))
     low, high = m.conf_int(method="profile", terms="a").iloc[0]
     assert (high - low) / 2 / m.bse["a"] == pytest.approx(exact, rel=5e-3)
+    for conditional in (True, "typical"):
+        effect = m.marginal_effects("a", which="linpred", conditional=conditional)
+        assert effect["p_value"].item() == pytest.approx(m.pvalues["a"])
+    assert m.predict_interval(data[:1], conditional=True).get("df", pd.Series(np.inf)).min() > 100
     chi_square = m.tvalues["a"] ** 2
     row = m.anova().loc["a"]
     assert row["p_value"] == pytest.approx(stats.f.sf(chi_square * 11 / 15, 1, 11), rel=0.02)
