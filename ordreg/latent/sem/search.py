@@ -22,6 +22,7 @@ from ordreg.numerics.rank import scaled_inverse
 
 _MOST_ITERATIONS = 150
 _RESTARTS = 6
+_SAME_END = 1e-3  # two searches whose values are this close have ended alike
 _PROPER = 0.03  # the least share of residual variance in a start for the marginal likelihood
 INVALID_START = "The fixed and starting values give no valid model. Check their sizes."
 
@@ -29,7 +30,7 @@ INVALID_START = "The fixed and starting values give no valid model. Check their 
 def lowest_discrepancy(
     specification: Specification, discrepancy: Discrepancy, start: Floats
 ) -> Floats:
-    """The least-squares estimates. A search that fails or is improper starts again, elsewhere."""
+    """The least-squares estimates. A search that fails or is improper starts again elsewhere."""
     models, rng = discrepancy.model, np.random.default_rng(0)
     assert isinstance(models, PathModels)
     entries = zip(specification.entries, specification.parameter, strict=True)
@@ -39,12 +40,11 @@ def lowest_discrepancy(
         factors = np.where(is_loading & (attempt > 0), rng.normal(0.6, 0.5, len(start)), 1)
         found = discrepancy.maximize(start * factors, TOLERANCE, _MOST_ITERATIONS)
         solved = models.solve(found.point)
-        if not found.converged or _runs_off(specification, solved):
-            failures.append(found)
-            continue
-        is_repeat = any(abs(found.value - other.value) < 1e-4 for other in minima)
-        minima.append(found)
-        if is_repeat or not faults.heywood_cases(specification, solved):
+        is_minimum = found.converged and not _runs_off(specification, solved)
+        alike = minima if is_minimum else failures
+        is_repeat = any(abs(found.value - other.value) < _SAME_END for other in alike)
+        alike.append(found)
+        if is_repeat or (is_minimum and not faults.heywood_cases(specification, solved)):
             break
     best = max(minima or failures, key=lambda found: found.value)
     if not minima:
