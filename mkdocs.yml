@@ -1,5 +1,5 @@
 site_name: ordreg
-site_description: Ordinal regression, polychoric correlations and twin models in Python
+site_description: Ordinal regression, polychoric correlations, factor models and twin models in Python
 
 theme:
   name: material
@@ -57,6 +57,8 @@ nav:
   - Liability models:
       - correlations.md
       - missing-answers.md
+      - factor-models.md
+      - invariance.md
       - twins.md
       - liability.md
   - Methods:
@@ -72,12 +74,14 @@ nav:
       - methods/scan.md
       - methods/correlations.md
       - methods/full-information.md
+      - methods/factor-models.md
       - methods/twins.md
       - methods/file-format.md
   - Reference:
       - reference/regression.md
       - reference/results.md
       - reference/liability.md
+      - reference/factor-models.md
       - reference/data.md
       - coming-from.md
       - limits.md
