@@ -14,11 +14,11 @@ from ordreg.regression.families.location import LocationFamily
 from ordreg.regression.families.multinomial import Multinomial
 from ordreg.regression.maximum_likelihood import FamilyEstimate, fit_sample
 from ordreg.regression.options import Options, refuse_keywords
+from ordreg.regression.reading import read_sample
 from ordreg.regression.reduced_bias import firth_obstacle, fit_firth
 from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
 from ordreg.regression.results.stereotype import StereotypeFit
-from ordreg.regression.sample import read_sample
 from ordreg.regression.solving.coordinates import F
 from ordreg.sampling.survey import Survey
 

@@ -1,4 +1,4 @@
-"""From a formula, a frame and options to the checked rows of a regression."""
+"""The rows of a regression, what is known of them, and the checks that their columns pass."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data import screening
-from ordreg.data.censoring import Bounds, Censoring, bounds_of_interval, bounds_of_limits
+from ordreg.data.censoring import Censoring
 from ordreg.data.columns import Column
 from ordreg.data.formulas.expressions import Expression
 from ordreg.data.formulas.formula import OneColumn, Term, variables_of
@@ -24,13 +24,10 @@ from ordreg.data.formulas.predictors import (
     plain_variables,
     refuse_lost_none,
 )
-from ordreg.data.frames import Frame, read_frame
-from ordreg.data.groups import combined, outermost
+from ordreg.data.frames import Frame
 from ordreg.data.labels import number_in
-from ordreg.data.response import nominal_response, ordered_response
 from ordreg.data.scores import Scores
 from ordreg.errors import DataError, OrdregError, listing, warn
-from ordreg.numerics import ranges
 from ordreg.numerics.arrays import Floats, Ints, same_partition
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
@@ -39,8 +36,6 @@ from ordreg.regression.families.base import Family, Shape
 from ordreg.regression.families.response_model import Labels
 from ordreg.regression.options import Options, Specification
 from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.reading import read_groups
-from ordreg.sampling.rows import usable_rows
 from ordreg.sampling.variance import VarianceMethod
 
 
@@ -202,7 +197,7 @@ class Sample:
     def with_nonparallel(self, more: Sequence[Term | OneColumn]) -> "Sample":
         """The same rows, with more terms or columns that have a slope at each cutpoint."""
         spec = self.description.specification.with_nonparallel(more)
-        learned = _learn(spec, self.columns, self.n_rows, self.design.frequency)
+        learned = learn(spec, self.columns, self.n_rows, self.design.frequency)
         description = replace(self.description, specification=spec, predictors=learned.predictors)
         return replace(self, description=description, rows=learned.rows, moments=learned.moments)
 
@@ -241,76 +236,7 @@ class Sample:
         return column if self.positions is None else column.take(self.positions)
 
 
-def read_sample(
-    formula: str,
-    data: Any,
-    options: Options,
-    *,
-    ordered: bool = True,
-    also_needed: Sequence[Column] = (),
-) -> Sample:
-    """Rows with a missing value or no weight are dropped first, before any transform.
-
-    `also_needed` are further columns in which a row must be complete.
-    """
-    frame = read_frame(data)
-    spec = Specification.of(formula, frame.names, options)
-    if len(frame) == 0:
-        raise DataError("The data have no rows.")
-    for factor in (spec.response, *(f for term in spec.all_terms for f in term.factors)):
-        factor.refuse_outside_rows(len(frame))
-    frame = frame.with_missing(spec.missing)
-    columns = frame.columns(spec.variables)
-    screening.refuse_header_rows(columns)
-    roles = options.plan.read(frame)
-    groups = {name: read_groups(frame, name) for name in spec.formula.group_columns}
-    frequency = roles["freq_weights"].values if "freq_weights" in roles else None
-    screen(spec, columns, frequency, ordered)
-    response = _response_in_order(spec, columns, frame.index, ordered)
-    if isinstance(response, Column):
-        needed = [*columns.values(), response]
-    else:  # a missing bound is open, and does not drop its row
-        own = spec.response.variables
-        needed = [response.presence, *(columns[name] for name in columns if name not in own)]
-    positions, notes = usable_rows([*needed, *groups.values(), *also_needed], roles)
-    index = frame.index
-    if positions is not None:
-        if len(positions) == 0:
-            raise DataError(f"No rows are left to fit. {' '.join(notes)}")
-        index, response = index[positions], response.take(positions)
-        columns = {name: column.take(positions) for name, column in columns.items()}
-    levels = _levels_of(response)
-    design = options.plan.design(len(frame), roles | _outermost(spec, groups, positions), positions)
-    learned = _learn(spec, columns, len(index), design.frequency)
-    description = Description(
-        spec,
-        learned.predictors,
-        levels.labels,
-        levels.declared,
-        ranges.level_totals(levels.response, design.frequency),
-        len(index),
-        design.variance,
-        (*notes, *levels.notes, *learned.notes),
-        ordered or isinstance(response, Bounds) or response.kind == "ordered",
-        levels.censoring,
-    )
-    used = slice(None) if positions is None else positions
-    return Sample(
-        description,
-        levels.response,
-        learned.rows,
-        design,
-        learned.columns,
-        {name: column.take(used).without_unused() for name, column in groups.items()},
-        {name: roles[f"group_weights {name}"].take(used) for name in options.plan.group_weights},
-        learned.moments,
-        index,
-        positions,
-        frame,
-    )
-
-
-def _learn(
+def learn(
     spec: Specification, columns: Mapping[str, Column], n_rows: int, frequency: Floats | None
 ) -> Learned:
     return learn_predictors(
@@ -324,39 +250,6 @@ def _learn(
         frequency,
         spec.formula.random,
     )
-
-
-def _response_in_order(
-    spec: Specification, columns: Mapping[str, Column], index: pd.Index, ordered: bool
-) -> Column | Bounds:
-    """Every row's level, or its bounds if the response is censored."""
-    expression, levels = spec.response, spec.options.levels
-    if expression.bounds is not None:
-        low, high = (read_response(bound, columns) for bound in expression.bounds)
-        return bounds_of_interval(expression.label, low, high, levels, index)
-    column = read_response(expression, columns)
-    if not ordered:
-        return nominal_response(column, levels)
-    limits = bounds_of_limits(column) if levels is None else None
-    return limits or ordered_response(column, levels)
-
-
-class _Levels(NamedTuple):
-    labels: tuple[Hashable, ...]
-    declared: tuple[Hashable, ...]
-    response: Ints
-    censoring: Censoring | None
-    notes: list[str]
-
-
-def _levels_of(response: Column | Bounds) -> _Levels:
-    """The levels that the rows in use have."""
-    if isinstance(response, Bounds):
-        labels, codes, censoring = response.levels()
-        return _Levels(labels, labels, codes, censoring, [])
-    notes = check_levels(response.name, response.labels, response.counts())
-    used = response.without_unused()
-    return _Levels(used.labels, response.labels, used.values, None, notes)
 
 
 def screen(
@@ -403,17 +296,6 @@ def read_response(response: Expression, columns: Mapping[str, Column]) -> Column
         values[complete] = column.values
         column = replace(column, values=values)
     return column.named(response.label)
-
-
-def _outermost(
-    spec: Specification, columns: Mapping[str, Column], positions: Ints | None
-) -> dict[str, Column]:
-    """As the design's role `group`, the grouping that all others are nested in, if it needs one."""
-    if not spec.options.plan.reason:
-        return {}
-    groupings = [combined([columns[name] for name in term.group]) for term in spec.formula.random]
-    top = outermost(groupings, positions)
-    return {} if top is None else {"group": top}
 
 
 def check_levels(name: str, labels: Sequence[Hashable], counts: Ints | Floats) -> list[str]:

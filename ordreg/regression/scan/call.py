@@ -16,8 +16,9 @@ from ordreg.numerics.links import get_link
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.maximum_likelihood import CumulativeEstimate, fit_sample
 from ordreg.regression.options import Options, Specification, refuse_keywords
+from ordreg.regression.reading import read_sample
 from ordreg.regression.results.ordinal import OrdinalFit
-from ordreg.regression.sample import Description, Sample, read_sample
+from ordreg.regression.sample import Description, Sample
 from ordreg.regression.scan.candidates import (
     Candidates,
     data_missing,
