@@ -6,6 +6,7 @@ The refusals are listed, so that a method cannot pass by refusing what it should
 import io
 import pickle
 import sys
+import tempfile
 import warnings
 
 import numpy as np
@@ -151,6 +152,14 @@ def exports(m):
     pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(m)).predict(NEW), m.predict(NEW))
 
 
+def saved(m):
+    with tempfile.TemporaryDirectory() as folder:
+        m.save(f"{folder}/fit.json")
+        loaded = ordreg.load(f"{folder}/fit.json")
+    pd.testing.assert_frame_equal(loaded.tidy(), m.tidy(), check_exact=True)
+    pd.testing.assert_frame_equal(loaded.predict(NEW), m.predict(NEW), check_exact=True)
+
+
 def paper_table(m):
     """Each estimate stands in the table, unless it is one of very many thresholds."""
     table = ordreg.table([m, m], digits=6)
@@ -283,6 +292,7 @@ def holds(condition):
 CALLS = {
     "figures": figures,
     "exports": exports,
+    "save": saved,
     "table": paper_table,
     "tidy": lambda m: estimates(m.tidy()),
     "increments": lambda m: assert_allclose(
