@@ -18,6 +18,7 @@ from ordreg.data.response import ordered_response, positions_among_levels
 from ordreg.errors import DataError, OrdregError, plural, warn
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.rows import Rows
+from ordreg.pickles import Stamped
 from ordreg.regression.checks.prediction.scores import ranked_probability_scores
 from ordreg.regression.families.choice import choose_family
 from ordreg.regression.families.ordinal import OrdinalFamily
@@ -49,7 +50,7 @@ _PARTS = (
 )
 
 
-class OrdinalClassifier(ClassifierMixin, BaseEstimator):
+class OrdinalClassifier(Stamped, ClassifierMixin, BaseEstimator):
     """An ordinal regression, by default P(Y <= j) = F(tau_j - x'beta), as a classifier.
 
     Args:
