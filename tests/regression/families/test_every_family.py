@@ -85,8 +85,9 @@ def test_derivatives(options, wide):
         family.gradient(params, rows, cuts, signs).toarray(),
         lambda b: (signs * np.take_along_axis(family.cumulative(b, rows), cuts, 1)).sum(axis=1),
     )
-    totals = family.totals(params, rows, weights).combined(np.arange(4)[:, None], np.ones((4, 1)))
-    check(totals[1].toarray(), lambda b: weights @ family.cumulative(b, rows))
+    totals = family.totals(params, rows, weights)
+    gradient = np.hstack([totals.head, np.diag(totals.own)]) if len(totals.own) else totals.head
+    check(gradient, lambda b: weights @ family.cumulative(b, rows))
     check(
         family.predictor_gradient(rows, np.zeros(len(y), dtype=int)).toarray(),
         lambda b: family.linear_predictor(b, rows).reshape(len(y), -1)[:, 0],
