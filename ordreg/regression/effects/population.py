@@ -96,11 +96,11 @@ class _InPopulation:
             if not len(members):
                 continue
             stretch = averages.held(rows[members], group, setting)
-            own = np.zeros((len(influence), len(members)))
             for which, users, derivatives in uses:
                 deviations = averages.of_rows(stretch, which) - means[which, scenario]
-                own[users] += derivatives @ deviations.T
-            influence[:, members] += own / self._group_weights[group]
+                # Whole rows are far quicker to add to than a grid of places.
+                places = users if len(members) == len(rows) else np.ix_(users, members)
+                influence[places] += derivatives @ deviations.T / self._group_weights[group]
         return influence
 
     @cached_property

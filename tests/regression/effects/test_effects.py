@@ -310,7 +310,7 @@ def test_plot_shows_the_table(m):
     from matplotlib import pyplot
 
     figure = m.plot.effects(["male", "age"], by="white")
-    assert [ax.get_title() for ax in figure.axes] == ["male: Women - Men", "age: dy/dx"]
+    assert [ax.get_title() for ax in figure.axes] == ["male: Women - Men", "age"]
     table = m.marginal_effects("age", by="white")
     np.testing.assert_allclose(figure.axes[1].lines[1].get_ydata(), table["estimate"][4:])
     at = {"age": [20, 40, 60, 80]}
