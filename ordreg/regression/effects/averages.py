@@ -17,6 +17,7 @@ from ordreg.numerics.rows import Direction, Rows
 from ordreg.numerics.threads import ordered_map
 from ordreg.regression.effects.scenarios import MAX_TABLE, Scenarios
 from ordreg.regression.estimate import FittedModel
+from ordreg.regression.families.response_model import Coarse
 from ordreg.regression.families.totals import Totals
 
 MAX_WORK = 10**11  # rows x cutpoints x averages
@@ -43,13 +44,18 @@ class Cumulatives:
         """(n, width)."""
         return self.model.family.cumulative(self.model.params, rows)
 
+    @cached_property
+    def coarse(self) -> Coarse:
+        """The model that `totals` and `slope_totals` are of."""
+        return self.model.family.coarse(self.model.params)
+
     def totals(self, rows: Rows, weights: Floats) -> Totals:
-        return self.model.family.totals(self.model.params, rows, weights)
+        return self.coarse.family.totals(self.coarse.params, rows, weights)
 
     def slope_totals(
         self, rows: Rows, weights: Floats, directions: Sequence[Direction]
     ) -> list[Totals]:
-        return self.model.family.slope_totals(self.model.params, rows, weights, directions)
+        return self.coarse.family.slope_totals(self.coarse.params, rows, weights, directions)
 
 
 class LinearPredictors(Cumulatives):
@@ -58,6 +64,10 @@ class LinearPredictors(Cumulatives):
     @property
     def width(self) -> int:
         return len(self.model.predictor_names) or 1
+
+    @cached_property
+    def coarse(self) -> Coarse:
+        return Coarse(self.model.family, self.model.params)
 
     def of_rows(self, rows: Rows) -> Floats:
         return self.model.family.linear_predictor(self.model.params, rows).reshape(len(rows), -1)
@@ -152,10 +162,13 @@ class Averages:
         rise = self.averaged.of_rows(up) - self.averaged.of_rows(down)
         return rise / (2 * direction.step[:, None])
 
-    @cached_property
+    @property
     def stretch_size(self) -> int:
+        """The rows to pass to `of_rows` at a time."""
+        return self._stretch_size(self.model.family.n_levels)
+
+    def _stretch_size(self, n_levels: int) -> int:
         """With many levels a stretch outgrows the cache, or rebuilding columns would dominate."""
-        n_levels = self.model.family.n_levels
         cells = 2**19 if n_levels < 500 else 2**22
         return max(1, cells // (self.model.sample.rows.stored_width + 4 * n_levels))
 
@@ -189,11 +202,13 @@ class Averages:
             stretch = self.held(part if members is None else members[part], group, setting)
             return self._totals(stretch, shares[part])
 
-        stretches = ordered_map(of_stretch, list(chunks(len(shares), 1, self.stretch_size)))
+        coarse = self.averaged.coarse
+        size = self._stretch_size(coarse.family.n_levels)
+        stretches = ordered_map(of_stretch, list(chunks(len(shares), 1, size)))
         sums = next(stretches)
         for more in stretches:
             sums = [a + b for a, b in zip(sums, more, strict=True)]
-        return sums
+        return sums if coarse.basis is None else [one.interpolated(coarse.basis) for one in sums]
 
     @cached_property
     def _members(self) -> list[tuple[Ints | None, Floats]]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats, Ints
@@ -26,6 +27,14 @@ class Labels(NamedTuple):
     z: tuple[str, ...]
     nonparallel_terms: str  # as in a formula
     scale_terms: str
+
+
+class Coarse(NamedTuple):
+    """A model with few thresholds, whose `Totals` give those of a model with very many."""
+
+    family: "ResponseModel"
+    params: Floats
+    basis: csr_array | None = None  # for `Totals.interpolated`; None if it is the same model
 
 
 def cuts_around(cuts: Floats, y: Ints) -> tuple[Floats, Floats]:
@@ -122,6 +131,10 @@ class ResponseModel(ABC):
     def crossed(self, params: Floats, rows: Rows) -> int:
         """The number of rows whose cumulative probabilities had to be sorted."""
         return 0
+
+    def coarse(self, params: Floats) -> Coarse:
+        """The model whose `totals` and `slope_totals` are the quickest way to this one's."""
+        return Coarse(self, params)
 
     def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
         """The weighted sum over rows of P(Y <= j) at each cutpoint, with its gradient."""

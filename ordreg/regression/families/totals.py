@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from scipy.sparse import csr_array
+
 from ordreg.numerics.arrays import Floats
 
 
@@ -25,3 +27,7 @@ class Totals:
 
     def __mul__(self, factor: float) -> "Totals":
         return Totals(self.value * factor, self.head * factor, self.own * factor)
+
+    def interpolated(self, basis: csr_array) -> "Totals":
+        """At other thresholds, by weights (thresholds, k). `own` must not be empty."""
+        return Totals(basis @ self.value, basis @ self.head, basis @ self.own)

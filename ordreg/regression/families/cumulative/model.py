@@ -5,11 +5,14 @@
 The argument of F is called the row's j-th cut.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.interpolation import Panel, panels
 from ordreg.numerics.interval import Interval, interval, level_probabilities
 from ordreg.numerics.links import Link
 from ordreg.numerics.matrix import Matrix
@@ -17,8 +20,10 @@ from ordreg.numerics.ranges import first_and_last
 from ordreg.numerics.rows import Direction, Patch, Rows
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.ordinal import OrdinalFamily
-from ordreg.regression.families.response_model import cuts_around
+from ordreg.regression.families.response_model import Coarse, cuts_around
 from ordreg.regression.families.totals import Totals
+
+_MANY_LEVELS = 400  # with fewer, interpolation would need about as many nodes
 
 
 class CumulativeModel(OrdinalFamily):
@@ -102,6 +107,26 @@ class CumulativeModel(OrdinalFamily):
         if self.n_nonparallel:
             return None
         return self.location(params, rows), self.link.variance / self.precision(params, rows) ** 2
+
+    @property
+    def can_interpolate(self) -> bool:
+        """Whether there are many levels, and each cut is just a threshold less the location."""
+        return self.n_levels > _MANY_LEVELS and self.is_ordered_by_location
+
+    def panels(self, latent: Floats) -> Iterator[Panel]:
+        """Panels of thresholds or of locations, in which the link is a polynomial to 12 digits."""
+        lower_quartile, upper_quartile = self.link.ppf(np.array([0.25, 0.75]))
+        return panels(latent, upper_quartile - lower_quartile)
+
+    def coarse(self, params: Floats) -> Coarse:
+        """A total is one smooth function of its threshold, so a few hundred of them give all."""
+        if not self.can_interpolate:
+            return super().coarse(params)
+        # The thresholds rise, so their panels follow one another.
+        _, nodes, bases = zip(*self.panels(params[self.layout.tau]), strict=True)
+        family = replace(self, n_levels=sum(map(len, nodes)) + 1, thresholds="flexible")
+        basis = sparse.csr_array(sparse.block_diag(bases))
+        return Coarse(family, np.concatenate([params[self.layout.beta], *nodes]), basis)
 
     def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
         cuts, in_order, crossed = self._cuts_to_sum(params, rows, weights)
