@@ -1,5 +1,7 @@
 """The searches for a factor model's estimates, which name what keeps them from ending."""
 
+from collections import Counter
+
 import numpy as np
 
 from ordreg.errors import ConvergenceError, DataError
@@ -16,11 +18,12 @@ from ordreg.latent.sem.marginal import (
 from ordreg.latent.sem.paths import PathModels, Solved
 from ordreg.latent.sem.specification import Specification
 from ordreg.latent.sem.start import oriented
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.newton import Optimum
 from ordreg.numerics.rank import scaled_inverse
 
-_MOST_ITERATIONS = 150
+_MOST_ITERATIONS = 200
+_RESTART_ITERATIONS = 60
 _RESTARTS = 6
 _SAME_END = 1e-3  # two searches whose values are this close have ended alike
 _PROPER = 0.03  # the least share of residual variance in a start for the marginal likelihood
@@ -33,12 +36,16 @@ def lowest_discrepancy(
     """The least-squares estimates. A search that fails or is improper starts again elsewhere."""
     models, rng = discrepancy.model, np.random.default_rng(0)
     assert isinstance(models, PathModels)
-    entries = zip(specification.entries, specification.parameter, strict=True)
-    is_loading = np.isin(range(len(start)), [k for entry, k in entries if entry.is_loading])
+    is_loading, may_turn = _loadings(specification)
     minima, failures = list[Optimum](), list[Optimum]()
     for attempt in range(1 + _RESTARTS):
-        factors = np.where(is_loading & (attempt > 0), rng.normal(0.6, 0.5, len(start)), 1)
-        found = discrepancy.maximize(start * factors, TOLERANCE, _MOST_ITERATIONS)
+        factors = np.where(
+            may_turn, rng.normal(0.6, 0.5, len(start)), rng.uniform(0.4, 1, len(start))
+        )
+        moved = np.where(is_loading & (attempt > 0), start * factors, start)
+        found = discrepancy.maximize(
+            moved, TOLERANCE, _RESTART_ITERATIONS if attempt else _MOST_ITERATIONS
+        )
         solved = models.solve(found.point)
         is_minimum = found.converged and not _runs_off(specification, solved)
         alike = minima if is_minimum else failures
@@ -52,6 +59,15 @@ def lowest_discrepancy(
     if scaled_inverse(best.information.corner)[1] < len(start):
         faults.refuse_undetermined(specification, best.information.corner)
     return oriented(specification, best.point)
+
+
+def _loadings(specification: Specification) -> tuple[Bools, Bools]:
+    """Which parameters are loadings; and which are one of an item's several, of unsure sign."""
+    entries = zip(specification.entries, specification.parameter, strict=True)
+    items = [((entry.group, entry.cell.row), k) for entry, k in entries if entry.is_loading]
+    counts, every = Counter(item for item, _ in items), np.arange(specification.size)
+    shared = [k for item, k in items if counts[item] > 1]
+    return np.isin(every, [k for _, k in items]), np.isin(every, shared)
 
 
 def _runs_off(specification: Specification, solved: list[Solved]) -> bool:
