@@ -40,8 +40,7 @@ _STEP, _REAL_STEP = 1e-30, 1e-5
 def slopes_along(function: Callable[[Floats], Floats], at: Floats, directions: Floats) -> Floats:
     """The exact slopes (..., k) of a function along k directions, by complex steps.
 
-    The function must take a stack of arguments, and use only arithmetic that complex numbers have
-    (Squire and Trapp 1998).
+    The function must take a stack of arguments, and use only arithmetic that complex numbers have.
     """
     return np.moveaxis(function(at + 1j * _STEP * directions).imag / _STEP, 0, -1)
 

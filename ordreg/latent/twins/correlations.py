@@ -21,7 +21,7 @@ from ordreg.latent.twins.profile import Profiles
 from ordreg.latent.twins.sample import TwinSample
 from ordreg.latent.twins.specification import Specification
 from ordreg.latent.twins.structure import EDGE
-from ordreg.latent.twins.wald_tests import verdict_on
+from ordreg.latent.twins.wald_tests import equal_locations, verdict_on
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.sampling.variance import Verdict
 
@@ -152,7 +152,7 @@ class TwinCorrelations:
             sets.setdefault((one.dz, apart, one.sexes if by_sex else ()), []).append(i)
         return [members for members in sets.values() if len(members) > 1]
 
-    def difference(self) -> Verdict | None:
+    def unequal_correlations(self) -> Verdict | None:
         """For one trait, the Wald test on Fisher's z that the `equated` correlations are equal."""
         if not self.equated() or self.models.find(self.free) is None:
             return None
@@ -167,16 +167,27 @@ class TwinCorrelations:
         slopes = jacobian[known] / (1 - r**2)[:, None]
         return verdict_on(fit, contrasts @ slopes, contrasts @ np.arctanh(r))
 
+    def unequal_locations(self) -> tuple[Verdict, float] | None:
+        """For one trait, the test that its groups share their thresholds or means.
 
-def differences(models: TwinModels, spec: Specification) -> list[tuple[TwinCorrelations, Verdict]]:
-    """Trait by trait, the tests of the groups that a model equates."""
-    sample, found = models.sample, []
-    if not TwinCorrelations(models, spec).equated():
-        return []
-    # Ascertainment by the first trait leaves no model of another by itself.
-    for t in range(1 if sample.ascertainment else len(sample.traits)):
-        own = models if len(sample.traits) == 1 else TwinModels(sample.of_trait(t))
-        correlations = TwinCorrelations(own, spec)
-        if (verdict := correlations.difference()) and not math.isnan(verdict.pvalue):
-            found.append((correlations, verdict))
-    return found
+        It comes with the largest gap between two groups, in standard deviations.
+        """
+        if self.free.sets == "model" or (fit := self.models.find(self.free)) is None:
+            return None
+        if isinstance(verdict := equal_locations(self.models, self.free), str):
+            return None
+        locations = self.models.locations(self.free)
+        values = fit.point[fit.model.slope_span.stop :].reshape(locations.n_sets, -1)
+        gaps = (
+            np.ptp(values[locations.base == base], axis=0).max() for base in set(locations.base)
+        )
+        return verdict, float(max(gaps))
+
+
+def one_trait_each(models: TwinModels, spec: Specification) -> list[TwinCorrelations]:
+    """Each trait by itself. Ascertainment by the first leaves no such model of another."""
+    sample = models.sample
+    if len(sample.traits) == 1:
+        return [TwinCorrelations(models, spec)]
+    traits = range(1 if sample.ascertainment else len(sample.traits))
+    return [TwinCorrelations(TwinModels(sample.of_trait(t)), spec) for t in traits]

@@ -104,7 +104,10 @@ class TwinMaximum:
     @cached_property
     def component_slopes(self) -> Floats:
         """The matrices' derivatives (M, B, B, k) in their own parameters."""
-        return self.structure.components.slopes(self.own)
+        slopes = self.structure.components.slopes(self.own)
+        if self.on_bound and not isinstance(self.structure.components, LinearComponents | Roots):
+            return slopes * (self.components != 0)[..., None]
+        return slopes
 
     def derived(self, function: OfComponents, at: Floats | None = None) -> Derived:
         """A function of the components, flattened. It may be taken `at` other values of them."""

@@ -130,7 +130,7 @@ class Roots(Paths):
 
 @dataclass(frozen=True, eq=False)
 class BySex(Paths):
-    """One trait whose components differ between the sexes (Neale and Cardon 1992, chapter 11).
+    """One trait whose components differ between the sexes.
 
     Each path is a parameter squared: paths of opposite signs would let a model without qualitative
     differences imitate them.

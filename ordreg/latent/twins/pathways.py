@@ -1,4 +1,4 @@
-"""Common and independent pathway models of three or more traits (Neale and Cardon 1992, ch. 12).
+"""Common and independent pathway models of three or more traits.
 
 Each trait also has components of its own, which are called specific.
 """

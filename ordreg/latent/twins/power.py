@@ -1,8 +1,7 @@
 """Power and sample size of a twin study.
 
 The likelihood-ratio statistic of a submodel, fitted to the tables that the true model leads one to
-expect, is the noncentrality of that test (Martin, Eaves, Kearsey and Davies 1978; Neale, Eaves and
-Kendler 1994). It grows in proportion to the number of pairs.
+expect, is the noncentrality of that test. It grows in proportion to the number of pairs.
 """
 
 import math

@@ -75,7 +75,7 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     if options.information is not None:
         error = _error_variances(columns[options.information].take(rows), found)
     x, covariates, dropped = read_covariates(terms, used, found, y, weights, frame.missing)
-    families, groups = _families(relatives, rows, found, y, x, standard, error)
+    families, groups, (family, person) = _families(relatives, rows, found, y, x, standard, error)
     design = None
     if sampling and options.plan.reason:
         kept, counted = np.unique(relatives.ids.values[rows]), options.freq_weights is not None
@@ -98,6 +98,7 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
         design,
         of_row,
         sampling.subpop if sampling else "",
+        (of_row[family], person),
     )
 
 
@@ -240,8 +241,11 @@ def _families(
     x: Floats,
     moderator: Floats,
     error: Floats,
-) -> tuple[Families, tuple[Group, ...]]:
-    """Put the usable rows' values side by side, with each family's siblings in order of sex."""
+) -> tuple[Families, tuple[Group, ...], tuple[Ints, Ints]]:
+    """Put the usable rows' values side by side, with each family's siblings in order of sex.
+
+    Also returns the groups, and each row's family and place in it.
+    """
     kept, family = np.unique(relatives.ids.values[rows], return_inverse=True)
     person = relatives.place[rows]
     sex = np.zeros_like(rows) if relatives.sex is None else relatives.sex.values[rows]
@@ -261,7 +265,8 @@ def _families(
     groups, group = twin_groups(relatives.zygosities, relatives.label[kept], sexes, relatives.sexes)
     people = wide(y, np.nan), wide(x), sexes, wide(moderator), wide(error)
     sizes = tuple(len(trait.levels) for trait in traits)
-    return Families(group, relatives.dz[kept], *people, relatives.weight[kept], sizes), groups
+    families = Families(group, relatives.dz[kept], *people, relatives.weight[kept], sizes)
+    return families, groups, (family, person)
 
 
 def _refuse_unpaired(families: Families, names: list[str]) -> None:

@@ -78,6 +78,7 @@ class TwinSample:
     design: SamplingDesign | None = None  # of the families as sampled, if errors are design-based
     of_row: Ints | None = None  # each of those families' place among the distinct ones
     subpop: str = ""
+    people: tuple[Ints, Ints] | None = None  # the distinct family and the place of each row used
 
     @property
     def names(self) -> tuple[str, ...]:
@@ -151,21 +152,17 @@ class TwinSample:
         return np.asarray(coefficients[: len(self.covariates.names), : len(other.covariates.names)])
 
     def _in_same_order(self, other: "TwinSample") -> bool:
-        ours, theirs = (sample.families.y[sample._rows] for sample in (self, other))
+        if self.people is None or other.people is None:
+            return False
+        ours, theirs = self.families.y[self.people], other.families.y[other.people]
         return ours.shape == theirs.shape and np.allclose(ours, theirs, equal_nan=True)
-
-    @property
-    def _rows(self) -> Ints:
-        return np.arange(len(self.families.dz)) if self.of_row is None else self.of_row
 
     def _people_design(self) -> Floats:
         """Each person's covariates, and a column for each free set of thresholds or means."""
-        families, columns = self.families, [self.families.x]
-        if not self.has_fixed_thresholds:
-            columns.append(
-                np.eye(2)[families.sex] if self.by_sex else families.y[..., :1] != np.inf
-            )
-        return np.concatenate(columns, axis=2)[self._rows][families.present[self._rows]]
+        x, sex = self.families.x[self.people], self.families.sex[self.people]
+        if self.has_fixed_thresholds:
+            return x
+        return np.column_stack([x, np.eye(2)[sex] if self.by_sex else np.ones(len(x))])
 
     def _by_name(self, other: "TwinSample") -> Floats | None:
         """Where the people cannot be lined up, columns must agree in their names and totals."""

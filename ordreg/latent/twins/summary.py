@@ -7,7 +7,7 @@ from ordreg.core.wald import as_test
 from ordreg.latent.correlations.matrix_result import level_order
 from ordreg.latent.design_errors import NO_INTERVAL, design_facts, invalid, likelihood_fact
 from ordreg.latent.twins.components import COMPONENT_NAMES
-from ordreg.latent.twins.correlations import TwinCorrelations, differences
+from ordreg.latent.twins.correlations import TwinCorrelations, one_trait_each
 from ordreg.latent.twins.cross_trait import cross_trait_table
 from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.families import N_TWINS
@@ -16,6 +16,7 @@ from ordreg.latent.twins.sample import TwinSample
 from ordreg.report.document import Document, Facts, Items, frame_table
 from ordreg.report.estimates import estimate_rows
 from ordreg.report.hypothesis import HypothesisTest
+from ordreg.sampling.variance import Verdict
 
 _NEGATIVE = {
     "A": "DZ twins are more alike, beside MZ twins, than this model's genes allow",
@@ -25,6 +26,7 @@ _NEGATIVE = {
     "model='ACE'",
 }
 _GROUPS_DIFFER = 0.01  # the p-value below which the page leads with it
+_LEAST_GAP = 0.2  # in standard deviations: a smaller gap between means hardly moves the shares
 _MOST_CROSSED = 6  # traits whose components' correlations are printed
 
 
@@ -87,19 +89,39 @@ def twin_document(estimate: TwinEstimate, alpha: float) -> Document:
 
 
 def _groups_that_differ(estimate: TwinEstimate) -> list[str]:
-    """A paragraph for each trait whose correlations differ where the model has only one."""
-    tests, paragraphs = differences(estimate.models, estimate.spec), []
-    for correlations, verdict in tests:
-        if verdict.pvalue * len(tests) >= _GROUPS_DIFFER:
-            continue
-        r, sets = correlations.table(0.05)["estimate"], correlations.equated()
-        shown = "; ".join(", ".join(f"{r.index[i]} {r.iloc[i]:.2f}" for i in own) for own in sets)
-        paragraphs.append(
-            f"Warning: groups that this model equates differ in their correlations for "
-            f"{correlations.models.sample.names[0]} ({shown}; {as_test('', '', verdict).outcome}). "
-            f"The shares below may mislead. {_remedy(estimate)}"
-        )
+    """A paragraph for each way in which a trait differs between groups that the model equates."""
+    traits, paragraphs = one_trait_each(estimate.models, estimate.spec), []
+    opening, level = (
+        "Warning: groups that this model equates differ in their",
+        _GROUPS_DIFFER / len(traits),
+    )
+    for correlations in traits:
+        trait = correlations.models.sample.traits[0]
+        if (verdict := correlations.unequal_correlations()) and verdict.pvalue < level:
+            r, sets = correlations.table(0.05)["estimate"], correlations.equated()
+            shown = "; ".join(
+                ", ".join(f"{r.index[i]} {r.iloc[i]:.2f}" for i in own) for own in sets
+            )
+            paragraphs.append(
+                f"{opening} correlations for {trait.name} ({shown}; {_outcome(verdict)}). The "
+                f"shares below may mislead. {_remedy(estimate)}"
+            )
+        if (
+            (found := correlations.unequal_locations())
+            and found[0].pvalue < level
+            and found[1] > _LEAST_GAP
+        ):
+            remedy = "" if estimate.sample.sexes else "If the groups differ in sex, pass sex=. "
+            paragraphs.append(
+                f"{opening} {'thresholds' if trait.levels else 'means'} for {trait.name}, by up to "
+                f"{found[1]:.2f} standard deviations ({_outcome(found[0])}). The shares below may "
+                f"mislead. {remedy}Put whatever else sets them apart in the formula."
+            )
     return paragraphs
+
+
+def _outcome(verdict: Verdict) -> str:
+    return as_test("", "", verdict).outcome
 
 
 def _remedy(estimate: TwinEstimate) -> str:

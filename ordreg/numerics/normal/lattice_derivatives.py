@@ -131,8 +131,7 @@ def _through_factor(
 ) -> Floats:
     """The Hessian in limits and correlations, from `_scaled_derivatives`.
 
-    With R = L L', a change dR moves L by L times the lower half of inv(L) dR inv(L)' (Murray 2016,
-    Differentiation of the Cholesky decomposition).
+    With R = L L', a change dR moves L by L times the lower half of inv(L) dR inv(L)'.
     """
     (n, d, _), scale = inverse.shape, np.einsum("nii->ni", draws.factor)
     first, second = np.triu_indices(d, 1)
