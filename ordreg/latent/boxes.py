@@ -42,6 +42,8 @@ def log_boxes(
 ) -> Rectangles:
     """Log probabilities with derivatives up to `order`, for covariances (n or 1, d, d)."""
     n, d = len(limits), covariance.shape[1]
+    if d == 0:
+        return Rectangles(np.zeros(n), np.empty((n, 0)), np.empty((n, 0, 0)))
     if unit_variances:
         lower, upper, correlation = limits[:, :d], limits[:, d:], covariance
     else:

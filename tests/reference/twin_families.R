@@ -1,6 +1,5 @@
 # Freezes OpenMx's fits to simulated families. Run from this folder: Rscript twin_families.R
 source("twin_families_openmx.R")
-mxOption(NULL, "mvnRelEps", 1e-4)
 set.seed(1)
 
 # One row a family. `paths(sex, m)` has each person's loadings on A, C, T and E.
@@ -73,12 +72,16 @@ models <- list(
   three_ordinal = traits_model(ordinal(d, c("p", "r", "s"), 0), c(p = 2, r = 2, s = 2)))
 
 frozen <- lapply(setNames(nm = names(models)), function(name) {
-  if (name == "three_ordinal") mxOption(NULL, "mvnRelEps", 1e-3)
-  fit <- mxRun(models[[name]], silent = TRUE, suppressWarnings = TRUE)
+  # Numerical integration makes these too noisy for standard errors.
+  rough <- name %in% c("ordinal_siblings", "three_ordinal")
+  mxOption(NULL, "mvnRelEps", if (name == "three_ordinal") 5e-3 else 1e-4)
+  model <- models[[name]]
+  if (rough) model <- mxOption(mxOption(model, "Calculate Hessian", "No"), "Standard Errors", "No")
+  fit <- mxRun(model, silent = TRUE, suppressWarnings = TRUE)
   message(name, ": ", round(fit$output$wallTime, 1), " s, status ", fit$output$status$code)
   list(minus2ll = fit$output$fit, n_params = length(coef(fit)), params = as.list(coef(fit)),
-       shares = fit$shares$result, errors = mxSE("shares", fit, silent = TRUE, forceName = TRUE),
-       rA = fit$rA$result, paths = fit$paths$result)
+       shares = fit$shares$result, rA = fit$rA$result, paths = fit$paths$result,
+       errors = if (!rough) mxSE("shares", fit, silent = TRUE, forceName = TRUE))
 })
 limits <- mxRun(mxModel(traits_model(d, c(p = 0, q = 0)), mxCI("rA[2,1]")), intervals = TRUE, silent = TRUE)
 frozen$genetic_correlation <- limits$output$confidenceIntervals[1, ]

@@ -113,6 +113,10 @@ class Families:
 
     def kinds(self, by_group: bool, by_sex: bool, moderated: bool) -> tuple[Kinds, Ints]:
         """The kinds that differ in zygosity and in what is asked for, and each family's kind."""
+        if not (by_group or by_sex or moderated or self.error.any()):
+            return Kinds.plain(
+                MZ_AND_DZ.group, MZ_AND_DZ.dz, np.zeros((2, self.n_people), dtype=np.intp)
+            ), self.dz
         group = self.group if by_group else self.dz
         sex = self.sex if by_sex else np.zeros_like(self.sex)
         moderator = self.moderator if moderated else np.zeros_like(self.moderator)

@@ -52,7 +52,7 @@ def _keys(sample: TwinSample, sets: str, group: Ints, sex: Ints) -> Ints:
 def place_locations(sample: TwinSample, kinds: Kinds, sets: str) -> Locations:
     families, starts = sample.families, sample.covariates.starts
     keys = _keys(sample, sets, families.group, families.sex)
-    known = np.unique(keys[families.present])
+    known = np.flatnonzero(np.bincount(keys[families.present]))
     of_person, of_kind = (
         known.searchsorted(own).clip(max=len(known) - 1)
         for own in (keys, _keys(sample, sets, kinds.group, kinds.sex))

@@ -52,7 +52,7 @@ def read_relatives(frame: Frame, options: TwinOptions) -> Relatives:
     if isinstance(frame, StackedFrame):
         n = len(frame.native)
         person, family = np.divmod(np.arange(len(frame)), n)
-        ids = Column("row", "categorical", family, tuple(frame.native.index))
+        ids = Column("row", "categorical", family, tuple(frame.native.index.tolist()))
         place = np.minimum(person, N_TWINS)
     else:
         ids = read_groups(frame, str(options.pair)).without_unused()

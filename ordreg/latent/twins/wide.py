@@ -4,12 +4,15 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
+from ordreg.data.columns import Column
 from ordreg.data.frames import Frame, read_frame
 from ordreg.data.missing import Missing
 from ordreg.errors import DataError, OrdregError, listing
 from ordreg.latent.twins.families import N_TWINS
+from ordreg.numerics.arrays import Ints
 
 MAX_SIBLINGS = 4
 
@@ -21,11 +24,23 @@ class StackedFrame(Frame):
     suffixes: tuple[str, ...] = ()
     stems: frozenset[str] = field(default_factory=frozenset)  # of columns that both twins have
 
+    @property
+    def _families(self) -> Ints:
+        return np.tile(np.arange(len(self.native)), len(self.suffixes))
+
+    def column(self, name: str) -> Column:
+        """A column that serves everyone is cleaned once, and then repeated."""
+        self.require(name)
+        if name in self.stems:
+            return super().column(name)
+        wide: Frame = self.native
+        return wide.with_missing(self.missing).column(name).take(self._families)
+
     def series(self, name: str) -> pd.Series:
         self.require(name)
         wide: Frame = self.native
         if name not in self.stems:
-            return pd.concat([wide.series(name)] * len(self.suffixes), ignore_index=True)
+            return wide.series(name).take(self._families).reset_index(drop=True)
         columns = [name + suffix for suffix in self.suffixes]
         if lacking := [column for column in columns if column not in wide.names]:
             raise DataError(
@@ -37,9 +52,10 @@ class StackedFrame(Frame):
 
 def _stacked(parts: list[pd.Series]) -> pd.Series:
     """An empty column takes the others' type, and a Categorical the categories that it lacks."""
-    filled = [part for part in parts if part.notna().any()] or parts
-    typed = [part.dtype for part in filled if isinstance(part.dtype, pd.CategoricalDtype)]
-    if len({part.dtype for part in parts}) == 1 and not typed:
+    typed = [part.dtype for part in parts if isinstance(part.dtype, pd.CategoricalDtype)]
+    if not typed and all(isinstance(p.dtype, np.dtype) and p.dtype.kind in "iuf" for p in parts):
+        return pd.Series(np.concatenate([part.to_numpy() for part in parts]))
+    if not typed and len({part.dtype for part in parts}) == 1:
         return pd.concat(parts, ignore_index=True)
     values = pd.concat([part.astype(object) for part in parts], ignore_index=True)
     for dtype in sorted(typed, key=lambda dtype: -len(dtype.categories)):
