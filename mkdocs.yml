@@ -60,6 +60,7 @@ nav:
       - factor-models.md
       - invariance.md
       - twins.md
+      - twin-extensions.md
       - liability.md
   - Methods:
       - methods/fitting.md

@@ -190,14 +190,17 @@ class StructuredModel(MomentModel, Generic[S]):
 
     def jacobian(self, point: Floats) -> NormalMoments:
         if self.is_affine:
-            return self._first_jacobian
-        return self._first_jacobian._replace(covariance=self._covariance_jacobian(point))
+            return self._constant_jacobian
+        return NormalMoments(self._covariance_jacobian(point), *self._picks)
 
     @cached_property
-    def _first_jacobian(self) -> NormalMoments:
-        """Only its covariances can change from one point to another."""
-        picks = ((at[..., None] == np.arange(self.size)).astype(float) for at in self._positions)
-        return NormalMoments(self._covariance_jacobian(np.ones(self.size)), *picks)
+    def _constant_jacobian(self) -> NormalMoments:
+        return NormalMoments(self._covariance_jacobian(np.zeros(self.size)), *self._picks)
+
+    @cached_property
+    def _picks(self) -> list[Floats]:
+        """The Jacobians of the means, slopes and thresholds."""
+        return [(at[..., None] == np.arange(self.size)).astype(float) for at in self._positions]
 
     def _covariance_jacobian(self, point: Floats) -> Floats:
         own = self.structure.jacobian(point)

@@ -178,6 +178,8 @@ class TwinModels:
             return sample.covariates.obstacle
         name = ", ".join(filter(None, (spec.letters or "saturated", spec.variant)))
         ways = ["Fit a smaller model, such as model='AE'"]
+        if spec.has_paths:
+            ways = ["Fit a smaller model, with fewer components or without that extension"]
         if any(sample.families.sizes):
             ways.append("merge sparse levels")
         if not all(sample.families.sizes):
