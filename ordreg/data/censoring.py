@@ -13,10 +13,11 @@ import pandas as pd
 
 from ordreg.data.brackets import bracket_ranks
 from ordreg.data.columns import Column
-from ordreg.data.labels import limit_in, number_in
+from ordreg.data.labels import readings_in
 from ordreg.data.response import ordered_response
 from ordreg.data.series import read_series
-from ordreg.errors import DataError, listing, plural
+from ordreg.data.text import refuse_spoilt_numbers
+from ordreg.errors import DataError, as_list, listing, plural, warn
 from ordreg.numerics import ranges
 from ordreg.numerics.arrays import Bools, Floats, Ints
 
@@ -128,8 +129,13 @@ def bounds_of_interval(
         joined = np.concatenate([low.values, high.values])
         both = Column(name, "number", np.where(np.isinf(joined), np.nan, joined))
     else:
+        for bound, other in ((low, high), (high, low)):
+            beside_numbers = other.is_numeric and not other.missing().all()
+            if levels is None and bound.kind == "text" and beside_numbers:
+                refuse_spoilt_numbers(bound, "A side that is open is left missing.")
         both = read_series(pd.concat([low.series(), high.series()]), name)
-    both = both.labelled() if both.is_numeric and levels is None else ordered_response(both, levels)
+    are_numbers = both.is_numeric and levels is None
+    both = both.labelled() if are_numbers else ordered_response(both, levels)
     from_level, to_level = np.split(both.values, 2)
     start = np.where(from_level < 0, 0, 2 * from_level + 1)
     end = np.where(to_level < 0, 2 * len(both.labels), 2 * to_level + 1)
@@ -140,7 +146,29 @@ def bounds_of_interval(
             "open is left missing."
         )
     missing = (from_level < 0) & (to_level < 0)
+    if are_numbers:
+        _warn_of_shared_ends(low.name, both.labels, start[~missing], end[~missing])
     return Bounds(name, both.labels, np.where(missing, -1, start), np.where(missing, -1, end))
+
+
+def _warn_of_shared_ends(low: str, values: Sequence[Any], start: Ints, end: Ints) -> None:
+    """Bands written as 0 to 6 and 6 to 12 overlap at 6, where the fit then puts their mass."""
+    starts, ends, exact = (
+        np.bincount(places, minlength=2 * len(values) + 1) > 0
+        for places in (start, end, start[start == end])
+    )
+    shared = starts & ends & ~exact
+    if 2 * np.count_nonzero(shared[start] | shared[end]) <= len(start):
+        return
+    points = [values[place // 2] for place in np.flatnonzero(shared)]
+    closest = np.diff(np.array(values, dtype=float)).min(initial=1)
+    little = 10 ** np.floor(np.log10(closest / 100))
+    warn(
+        f"Most intervals end where others start, at {listing(points, 4)}. Both bounds are "
+        "included, so the fit takes the response to lie on those very values. If it lies between "
+        f"them, the slopes come out too large: add {little:g} to {low!r} in the rows whose bounds "
+        "differ. If those values are its levels, confirm them with levels=."
+    )
 
 
 def bounds_of_limits(column: Column) -> Bounds | None:
@@ -148,17 +176,33 @@ def bounds_of_limits(column: Column) -> Bounds | None:
     if column.kind not in ("text", "categorical"):
         return None
     column = column.without_unused()
-    parts = [limit_in(label) or ("", number_in(label)) for label in column.labels]
-    numbers = [number for _, number in parts]
-    if None in numbers or not any(sign for sign, _ in parts):
+    parts = list(readings_in(column.labels).values())
+    if len(parts) < len(column.labels) or not any(sign for sign, _ in parts):
         return None
     # Such answers as <5 and >=5 are a question's own brackets. So is <5 beside 0: it starts there.
     like_brackets = ("", 0) in parts or all(sign for sign, _ in parts)
     if like_brackets and bracket_ranks(column.labels) is not None:
         return None
+    _refuse_nested_brackets(column, parts)
+    numbers = [number for _, number in parts]
     distinct = Column(column.name, "number", np.array(numbers, dtype=float)).labelled()
     signs, place = np.array([sign for sign, _ in parts]), 2 * distinct.values + 1
     low = np.where(np.isin(signs, ("<", "<=")), 0, place + (signs == ">"))
     high = np.where(np.isin(signs, (">", ">=")), 2 * len(distinct.labels), place - (signs == "<"))
     by_row = (np.append(places, -1)[column.values] for places in (low, high))
     return Bounds(column.name, distinct.labels, *by_row)
+
+
+def _refuse_nested_brackets(column: Column, parts: Sequence[tuple[str, float]]) -> None:
+    """As limits, `<5`, `<10` and `>=10` would make just two levels. They are meant as three."""
+    below, above = ([number for sign, number in parts if side in sign] for side in "<>")
+    measured = any(number for sign, number in parts if not sign)
+    if measured or len(parts) < 3 or max(below, default=-np.inf) > min(above, default=np.inf):
+        return
+    keys = [(number, ">" in sign) for sign, number in parts]
+    order = [column.labels[i] for i in sorted(range(len(keys)), key=keys.__getitem__)]
+    raise DataError(
+        f"{column.name!r} holds limits that lie within each other, and no measured values. If each "
+        f"label stands for the stretch up to the next, pass:\n\n    levels={as_list(order)}\n\n"
+        "If they are censored values, give their bounds in two columns, as in interval(low, high)."
+    )

@@ -11,9 +11,13 @@ from typing import Any
 import numpy as np
 
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
-_LIMIT = re.compile(r"([<>]=?|[\u2264\u2265]) ?(.+)")
+_SIGNED = re.compile(r"([<>]=?|=[<>]?|[\u2264\u2265]|) ?([-+\d.,e]*\d\.?)")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?")
+_NONDETECT = re.compile(
+    r"(< ?|below |b)(l?lo[dq]|lq|m?[dqr]l)|n[./]?d\.?|(not |non-? ?|un)detect(ed|able)?"
+)
 _MISSING = re.compile(r"[-.?_*\u2013\u2014]+|\.[a-z]|n[/.]?a\.?|<na>|nan|null|#(n/a|[\w/]+[!?])")
-_SIGNS = {"\u2264": "<=", "\u2265": ">="}
+_SIGNS = {"\u2264": "<=", "=<": "<=", "\u2265": ">=", "=>": ">=", "=": ""}
 
 
 def number_in(label: object) -> float | None:
@@ -23,12 +27,27 @@ def number_in(label: object) -> float | None:
     return float(label) if isinstance(label, Real | Decimal | np.bool_) else None
 
 
-def limit_in(label: object) -> tuple[str, float] | None:
-    """The sign and the number of a detection limit, such as `<30` or `>= 1000`."""
-    match = _LIMIT.fullmatch(fold(label)) if isinstance(label, str) else None
-    if match is None or (number := number_in(match[2])) is None:
-        return None
-    return _SIGNS.get(match[1], match[1]), number
+def readings_in(labels: Sequence[Hashable]) -> dict[Hashable, tuple[str, float]]:
+    """The sign and the number of each label such as `<30` or `>= 1,000`. That of `45` is empty.
+
+    Commas mark thousands if all of them can, and else decimals if no label has a point.
+    """
+    parts = {x: match.groups() for x in labels if (match := _SIGNED.fullmatch(fold(x)))}
+    numerals, comma = [numeral for _, numeral in parts.values()], ","
+    if all(_THOUSANDS.fullmatch(numeral) for numeral in numerals if "," in numeral):
+        comma = ""
+    elif not any("." in numeral for numeral in numerals):
+        comma = "."
+    return {
+        label: (_SIGNS.get(sign, sign), number)
+        for label, (sign, numeral) in parts.items()
+        if (number := number_in(numeral.replace(",", comma))) is not None
+    }
+
+
+def is_nondetect(label: object) -> bool:
+    """Whether a label such as `ND` or `<LOD` puts a value below a limit that it does not give."""
+    return bool(_NONDETECT.fullmatch(fold(label)))
 
 
 def clean_label(label: Any) -> Hashable | None:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.columns import Column
-from ordreg.data.labels import clean_label, fold, limit_in, number_in, positions_in
+from ordreg.data.labels import clean_label, fold, is_nondetect, number_in, positions_in, readings_in
 from ordreg.data.scales import (
     has_one_direction,
     is_non_answer,
@@ -130,12 +130,7 @@ def _in_known_order(column: Column) -> Column:
 
 def _unknown_order(column: Column, ranks: Sequence[float | None] | None) -> DataError:
     words = [label for label in column.labels if number_in(label) is None]
-    if words and all(map(limit_in, words)):
-        return DataError(
-            f"{column.name!r} holds numbers and the limits {listing(words)}, which overlap them or "
-            "each other, so its values have no one order. Only ordreg.fit, on a frame in memory, "
-            "reads them as censored."
-        )
+    _refuse_laboratory_values(column)
     labelled_ends = len(words) <= 3 and not any(re.search(r"\d", str(word)) for word in words)
     if len(column.labels) > _MOST_PASTED or (ranks is None and not labelled_ends):
         refuse_spoilt_numbers(column, "If they are labels, give their order with levels=.")
@@ -150,6 +145,39 @@ def _unknown_order(column: Column, ranks: Sequence[float | None] | None) -> Data
         f"{problem}. Put these labels in order, lowest first, and pass them. (One that is no "
         f"answer belongs in missing= instead.)\n\n    {_levels_line(column.labels)}"
     )
+
+
+def _refuse_laboratory_values(column: Column) -> None:
+    """Numbers mixed with limits, where those cannot be read as censored."""
+    name, labels, readings = column.name, column.labels, readings_in(column.labels)
+    limits = [label for label, (sign, _) in readings.items() if sign]
+    measured = [(number, label) for label, (sign, number) in readings.items() if not sign]
+    strays = [i for i, label in enumerate(labels) if label not in readings]
+    if len(measured) < len(strays):
+        return
+    if nondetects := [i for i in strays if is_nondetect(labels[i])]:
+        _, lowest = min(measured, key=lambda pair: (pair[0] <= 0, pair[0]))
+        below = {labels[i]: f"<{lowest}" for i in nondetects}
+        raise DataError(
+            f"{name!r} holds {column.cells(nondetects)}. If that means below the limit of "
+            "detection, leaving those rows out would bias the fit, so write the limit in its "
+            "place. Where all rows share one limit, the lowest value measured serves as well:"
+            f"\n\n    data[{name!r}] = data[{name!r}].astype(object).replace({below})\n\n"
+            "If it means that nothing was measured, name it in missing=."
+        )
+    if limits and strays:
+        raise DataError(
+            f"{name!r} holds numbers and limits such as {limits[0]!r}, but also "
+            f"{column.cells(strays)}. Write each of those as a number or a limit, or name it in "
+            "missing= if nothing was measured. Ranges need two columns, as in interval(low, high). "
+            "If all are a question's answers, give their order with levels=."
+        )
+    if limits:
+        raise DataError(
+            f"{name!r} holds numbers and the limits {listing(limits)}, which overlap them or "
+            "each other, so its values have no one order. Only ordreg.fit, on a frame in memory, "
+            "reads them as censored."
+        )
 
 
 def _levels_line(labels: Sequence[Hashable]) -> str:

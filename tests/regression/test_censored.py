@@ -180,6 +180,65 @@ def test_numbers_mixed_with_limits(signs):
     assert "{} rows left-censored, {} rows right-censored".format(*counts) in str(m)
 
 
+READINGS = ["<0.5", "0.75", "<2", "1.25", "3", "40", "1500", ">1000", ">2500"]
+
+
+def laboratory(labels):
+    data = frozen("five")
+    place = 2 * data["high"].astype(int) - 2 - np.arange(240) % 2
+    return data.assign(y=np.array(labels)[place.clip(0)])
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        ["< 0.5", "0.75", "<2", "1.25", "3", "40", "1,500", ">1,000", "> 2,500.0"],
+        ["<0,500", "0,750", "<2", "1,250", "3", "40", "1500", ">1000", ">2500"],
+        ["<0.5", "=0.75", "<2", "= 1.25", "=3", "=40", "=1.5e3", ">1e3", ">2500"],
+    ],
+)
+def test_limits_as_laboratories_write_them(labels):
+    m, expected = (ordreg.fit("y ~ x", laboratory(y)) for y in (labels, READINGS))
+    assert m.levels == expected.levels
+    assert_allclose(m.params, expected.params)
+
+
+@pytest.mark.parametrize("mark", ["ND", "n.d.", "<LOD", "< LLOQ", "BDL", "Not detected"])
+def test_a_mark_without_its_limit_is_refused_and_the_remedy_runs(mark):
+    rest = ["0.75", "1", "1.25", "3", "40", "50", "900", ">1000"]
+    data = laboratory([mark, *rest])
+    with pytest.raises(DataError, match="below the limit of detection") as error:
+        ordreg.fit("y ~ x", data)
+    exec(str(error.value).split("\n\n")[1].strip(), {"data": data})
+    expected = ordreg.fit("y ~ x", laboratory(["<0.5", *rest]))
+    assert_allclose(ordreg.fit("y ~ x", data).params, expected.params)
+
+
+def test_other_text_among_limits_is_named():
+    with pytest.raises(DataError, match=r"but also 'haemolysed' \(\d+ rows\)\. Write"):
+        ordreg.fit("y ~ x", laboratory([*READINGS[:-1], "haemolysed"]))
+    data = visits(60)
+    with pytest.raises(DataError, match=r"'high' is mostly numbers.*'never'.*left missing"):
+        ordreg.fit(FORMULA, data.assign(high=data["high"].astype(str).mask(data["x"] > 1, "never")))
+
+
+def test_nested_brackets_are_not_taken_for_limits():
+    labels, data = ["0", "<5", "<10", "<20", ">=20"], frozen("five")
+    data["y"] = np.array(labels)[data["high"].astype(int) - 1]
+    with pytest.raises(DataError, match="within each other") as error:
+        ordreg.fit("y ~ x", data)
+    assert f"levels={labels}" in str(error.value)
+
+
+def test_bands_that_share_their_ends_are_warned_of():
+    data = frozen("five").assign(low=lambda d: 6 * d["high"], high=lambda d: 6 * d["high"] + 6)
+    with pytest.warns(ordreg.OrdregWarning, match=r"at 12, 18, 24, 30.*add 0.01 to 'low'"):
+        shared = ordreg.fit(FORMULA, data)
+    apart = ordreg.fit("interval(low + 0.01, high) ~ x + arm", data)
+    assert_allclose(apart.params, ordreg.fit("low ~ x + arm", data).params)
+    assert_allclose(ordreg.fit(FORMULA, data, levels=range(6, 37, 6)).params, shared.params)
+
+
 def test_a_strict_limit_leaves_out_its_own_value():
     y = np.array(["<30", "30", "31", "45", ">45"])[frozen("five")["high"].astype(int) - 1]
     data = frozen("five").assign(y=np.where(np.arange(240) % 7, y, "31"))
