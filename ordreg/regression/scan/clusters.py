@@ -204,13 +204,14 @@ class DesignEffects:
         slopes, *mixed = np.hsplit(g @ self.products.T, 3)
         sums, squares = (self.summing @ g.T).reshape(2, -1, len(g)), np.square(g)
         pairs = np.einsum("jcm,jcm->jm", sums, sums) - self.squares @ squares.T
-        modelled, observed = pairs + ((slopes @ self.of_basis - 2 * np.array(mixed)) * slopes).sum(
-            -1
-        )
+        pairs += ((slopes @ self.of_basis - 2 * np.array(mixed)) * slopes).sum(axis=-1)
+        independent = squares @ weights - np.square(slopes).sum(axis=1)
+        modelled, observed = 1 + pairs / independent
         informative = self.scores.effective_rows(squares)
         trust = informative / (informative + _PRIOR_CLUSTERS)
-        independent = squares @ weights - np.square(slopes).sum(axis=1)
-        return np.asarray(1 + (modelled + trust * (observed - modelled)) / independent)
+        # Where a candidate contrasts close relatives, their pairs cancel most of the variance, and
+        # the observed ones may by chance cancel all of it.
+        return np.asarray(np.maximum(modelled + trust * (observed - modelled), modelled / 2))
 
 
 @dataclass(frozen=True, eq=False)

@@ -18,13 +18,14 @@ from ordreg.numerics.arrays import Ints
 from ordreg.sampling.reading import read_groups
 
 NO_CALL = -127  # bed-reader's code for a missing genotype
+_SUFFIXES = (".bed", ".bim", ".fam")
 
 
 def is_bed_file(candidates: Any, columns: Sequence[str]) -> bool:
     """Whether the candidates are a path, and not the name of a column."""
     if isinstance(candidates, str):
         return candidates not in columns and (
-            candidates.endswith(".bed") or os.path.isfile(f"{candidates}.bed")
+            candidates.endswith(_SUFFIXES) or os.path.isfile(f"{candidates}.bed")
         )
     return isinstance(candidates, os.PathLike)
 
@@ -48,17 +49,16 @@ class Genotypes:
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Genotypes":
-        """From the path of a .bed file, or the stem that it shares with its .bim and .fam."""
+        """From the path of the .bed, .bim or .fam file, or the stem that they share."""
         try:
             from bed_reader import open_bed
         except ImportError as error:
             raise OrdregError(
                 "PLINK files need bed-reader: pip install 'ordreg[genetics]'."
             ) from error
-        bed = Path(f"{os.fspath(path).removesuffix('.bed')}.bed")
-        if absent := [
-            p for s in (".bed", ".bim", ".fam") if not (p := bed.with_suffix(s)).exists()
-        ]:
+        given = Path(path).expanduser()
+        bed = given.with_suffix(".bed") if given.suffix in _SUFFIXES else Path(f"{given}.bed")
+        if absent := [one for one in map(bed.with_suffix, _SUFFIXES) if not one.exists()]:
             raise DataError(f"PLINK's files come in threes, and there is no {str(absent[0])!r}.")
         try:
             file = open_bed(bed, num_threads=1)  # the scan reads several blocks at a time
@@ -71,7 +71,10 @@ class Genotypes:
             file.read(np.s_[:, :1], dtype="int8")  # which checks its size against the other two
         except (ValueError, IndexError) as error:
             raise DataError(f"Cannot read the PLINK files of {str(bed)!r}: {error}") from error
-        return cls(file, pd.DataFrame(about, pd.Index(file.sid, name="candidate")))
+        names = file.sid.tolist()
+        for i in np.flatnonzero(file.sid == "."):  # the file's mark for a variant without a name
+            names[i] = f"{file.chromosome[i]}:{file.bp_position[i]}"
+        return cls(file, pd.DataFrame(about, pd.Index(names, name="candidate")))
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -82,7 +85,7 @@ class Genotypes:
 
     def rows_of(self, frame: Frame, id: str | Sequence[str] | None) -> Ints:
         """Where each row of the data is in the file, or -1. `id` is IID's column, or FID's too."""
-        names = [id] if isinstance(id, str) else list(id or ())
+        names = [id] if isinstance(id, str) else list(id) if isinstance(id, Sequence) else []
         if len(names) not in (1, 2):
             raise DataError(
                 "People are matched to a PLINK file by their ids. Pass id= the name of the column "

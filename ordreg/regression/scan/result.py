@@ -9,7 +9,7 @@ from scipy import special
 
 from ordreg.core.multiplicity import ADJUSTMENTS, adjusted_p_values
 from ordreg.core.result import Result
-from ordreg.errors import OrdregError, check_count, check_fraction
+from ordreg.errors import DataError, OrdregError, check_count, check_fraction, listing
 from ordreg.regression.inference.summary import Summary
 from ordreg.regression.scan.candidates import Candidates
 from ordreg.regression.scan.testing import FLAGS, TESTS, Findings
@@ -49,9 +49,10 @@ class ScanTable(pd.DataFrame):
         adjust: The method of `p_adjusted`.
     """
 
-    _metadata: ClassVar[list[str]] = ["null", "adjust", "_about"]
+    _metadata: ClassVar[list[str]] = ["null", "adjust", "_about", "_n_tested"]
     null: Result
     _about: About
+    _n_tested: int  # in the whole scan, of which this table may be a selection
     adjust: str
 
     @property
@@ -75,17 +76,18 @@ class ScanTable(pd.DataFrame):
     def manhattan(self, ax: "Axes | None" = None, alpha: float = 0.05) -> "Axes":
         """The p-values along the genome, or in the table's order if it has no positions.
 
-        The line is Bonferroni's limit at `alpha`, and the highest peaks past it are named. To
-        place other candidates on the genome, add the columns `chromosome` and `position`.
+        The line is Bonferroni's limit at `alpha` for the whole scan, and the highest peaks past it
+        are named. To place other candidates on the genome, add the columns `chromosome` and
+        `position`.
         """
         check_fraction("alpha", alpha)
-        heights = self._minus_log_p()
-        tested = self[self["statistic"].notna()]
+        heights, tested = self._minus_log_p(), self[self["statistic"].notna()]
+        n_tests = max(len(tested), getattr(self, "_n_tested", 0))
         if {"chromosome", "position"} <= set(self.columns):
-            places = tested["chromosome"].astype(str).tolist(), tested["position"].to_numpy(float)
+            places = _on_the_genome(tested)
         else:
             places = [""] * len(tested), np.flatnonzero(self["statistic"].notna()) + 1.0
-        return manhattan(heights, *places, tested.index, alpha, ax)
+        return manhattan(heights, *places, tested.index, alpha, n_tests, ax)
 
     def _minus_log_p(self) -> np.ndarray:
         """From the statistic, since the p-value underflows to zero past 38."""
@@ -163,7 +165,20 @@ def scan_table(
         for name, values in candidates.variants.assign(frequency=found.mean / 2).items():
             table[name] = values.to_numpy()
     table.null, table.adjust, table._about = null, adjust, about
+    table._n_tested = int(np.count_nonzero(~np.isnan(p_values)))
     return table
+
+
+def _on_the_genome(table: pd.DataFrame) -> tuple[list[str], np.ndarray]:
+    """Each row's chromosome, of which `chr2` and 2.0 are both "2", and its position."""
+    positions = pd.to_numeric(table["position"], errors="coerce")
+    if len(lacking := table.index[table["chromosome"].isna() | positions.isna()]):
+        raise DataError(
+            f"The candidates {listing(lacking, 3)} lack a chromosome, or a number for their "
+            "position. Fill those in, or plot the other rows."
+        )
+    chromosomes = table["chromosome"].astype(str).str.replace(r"^[Cc]hr|\.0$", "", regex=True)
+    return chromosomes.tolist(), positions.to_numpy(float)
 
 
 def _counts(labels: pd.Series) -> str:

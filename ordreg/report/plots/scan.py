@@ -45,6 +45,7 @@ def manhattan(
     positions: Floats,
     names: Sequence[object],
     alpha: float,
+    n_tests: int,
     ax: "Axes | None",
 ) -> "Axes":
     """-log10 p by position, with the chromosomes side by side, numbered ones first."""
@@ -57,7 +58,7 @@ def manhattan(
     np.maximum.at(ends, which, positions)
     widths = ends - starts + max(0.01 * (ends - starts).sum(), 1)
     origins = widths.cumsum() - widths + starts[0]
-    x, limit = positions + (origins - starts)[which], -np.log10(alpha / len(minus_log_p))
+    x, limit = positions + (origins - starts)[which], -np.log10(alpha / n_tests)
     top = 1.15 * max(limit, minus_log_p.max())
     cells = np.rint(_RESOLUTION * np.array([(x - x.min()) / widths.sum(), minus_log_p / top / 4]))
     shown = np.unique(cells[0] * _RESOLUTION + cells[1], return_index=True)[1]
@@ -69,11 +70,12 @@ def manhattan(
         place = (x[peak], minus_log_p[peak])
         text = literal(names[peak])
         ax.annotate(text, place, (0, 4), textcoords="offset points", ha="center", fontsize="small")
-    if labels != [""]:
+    xlabel = "Candidate" if labels == [""] else f"Position on chromosome {literal(labels[0])}"
+    if len(labels) > 1:
+        xlabel = "Chromosome"
         roomy = np.flatnonzero((widths > 0.025 * widths.sum()) | (np.arange(len(labels)) % 2 == 0))
         middles = origins + (ends - starts) / 2
         ax.set_xticks(middles[roomy], [literal(labels[i]) for i in roomy], fontsize="small")
-    xlabel = "Candidate" if labels == [""] else "Chromosome"
     ax.set(xlabel=xlabel, ylabel="$-\\log_{10} p$", ylim=(0, top))
     ax.margins(x=0.01)
     ax.legend(frameon=False, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)

@@ -100,6 +100,14 @@ def test_size_among_relatives_and_the_warning_without_clusters():
     assert "pass cluster=" in text
 
 
+def test_a_contrast_within_alike_pairs_keeps_a_variance():
+    family = DATA["family"].to_numpy()
+    data = DATA.assign(y=DATA["y"].to_numpy()[2 * family])
+    g = np.random.default_rng(0).normal(size=(300, 200))[family] * np.resize([1, -1], (600, 1))
+    table = ordreg.scan("y ~ 1", data, g, cluster="family")
+    assert_allclose(table["p_value"], 1)
+
+
 def test_clusters_refuse_counts():
     with pytest.raises(OrdregError, match="Repeat each row"):
         ordreg.scan("y ~ x", DATA.assign(n=2), G, cluster="family", freq_weights="n")
@@ -163,6 +171,7 @@ def test_bad_plink_input(tmp_path):
     path = write_bed(tmp_path, G)
     for data, options, words in [
         (DATA, {}, "Pass id="),
+        (DATA, {"id": DATA["person"]}, "Pass id= the name"),
         (DATA.assign(person=-DATA["person"]), {"id": "person"}, "No id in 'person'"),
         (pd.concat([DATA, DATA]), {"id": "person"}, "several rows"),
     ]:
@@ -188,4 +197,20 @@ def test_manhattan_orders_chromosomes_and_names_peaks(tmp_path):
     heights = ax.collections[0].get_offsets()[:, 1]
     assert_allclose(heights, -np.log10(table["p_value"]), rtol=1e-8)
     assert ordreg.scan("y ~ x", DATA, G).manhattan().get_xlabel() == "Candidate"
+    pyplot.close("all")
+
+
+def test_manhattan_of_a_selection_and_of_chromosomes_as_people_write_them(tmp_path):
+    path = write_bed(tmp_path, G, sid=["."] * 40, chromosome=np.resize(["chr10", "chr2"], 40))
+    table = ordreg.scan("y ~ x", DATA, str(path.with_suffix(".bim")), id="person")
+    assert table.index[1] == "chr2:2000"
+    for plotted in (table, table.assign(chromosome=np.resize([10.0, 2.0], 40))):
+        assert [label.get_text() for label in plotted.manhattan().get_xticklabels()] == ["2", "10"]
+    ax = table[table["chromosome"] == "chr2"].manhattan()
+    assert ax.get_xlabel() == "Position on chromosome 2"
+    assert_allclose(ax.collections[0].get_offsets()[:, 0], np.arange(2000, 40_001, 2000))
+    assert ax.lines[0].get_ydata()[0] == pytest.approx(-np.log10(0.05 / 40))
+    for column in ("chromosome", "position"):
+        with pytest.raises(DataError, match="'chr10:1000' lack a chromosome"):
+            table.assign(**{column: table[column].iloc[1:]}).manhattan()
     pyplot.close("all")
