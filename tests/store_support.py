@@ -125,7 +125,7 @@ KINDS = {
     "collinear": collinear,
     "selected": lambda: fit().select_nonparallel(0.5),
     "firth": lambda: fit(method="firth"),
-    "censored": lambda: fit("interval(low, high) ~ x + g"),
+    "censored": lambda: fit("interval(low, high) ~ x + g", levels=[-2, -1, 0, 1, 2, 3, 4]),
     "many_levels": lambda: fit("many ~ x"),
     "many_levels_survey": lambda: fit("many ~ x", sampling_weights="w", cluster="unit"),
     "adjacent": lambda: fit(family="adjacent"),

@@ -86,14 +86,17 @@ class Bounds:
         left, right, wide = self.low == 0, self.high == self._top, self.low < self.high
         if not wide.any() and not (left | right).any():
             return CensoredLevels(labels, response, None)
-        beyond_outer = (left & (last == 0)) | (right & (first == len(starts) - 1))
-        limits = None
+        limits, is_restricted = None, False
         if not any(isinstance(value, str) for value in self.values):
             padded = np.array([-np.inf, *self.values, np.inf], dtype=float)
             limits = np.column_stack([padded[(starts + 1) // 2], padded[ends // 2 + 1]])
+            # An outer level has no end if it also holds rows that are only known to lie beyond it.
+            if (left & (last == 0)).any():
+                limits[0, 0], is_restricted = -np.inf, True
+            if (right & (first == len(starts) - 1)).any():
+                limits[-1, 1], is_restricted = np.inf, True
         counts = (int(kind.sum()) for kind in (left, right, wide & ~left & ~right))
         n_left, n_right, n_interval = counts
-        is_restricted = limits is not None and bool(beyond_outer.any())
         censoring = Censoring(n_left, n_right, n_interval, limits, has_ranges, is_restricted)
         return CensoredLevels(labels, response, censoring)
 

@@ -272,6 +272,9 @@ def suspects_in(
     ordered: bool = True,
 ) -> list[screening.Suspects]:
     """Those of a response's column; or of the columns that it is computed from."""
+    if response.bounds is not None:
+        each = (suspects_in(bound, columns, frequency, levels) for bound in response.bounds)
+        return list({found.name: found for bound in each for found in bound}.values())
     if response.code is None:
         return [screening.in_response(columns[response.label], frequency, levels, ordered)]
     return [screening.in_predictor(columns[name], frequency) for name in response.variables]

@@ -261,6 +261,28 @@ def test_a_mean_says_when_it_is_restricted():
         ordreg.fit(FORMULA, visits(80)).average_predictions(which="mean")
 
 
+def test_a_quantile_past_the_end_of_follow_up_is_not_put_at_that_end():
+    time = np.arange(1.0, 101)
+    data = pd.DataFrame({"low": time.clip(max=30), "high": np.where(time > 30, np.nan, time)})
+    m = ordreg.fit("interval(low, high) ~ 1", data)
+    median, early = (m.predict_interval(data[:1], "quantile", q=q).iloc[0] for q in (0.5, 0.105))
+    assert_allclose(median[["estimate", "conf_low", "conf_high"]].tolist(), [np.nan, 30, np.inf])
+    assert early["estimate"] == 11
+    with pytest.warns(ordreg.OrdregWarning, match="open end"):
+        assert m.average_predictions(which="quantile", q=0.5)["estimate"].isna().all()
+
+
+def test_imputations_pool_only_if_the_same_levels_have_mass():
+    def fits(data):
+        noises = np.random.default_rng(0).normal(size=(2, len(data)))
+        return [ordreg.fit(FORMULA, data.assign(x=data["x"] + noise)) for noise in noises]
+
+    each = fits(frozen("limits"))
+    assert_allclose(ordreg.pool(each).params, (each[0].params + each[1].params) / 2)
+    with pytest.raises(DataError, match="no mass to different levels"):
+        ordreg.pool(fits(visits(250)))
+
+
 def test_labels_as_bounds_and_missing_rows():
     data, names = frozen("five"), ["lowest", "low", "middle", "high", "highest"]
     data.loc[:9, ["low", "high"]] = np.nan
@@ -268,6 +290,16 @@ def test_labels_as_bounds_and_missing_rows():
     m = ordreg.fit(FORMULA, words, levels=names)
     assert (m.levels, m.nobs) == (names, 230)
     assert_allclose(m.params, ordreg.fit(FORMULA, data[10:]).params)
+
+
+def test_bounds_are_screened_as_a_response_is():
+    data, names = frozen("five"), ["lowest", "low", "middle", "high", "Don't know"]
+    for bound in ("low", "high"):
+        data[bound] = pd.Categorical.from_codes(data[bound].astype(int) - 1, names, ordered=True)
+    with pytest.raises(DataError, match=r"Don't know.*code for missing"):
+        ordreg.fit(FORMULA, data)
+    coded = frozen("five").replace({"low": {5: 99}, "high": {5: 99}})
+    assert ordreg.fit(FORMULA, coded, levels=[1, 2, 3, 4, 99]).levels[-1] == 99
 
 
 def test_equal_bounds_are_a_plain_response():

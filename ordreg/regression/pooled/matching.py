@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from ordreg.data.formulas.factors import Factor
+from ordreg.errors import DataError
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.sample import Description
 
@@ -34,6 +35,19 @@ def identity(estimate: Estimate) -> dict[str, Any]:
         aspects["number of strata"] = description.variance.n_strata
         aspects["correction for few clusters"] = description.variance.few_clusters
     return aspects
+
+
+def refuse_other_support(estimates: Sequence[Estimate]) -> None:
+    """Fits to the same censored response may each leave out other levels."""
+    descriptions = [estimate.description for estimate in estimates]
+    same_response = len({one.declared_levels for one in descriptions}) == 1
+    censored = all(one.has_ranges for one in descriptions)
+    if censored and same_response and len({one.levels for one in descriptions}) > 1:
+        raise DataError(
+            f"The fits give no mass to different levels of {descriptions[0].response!r}, so they "
+            "have different thresholds and cannot be pooled. Their slopes are comparable: apply "
+            "Rubin's rules to those rows of each fit's tidy()."
+        )
 
 
 def relearned(descriptions: Sequence[Description]) -> list[Factor]:

@@ -46,6 +46,10 @@ class PooledFit(PooledPredictions):
         ("llf", "aic", "bic", "llnull", "prsquared"), NO_LIKELIHOOD
     ) | {"llr": "a pooled result has no likelihood. null_test() gives the Wald test in its place."}
 
+    def __post_init__(self) -> None:
+        matching.refuse_other_support([fit._estimate for fit in self.fits])
+        super().__post_init__()
+
     @property
     def levels(self) -> list[Hashable]:
         """The levels of the response, lowest first."""

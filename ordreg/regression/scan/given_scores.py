@@ -9,7 +9,7 @@ import numpy as np
 from ordreg.core.multiplicity import ADJUSTMENTS
 from ordreg.core.result import Result
 from ordreg.data.frames import Frame
-from ordreg.errors import OrdregError, check_choice, check_fraction, plural
+from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, plural
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
@@ -56,6 +56,8 @@ def scan_scores(
             "each candidate as a covariate of the model."
         )
     if is_bed_file(candidates, rows.data.names):
+        if not rows.data.names:
+            raise DataError("A pickled fit keeps no column of ids. Fit the model again to scan.")
         genotypes = Genotypes.open(candidates)
         people = genotypes.rows_of(rows.data, id)[rows.positions]
         used = np.flatnonzero(people >= 0)

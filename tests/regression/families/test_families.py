@@ -230,7 +230,7 @@ def test_pooling(family):
         ({"family": "stereotype", "nonparallel": True}, "does not take nonparallel=True"),
         ({"family": "stereotype", "offset": "age"}, "does not take offset="),
         ({"family": "stereotype", "formula": "y ~ age + (1 | psu)"}, "takes no random effects"),
-        ({"family": "adjacent", "formula": "interval(y, selfLR + 4) ~ age"}, "is censored"),
+        ({"family": "adjacent", "formula": "interval(y, selfLR + 4.5) ~ age"}, "is censored"),
         ({"family": "adjacent", "formula": "I(age + psu / 100) ~ educ"}, "at most 500 levels"),
     ],
 )

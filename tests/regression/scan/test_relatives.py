@@ -1,6 +1,7 @@
 """Scans of relatives and of PLINK files, held to fits with clusters, exact tails and simulation."""
 
 import itertools
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -214,3 +215,12 @@ def test_manhattan_of_a_selection_and_of_chromosomes_as_people_write_them(tmp_pa
         with pytest.raises(DataError, match="'chr10:1000' lack a chromosome"):
             table.assign(**{column: table[column].iloc[1:]}).manhattan()
     pyplot.close("all")
+
+
+def test_a_factor_is_scanned_by_id_until_it_is_pickled(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(3, len(DATA)))
+    data = DATA.assign(**{f"i{j}": np.digitize(DATA["y"] + noise[j], [2, 3]) for j in range(3)})
+    model, path = ordreg.sem("f =~ i0 + i1 + i2", data[::-1]), write_bed(tmp_path, G)
+    assert_allclose(model.scan(path, id="person")[NUMBERS], model.scan(G[::-1])[NUMBERS], rtol=1e-6)
+    with pytest.raises(DataError, match="keeps no column of ids"):
+        pickle.loads(pickle.dumps(model)).scan(path, id="person")
