@@ -95,7 +95,13 @@ def _response_in_order(
     """Every row's level, or its bounds if the response is censored."""
     expression, levels = spec.response, spec.options.levels
     if expression.bounds is not None:
-        low, high = (read_response(bound, columns) for bound in expression.bounds)
+        # Where one bound's column is missing, that side is open. The other bound may use that
+        # column too, as `low + 0.01 * (low != high)` does, and must not be lost with it.
+        single = {bound.variables[0] for bound in expression.bounds if len(bound.variables) == 1}
+        low, high = (
+            read_response(bound, columns, single if len(bound.variables) > 1 else ())
+            for bound in expression.bounds
+        )
         return bounds_of_interval(expression.label, low, high, levels, index)
     column = read_response(expression, columns)
     if not ordered:

@@ -1,7 +1,7 @@
 """The rows of a regression, what is known of them, and the checks that their columns pass."""
 
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -280,10 +280,16 @@ def suspects_in(
     return [screening.in_predictor(columns[name], frequency) for name in response.variables]
 
 
-def read_response(response: Expression, columns: Mapping[str, Column]) -> Column:
-    """The response's value on every row, not yet ordered; missing where its columns are."""
+def read_response(
+    response: Expression, columns: Mapping[str, Column], optional: Collection[str] = ()
+) -> Column:
+    """The response's value on every row, not yet ordered.
+
+    It is missing where its columns are, but for the `optional` ones, which the expression sees.
+    """
     inputs = {name: columns[name] for name in response.variables}
-    complete = None if response.code is None else complete_rows(inputs.values())
+    needed = [column for name, column in inputs.items() if name not in optional]
+    complete = None if response.code is None else complete_rows(needed)
     present = inputs if complete is None else {k: c.take(complete) for k, c in inputs.items()}
     value = response.evaluate(present, {})
     if value.levels is not None:

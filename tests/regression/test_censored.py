@@ -302,6 +302,14 @@ def test_bounds_are_screened_as_a_response_is():
     assert ordreg.fit(FORMULA, coded, levels=[1, 2, 3, 4, 99]).levels[-1] == 99
 
 
+def test_a_bound_may_be_computed_from_one_that_is_open():
+    data = frozen("right")
+    later = data.assign(low=data["low"] + 0.001 * data["high"].isna())
+    m = ordreg.fit("interval(low + 0.001 * (low != high), high) ~ x + arm", data)
+    assert m.nobs == len(data)
+    assert_allclose(m.params, ordreg.fit(FORMULA, later).params)
+
+
 def test_equal_bounds_are_a_plain_response():
     data = frozen("five")
     m = ordreg.fit("interval(low, low) ~ x", data)
