@@ -163,7 +163,7 @@ def _warn_of_shared_ends(low: str, values: Sequence[Any], start: Ints, end: Ints
     shared = starts & ends & ~exact
     if 2 * np.count_nonzero(shared[start] | shared[end]) <= len(start):
         return
-    points = [values[place // 2] for place in np.flatnonzero(shared)]
+    points = [values[place // 2] for place in np.flatnonzero(shared).tolist()]
     closest = np.diff(np.array(values, dtype=float)).min(initial=1)
     little = 10 ** np.floor(np.log10(closest / 100))
     warn(
