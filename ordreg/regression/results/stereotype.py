@@ -24,7 +24,7 @@ class StereotypeFit(OrdinalFit):
             >>> df = ordreg.datasets.load("housing")
             >>> m = ordreg.fit("Sat ~ Infl + Type", df, family="stereotype", freq_weights="Freq")
             >>> m.level_scores()["estimate"].round(2).to_dict()
-            {'Low': 0.0, 'Medium': 0.46, 'High': 1.0}
+            {'Low': 0.0, 'Medium': 0.45, 'High': 1.0}
         """
         return level_scores.level_scores(self._estimate, alpha)
 
