@@ -202,7 +202,7 @@ def _item_table(
 ) -> tuple[pd.DataFrame, VarianceMethod, list[str]]:
     """One item's shares in one frame, how their variance was found, and notes on dropped rows."""
     design, level, group, groups, notes = answers.select(item)
-    domains, n_levels = Domains(design, group), len(item.labels)
+    domains, n_levels = Domains(design, group, answers.plan.has_plain_clusters), len(item.labels)
     if (size := domains.count * n_levels * len(answers.items)) > MAX_TABLE:
         raise DataError(f"by= makes a table of {size:,} rows; the limit is {MAX_TABLE:,}.")
     counts = np.ones(len(level)) if design.frequency is None else design.frequency
@@ -211,7 +211,8 @@ def _item_table(
         is_level = (level == j).astype(float)
         count = np.bincount(group, counts * is_level)
         figures.append([domains.means(is_level), domains.variances(is_level), count])
-    share, variance, count = np.transpose(figures, (1, 2, 0)).reshape(3, -1)
+    by_group = np.transpose(figures, (1, 2, 0))
+    share, variance, count = by_group.reshape(3, -1)
     row_group = np.arange(domains.count).repeat(n_levels)
     row_level = np.tile(np.arange(n_levels), domains.count)
     front = {"item": item.name, "level": pd.Index(item.labels, tupleize_cols=False)[row_level]}
@@ -224,7 +225,7 @@ def _item_table(
     table = pd.concat([pd.DataFrame(front), estimates], axis=1).assign(
         count=np.rint(count).astype(np.int64),
         nobs=np.rint(domains.nobs[row_group]).astype(np.int64),
-        _size=domains.effective_sizes[row_group],
+        _size=domains.sizes_for_shares(*by_group[:2])[row_group],
     )
     return table, design.variance, notes
 

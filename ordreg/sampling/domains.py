@@ -10,8 +10,9 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.sampling.design import Replicates, SamplingDesign, Stage
+from ordreg.sampling.few_clusters import FEW
 from ordreg.sampling.stages import design_df, replicate_df
 
 
@@ -47,10 +48,15 @@ class _StageCells:
 
 @dataclass(frozen=True, eq=False)
 class Domains:
-    """Groups of a design's rows, numbered from 0. Each has at least one row."""
+    """Groups of a design's rows, numbered from 0. Each has at least one row.
+
+    With `plain_clusters`, a group that has few of them gets the bias-reduced variance and the df of
+    few_clusters.py. For a mean, a cluster's share of the information is its share of the rows.
+    """
 
     design: SamplingDesign
     codes: Ints
+    plain_clusters: bool = False
 
     @cached_property
     def count(self) -> int:
@@ -89,7 +95,35 @@ class Domains:
             ]
         else:
             return np.full(self.count, np.inf)
-        return np.array(found, dtype=float)
+        df = np.array(found, dtype=float)
+        return (
+            np.where(self._has_few_clusters, self._satterthwaite, df) if self.plain_clusters else df
+        )
+
+    @cached_property
+    def _has_few_clusters(self) -> Bools:
+        counts = np.bincount(self._cells[0].domain)
+        return (counts > 1) & (counts < FEW)
+
+    @cached_property
+    def _leverages(self) -> Floats:
+        """Each cluster's share of a domain's rows; zero where it has them all."""
+        cells = self._cells[0]
+        shares = np.bincount(cells.part_of_row, self._weights) / self._weight_totals[cells.domain]
+        return np.where(self._has_few_clusters[cells.domain], shares, 0)
+
+    @property
+    def _satterthwaite(self) -> Floats:
+        """One over the sum of the squared covariances of the clusters' adjusted totals."""
+        domain, own = self._cells[0].domain, self._leverages**2
+        shared = own / (1 - self._leverages)
+        squares = np.bincount(domain, own - shared**2) + np.bincount(domain, shared) ** 2
+        return 1 / squares.clip(1e-300)
+
+    def _bias_reduced(self, influence: Floats) -> Floats:
+        cells = self._cells[0]
+        totals = np.bincount(cells.part_of_row, influence)
+        return np.bincount(cells.domain, totals**2 / (1 - self._leverages)).astype(float)
 
     def means(self, values: Floats) -> Floats:
         return self._totals(self._weights * values) / self._weight_totals
@@ -104,6 +138,9 @@ class Domains:
             stages = zip(self._cells, self.design.stages, strict=True)
             parts = [cells.variances(stage, influence, self.count) for cells, stage in stages]
             variances = np.sum(parts, axis=0).clip(0)
+            if self.plain_clusters:
+                reduced = self._bias_reduced(influence)
+                variances = np.where(self._has_few_clusters, reduced, variances)
         else:
             variances = self._totals(self._weights * deviations**2) / self._weight_totals**2
         return np.where(self.df > 0, variances, np.nan)
@@ -122,6 +159,17 @@ class Domains:
         """Kish's: the equally weighted observations whose mean would be as precise."""
         repeats = 1.0 if self.design.frequency is None else self.design.frequency
         return self._weight_totals**2 / self._totals(self._weights**2 / repeats)
+
+    def sizes_for_shares(self, shares: Floats, variances: Floats) -> Floats:
+        """The effective sizes for a level that a domain lacks, from all its levels (count, K).
+
+        That level's own variance is zero, so it takes the design effect of the others. Where all
+        rows are at one level, nothing shows that a cluster tells more than one of its rows does.
+        """
+        spread, variance = (shares * (1 - shares)).sum(axis=1), variances.sum(axis=1)
+        sizes = np.where(spread > 1e-14, spread / variance.clip(1e-300), self.df + 1)
+        is_clustered = self.design.cluster is not None or self.design.replicates is not None
+        return np.fmin(sizes, self.effective_sizes) if is_clustered else self.effective_sizes
 
 
 def _members(codes: Ints) -> list[Ints]:

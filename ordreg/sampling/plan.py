@@ -104,6 +104,11 @@ class SamplingPlan:
             self.group_weights or self.columns.keys() & {"sampling_weights", "strata", "fpc"}
         )
 
+    @property
+    def has_plain_clusters(self) -> bool:
+        """Whether the rows are in clusters that no survey drew."""
+        return "cluster" in self.columns and not self.is_survey
+
     def check_names(self, names: Sequence[str]) -> None:
         for role, name in self.columns.items():
             if not isinstance(name, str):
@@ -175,7 +180,7 @@ class SamplingPlan:
             )
         n_clusters = None if stage.unit is None else round(stage.sizes.sum())
         n_strata = len(stage.sizes) if "strata" in roles else None
-        plain_clusters = "cluster" in roles and not self.is_survey and "group" not in roles
+        plain_clusters = self.has_plain_clusters and "group" not in roles
         few = plain_clusters and self.robust != "cr1" and len(stage.group) < FEW
         parts = ["design-based" if self.is_survey else "robust (sandwich)"]
         if n_clusters:

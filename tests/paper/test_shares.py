@@ -115,6 +115,25 @@ def test_intervals_cover_in_a_clustered_sample():
     assert 0.91 < np.mean(covered) < 0.99
 
 
+def test_few_plain_clusters_are_bias_reduced_as_in_a_fit():
+    data = TRIAL.assign(site=np.sqrt(TRIAL["id"]).astype(int), any=TRIAL["pain"] != "none")
+    table = ordreg.shares(data, "any", "arm", cluster="site").table.query("arm == 'treated'")
+    fit = ordreg.fit("any ~ 1", data.query("arm == 'treated'"), cluster="site")
+    columns = ["estimate", "std_error", "df"]
+    assert_allclose(table[columns], fit.average_predictions()[columns], rtol=1e-6)
+
+
+@pytest.mark.parametrize("answers", [[1, 2], [1, 1]])
+def test_copies_within_clusters_do_not_narrow_the_interval_of_an_empty_level(answers):
+    data = pd.DataFrame({"y": answers * 30, "id": range(60)})
+    once, copied = (
+        ordreg.shares(data.loc[data.index.repeat(k)], "y", cluster="id", levels=[1, 2, 3]).table
+        for k in (1, 10)
+    )
+    assert once["estimate"].iloc[2] == 0
+    assert_allclose(copied[FIGURES], once[FIGURES])
+
+
 def edges(ax):
     """Each bar's (left, width) at each level: (levels, bars, 2)."""
     return np.array([[(bar.get_x(), bar.get_width()) for bar in own] for own in ax.containers])
