@@ -1,6 +1,6 @@
 """Predictions and their derivatives, averaged over the fitted rows, a stretch at a time."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -152,15 +152,21 @@ class Averages:
         values = {**self.scenarios.means[group], **self.scenarios.settings[setting]}
         return self._hold(RowsWithVariables(sample.rows.take(rows), columns), values)
 
-    def of_rows(self, stretch: RowsWithVariables, which: int) -> Floats:
-        """What each row brings to one of the wanted averages: (n, width)."""
-        average = self.wanted[which]
-        if average.along is None:
-            return self.averaged.of_rows(self._changed(stretch, average.held).rows)
-        direction = self._movers[average.along](stretch)
-        up, down = (stretch.rows.moved(direction, sign * direction.step) for sign in (1, -1))
-        rise = self.averaged.of_rows(up) - self.averaged.of_rows(down)
-        return rise / (2 * direction.step[:, None])
+    def of_rows(self, stretch: RowsWithVariables, places: Iterable[int]) -> Iterator[Floats]:
+        """What each row brings to the wanted averages at these places: (n, width) for each.
+
+        The derivatives are short chords that all start from one prediction.
+        """
+        start = self.averaged.of_rows(stretch.rows) if self._movers else None
+        for place in places:
+            held, along = self.wanted[place]
+            if along is None:
+                yield self.averaged.of_rows(self._changed(stretch, held).rows)
+            else:
+                direction = self._movers[along](stretch)
+                length = direction.step / 100
+                end = self.averaged.of_rows(stretch.rows.moved(direction, length))
+                yield (end - start) / length[:, None]
 
     @property
     def stretch_size(self) -> int:

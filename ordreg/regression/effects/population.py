@@ -96,8 +96,9 @@ class _InPopulation:
             if not len(members):
                 continue
             stretch = averages.held(rows[members], group, setting)
-            for which, users, derivatives in uses:
-                deviations = averages.of_rows(stretch, which) - means[which, scenario]
+            by_average = averages.of_rows(stretch, [which for which, _, _ in uses])
+            for (which, users, derivatives), of_rows in zip(uses, by_average, strict=True):
+                deviations = of_rows - means[which, scenario]
                 # Whole rows are far quicker to add to than a grid of places.
                 places = users if len(members) == len(rows) else np.ix_(users, members)
                 influence[places] += derivatives @ deviations.T / self._group_weights[group]
