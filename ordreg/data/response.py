@@ -180,7 +180,7 @@ def _refuse_laboratory_values(column: Column) -> None:
         )
 
 
-def _levels_line(labels: Sequence[Hashable]) -> str:
+def _levels_line(labels: Sequence[Hashable], is_declared: bool = False) -> str:
     """`levels=[...]` with every label, in as much of an order as is known."""
     if len(labels) > _MOST_PASTED:
         return f"levels=[{listing(labels)}]"
@@ -195,6 +195,8 @@ def _levels_line(labels: Sequence[Hashable]) -> str:
         low, high = scale_ranks(strays) or (0, 1)
         first, last = strays if (low or 0) < (high or 0) else strays[::-1]
         return f"levels={as_list([first, *ordered, last])}"
+    if is_declared and known == sorted(known):  # nothing speaks against the order as it is
+        return f"levels={as_list(labels)}"
     return f"levels={as_list([*ordered, *strays])}"
 
 
@@ -204,7 +206,7 @@ def _check_declared_order(column: Column) -> None:
     if _alphabet_is_right(labels):
         return
     shown = " < ".join(map(str, labels[:12]))
-    line = f"\n\n    {_levels_line(labels)}"
+    line = f"\n\n    {_levels_line(labels, is_declared=True)}"
     # "Better < Same < Worse" is alphabetical too, and is as good an order as its reverse.
     may_be_meant = not _contradicts_meaning(labels[::-1]) and not has_one_direction(labels)
     if _contradicts_meaning(labels) and not may_be_meant:

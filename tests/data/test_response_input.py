@@ -130,6 +130,13 @@ def test_labels_that_plainly_sort_rightly_pass(labels):
     assert ordreg.fit("y ~ x", alphabetical(labels)).levels == labels
 
 
+def test_an_alphabetical_order_that_its_known_labels_bear_out_is_offered_as_it_is():
+    labels = ["not", "notvery", "somewhat", "very"]
+    with pytest.raises(DataError, match="Correct or confirm") as caught:
+        ordreg.fit("y ~ x", alphabetical(labels))
+    assert pasted(caught.value) == {"levels": labels}
+
+
 def test_unknown_labels_in_alphabetical_order():
     with pytest.warns(OrdregWarning, match="ordered alphabetically"):
         ordreg.fit("y ~ x", alphabetical(["walk", "jog", "run"]))
