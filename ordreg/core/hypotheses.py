@@ -40,7 +40,7 @@ def parse_equation(
     that number unless it is in backticks.
     """
     known = [*names, *terms]
-    labels = _any_of(known, text)
+    labels, whole_terms = _any_of(known, text), list[str]()
     pattern = re.compile(rf"`?({labels})`?(?![\w\[|.])|({_NUMBER})(?![\w|])|([^\s=,+\-*/()]+)")
 
     def placeholder(match: re.Match[str]) -> str:
@@ -53,6 +53,8 @@ def parse_equation(
             return repr(float(match[0]))
         if match[1] not in names and len(terms[match[1]]) == 1:  # `male` for `male[T.Women]`
             return f"b{terms[match[1]][0]}"
+        if match[1] not in names:
+            whole_terms.append(match[1])
         return f"b{known.index(match[1])}"
 
     equation = pattern.sub(placeholder, text).replace("==", "=")
@@ -60,13 +62,18 @@ def parse_equation(
     if whole and int(whole[1]) >= len(names):
         indices = terms[known[int(whole[1])]]
         return 1.0 * (indices[:, None] == np.arange(len(names))), np.zeros(len(indices))
+    if whole_terms:
+        own = [names[i] for i in terms[whole_terms[0]]]
+        raise OrdregError(
+            f"{whole_terms[0]!r} has several coefficients, and can only be tested against 0 as a "
+            f"whole. In {text!r}, name one of them in its place: {listing(own, 20)}."
+        )
     sides = (equation if "=" in equation else f"{equation} = 0").split("=")
     try:
         values = [_linear(ast.parse(side.strip(), mode="eval").body, len(names)) for side in sides]
     except SyntaxError:
         raise OrdregError(
-            f"Cannot read {text!r} as linear equations, such as 'age = ed' or 'age = 0, ed = 0'. "
-            "A term with several coefficients can only be tested against 0 as a whole."
+            f"Cannot read {text!r} as linear equations, such as 'age = ed' or 'age = 0, ed = 0'."
         ) from None
     rows = -np.diff(values, axis=0)
     return rows[:, :-1], -rows[:, -1]

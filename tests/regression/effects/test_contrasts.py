@@ -280,3 +280,9 @@ def test_pooled_ratios_follow_rubins_rules_on_their_logs():
 def test_bad_arguments_are_refused_in_words(m, call, arguments, message):
     with pytest.raises(OrdregError, match=message):
         getattr(m, call)(**arguments)
+
+
+def test_a_term_with_several_coefficients_in_a_sum_lists_them():
+    m = ordreg.fit("pain ~ arm * C(visit)", ordreg.datasets.simulate_trial(60))
+    with pytest.raises(ordreg.OrdregError, match=r"name one .*arm\[T.treated\]:C\(visit\)\[T.4\]"):
+        m.contrast("arm + arm:visit")
