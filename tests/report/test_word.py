@@ -74,3 +74,10 @@ def test_the_error_names_the_extra(monkeypatch):
     monkeypatch.delitem(sys.modules, "ordreg.report.word", raising=False)
     with pytest.raises(ImportError, match=r"ordreg\[word\]"):
         written(FIT)
+
+
+def test_a_scan_writes_its_summary():
+    scan = ordreg.scan("warm ~ male", DATA, ["age", "ed"])
+    assert words_of(docx.Document(written(scan))) == words_of(
+        docx.Document(written(scan.summary()))
+    )

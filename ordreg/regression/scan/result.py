@@ -118,6 +118,10 @@ class ScanTable(pd.DataFrame):
         notes = Items("Notes", (*self._inflation_notes(), *about.notes))
         return Summary(Document("Scan of candidates", (Facts(facts), table, about.reading, notes)))
 
+    def to_docx(self, path: Any, top: int = 10) -> None:
+        """Write `summary(top)` for Word, to a file, a binary stream or a `docx.Document`."""
+        self.summary(top).to_docx(path)
+
     def _inflation_notes(self) -> list[str]:
         # The inflation of m independent null tests has a standard error of 2.33 / sqrt(m).
         by_chance = 1 + 3 * 2.33 / math.sqrt(max(len(self._common_statistics()), 1))
