@@ -28,6 +28,7 @@ from ordreg.report.estimates import (
     t_quantile,
     upper_tail,
 )
+from ordreg.report.words import Words
 from ordreg.sampling.variance import VarianceMethod
 
 _MOST_THRESHOLDS = 11  # that a summary prints in full
@@ -55,6 +56,7 @@ class View(NamedTuple):
 
     names: tuple[str, ...] | None = None  # words in the place of their labels
     n_ratios: int = 0  # how many of the first are shown as odds ratios
+    words: Words = Words()  # for the levels and references above the table
 
 
 PLAIN = View()
@@ -154,7 +156,9 @@ class ParameterTable:
             for role, span in self.spans.items()
         ]
         *figures, df = np.hstack(parts)
-        return figures_table(np.array(figures), self.labels.copy(), df)
+        table = figures_table(np.array(figures), self.labels.copy(), df)
+        table.attrs["alpha"] = alpha  # for the heading of its intervals in `ordreg.table`
+        return table
 
     def rows(self, role: Role, alpha: float, part: slice | None = None) -> pd.DataFrame:
         """The table of one role's estimates, or of a `part` of all that lies within the role.

@@ -90,6 +90,7 @@ def contrast(table: ParameterTable, combinations: Any, alpha: float) -> pd.DataF
             frame.iloc[i] = table.rows(roles[0], alpha, slice(used[0], used[0] + 1)).iloc[0]
         elif any(role.no_wald_test for role in roles):
             frame.iloc[i, 2:4] = np.nan
+    frame.attrs["alpha"] = alpha
     return frame
 
 

@@ -77,6 +77,7 @@ def fit_columns(
             response = request.words.expression(estimate.description.response)
         columns.append(_columns(fit, (heading, response), request, order))
         sentences[heading] = _sentences(fit, request)
+    _order_statistics([first for first, *_ in columns], request)
     return columns, [*_shared_notes(sentences), *_comparison_note(fits, request)]
 
 
@@ -214,6 +215,16 @@ def _statistics(fit: Result, request: Request) -> dict[str, str]:
             if isinstance(value, Real) and math.isfinite(value):
                 found[label] = format(value, spec)
     return found
+
+
+def _order_statistics(columns: Sequence[EstimateColumn], request: Request) -> None:
+    """Give every column all the statistics, so that fits with different ones keep their order."""
+    keys = list(STATISTICS if request.statistics is None else request.statistics)
+    key_of = {name: key for key, (name, _) in STATISTICS.items()}
+    names = list(dict.fromkeys(name for column in columns for name in column.statistics))
+    names.sort(key=lambda name: keys.index(key_of.get(name, "groups")))
+    for column in columns:
+        column.statistics = {name: column.statistics.get(name, "") for name in names}
 
 
 def _group_counts(fit: Result, words: Words) -> dict[str, Any]:

@@ -11,6 +11,11 @@ from ordreg.report.words import PER_UNIT, RELATIONS, Name, RowWords, Words
 
 _MOST_ACROSS = 12  # levels that get a column each unless the caller chooses
 _SUMMARIES = ("mean", "quantile", "linpred")  # whose one "level" only names the quantity
+_ON_PROBABILITIES = {
+    "Estimate": "Estimates are on the scale of probabilities.",
+    "Effect": "Effects are changes in probability.",
+    "Ratio": "Ratios are of probabilities, not of odds.",
+}
 
 
 def frame_columns(
@@ -67,6 +72,8 @@ def frame_columns(
 def frame_notes(frame: pd.DataFrame, shows_tests: bool) -> list[str]:
     """What the headings of a table of effects leave unsaid."""
     notes = []
+    if frame.attrs.get("quantity") in RELATIONS:
+        notes.append(_ON_PROBABILITIES[_quantity(frame)])
     if "contrast" in frame.columns and frame["contrast"].isin(PER_UNIT).any():
         notes.append("A number's row is for one more of its units.")
     if "p_adjusted" in frame.columns and shows_tests:

@@ -291,3 +291,21 @@ def test_other_libraries_tables():
 def test_refusals(fits, options, words):
     with pytest.raises(OrdregError, match=words):
         ordreg.table(fits, **options)
+
+
+def test_statistics_keep_their_order_where_fits_have_different_ones():
+    clustered = ordreg.fit("warm ~ male", DATA, cluster="id")
+    names = list(rows(ordreg.table([SMALL, clustered, POOLED])))
+    assert names[-7:-3] == ["Observations", "Clusters", "Imputations", "Log-likelihood"]
+
+
+@pytest.mark.parametrize("fit", [SMALL, POOLED])
+def test_any_table_of_estimates_says_what_its_intervals_cover(fit):
+    for estimates in (fit.contrast("male + age", 0.1), fit.tidy(0.1)):
+        assert "90% " in str(ordreg.table(estimates))
+
+
+def test_ratios_of_probabilities_cannot_be_taken_for_odds_ratios():
+    ratios = SMALL.marginal_effects("male", which="exceedance", ratios=True)
+    assert "not of odds" in " ".join(str(ordreg.table(ratios)).split())
+    assert "probabilit" not in str(ordreg.table(SMALL.odds_ratios()))

@@ -53,6 +53,11 @@ def test_every_plot_is_in_words_and_reads_in_greyscale(name):
         assert len(set(looks)) == len(looks)
 
 
+def test_a_heat_map_has_axis_titles():
+    ax = ordreg.correlations(TRIAL[["pain", "month"]]).plot()
+    assert ax.get_xlabel() == ax.get_ylabel() == "Variable"
+
+
 def look_in_grey(handle):
     if hasattr(handle, "get_marker"):
         return handle.get_marker(), str(handle._unscaled_dash_pattern)
@@ -103,6 +108,8 @@ def test_a_measurement_is_spaced_by_value():
     m = ordreg.fit("dose ~ arm", TRIAL.assign(dose=dose))
     values = np.unique(dose)
     assert_allclose(m.plot.effects("arm", which="exceedance").lines[0].get_xdata(), values[1:])
+    drawn = m.plot.effects("arm").lines[0].get_ydata()
+    assert_allclose(drawn, m.marginal_effects("arm", which="exceedance")["estimate"])
     assert_allclose(m.brant().plot().axes[0].lines[1].get_xdata(), (values[1:] + values[:-1]) / 2)
 
 
@@ -156,6 +163,8 @@ def test_summary_of_odds_ratios():
             line.startswith("none | Slight") and f"{m.params['none|mild']:.3f}" in line
             for line in lines
         )
+        assert any(line.startswith("Levels") and "< Slight" in line for line in lines)
+        assert any(line.startswith("Reference") and "Group = control" in line for line in lines)
         assert "arm[T.treated]" in str(m)
     with pytest.raises(ordreg.OrdregError, match="probit"):
         ordreg.fit("pain ~ arm", TRIAL, link="probit").summary(odds_ratios=True)

@@ -95,7 +95,9 @@ class Pooled(Result, Generic[R]):
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """Each parameter's estimate, error, t test and interval, its df and missing information."""
-        return self._parameters.tidy(alpha)
+        table = self._parameters.tidy(alpha)
+        table.attrs["alpha"] = alpha
+        return table
 
     def wald_test(self, hypothesis: str | Sequence[str]) -> HypothesisTest:
         """Test linear equations in the labels of `params`, or whole terms, by the D1 F test."""
@@ -124,6 +126,7 @@ class Pooled(Result, Generic[R]):
             same = np.isclose(each.errors, errors[:, [i]], rtol=1e-9, atol=0, equal_nan=True)
             if (same := (same & (each.values == values[:, None])).all(axis=0)).any():
                 pooled.iloc[i] = tidy.iloc[same.argmax()][pooled.columns]
+        pooled.attrs["alpha"] = alpha
         return pooled
 
     def summary(self, alpha: float = 0.05) -> Self:

@@ -12,7 +12,7 @@ from ordreg.data.labels import number_in
 from ordreg.errors import check_flag, check_fraction, in_formula, plural
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.null_test import MOST_IN_SUMMARY, null_test
-from ordreg.regression.parameter_words import count_of_ratios, named_parameters
+from ordreg.regression.parameter_words import count_of_ratios, level_words, named_parameters
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.printable import Printable
@@ -44,13 +44,14 @@ def summarize(
     """`more_rows` are printed below those of a role, and `remark` below the table."""
     check_fraction("alpha", alpha)
     description, wording = estimate.description, estimate.wording
+    view = view_of(estimate, estimate.parameters, odds_ratios, labels)
     facts = (
         ("Formula", description.specification.formula.text),
-        ("Levels", _levels(description, estimate.family.is_ordered)),
+        ("Levels", _levels(description, estimate.family.is_ordered, view.words)),
         *_censoring(description),
         *_scores(description),
         ("Observations", _observations(description)),
-        *_references(description),
+        *references(description, view.words),
         *_scale_anchors(description),
         *((("Offset", offset),) if (offset := description.options.offset) else ()),
         *wording.facts,
@@ -58,7 +59,6 @@ def summarize(
         *_fit_statistics(estimate),
         *_null_test(estimate),
     )
-    view = view_of(estimate, estimate.parameters, odds_ratios, labels)
     table, shortened = estimate.parameters.printed(alpha, more_rows, view)
     notes = [*estimate.notes, *shortened, *_design_notes(description)]
     notes += _cluster_notes(estimate)
@@ -71,10 +71,11 @@ def view_of(estimate: Estimate, parameters: ParameterTable, odds_ratios: bool, l
     check_flag("odds_ratios", odds_ratios)
     if labels is None and not odds_ratios:
         return PLAIN
-    named = named_parameters(estimate, parameters, Words.of(labels))
+    words = Words.of(labels)
+    named = named_parameters(estimate, parameters, words)
     names = {one.position: one.in_a_line for one in named if not one.is_reference}
     n_ratios = count_of_ratios(estimate) if odds_ratios else 0
-    return View(tuple(names[i] for i in range(len(parameters))), n_ratios)
+    return View(tuple(names[i] for i in range(len(parameters))), n_ratios, words)
 
 
 def reading_of(estimate: Estimate, view: View) -> str:
@@ -85,8 +86,8 @@ def reading_of(estimate: Estimate, view: View) -> str:
     return f"Odds ratios are exponentials of coefficients, and are tested against 1. {reading}"
 
 
-def _levels(description: Description, ordered: bool) -> str:
-    names, counts = description.level_names, description.counts
+def _levels(description: Description, ordered: bool, words: Words) -> str:
+    names, counts = level_words(description, words), description.counts
     if len(names) > _MOST_LEVELS:
         span = f", from {names[0]} to {names[-1]}" if ordered else ""
         return f"{len(names):,} levels{span}"
@@ -116,10 +117,13 @@ def _scores(description: Description) -> list[tuple[str, str]]:
     ]
 
 
-def _references(description: Description) -> list[tuple[str, str]]:
+def references(description: Description, words: Words) -> list[tuple[str, str]]:
+    """The fact that names the reference levels, if there are any."""
     predictors = description.predictors
     levels = predictors.x.reference_levels() | predictors.z.reference_levels()
-    text = ", ".join(f"{name} = {level}" for name, level in levels.items())
+    text = ", ".join(
+        f"{words.variable(x)} = {words.level(x, level)}" for x, level in levels.items()
+    )
     return [("Reference", text)] if levels else []
 
 

@@ -16,10 +16,11 @@ from ordreg.regression.checks.proportionality.brant import BrantTest
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference import inflation, null_test, selection
 from ordreg.regression.inference.intervals import LIMITS
-from ordreg.regression.inference.summary import reading_of, summarize, view_of
+from ordreg.regression.inference.summary import reading_of, references, summarize, view_of
 from ordreg.regression.mixed import components
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.regression.mixed.result import MixedFit
+from ordreg.regression.parameter_words import level_words
 from ordreg.regression.pooled import matching
 from ordreg.regression.pooled.anova import pooled_anova, pooled_test
 from ordreg.regression.pooled.brant import pooled_brant
@@ -232,7 +233,9 @@ class PooledFit(PooledPredictions):
     def _heading(self) -> tuple[str, Sequence[tuple[str, str]], str]:
         estimate, blocks = self.fits[0]._estimate, self._first_page.blocks
         facts = dict(next(block for block in blocks if isinstance(block, Facts)).pairs)
-        if len(names := estimate.description.level_names) <= _MOST_LEVELS:  # without their counts
+        facts.update(references(estimate.description, self._view.words))
+        names = level_words(estimate.description, self._view.words)
+        if len(names) <= _MOST_LEVELS:  # without their counts
             facts["Levels"] = (" < " if estimate.family.is_ordered else ", ").join(names)
         kept = [pair for pair in facts.items() if not pair[0].startswith(_OF_ONE_FIT)]
         if 0 < estimate.df_model <= null_test.MOST_IN_SUMMARY:

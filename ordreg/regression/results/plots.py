@@ -22,6 +22,7 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.parameter_words import level_values
 from ordreg.report.plots import fit as fit_plots
+from ordreg.report.plots.canvas import MOST_PANELS
 from ordreg.report.plots.comparison import models_and_shares
 from ordreg.report.plots.effects import effect_chart, prediction_chart
 from ordreg.report.plots.latent import latent_density
@@ -111,7 +112,7 @@ class EstimatePlots(Explained):
         terms: str | Sequence[str] | Mapping[str, Any] | None = None,
         at: Mapping[str, Any] | None = None,
         by: str | Sequence[str] | None = None,
-        which: str = "prob",
+        which: str | None = None,
         alpha: float = 0.05,
         *,
         q: float | None = None,
@@ -127,6 +128,8 @@ class EstimatePlots(Explained):
 
         Args:
             terms: As in `marginal_effects`, like the others up to `ratios`.
+            which: By default `"prob"`; but `"exceedance"` for over 12 ordered levels, each of
+                which is too rare for its own probability to be more than noise.
             levels: The level of the response to show, or a list of them; all by default.
             along: The variable of `at` or `by` on the x axis. By default it is a number that has
                 four or more values; or else the levels are, if there are several.
@@ -135,6 +138,10 @@ class EstimatePlots(Explained):
             labels: Words for variables and levels.
             ax: Where to draw a single panel.
         """
+        if which is None:
+            description = self._estimate.description
+            has_many = description.ordered and len(description.levels) > MOST_PANELS
+            which = "exceedance" if has_many else "prob"
         table = self._effects(
             terms, at, by, which, alpha, q=q, differences=differences, ratios=ratios
         )

@@ -33,6 +33,7 @@ def heat_map(matrix: pd.DataFrame, ax: "Axes | None", labels: Any = None) -> "Ax
     font = 10 if size <= 25 else 7
     ax.set_xticks(ticks, names, rotation=45, ha="right", rotation_mode="anchor", size=font)
     ax.set_yticks(ticks, names, size=font)
+    ax.set(xlabel="Variable", ylabel="Variable")
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
     if size <= _MOST_WRITTEN:
