@@ -157,7 +157,7 @@ class Averages:
 
         The derivatives are short chords that all start from one prediction.
         """
-        start = self.averaged.of_rows(stretch.rows) if self._movers else None
+        start = self.averaged.of_rows(stretch.rows) if self._movers else np.empty(0)
         for place in places:
             held, along = self.wanted[place]
             if along is None:
