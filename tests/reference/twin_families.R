@@ -1,5 +1,6 @@
 # Freezes OpenMx's fits to simulated families. Run from this folder: Rscript twin_families.R
 source("twin_families_openmx.R")
+mxOption(NULL, "mvnRelEps", 1e-4)
 set.seed(1)
 
 # One row a family. `paths(sex, m)` has each person's loadings on A, C, T and E.
@@ -68,13 +69,14 @@ models <- list(
   correlated = traits_model(d, four),
   common = traits_model(d, four, "common"),
   independent = traits_model(d, four, "independent"),
-  dwls = traits_model(ordinal(d, c("r", "s"), three), c(r = 3, s = 3), fit = mxFitFunctionWLS("DWLS")),
-  three_ordinal = traits_model(ordinal(d, c("p", "r", "s"), 0), c(p = 2, r = 2, s = 2)))
+  dwls = traits_model(ordinal(d, c("r", "s"), three), c(r = 3, s = 3), fit = mxFitFunctionWLS("DWLS")))
+
+# From slopes of zero, OpenMx stops at a lower maximum, where those of A and C have changed signs.
+models$moderated$a$values[2] <- 0.1
+models$moderated$c$values[2] <- -0.1
 
 frozen <- lapply(setNames(nm = names(models)), function(name) {
-  # Numerical integration makes these too noisy for standard errors.
-  rough <- name %in% c("ordinal_siblings", "three_ordinal")
-  mxOption(NULL, "mvnRelEps", if (name == "three_ordinal") 5e-3 else 1e-4)
+  rough <- name == "ordinal_siblings"  # numerical integration makes its errors too noisy
   model <- models[[name]]
   if (rough) model <- mxOption(mxOption(model, "Calculate Hessian", "No"), "Standard Errors", "No")
   fit <- mxRun(model, silent = TRUE, suppressWarnings = TRUE)
@@ -83,8 +85,15 @@ frozen <- lapply(setNames(nm = names(models)), function(name) {
        shares = fit$shares$result, rA = fit$rA$result, paths = fit$paths$result,
        errors = if (!rough) mxSE("shares", fit, silent = TRUE, forceName = TRUE))
 })
-limits <- mxRun(mxModel(traits_model(d, c(p = 0, q = 0)), mxCI("rA[2,1]")), intervals = TRUE, silent = TRUE)
-frozen$genetic_correlation <- limits$output$confidenceIntervals[1, ]
+# A search in six dimensions takes OpenMx many minutes, so this is its likelihood at one point.
+at_point <- traits_model(ordinal(d, c("p", "r", "s"), 0), c(p = 2, r = 2, s = 2))
+at_point$A$values <- 0.2 + diag(0.2, 3)
+at_point$C$values <- 0.1 + diag(0.15, 3)
+mxOption(NULL, "mvnRelEps", 1e-3)
+at_point <- mxRun(at_point, useOptimizer = FALSE, silent = TRUE)
+frozen$three_ordinal <- list(
+  minus2ll = at_point$output$fit, components = list(at_point$A$values, at_point$C$values, at_point$E$result),
+  thresholds = unname(coef(at_point)[c("cut_p_1_1", "cut_r_1_1", "cut_s_1_1")]))
 frozen$saturated <- local({
   group <- function(name) mxModel(
     name, free("S", c(1, 0.5, 1), 2, 2, "Symm"), free("mu", 0, 1, 2), mxFitFunctionML(),

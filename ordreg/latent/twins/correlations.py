@@ -167,6 +167,29 @@ class TwinCorrelations:
         slopes = jacobian[known] / (1 - r**2)[:, None]
         return verdict_on(fit, contrasts @ slopes, contrasts @ np.arctanh(r))
 
+    def unequal_variances(self) -> tuple[Verdict, float] | None:
+        """For one continuous trait, the test that its twins share the variance that it models.
+
+        It comes with the largest ratio of two standard deviations.
+        """
+        if self.models.sample.traits[0].levels or self.free.sets == "model":
+            return None
+        if (fit := self.models.find(self.free)) is None:
+            return None
+        structure = replace(fit.structure, kinds=self._kinds)
+        twins = np.array([one.is_twins for one in self.relationships])
+        values, slopes = (
+            part[twins][:, [0, 1], [0, 1]]
+            for part in (structure.at(fit.point), structure.jacobian(fit.point))
+        )
+        logs, jacobian = fit.padded(np.log(values), slopes / values[..., None])
+        sexes = self._kinds.sex[twins, :N_TWINS].ravel()
+        sets = sexes if self.spec.sex_limitation else np.zeros_like(sexes)
+        first = (sets[:, None] == sets).argmax(axis=1)
+        contrasts = (np.eye(len(sets)) - np.eye(len(sets))[first])[first != np.arange(len(sets))]
+        ratio = math.exp(max(np.ptp(logs[sets == one]) for one in set(sets)) / 2)
+        return verdict_on(fit, contrasts @ jacobian, contrasts @ logs), ratio
+
     def unequal_locations(self) -> tuple[Verdict, float] | None:
         """For one trait, the test that its groups share their thresholds or means.
 

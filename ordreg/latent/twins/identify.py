@@ -156,7 +156,7 @@ class IdentifiedTwin(Result):
             ("Fixed", "the first two thresholds at 0 and 1"),
             ("Log-likelihood", f"{self.llf:.3f}"),
         )
-        title = f"{self._estimate.spec.letters} twin model"
+        title = self._estimate.spec.title
         return Document(title, (Facts(facts), table, Items("Notes", tuple(notes))))
 
 

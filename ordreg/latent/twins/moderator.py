@@ -20,6 +20,10 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
 
+# With less of its variance within families, a moderator counts as shared. The co-twin's value would
+# then rest on a few pairs, as on twins who were asked their age on different days.
+_SHARED = 0.002
+
 
 def read_moderator(
     column: Column, relatives: Relatives, rows: Ints, terms: Sequence[Term], fixed_thresholds: bool
@@ -51,9 +55,9 @@ def _with_co_twin(
     """The further columns of the means, if the moderator differs within families."""
     family, place, name = relatives.ids.values, relatives.place, column.name
     known = (family >= 0) & ~column.missing()
-    one_of_each = np.zeros(len(relatives.dz))
-    one_of_each[family[known]] = column.values[known]
-    if (one_of_each[family[known]] == column.values[known]).all():
+    values, own_family = column.values[known], family[known]
+    means = np.bincount(own_family, values) / np.bincount(own_family).clip(1)
+    if np.var(values - means[own_family]) < _SHARED * np.var(values):
         return {}
     if not relatives.is_twin[rows].all():
         raise DataError(

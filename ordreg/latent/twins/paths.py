@@ -232,10 +232,16 @@ class Moderated(Paths):
 
     def starts(self, direct: Floats) -> list[Floats]:
         levels = np.sqrt(direct[: sum(self.sizes[:2]), 0, 0])
-        starts = [np.concatenate([levels, np.zeros(len(self._sloped))])]
+        level = np.concatenate([levels, np.zeros(len(self._sloped))])
+        starts = [level]
+        if self._sloped[:2] == [0, 1] and self.n_shared > 1:
+            # A rising with C falling can fit nearly as well as the reverse: each has a maximum.
+            tilt = np.zeros(self.size)
+            tilt[len(levels) : len(levels) + 2] = 0.1, -0.1
+            starts = [level + tilt, level - tilt]
         # A small component may be better served by a path that changes its sign.
         for at, m in enumerate(self._sloped):
             if m < self.n_shared and direct[m, 0, 0] < 0.15 * direct.sum():
-                starts.append(starts[0].copy())
+                starts.append(level.copy())
                 starts[-1][[m, len(levels) + at]] = 0.01, 0.2
         return starts

@@ -58,6 +58,8 @@ def path_diagram(estimate: TwinEstimate, ax: "Axes | None", labels: Any) -> "Axe
         estimate.spec.letters,
     )
     names, diagram = [words.variable(key) for key in keys], Diagram()
+    if estimate.spec.sex_limitation:
+        names = [f"{words.variable(estimate.sample.names[0])}, {name}" for name in names]
     if estimate.spec.structure != "correlated":
         _pathways(diagram, estimate, names)
         return diagram.draw(ax)

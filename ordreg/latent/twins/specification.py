@@ -79,6 +79,10 @@ class Specification:
             words.append("moderated")
         return ", ".join([*words, "bounded"] if self.bounded else words)
 
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, (f"{self.letters} twin model", self.variant)))
+
     def with_letters(self, letters: str) -> "Specification":
         """The same kind of model. Without A, there is no genetic correlation to free."""
         moderated = letters if self.moderated else ""

@@ -27,6 +27,7 @@ _NEGATIVE = {
 }
 _GROUPS_DIFFER = 0.01  # the p-value below which the page leads with it
 _LEAST_GAP = 0.2  # in standard deviations: a smaller gap between means hardly moves the shares
+_LEAST_RATIO = 1.1  # of two standard deviations, likewise
 _MOST_CROSSED = 6  # traits whose components' correlations are printed
 
 
@@ -84,8 +85,7 @@ def twin_document(estimate: TwinEstimate, alpha: float) -> Document:
         *_method_notes(estimate),
         *sample.notes,
     ]
-    title = ", ".join(filter(None, (f"{spec.letters} twin model", spec.variant)))
-    return Document(title, (*blocks, Items("Notes", tuple(notes))))
+    return Document(spec.title, (*blocks, Items("Notes", tuple(notes))))
 
 
 def _groups_that_differ(estimate: TwinEstimate) -> list[str]:
@@ -116,6 +116,17 @@ def _groups_that_differ(estimate: TwinEstimate) -> list[str]:
                 f"{opening} {'thresholds' if trait.levels else 'means'} for {trait.name}, by up to "
                 f"{found[1]:.2f} standard deviations ({_outcome(found[0])}). The shares below may "
                 f"mislead. {remedy}Put whatever else sets them apart in the formula."
+            )
+        spread = None if estimate.spec.moderated else correlations.unequal_variances()
+        if spread and spread[0].pvalue < level and spread[1] > _LEAST_RATIO:
+            remedy = (
+                ""
+                if estimate.spec.sex_limitation
+                else (" If the groups differ in sex, fit it with sex= and sex_limitation='scalar'.")
+            )
+            paragraphs.append(
+                f"{opening} variances for {trait.name}, by a factor of up to {spread[1] ** 2:.2f} "
+                f"({_outcome(spread[0])}). The shares below may mislead.{remedy}"
             )
     return paragraphs
 
@@ -230,7 +241,9 @@ def _method_notes(estimate: TwinEstimate) -> list[str]:
         notes.append("At a boundary, the shares' intervals are by profile likelihood.")
     if (spec.bounded or spec.has_paths) and not estimate.boundary:
         notes.append("The shares cannot be negative, and their p-values are one-sided.")
-    if spec.sex_limitation == "qualitative":
+    if spec.sex_limitation == "qualitative" and not fit.components[0].diagonal().all():
+        notes.append("The genetic correlation is undefined, because A is zero in one sex or both.")
+    elif spec.sex_limitation == "qualitative":
         notes.append(
             "A genetic correlation of 1 means that the same genes act in both sexes. Opposite-sex "
             "twins share half of it. compare() tests it."

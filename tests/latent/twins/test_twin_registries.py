@@ -98,6 +98,13 @@ def test_the_summary_leads_with_a_sex_difference_that_was_left_out():
     assert "Warning" not in str(wide_fit("y ~ 1", data, continuous=True, sex="sex"))
 
 
+def test_the_summary_leads_with_unequal_variances():
+    paths = {k: lambda male, _, v=v: v * (1 + 0.4 * male) for k, v in ace(0.5, 0.2).items()}
+    data, options = simulate_families(1000, paths), {"continuous": True, "sex": "sex"}
+    assert "differ in their variances" in " ".join(str(wide_fit("y ~ 1", data, **options)).split())
+    assert "Warning" not in str(wide_fit("y ~ 1", data, sex_limitation="scalar", **options))
+
+
 def test_thresholds_at_zero_and_one_are_an_identification():
     with pytest.raises(ordreg.DataError, match=r"contradict.*identify\('unit'\)"):
         ordreg.twin_table(*THREE, thresholds=[0, 1])
