@@ -28,6 +28,9 @@ class Influence(NamedTuple):
 
     bread: Covariance
     scores: Scores
+    # For a model whose parameters include predicted random effects: their derivatives in those
+    # estimates.
+    jacobian: Floats | None = None
 
 
 def sandwich(

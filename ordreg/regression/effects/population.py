@@ -52,14 +52,21 @@ class _InPopulation:
         if design.replicates is not None:
             return self._by_replicates(gradients)
         assert influence is not None
-        by_score = influence.bread.dot(gradients.toarray().T)
+        jacobian = influence.jacobian
+        in_estimates = gradients.toarray() if jacobian is None else gradients.dot(jacobian)
+        by_score = influence.bread.dot(in_estimates.T)
 
         def of_rows(rows: slice) -> Matrix:
             parts = self._stretches(rows)
             both = [influence.scores(part).dot(by_score).T + self._as_rows(part) for part in parts]
             return Matrix.from_array(np.concatenate(both, axis=1).T)
 
-        return total_variances(of_rows, gradients.n_rows, design)
+        variances = total_variances(of_rows, gradients.n_rows, design)
+        if jacobian is None:
+            return variances
+        # The errors of predicted random effects show as variation between clusters, but only in an
+        # average over many. That over one group still has all the uncertainty of its effects.
+        return np.maximum(variances, model.covariance.variances(gradients))
 
     def _by_replicates(self, gradients: Matrix) -> Floats:
         """Each replicate moves the estimates, as the covariance's root records, and the rows."""

@@ -176,7 +176,7 @@ class _Judge:
 
     @cached_property
     def _scores(self) -> tuple[Covariance, Matrix]:
-        bread, scores = self.estimate.independent.influence
+        bread, scores, _ = self.estimate.independent.influence
         return bread, scores(slice(None)).take(slice(None))
 
     @cached_property
