@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -92,6 +93,32 @@ class Penalized(Wrapper):
     def _pull(self, point: Floats) -> Floats:
         """The gradient of the penalty."""
         return np.pad(self.weights, (0, len(point) - len(self.weights))) * point
+
+
+@dataclass(frozen=True, eq=False)
+class WithQuadraticRest(Wrapper):
+    """A part of a larger objective, with the rest replaced by its Taylor expansion at `center`."""
+
+    center: Floats
+    whole: Evaluation  # of the larger objective, at `center`
+
+    @cached_property
+    def _excess(self) -> Evaluation:
+        """The part less the whole, at `center`."""
+        part, whole = self.inner.evaluate(self.center), self.whole
+        information = part.information - whole.information
+        return Evaluation(part.value - whole.value, part.gradient - whole.gradient, information)
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        part, excess, move = self.inner.evaluate(point), self._excess, point - self.center
+        if not np.isfinite(part.value):
+            return part
+        fall = excess.information.dot(move[:, None])[:, 0]
+        return Evaluation(
+            part.value - excess.value - float((excess.gradient - fall / 2) @ move),
+            part.gradient - excess.gradient + fall,
+            part.information - excess.information,
+        )
 
 
 @dataclass(frozen=True, eq=False)

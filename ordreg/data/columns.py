@@ -49,6 +49,8 @@ class Column:
     @cached_property
     def _bounds(self) -> tuple[float, float]:
         values = self.values
+        if len(values) == 1:  # NumPy's reductions are slow to start, and one row is common
+            return float(values[0]), float(values[0])
         return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
 
     @property
@@ -91,7 +93,7 @@ class Column:
 
     def recode(self, targets: Sequence[int] | Ints, labels: Iterable[Hashable]) -> "Column":
         """Send label i to position targets[i] of new labels, or to missing by -1."""
-        codes = np.append(np.asarray(targets, dtype=np.intp), -1).take(self.values)
+        codes = np.concatenate([np.asarray(targets, dtype=np.intp), [-1]]).take(self.values)
         return replace(self, values=codes, labels=tuple(labels))
 
     def without_unused(self) -> "Column":

@@ -11,7 +11,7 @@ import pandas as pd
 
 from ordreg.data.columns import Column
 from ordreg.data.missing import Missing
-from ordreg.data.series import read_series, with_file_codes
+from ordreg.data.series import read_scalar, read_series, with_file_codes
 from ordreg.errors import DataError, listing, suggestion
 from ordreg.numerics.threads import ordered_map
 
@@ -41,13 +41,18 @@ class Frame:
         """One column, uncleaned."""
         self.require(name)
         if isinstance(self.native, pd.DataFrame):
-            return self.native[self.native.columns[self.names.index(name)]]  # quicker than iloc
+            header = self.native.columns  # which may hold numbers, where `names` are text
+            return self.native[name if name in header else header[self.names.index(name)]]
         return _to_pandas(self.native.get_column(name))
 
     def column(self, name: str) -> Column:
         """One column, cleaned, with the values that `missing=` names made missing."""
-        column = read_series(self.series(name), name)
-        return self.missing.applied(with_file_codes(column, self.value_labels.get(name, {})))
+        return self.missing.applied(self._read(name))
+
+    def _read(self, name: str) -> Column:
+        return with_file_codes(
+            read_series(self.series(name), name), self.value_labels.get(name, {})
+        )
 
     def columns(self, names: Sequence[str]) -> dict[str, Column]:
         """Several columns. Copying long ones is worth sharing among threads."""
@@ -66,6 +71,18 @@ class Frame:
     def as_design_columns(self) -> "Frame":
         """The frame for reading weights and identifiers, which `missing=` reaches only by name."""
         return self.with_missing(self.missing.by_name_only())
+
+
+class _OneRow(Frame):
+    """A dict of scalars. Making a DataFrame of it would take longer than a prediction does."""
+
+    def series(self, name: str) -> pd.Series:
+        self.require(name)
+        return pd.Series([self.native[name]], name=name)
+
+    def _read(self, name: str) -> Column:
+        self.require(name)
+        return read_scalar(self.native[name], name)
 
 
 def require_column(name: object, names: Sequence[str]) -> None:
@@ -106,6 +123,10 @@ def new_frame(newdata: Any, missing: Any) -> Frame | None:
     """The `newdata` of a fit's method, which is None for the fitted rows."""
     if newdata is None and missing is not None:
         raise DataError("missing= applies to new data. For the fitted rows, pass it to the fit.")
+    if isinstance(newdata, dict) and all(
+        isinstance(name, str) and pd.api.types.is_scalar(value) for name, value in newdata.items()
+    ):
+        newdata = _OneRow(dict(newdata), tuple(newdata), pd.RangeIndex(1))
     return None if newdata is None else read_frame(newdata, missing)
 
 

@@ -28,8 +28,10 @@ def read_series(series: pd.Series, name: str) -> Column:
         kind: Kind = "ordered" if dtype.ordered else unordered
         return _from_codes(name, kind, series.array.codes, dtype.categories.tolist())
     if dtype.kind in "biuf":
-        options = {} if isinstance(dtype, np.dtype) else {"dtype": float, "na_value": np.nan}
-        values = np.array(series.to_numpy(**options), dtype=float)
+        plain = isinstance(dtype, np.dtype)
+        values = np.array(
+            series.values if plain else series.to_numpy(float, na_value=np.nan), float
+        )
         return Column(name, "boolean" if dtype.kind == "b" else "number", values)
     if dtype.kind in "mM":
         raise _dates(name)
@@ -49,6 +51,15 @@ def read_series(series: pd.Series, name: str) -> Column:
     numbers = column.as_numbers()
     boolean = bool(labels) and all(isinstance(label, bool | np.bool_) for label in labels)
     return replace(numbers, kind="boolean") if boolean else numbers
+
+
+def read_scalar(value: Any, name: str) -> Column:
+    """One value as a `Column` of one row. Plain numbers and text need no Series."""
+    if type(value) in (float, int, np.float64, np.int64):
+        return Column(name, "number", np.array([value], dtype=float))
+    if type(value) is str:
+        return _from_codes(name, "text", np.zeros(1, dtype=np.intp), [value])
+    return read_series(pd.Series([value]), name)
 
 
 def _dates(name: str) -> DataError:

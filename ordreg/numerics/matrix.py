@@ -1,11 +1,11 @@
 """A design matrix whose wide factors stay sparse and whose plain columns are not copied."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
-from scipy.sparse import csr_array, hstack, vstack
+from scipy.sparse import csc_array, csr_array, hstack, vstack
 
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 
@@ -143,20 +143,34 @@ class Matrix:
 
     def gram(self, weights: Floats) -> Floats:
         """X' diag(weights) X."""
-        packed = self.packed()
-        if weights.min(initial=0) >= 0:
-            scaled = packed * np.sqrt(weights)
-            # BLAS computes one triangle of this form. Unlike @, np.dot lets other threads run
-            # even when its result is small.
-            product = np.dot(scaled, scaled.T)
-        else:
-            product = np.dot(packed * weights, packed.T)
-        if self.sparse is None:
-            return product
-        weighted = replace(self, dense=()).times_rows(weights).sparse
-        mixed = self.sparse.T @ (packed * weights).T
-        lower = self.merge(mixed.T, (self.sparse.T @ weighted).toarray())
-        return self.merge(self.merge(product, mixed).T, lower.T)
+        return next(self.grams([weights]))
+
+    def grams(self, weightings: Iterable[Floats]) -> Iterator[Floats]:
+        """`gram` for each of several weights, which share the work of laying out sparse columns."""
+        packed, entries = self.packed(), self.sparse
+        if entries is None:
+            yield from (_dense_gram(packed, weights) for weights in weightings)
+            return
+        # In an interaction of factors, most rows have no entry at all.
+        counts, width = np.diff(entries.indptr), entries.shape[1]
+        used = np.flatnonzero(counts)
+        row, starts = used.repeat(counts[used]), np.append(entries.indptr[used], entries.nnz)
+        beside = np.ascontiguousarray(packed.T if len(used) == self.n_rows else packed.T[used])
+
+        def transposed(values: Floats) -> csc_array:
+            return csc_array((values, entries.indices, starts), shape=(width, len(used)))
+
+        # With one entry a row, as one factor has, no two sparse columns meet.
+        right = None if len(row) == len(used) else transposed(entries.data).T.tocsc()
+        for weights in weightings:
+            weighted = transposed(entries.data * weights[row])
+            if right is None:
+                wide = np.diag(sum_at(entries.indices, weighted.data * entries.data, width))
+            else:
+                wide = (weighted @ right).toarray()
+            mixed = weighted @ beside
+            upper = self.merge(_dense_gram(packed, weights), mixed).T
+            yield self.merge(upper, self.merge(mixed.T, wide).T)
 
     def group_sums(self, groups: Ints, n_groups: int) -> "Matrix":
         """The sum of the rows of each group."""
@@ -172,3 +186,12 @@ class Matrix:
         merged = np.empty((self.width, *of_dense.shape[1:]))
         merged[~self.is_sparse], merged[self.is_sparse] = of_dense, of_sparse
         return merged
+
+
+def _dense_gram(packed: Floats, weights: Floats) -> Floats:
+    if weights.min(initial=0) >= 0:
+        scaled = packed * np.sqrt(weights)
+        # BLAS computes one triangle of this form. Unlike @, np.dot lets other threads run even
+        # when its result is small.
+        return np.dot(scaled, scaled.T)
+    return np.dot(packed * weights, packed.T)

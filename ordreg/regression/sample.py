@@ -89,6 +89,11 @@ class Description:
         return round(self.counts.sum())
 
     @cached_property
+    def level_index(self) -> pd.Index:
+        """It is slow to make, and a user may rename an index, so hand out only views of it."""
+        return pd.Index(self.levels, name=self.response, tupleize_cols=False)
+
+    @cached_property
     def numeric_levels(self) -> bool:
         return all(type(level) in (int, float) for level in self.levels)
 

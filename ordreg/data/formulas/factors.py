@@ -173,7 +173,7 @@ class Factor:
         return contrast_coding(self.label, self.levels, self.contrasts, reduced, self.chosen_order)
 
     def _replay(self, columns: Mapping[str, Column]) -> Value:
-        return self.expression.evaluate(columns, copy.deepcopy(self.state))
+        return self.expression.evaluate(columns, copy.deepcopy(self.state) if self.state else {})
 
 
 def state_from_repeats(

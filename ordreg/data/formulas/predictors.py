@@ -132,6 +132,8 @@ def coded_like(column: Column, fitted: Column) -> Column:
 def complete_rows(columns: Iterable[Column]) -> Ints | None:
     """The positions of the rows where no column is missing, or None if that is all of them."""
     masks = [column.missing() for column in columns if not column.is_complete]
+    if not masks:
+        return None
     missing = np.logical_or.reduce(masks)
     return np.flatnonzero(~missing) if missing.any() else None
 

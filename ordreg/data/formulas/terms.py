@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import compress, groupby, product
 from math import prod
-from operator import mul
 from typing import NamedTuple
 
 import numpy as np
@@ -207,8 +206,8 @@ class Design:
 
         Factors in `given` are evaluated by those functions instead of their own.
         """
-        if n_rows == 0:
-            return Matrix.from_array(np.empty((0, len(self.names))))
+        if n_rows == 0 or not self.names:
+            return Matrix.from_array(np.empty((n_rows, len(self.names))))
         needed = dict.fromkeys(label for piece, _ in self._kept for label in piece.codings)
         evaluators = {k: (given or {}).get(k) or self.factors[k].evaluate for k in needed}
         if not any(isinstance(column, Shares) for column in columns.values()):
@@ -225,12 +224,14 @@ class Design:
 
     @cached_property
     def _kept(self) -> list[tuple[Piece, Bools]]:
+        if not self.pieces:
+            return []
         keeps = np.split(self.keep, self._widths.cumsum())
         return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=False) if keep.any()]
 
     def _assemble(self, values: Values, n_rows: int) -> Matrix:
         parts = [_piece_matrix(piece, values, n_rows).select(keep) for piece, keep in self._kept]
-        return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
+        return Matrix.side_by_side(parts) if parts else Matrix.empty(n_rows)
 
 
 def _crossed(lists: Sequence[Sequence]) -> Iterable[tuple]:
@@ -242,9 +243,8 @@ def _piece_matrix(piece: Piece, values: Values, n_rows: int) -> Matrix:
     parts = [(coding, values[label]) for label, coding in piece.codings.items()]
     stored = prod(len(coding.names) for coding, _ in parts if coding.column_of_level is None)
     if piece.width < _SPARSE_FROM * stored:
-        with np.errstate(over="ignore"):
-            dense = tuple(reduce(mul, c) for c in _crossed([_dense(*part) for part in parts]))
-        return Matrix(n_rows, dense, None, np.zeros(len(dense), dtype=bool))
+        dense = reduce(_products, [_dense(*part) for part in parts])
+        return Matrix(n_rows, tuple(dense), None, np.zeros(len(dense), dtype=bool))
     places, entries, stride = np.zeros((n_rows, 1), dtype=np.intp), np.ones((n_rows, 1)), 1
     for coding, columns in parts:
         at, entry = _entries(coding, columns)
@@ -252,6 +252,12 @@ def _piece_matrix(piece: Piece, values: Values, n_rows: int) -> Matrix:
         entries = (entry[:, :, None] * entries[:, None, :]).reshape(n_rows, -1)
         stride *= len(coding.names)
     return Matrix.from_entries(places, entries, stride)
+
+
+def _products(first: list[Floats], second: list[Floats]) -> list[Floats]:
+    """Each of the first columns times each of the second, in the order of `_crossed`."""
+    with np.errstate(over="ignore"):
+        return [a * b for a, b in _crossed([first, second])]
 
 
 def _at_shares(

@@ -215,7 +215,7 @@ def cutpoint_weights(description: Description, which: str, levels: Ints) -> tupl
 
 
 def level_index(description: Description) -> pd.Index:
-    return pd.Index(description.levels, name=description.response, tupleize_cols=False)
+    return description.level_index.view()
 
 
 def level_series(description: Description, codes: Ints, index: pd.Index) -> pd.Series:

@@ -137,7 +137,8 @@ def _sparse_information(x: Matrix, p: Floats, weights: Floats | None) -> Floats:
     x = Matrix.side_by_side([x, Matrix.from_array(np.ones((x.n_rows, 1)))]).take(slice(None))
     weighted = p if weights is None else p * weights
     total = np.empty((q, k, q, k))
-    for i, j in combinations_with_replacement(range(k), 2):
-        gram = x.gram(weighted[i] * (1 - p[i])) if i == j else -x.gram(weighted[i] * p[j])
-        total[:, i, :, j] = total[:, j, :, i] = gram
+    pairs = list(combinations_with_replacement(range(k), 2))
+    sizes = (weighted[i] * (1 - p[i] if i == j else p[j]) for i, j in pairs)
+    for (i, j), gram in zip(pairs, x.grams(sizes), strict=True):
+        total[:, i, :, j] = total[:, j, :, i] = gram if i == j else -gram
     return total.reshape(q * k, q * k)

@@ -168,11 +168,10 @@ def _maximum(
     remedy: str,
     good_start: bool,
 ) -> Optimum:
-    family, long_data = likelihood.family, likelihood.blocks.n_rows >= LONG_DATA
-    looser = _LOOSER_ON_LONG_DATA if good_start and long_data else 1.0
-    optimum = None if start is None else _climb(likelihood, start, looser)
+    family = likelihood.family
+    optimum = None if start is None else climb(likelihood, start, good_start)
     if optimum is None or not is_regular(optimum):
-        optimum = _climb(likelihood, likelihood.first_start())
+        optimum = climb(likelihood, likelihood.first_start())
     if not is_regular(optimum):
         direction = family.separating_direction(likelihood)
         if direction is not None:
@@ -189,8 +188,10 @@ def _maximum(
     return optimum
 
 
-def _climb(likelihood: Likelihood, start: Floats, looser: float = 1.0) -> Optimum:
-    """As far as a regular fit can need."""
+def climb(likelihood: Likelihood, start: Floats, good_start: bool = False) -> Optimum:
+    """As far as a regular fit can need. `good_start` says that `start` is a fit to similar rows."""
+    long_data = likelihood.blocks.n_rows >= LONG_DATA
+    looser = _LOOSER_ON_LONG_DATA if good_start and long_data else 1.0
     optimum = likelihood.climb(start, _PATIENCE, looser)
     if optimum.converged or not optimum.information.loose.any():
         return optimum

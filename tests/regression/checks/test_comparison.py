@@ -8,6 +8,7 @@ from scipy import special
 from support import LINKS, ROOT, reference
 
 import ordreg
+from ordreg.regression.checks.prediction import rivals
 from ordreg.regression.checks.prediction.cross_validation import held_out
 
 HOUSING = "Sat ~ Infl + Type + Cont"
@@ -183,3 +184,15 @@ def test_size_and_coverage_quickly():
     script = runpy.run_path(ROOT / "validation" / "multinomial.py")
     assert 0.01 < script["deviance_size"]("weak", 150) < 0.11
     assert 0.92 < script["coverage"]("clusters", 150) < 0.98
+
+
+def test_steps_on_a_rare_group_alone_reach_the_same_fits(monkeypatch):
+    data = simulated(600)
+    data["rare"] = (data.index < 60) & data["warm"].isin(["D", "A"])
+    m = ordreg.fit("warm ~ age + rare", data, sampling_weights="w")
+    plain = m.compare_multinomial(folds=2).table
+    assert "separated" in plain.loc["multinomial", "note"]
+    monkeypatch.setattr(rivals, "_LONG_DATA", 0)
+    quick = m.compare_multinomial(folds=2).table
+    assert quick["note"].equals(plain["note"])
+    assert_allclose(quick[["llf", "log_loss", "rps"]], plain[["llf", "log_loss", "rps"]], rtol=1e-6)

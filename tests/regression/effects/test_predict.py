@@ -164,3 +164,15 @@ def test_simulated_shares_match_the_probabilities(options):
         drawn.value_counts(normalize=True, sort=False), m.predict(new).iloc[0], atol=0.01
     )
     assert drawn.equals(m.simulate(new)) and not drawn.equals(m.simulate(new, seed=1))
+
+
+@pytest.mark.parametrize("age", [40, 40.5, np.int32(40), "40", True, None, np.nan, pd.NA])
+@pytest.mark.parametrize("male", ["Men", " Women ", "", None])
+def test_a_dict_of_scalars_is_a_frame_of_one_row(age, male):
+    row = DATA.iloc[0].to_dict() | {"age": age, "male": male}
+    pd.testing.assert_frame_equal(FIT.predict(row), FIT.predict(pd.DataFrame([row])))
+
+
+def test_renaming_a_prediction_leaves_the_next_alone():
+    FIT.predict().columns.name = "other"
+    assert FIT.predict().columns.name == "warm"

@@ -135,20 +135,26 @@ class Rivals:
             raise ConvergenceError("the data do not identify it") from None
         family, start = family.best_scaled(start)
         size = likelihood.coordinates.size
-        return LikelihoodRival(family, rows, size, likelihood.with_family(family), start)
+        return LikelihoodRival(
+            family, rows, size, self._weights, likelihood.with_family(family), start
+        )
 
     def _least_squares(self) -> Rival:
         (rows, moments), sample = self._without_offset, self.estimate.sample
-        weights = sample.design.weights
         return LeastSquaresRival(
             Cumulative.of(LINKS["probit"], self.estimate.family.n_levels, rows),
             rows,
             rows.x.width + 2,
+            self._weights,
             sample.y,
-            np.ones(sample.n_rows) if weights is None else weights,
             moments[0].conditioner(),
             _scores(sample),
         )
+
+    @cached_property
+    def _weights(self) -> Floats:
+        sample = self.estimate.sample
+        return np.ones(sample.n_rows) if sample.design.weights is None else sample.design.weights
 
     @cached_property
     def _own(self) -> _Columns:

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.core.objective import Penalized
+from ordreg.core.objective import Objective, Penalized, WithQuadraticRest
 from ordreg.errors import ConvergenceError
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.conditioning import Conditioner
 from ordreg.numerics.information import Cholesky
 from ordreg.numerics.matrix import Matrix
-from ordreg.numerics.newton import Optimum, advance
+from ordreg.numerics.newton import Evaluation, Optimum, advance
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Family
 from ordreg.regression.solving.likelihood import Likelihood
@@ -24,6 +24,9 @@ RIDGE = 0.01  # a prior standard deviation of 10 for the slope of each standardi
 _SHORT_STEP = 0.05  # on the latent scale
 _NEAR = 1e-4  # the squared distance to a maximum, in standard errors, that a last step may cover
 _MOST_GRADIENT_STEPS = 8
+_MOST_STEPS = 200
+_LONG_DATA = 10_000  # rows; a pass over fewer costs little more than one over a rare group
+_RARE = 0.2  # a share of the rows
 
 
 class RivalFit(NamedTuple):
@@ -40,6 +43,7 @@ class Rival(ABC):
     family: Family
     rows: Rows
     n_params: int
+    weights: Floats
 
     @property
     @abstractmethod
@@ -61,8 +65,8 @@ class LikelihoodRival(Rival):
 
     @cached_property
     def _top(self) -> Optimum:
-        optimum = self.likelihood.maximize(self.start, 1e-9, 100)
-        if not np.isfinite(optimum.value) or optimum.iterations == 100:
+        optimum = self._maximize(self.likelihood, self.weights, self.start, 1e-9)
+        if not np.isfinite(optimum.value) or optimum.iterations == _MOST_STEPS:
             raise ConvergenceError("its fit did not converge")
         return optimum
 
@@ -73,8 +77,12 @@ class LikelihoodRival(Rival):
     @cached_property
     def solution(self) -> Solution:
         """The fit to every row, with a weak ridge penalty if it would not be finite without."""
-        optimum = self._top if self.full.finite else _with_ridge(self.likelihood)
-        return Solution.at(self.likelihood.coordinates, optimum)
+        likelihood, optimum = self.likelihood, self._top
+        if not self.full.finite:
+            optimum = self._with_ridge(
+                likelihood, self.weights, likelihood.marginal_start(), likelihood.tolerance
+            )
+        return Solution.at(likelihood.coordinates, optimum)
 
     def refit(self, kept: Floats, held: Floats) -> RivalFit:
         point, arrived = self._steps_from_top(held) if self.full.finite else (None, False)
@@ -87,8 +95,9 @@ class LikelihoodRival(Rival):
                 optimum = likelihood.maximize(optimum.point, 1e-9, 8)
             if _is_finite(optimum):
                 return self._at(optimum.point)
-        # Start afresh: the full fit has seen the rows held out.
-        return self._at(_with_ridge(likelihood).point, finite=False)
+        # The penalty leaves nothing of the start, which has seen the rows held out.
+        optimum = self._with_ridge(likelihood, kept, self.solution.point, _NEAR / 100)
+        return self._at(optimum.point, finite=False)
 
     def _steps_from_top(self, held: Floats) -> tuple[Floats, bool]:
         """A point on the way to a fold's maximum, and whether it is as good as there.
@@ -104,7 +113,7 @@ class LikelihoodRival(Rival):
         step = -cholesky.solve(lost.gradient)
         first = point = advance(top.point, step, ordered)
         # Newton's error is of the order of the step's square, so a short one is enough.
-        if self._largest_move(point, held) < _SHORT_STEP:
+        if self._moves(top.point, point, np.flatnonzero(held > 0)).max() < _SHORT_STEP:
             return point, True
         previous = -float(lost.gradient @ step)
         for _ in range(_MOST_GRADIENT_STEPS):
@@ -119,26 +128,58 @@ class LikelihoodRival(Rival):
                 return point, True
         return first, False
 
-    def _largest_move(self, point: Floats, held: Floats) -> float:
-        """From the full fit to a point, in any cut or logit of the rows held out."""
-        which, moves = np.flatnonzero(held > 0), []
-        before, after, latent = self.full.params, self._at(point).params, self.family.link_scale
+    def _with_ridge(
+        self, likelihood: Likelihood, kept: Floats, start: Floats, tolerance: float
+    ) -> Optimum:
+        ridge = np.full(likelihood.coordinates.layout.n_coefficients, RIDGE)
+        optimum = self._maximize(Penalized(likelihood, ridge), kept, start, tolerance)
+        if not optimum.converged:
+            raise ConvergenceError("its fit to one of the folds did not converge")
+        return optimum
+
+    def _maximize(
+        self, objective: Objective, kept: Floats, start: Floats, tolerance: float
+    ) -> Optimum:
+        """Maximise the likelihood of the rows with weights `kept`, with any penalty.
+
+        A rare group that lacks a level takes a dozen steps after the other rows have settled.
+        Those steps pass over the group's rows alone, and then all rows confirm the maximum.
+        """
+        point, n_rows = start, len(self.rows)
+        for _ in range(3 if n_rows >= _LONG_DATA else 0):
+            optimum = objective.maximize(point, tolerance, 2)
+            if optimum.converged or not np.isfinite(optimum.value):
+                return optimum
+            point = optimum.point
+            moving = self._moves(point - optimum.step, point, np.arange(n_rows)) > _SHORT_STEP
+            if moving.mean() < _RARE:
+                weights = moving * kept
+                if weights.any():
+                    point = _climb_on(
+                        self.likelihood.reweighted(weights), objective, optimum, tolerance
+                    )
+                break
+        return objective.maximize(point, tolerance, _MOST_STEPS)
+
+    def _moves(self, start: Floats, end: Floats, which: Ints) -> Floats:
+        """For each of some rows, the largest move of a cut or a logit between two points."""
+        before, after, moves = self._at(start).params, self._at(end).params, []
+        latent = self.family.link_scale
         for part in chunks(len(which), self.rows.stored_width + 2 * self.family.n_levels):
             rows = self.rows.take(which[part])
-            moves.append(np.abs(latent(after, rows) - latent(before, rows)).max())
-        return float(np.max(moves))
+            moves.append(np.abs(latent(after, rows) - latent(before, rows)).max(axis=1))
+        return np.concatenate(moves)
 
     def _at(self, point: Floats, finite: bool = True) -> RivalFit:
         return RivalFit(self.likelihood.coordinates.natural(point), finite)
 
 
-def _with_ridge(likelihood: Likelihood) -> Optimum:
-    ridge = np.full(likelihood.coordinates.layout.n_coefficients, RIDGE)
-    start = likelihood.marginal_start()
-    optimum = Penalized(likelihood, ridge).maximize(start, likelihood.tolerance, 200)
-    if not optimum.converged:
-        raise ConvergenceError("its fit to one of the folds did not converge")
-    return optimum
+def _climb_on(few: Likelihood, whole: Objective, stopped: Optimum, tolerance: float) -> Floats:
+    """Continue a climb with only a few rows exact. The result is kept if it is truly higher."""
+    gradient = whole.value_and_gradient(stopped.point)[1]
+    here = Evaluation(stopped.value, gradient, stopped.information)
+    point = WithQuadraticRest(few, stopped.point, here).maximize(stopped.point, tolerance, 40).point
+    return point if whole.value_and_gradient(point)[0] > stopped.value else stopped.point
 
 
 def _is_finite(optimum: Optimum) -> bool:
@@ -156,7 +197,6 @@ class LeastSquaresRival(Rival):
     """A normal regression cut midway between scores, which is a probit model with fixed cuts."""
 
     y: Ints
-    weights: Floats
     conditioner: Conditioner
     scores: Floats  # standardised
 

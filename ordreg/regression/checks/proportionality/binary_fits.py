@@ -4,9 +4,8 @@ Under separation the likelihood's supremum predicts some rows perfectly. Those r
 information, and the others give finite estimates of whatever they identify.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 from operator import add
 
 import numpy as np
@@ -23,9 +22,9 @@ from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.solving.blocks import Block, MemoryBlocks
 from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.likelihood import Likelihood
+from ordreg.regression.solving.likelihood import Likelihood, is_regular
 from ordreg.regression.solving.separation import separating_direction
-from ordreg.regression.solving.solve import Solution, solve
+from ordreg.regression.solving.solve import Solution, climb, solve
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.sandwich import sandwich, with_meat
 
@@ -47,7 +46,7 @@ class BinaryFit:
         none = np.zeros(n_rows, dtype=bool)
         return cls(np.zeros(width + 1), np.empty((width + 1, 0)), np.eye(width), none, converged)
 
-    @property
+    @cached_property
     def finite(self) -> Bools:
         """Which slopes have an estimate."""
         return np.count_nonzero(self.lost, axis=1) == 0
@@ -81,9 +80,9 @@ def fit_cutpoints(
         halves = blocks.changed(partial(_dichotomised, bounds=[first, j + 1, last + 1]))
         sides = np.array([totals[first : j + 1].sum(), totals[j + 1 : last + 1].sum()])
         divided = (first <= y) & (y <= last)
-        with suppress(ConvergenceError, SeparationError):
-            likelihood = Likelihood(binary, halves, sides)
-            solution = solve(likelihood, binary.point(starts[j]), good_start=True)
+        optimum = climb(Likelihood(binary, halves, sides), binary.point(starts[j]), good_start=True)
+        if is_regular(optimum):
+            solution = Solution.at(binary, optimum)
             root, none_lost = solution.covariance().root, np.empty((rows.x.width, 0))
             if divided.all():
                 return BinaryFit(solution.params, root, none_lost)

@@ -213,7 +213,8 @@ def _contrasts(binary: BinaryFits, columns: Ints) -> Floats:
     count, width = len(binary.fits), binary.coordinates.size
     picks = np.eye(width)[columns]
     if all(one.finite[columns].all() for one in binary.fits):
-        return np.kron(np.diff(np.eye(count), axis=0), picks).astype(float, copy=False)
+        steps = np.eye(count - 1, count, 1) - np.eye(count - 1, count)
+        return np.einsum("ij,kl->ikjl", steps, picks).reshape(-1, count * width)
     # A separated reference group leaves no slope of its factor finite, but their differences are.
     known = [
         null_space(one.lost[columns].T, 1e-7).T if one.lost.size else np.eye(len(columns))
@@ -257,10 +258,11 @@ def _cutpoint_table(
     }
     with np.errstate(divide="ignore", invalid="ignore"):
         lost = 1 - (by_column(_at_each_cutpoint(fit, fit.std_errors)) / errors) ** 2
+    estimates = estimate_table(slopes, errors, alpha=alpha, df=by_column(df))
     return pd.DataFrame(
         {
             **labels,
-            **estimate_table(slopes, errors, alpha=alpha, df=by_column(df)),
+            **dict(zip(estimates.columns, estimates.to_numpy().T, strict=True)),
             "ordinal": by_column(_at_each_cutpoint(fit, fit.params)),
             "precision_lost": lost,
         }

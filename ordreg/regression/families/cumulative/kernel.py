@@ -44,9 +44,9 @@ def distances(block: Block, layout: Layout, params: Floats, end: float) -> tuple
         lower -= np.einsum("qn,qn->n", block.rows.w.toarray().T, padded_gamma[:, block.levels()])
         upper -= np.einsum("qn,qn->n", block.rows.w.toarray().T, padded_gamma[:, block.last + 1])
     elif len(gamma):
-        w, edges = block.rows.w.toarray(), block.edges
-        for j, slopes in enumerate(gamma.T):
-            shift = w[edges[j] : edges[j + 2]] @ slopes
+        shifts, edges = block.rows.w.dot(gamma), block.edges
+        for j in range(len(tau)):
+            shift = shifts[edges[j] : edges[j + 2], j]
             upper[edges[j] : edges[j + 1]] -= shift[: block.counts[j]]
             lower[edges[j + 1] : edges[j + 2]] -= shift[block.counts[j] :]
     return lower, upper
@@ -204,5 +204,5 @@ def _products_by_level(block: Block, weights: Floats) -> Floats:
     sums = np.empty((3, w.width, w.width + 1, n_levels))
     for level, (a, b) in enumerate(pairwise(block.edges.tolist())):
         rows = both.take(slice(a, b))
-        sums[..., level] = [rows.gram(weight[a:b])[:-1] for weight in weights]
+        sums[..., level] = [gram[:-1] for gram in rows.grams(weights[:, a:b])]
     return sums
