@@ -187,6 +187,7 @@ class Problem:
                 frame.require(name)
             except DataError as error:
                 raise line.error(f"{name!r} is no factor. {error}") from None
+        _refuse_products(syntax, frame.names)
         short = {"sampling_weights": sampling_weights, "cluster": cluster, "strata": strata}
         plan, normal = sampling_plan(estimator, robust, survey, subpop, **short)
         sample = read_sample(
@@ -219,6 +220,19 @@ class Problem:
         return SemResult(
             fit_model(specification, self.estimator, self.link, words, self.quadrature)
         )
+
+
+def _refuse_products(syntax: Syntax, columns: Sequence[str]) -> None:
+    """In `y ~ age*sex`, age is a label. One that names a column and serves nothing is a mistake."""
+    labels = [(m.label, s) for s in syntax.statements for given in s.modifiers for m in given]
+    uses = [label for label, _ in labels]
+    uses += [label for definition in syntax.definitions for label in definition.labels.values()]
+    for label, statement in labels:
+        if statement.operator == "~" and label in columns and uses.count(label) == 1:
+            raise statement.line.error(
+                f"{label}* makes {label!r} a label, and not a predictor. For an interaction, store "
+                "the product in a column. For a label, choose a name that no column has."
+            )
 
 
 def _check_estimator(estimator: str, link: str, quadrature: int | None) -> None:

@@ -190,7 +190,7 @@ def _freed(entries: Sequence[Entry], variables: Variables, occasions: Occasions)
         if n_thresholds:
             free.add((g, Cell("intercept", j)))
         # Two equal thresholds give a latent response its unit. A binary item has only its loading.
-        if n_thresholds > 1 or (n_thresholds and equal_loadings):
+        if n_thresholds > 1 or (n_thresholds and any(e in own for e in equal_loadings)):
             free.add((g, variables.scale_cell(j)))
         has_origin = "intercepts" in sorts and (n_thresholds or not is_ordinal)
         has_unit = n_thresholds != 1 or has_origin or "residuals" in sorts
@@ -200,6 +200,12 @@ def _freed(entries: Sequence[Entry], variables: Variables, occasions: Occasions)
                 free.add((g, Cell("covariance", factor, factor)))
             if has_origin:
                 free.add((g, Cell("intercept", factor)))
+    # A binary marker sets its factor's unit, until other equal loadings take that over.
+    for (g, j), own in tied.items():
+        markers = [e.cell.column for e in loadings[g, j] if e.fixed is not None]
+        has_threshold = any(entry.cell.kind == "threshold" for entry in own)
+        if has_threshold and any((g, Cell("covariance", f, f)) in free for f in markers):
+            free.add((g, variables.scale_cell(j)))
     # An entry that is itself tied takes its value back from the first group or occasion.
     return [
         replace(e, fixed=None) if (e.group, e.cell) in free and not e.is_set else e for e in entries

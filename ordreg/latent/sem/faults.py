@@ -124,10 +124,11 @@ def _remedy(specification: Specification, loose: Ints) -> str:
             return f"{name} has one indicator. Add more, or use {first} itself in its place."
         if len(rows) == 2:
             return (
-                f"{name} has only two indicators. Add a third, or make their loadings equal: "
+                f"{name} has only two indicators. Add a third; or, once they point the same way "
+                "(levels= reverses an item), make their loadings equal: "
                 f"{name} =~ same*{first} + same*{names[rows[1]]}."
             )
-    return "Fix one of these, or give two of them one label."
+    return "Remove or fix the first of these, or add a variable that predicts only one outcome."
 
 
 def refuse_undetermined(specification: Specification, information: Floats) -> None:
@@ -180,7 +181,13 @@ def _heywood_remedy(specification: Specification, j: int) -> str:
     variables = specification.variables
     name = variables.names[j]
     if j >= variables.n_observed:
-        return "What explains it leaves nothing of it, so merge the two into one factor."
+        for parent in variables.factors:
+            if j in specification.indicators(variables.place[parent]):
+                return (
+                    f"It cannot be told from {parent}. Make the two one, by adding: "
+                    f"{name} ~~ 0*{name}; {parent} =~ 1*{name}; {parent} ~~ 1*{parent}."
+                )
+        return "Its predictors leave nothing of it, so let its items load on one of those instead."
     if j >= variables.n_ordinal:
         return f"Look for a missing path, or fix the variance at zero by {name} ~~ 0*{name}."
     own = [f for f in variables.factors if j in specification.indicators(variables.place[f])]

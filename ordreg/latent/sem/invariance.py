@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from ordreg.core.compare import compare
-from ordreg.errors import OrdregError, check_choice, listing
+from ordreg.errors import ConvergenceError, OrdregError, check_choice, listing
 from ordreg.latent.sem.calls import Problem
 from ordreg.latent.sem.equalities import EQUAL, as_names, sort_of
 from ordreg.latent.sem.result import SemResult, error_facts
@@ -62,7 +62,13 @@ def invariance(
         raise OrdregError("Continuous items have no thresholds, so there is no step to test.")
     fits = {"configural": problem.fit(())}
     for count, step in enumerate(steps, start=1):
-        fits[step] = problem.fit(steps[:count])
+        try:
+            fits[step] = problem.fit(steps[:count])
+        except ConvergenceError as error:
+            raise ConvergenceError(
+                f"With equal {step}: {error} Also check, in the loadings of a fit without equal=, "
+                "whether an item is coded the other way round in some groups."
+            ) from None
     return Invariance(fits)
 
 
@@ -125,7 +131,13 @@ class Invariance(Printable):
         if (spared := last._estimate.equal.partition(", but for ")[2]) != "":
             facts.append(("Left free", spared))
         notes = list(dict.fromkeys(note for fit in self.fits.values() for note in fit.notes))
-        if untested := list(self._table.index[1:][self._table["p_value"].isna()[1:]]):
+        sizes = pd.Series({step: fit.n_params for step, fit in self.fits.items()}).diff()[1:]
+        lacking = sizes[self._table["p_value"].isna().to_numpy()[1:]]
+        if unnested := list(lacking.index[lacking != 0]):
+            notes.append(
+                f"In this order, equal {listing(unnested)} is not nested in the step before."
+            )
+        if untested := list(lacking.index[lacking == 0]):
             notes.append(
                 f"Equal {' and '.join(untested)} restrict nothing by themselves: with so few "
                 "levels, they only set the items' origins and units."

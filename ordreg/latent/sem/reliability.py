@@ -52,6 +52,8 @@ class _Scale:
         if estimate.link.name == "logit":
             change = _LOGISTIC_AS_NORMAL**2 / estimate.link.variance - 1
             covariance[ordinal, ordinal] += change * at.matrices.residual[ordinal, ordinal]
+        sd = np.sqrt(covariance.diagonal())
+        self.implied = covariance / np.outer(sd, sd)
         if estimate.estimator != "ml":
             fit = estimate.least_squares
             residuals = layout.covariance(fit.residuals[fit.statistics.span(group)])
@@ -75,7 +77,7 @@ class _Scale:
         return {
             "n_items": count,
             "ordinal_alpha": count / (count - 1) * (1 - count / total) if count > 1 else math.nan,
-            "omega": (signs @ standard) ** 2 / total,
+            "omega": (signs @ standard) ** 2 / (signs @ self.implied[np.ix_(items, items)] @ signs),
             "categorical_omega": sums[0] / sums[1],
             "reversed": ", ".join(self.names[j] for j in items[signs < 0]),
         }

@@ -150,8 +150,8 @@ class SemResult(LikelihoodResult):
         """The reliability of the sum of each factor's items, with those in `reversed` reversed.
 
         `categorical_omega` is that of the answers as given, scored 1, 2, and so on: report this
-        one. `ordinal_alpha` and `omega` are those of the latent responses, and are higher. For a
-        general or second-order factor, the omegas count that factor's variance alone.
+        one. `ordinal_alpha` and `omega` are those of the latent responses, and are usually higher.
+        For a general or second-order factor, the omegas count that factor's variance alone.
         """
         return reliability_table(self._estimate)
 

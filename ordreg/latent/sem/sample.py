@@ -199,6 +199,8 @@ def read_sample(
     normal: bool,
 ) -> Sample:
     """The rows that have any of the `names`, all the covariates, a group and weight."""
+    if len(names) == 1 and covariates:
+        raise DataError(f'For the one outcome {names[0]!r}, use ordreg.fit with link="probit".')
     if not 2 <= len(names) <= MAX_VARIABLES:
         raise DataError(
             f"A factor model needs 2 to {MAX_VARIABLES} observed variables besides its covariates, "

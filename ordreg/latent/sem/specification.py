@@ -209,8 +209,10 @@ class Specification:
         return f"{entry.name} [{self.sample.groups[entry.group]}]"
 
     def names_of(self, parameters: Ints) -> list[str]:
-        places = np.flatnonzero(np.isin(self.parameter, parameters))
-        return [self.in_group(self.entries[e]) for e in places]
+        """Those of factors come first, since items' loadings often only follow them."""
+        entries = [self.entries[e] for e in np.flatnonzero(np.isin(self.parameter, parameters))]
+        entries.sort(key=lambda entry: entry.cell.row < self.variables.n_observed)
+        return [self.in_group(entry) for entry in entries]
 
     def indicators(self, factor: int) -> list[int]:
         """The variables that load on a factor in any group, in the model's order."""
@@ -306,7 +308,7 @@ def _defaults(
 ) -> list[tuple[Cell, float | None]]:
     """Each cell that a model has without being told, with its fixed value or None."""
     loadings = [entry for entry in stated.values() if entry.is_loading]
-    with_marker = {entry.cell.column for entry in loadings if entry.fixed == 1}
+    with_marker = {entry.cell.column for entry in loadings if entry.fixed in (1, -1)}
     alone = [own[0] for own in map(syntax.indicators, variables.factors) if len(own) == 1]
     found: list[tuple[Cell, float | None]] = [
         (Cell("covariance", min(pair), max(pair)), None)

@@ -137,16 +137,19 @@ class _GroupStart:
 def oriented(specification: Specification, point: Floats) -> Floats:
     """The same fit with each factor's first loading positive, where constraints leave the choice.
 
-    Factors that share a loading are reversed together, as the first of them decides.
+    Factors that share a loading are reversed together, as the first of them decides. In later
+    groups a factor points as it does in the first, since a first loading may be mere noise.
     """
     entries, parameter = specification.entries, specification.parameter
     shared: dict[tuple[int, int], set[int]] = {}  # by group and factor
     first: dict[tuple[int, int], int] = {}
+    loadings: dict[tuple[int, int], list[int]] = {}
     for e, entry in enumerate(entries):
         if entry.is_loading and entry.fixed != 0:
             factor = entry.group, entry.cell.column
             shared.setdefault(factor, set()).update({int(parameter[e])} - {-1})
             first.setdefault(factor, e)
+            loadings.setdefault(factor, []).append(e)
     # Reversing a factor changes its own loading on a higher one, so the lower ones go first.
     is_higher = {
         f: entries[e].cell.row >= specification.variables.n_observed for f, e in first.items()
@@ -157,7 +160,13 @@ def oriented(specification: Specification, point: Floats) -> Floats:
             continue
         together = {other for other in shared if shared[other] & shared[factor]} | {factor}
         settled |= together
-        if specification.values(point)[first[factor]] < 0:
+        values, (group, column) = specification.values(point), factor
+        own, earliest = (
+            {entries[e].cell.row: values[e] for e in loadings.get((g, column), ())}
+            for g in (group, 0)
+        )
+        agreement = sum(own[row] * earliest.get(row, 0.0) for row in own) if group else 0.0
+        if (agreement or values[first[factor]]) < 0:
             point = _reversed(specification, point, together)
     return point
 

@@ -88,8 +88,9 @@ def test_labels_serve_in_tests_and_definitions():
     assert fit.wald_test("worry =~ q3").null == "worry =~ q3 = 0"
 
 
-def test_a_marker_frees_the_variance_and_changes_no_fit():
-    marked = ordreg.sem("worry =~ 1*q4 + q1 + q2 + q3", answers())
+@pytest.mark.parametrize("marker", [1, -1])
+def test_a_marker_frees_the_variance_and_changes_no_fit(marker):
+    marked = ordreg.sem(f"worry =~ {marker}*q4 + q1 + q2 + q3", answers())
     assert_allclose(marked.params["worry ~~ worry"], plain().params["worry =~ q4"] ** 2, atol=1e-5)
     assert_allclose(marked.fit_indices, plain().fit_indices, rtol=1e-4)
 
@@ -262,3 +263,23 @@ def test_the_result_pickles_and_lacks_a_likelihood():
     assert_same(pickle.loads(pickle.dumps(plain())), plain())
     assert not hasattr(plain(), "llf") and plain("ml").llf < 0
     assert "worry =~ q1" in plain().as_markdown().replace("\\", "")
+
+
+def test_a_useless_first_item_turns_no_group_round():
+    rng = np.random.default_rng(0)
+    data = answers().assign(u=rng.integers(0, 5, 600), site=rng.integers(0, 4, 600))
+    loadings = ordreg.sem("worry =~ u + q1 + q2 + q3", data, group="site").loadings["worry"]
+    assert np.sign(loadings.xs("u", level=1)).nunique() == 2
+    assert np.sign(loadings.xs("q1", level=1)).nunique() == 1
+
+
+def test_a_binary_marker_changes_no_step_of_invariance():
+    data = answers().assign(**{f"q{j}": answers()[f"q{j}"] > 3 for j in range(1, 5)})
+    models = WORRY, WORRY.replace("q1", "1*q1")
+    tables = [ordreg.invariance(model, data, "gender").table for model in models]
+    assert_allclose(*(table[["chisq", "model_df"]] for table in tables), rtol=1e-3)
+
+
+def test_a_product_is_not_taken_for_a_label():
+    with pytest.raises(ordreg.DataError, match="makes 'age' a label"):
+        ordreg.sem(WORRY + "\nworry ~ age*gender", answers())

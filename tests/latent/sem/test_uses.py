@@ -84,7 +84,9 @@ def test_omega_of_a_second_order_factor_counts_its_variance_alone():
     table, first = fit.reliability(), both().reliability()
     assert_allclose(table.loc[["worry", "mood"], "omega"], first["omega"], atol=1e-5)
     signs = np.sign(both().loadings.sum(axis=1))
-    total = signs @ ordreg.correlations(answers()[signs.index]).matrix @ signs
+    total = (
+        signs @ (ordreg.correlations(answers()[signs.index]).matrix - both().residuals()) @ signs
+    )
     general = both().loadings.abs().sum(axis=None) ** 2 * both().params["worry ~~ mood"]
     assert_allclose(table.loc["g", "omega"], general / total, atol=1e-5)
 
