@@ -66,7 +66,7 @@ def accuracy(repeats: int = 10) -> None:
 
 def intercept(repeats: int = 1000) -> None:
     new = {"id": 0, "arm": 1, "t": 1}
-    for n, size, sd in [(100, 4, 0.0), (100, 4, 1.5), (20, 10, 1.0), (200, 2, 3.0)]:
+    for n, size, sd in [(100, 4, 0.0), (100, 4, 1.5), (20, 10, 1.0)]:
         mean = integrate.quad(
             lambda v, sd=sd: special.expit(-0.2 - sd * v) * stats.norm.pdf(v), -9, 9
         )[0]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.core.compare import NestedTest
-from ordreg.data.formulas.formula import RandomTerm, Term
+from ordreg.data.formulas.formula import Formula, RandomTerm, Term
 from ordreg.errors import ConvergenceError, DataError, OrdregError, SeparationError
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
@@ -188,7 +188,7 @@ def _check_slopes(fit: MixedEstimate) -> Outcome:
     slopes = _candidate_slopes(fit)
     _refuse_slow(fit, 5 * len(slopes), "random_slope_tests()")
     pvalues, result = _smallest(random_slope_tests(fit), "test")
-    findings = []
+    findings, formula = [], fit.description.specification.formula
     for label in holm(pvalues, _SLOPES_LEVEL):
         slope = slopes[label]
         text = (
@@ -196,22 +196,23 @@ def _check_slopes(fit: MixedEstimate) -> Outcome:
             f"{fit.random.groupings[slope.grouping].name} ({p_clause(pvalues[label])}). Without a "
             "random slope, its standard error and those of its interactions are too small."
         )
-        call = fit_call(fit, formula=_formula_with(fit, slope))
+        # Each call keeps the slopes of the findings before it.
+        formula = _with_slope(formula, fit.random.groupings[slope.grouping].columns, slope.term)
+        call = fit_call(fit, formula=formula.text)
         findings.append(Finding(text, call, Rank.MISSING_SLOPE))
     return Outcome(result, tuple(findings))
 
 
-def _formula_with(fit: MixedEstimate, slope: _Slope) -> str:
-    formula = fit.description.specification.formula
-    columns = fit.random.groupings[slope.grouping].columns
+def _with_slope(formula: Formula, columns: tuple[str, ...], slope: Term) -> Formula:
+    """The formula with a random slope that is correlated with a grouping's intercept."""
     random = list(formula.random)
     own = [k for k, term in enumerate(random) if set(term.group) == set(columns)]
     k = next((k for k in own if random[k].intercept), own[0])
     term = random[k]
     if term.correlated:
-        random[k] = replace(term, slopes=(*term.slopes, slope.term))
+        random[k] = replace(term, slopes=(*term.slopes, slope))
     else:
-        random[k] = RandomTerm(term.group, term.intercept, (slope.term,), True)
+        random[k] = RandomTerm(term.group, term.intercept, (slope,), True)
         random += [replace(term, intercept=False)] if term.slopes else []
-    right = [term.text for term in formula.terms] + [term.text for term in random]
-    return f"{formula.responses[0].text} ~ {' + '.join(right)}"
+    right = " + ".join([term.text for term in formula.terms] + [term.text for term in random])
+    return replace(formula, text=f"{formula.responses[0].text} ~ {right}", random=tuple(random))

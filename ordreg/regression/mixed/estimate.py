@@ -254,7 +254,7 @@ class MixedEstimate(Estimate):
 
     def llf_with(self, rows: Rows, moments: Sequence[Moments]) -> float:
         """The random terms stay in every such model, the null model too."""
-        return self.problem.with_fixed(rows).solve(self.without.fit_with(rows, moments)).llf
+        return self.problem.with_fixed(rows).llf(self.without.fit_with(rows, moments))
 
     def subspace(self, smaller: Estimate) -> Floats | None:
         """That of the fixed part."""

@@ -173,7 +173,7 @@ def _unidentified(
     elif constant and (len(owners) == 1 or not is_nested(groups[owners[0]], groups[owners[-1]])):
         cause = (
             f"{listing(constant)} does not vary within the groups of {last!r}. Remove that slope; "
-            "for a variance at each level of a factor, write (0 + factor || group)."
+            "for a variance at each level of a factor x, write (0 + C(x) || group)."
         )
     elif involved[0]:
         cause = f"The groups of {last!r} have too few observations for so many effects. {cause}"

@@ -15,7 +15,13 @@ from ordreg.regression.mixed.coordinates import MixedCoordinates
 from ordreg.regression.mixed.likelihood import MixedLikelihood
 from ordreg.regression.mixed.quadrature import fewest_nodes
 from ordreg.regression.mixed.random_terms import INTERCEPT, Effect, Grouping
-from ordreg.regression.mixed.solve import LADDERS, MixedSolution, solve_mixed, unbounded_sigma
+from ordreg.regression.mixed.solve import (
+    LADDERS,
+    MixedSolution,
+    highest_value,
+    solve_mixed,
+    unbounded_sigma,
+)
 from ordreg.regression.solving.solve import Solution, fit_rows
 
 MAX_PARAMETERS = 1_000  # the effects tie all thresholds together, so the information is dense
@@ -90,10 +96,20 @@ class Problem:
         for grouping, groups in zip(self.groupings, self.data.groups, strict=True):
             if INTERCEPT in grouping.effects and is_nested(groups, self.data.y):
                 raise unbounded_sigma()
-        adaptive = self.quadrature is None and not self.no_quadrature
-        nodes = LADDERS[self.depth][0] if adaptive else int(self.quadrature or 1)
+        return solve_mixed(self._first_rule(without), without, self._is_adaptive)
+
+    def llf(self, without: Solution) -> float:
+        """The log-likelihood of that maximum, or NaN if there is none."""
+        return highest_value(self._first_rule(without), without, self._is_adaptive)
+
+    @property
+    def _is_adaptive(self) -> bool:
+        return self.quadrature is None and not self.no_quadrature
+
+    def _first_rule(self, without: Solution) -> MixedLikelihood:
+        nodes = LADDERS[self.depth][0] if self._is_adaptive else int(self.quadrature or 1)
         coordinates = MixedCoordinates.of(without.coordinates, self.groupings, self.rows)
-        return solve_mixed(self.likelihood(coordinates, nodes), without, adaptive)
+        return self.likelihood(coordinates, nodes)
 
     def solve_like(self, without: Solution) -> MixedSolution:
         """The maximum, given the fit of similar rows without random terms."""

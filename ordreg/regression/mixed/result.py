@@ -85,10 +85,10 @@ class MixedFit(CumulativeFit):
 
     _lacks = dict.fromkeys(
         set(CHECKS) - {"nonparallel_tests", "scale_tests"},
-        "it needs independent rows. Use the fit with cluster= in place of the random intercept.",
+        "it needs independent rows. Use the fit with cluster= in place of random effects.",
     ) | dict.fromkeys(
         ("brant", "score_test"),
-        "it needs independent rows. With a random intercept, use nonparallel_tests().",
+        "it needs independent rows. With a random intercept or slope, use nonparallel_tests().",
     )
 
     @property

@@ -22,6 +22,7 @@ LADDERS = {
     4: (5, 7, 10, 14),
 }
 _MANY_BLOCKS = 64
+_ROUGH_LLF = 0.25  # what two rules may differ by, where variances are too huge for better
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +60,27 @@ def solve_mixed(likelihood: MixedLikelihood, without: Solution, adaptive: bool) 
     zeros = np.zeros(found.coordinates.random.size)
     root = np.pad(without.cholesky.backward(np.eye(len(without.point))), ((0, len(zeros)), (0, 0)))
     return replace(found, point=np.append(without.point, zeros), llf=without.llf, root=root)
+
+
+def highest_value(likelihood: MixedLikelihood, without: Solution, adaptive: bool) -> float:
+    """The maximum's log-likelihood alone, which settles far sooner than the standard errors do.
+
+    A model that lacks a strong predictor can have huge variances. It is NaN if there is no maximum.
+    """
+    depth, point, values = len(likelihood.coordinates.basis), _start(likelihood, without), [np.nan]
+    for nodes in LADDERS[depth] if adaptive else [likelihood.nodes]:
+        rule = likelihood.with_nodes(nodes)
+        likelihood, optimum = _aligned_climb(rule, point, _tolerance(rule) / 10)
+        if not (adaptive or optimum.converged):
+            optimum = _climb(likelihood, optimum.point, _tolerance(rule), Differenced(likelihood))
+        point = optimum.point
+        if optimum.converged:
+            values.append(max(optimum.value, without.llf))
+            is_huge = depth > 1 and _spread(likelihood, point) > MAX_SIGMA / 4
+            limit = _ROUGH_LLF if is_huge else _settled(likelihood)
+            if not adaptive or _same_llf(values[-1], values[-2], limit):
+                return values[-1]
+    return values[-1] if len(values) > 2 and abs(values[-1] - values[-2]) < _ROUGH_LLF else np.nan
 
 
 def is_coarse(likelihood: MixedLikelihood, solution: MixedSolution) -> bool:
@@ -204,8 +226,11 @@ def _agree(one: MixedSolution, other: MixedSolution, limit: float) -> bool:
     # The information is from before the last step, and differs by about that step's length.
     same_errors = (np.abs(a - b) < (limit + max(one.last_step, other.last_step)) * errors).all()
     same_estimates = (np.abs(one.point - other.point) < limit * errors).all()
-    same_llf = abs(one.llf - other.llf) < limit * max(1, 2e-5 * abs(one.llf))
-    return bool(same_errors and same_estimates and same_llf)
+    return bool(same_errors and same_estimates and _same_llf(one.llf, other.llf, limit))
+
+
+def _same_llf(one: float, other: float, limit: float) -> bool:
+    return abs(one - other) < limit * max(1, 2e-5 * abs(one))
 
 
 def _start(likelihood: MixedLikelihood, without: Solution) -> Floats:

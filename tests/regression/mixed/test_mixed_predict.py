@@ -137,7 +137,7 @@ def test_simulate_draws_a_fresh_intercept_for_each_group(m):
     ],
 )
 def test_calls_that_need_independent_rows_are_refused(m, call):
-    with pytest.raises(ordreg.OrdregError, match="random intercept"):
+    with pytest.raises(ordreg.OrdregError, match=r"random (intercept|effects)"):
         eval(f"m.{call}")
 
 
