@@ -40,7 +40,8 @@ def nonparallel_tests(fit: OrdinalEstimate, test: ExtensionTest | None = None) -
 
 def scale_tests(fit: OrdinalEstimate, test: ExtensionTest | None = None) -> pd.DataFrame:
     require_maximum(fit, "scale_tests()")
-    fit.family.require("scale", "scale_tests()", "Use score_test().")
+    instead = "nonparallel_tests()" if "nonparallel" in fit.family.options else "score_test()"
+    fit.family.require("scale", "scale_tests()", f"Use {instead}.")
     if not fit.description.predictors.terms:
         raise OrdregError("scale_tests() tests the formula's terms, and this fit has none.")
     return _test_each(fit, lambda term: with_term_in_scale(fit, term), test)
