@@ -37,18 +37,19 @@ class CompleteData:
 
     Attributes:
         df: The design's, or the caller's own; infinite where a fit's tests are z tests.
-        is_design_based: Whether the fits' covariances are.
+        is_estimated: Whether the fits' covariances have df: by a design, or from few groups.
         is_given: Whether the caller chose `df`. If not, an estimate's or a test's own prevail.
     """
 
     df: float
-    is_design_based: bool
+    is_estimated: bool
     is_given: bool
 
     @classmethod
     def of(cls, variances: Sequence[VarianceMethod], given: float | None) -> Self:
         df = min(variance.df for variance in variances) if given is None else given
-        return cls(float(df), variances[0].is_design_based, given is not None)
+        is_estimated = variances[0].is_design_based or variances[0].few_clusters
+        return cls(float(df), is_estimated, given is not None)
 
     def of_rows(self, tables: Sequence[pd.DataFrame]) -> Floats | float:
         """The df of each row of a table of estimates that every imputation gives."""
@@ -72,9 +73,9 @@ class CompleteData:
         units = self._units(own)
         if not df:
             return _no_test(name, null, df, "The data leave nothing to test.")
-        if self.is_design_based and not (units > df - 1 and all(t.pvalue >= 0 for t in own)):
+        if self.is_estimated and not (units > df - 1 and all(t.pvalue >= 0 for t in own)):
             return _no_test(name, null, df, TOO_FEW_CLUSTERS)
-        found = d1(statistics[0], statistics[1:], df, units, self.is_design_based)
+        found = d1(statistics[0], statistics[1:], df, units, self.is_estimated)
         test = HypothesisTest.f_test(name, null, found.statistic, df, found.df_denom)
         if math.isinf(found.df_denom):
             return replace(test, pvalue=chi_square_pvalue(df * found.statistic, df))

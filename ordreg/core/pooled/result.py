@@ -105,7 +105,7 @@ class Pooled(Result, Generic[R]):
             hypothesis = list(hypothesis)
         tables = self._parameters.each.with_mean_covariance(self._parameters.values)
         tests = [wald.wald_test(table, hypothesis) for table in tables]
-        own = [OwnTest.of(fit.wald_test(hypothesis)) for fit in self._design_based_fits]
+        own = [OwnTest.of(fit.wald_test(hypothesis)) for fit in self._fits_with_df]
         statistics, name = [test.statistic for test in tests], f"Wald test, {self._pooled_by} (D1)"
         return self._complete.test(name, tests[0].null, statistics, tests[0].df, own)
 
@@ -177,9 +177,9 @@ class Pooled(Result, Generic[R]):
         return Imputations([fit._parameters for fit in self.fits], self._complete).pooled()
 
     @property
-    def _design_based_fits(self) -> tuple[R, ...]:
+    def _fits_with_df(self) -> tuple[R, ...]:
         """The fits, if their own tests have degrees of freedom to pass on."""
-        return self.fits if self._complete.is_design_based else ()
+        return self.fits if self._complete.is_estimated else ()
 
     @property
     def _pooled_by(self) -> str:

@@ -23,7 +23,7 @@ from ordreg.report.whole_table import WholeTable
 def pooled_anova(estimates: Sequence[Estimate], pooled: PooledTable) -> pd.DataFrame:
     """Type II tests by D1: each term given all others, but for the interactions that contain it."""
     complete, tables = pooled.each.complete, list(pooled.each.with_mean_covariance(pooled.values))
-    own = [anova(one, "wald") for one in estimates] if complete.is_design_based else []
+    own = [anova(one, "wald") for one in estimates] if complete.is_estimated else []
 
     @cache
     def loss(labels: frozenset[str]) -> tuple[Floats, int]:
@@ -55,6 +55,6 @@ def pooled_test(
     statistics, df = zip(*(wald_statistic(table, restrictions) for table in tables), strict=True)
     own = [
         OwnTest.of(as_test("", "", wald_verdict(one.parameters, restrictions)))
-        for one in (estimates if complete.is_design_based else ())
+        for one in (estimates if complete.is_estimated else ())
     ]
     return complete.test("", "", statistics, df[0], own)

@@ -40,7 +40,7 @@ def pooled_brant(
             wald_form(contrasts, values, each[0].bread, within)
             for values in (params.mean(axis=0), *params)
         ]
-        own = [OwnTest.of(one.test(columns)) for one in each] if complete.is_design_based else []
+        own = [OwnTest.of(one.test(columns)) for one in each] if complete.is_estimated else []
         found = complete.test(name, NULL, [form.statistic for form in forms], forms[0].df, own)
         return replace(found, note=sentences(found.note, _untested(first, finite, columns)))
 
