@@ -144,7 +144,8 @@ def likelihood_ratio(
     if not spec.letters:
         df += _held(small, smaller)
     drops_bounded = spec.letters != smaller.letters and (spec.bounded or spec.sex_limitation)
-    fixes_bounded = spec.bounded and spec.sex_limitation == "qualitative" != smaller.sex_limitation
+    frees_r = [one.sex_limitation == "qualitative" for one in (spec, smaller)]
+    fixes_bounded = spec.bounded and frees_r[0] and not frees_r[1]
     if not (drops_bounded or fixes_bounded) or spec.moderated or spec.structure != "correlated":
         return NestedTest(statistic, df, chi_square_pvalue(statistic, df), "likelihood ratio")
     covariance = None if spec.has_paths else _of_dropped(models, spec, smaller.letters, df)

@@ -157,7 +157,8 @@ def _with_sexes(relatives: Relatives, frame: Frame, name: str) -> Relatives:
     if len(sex.labels) != 2:
         raise DataError(
             f"sex= must name a column with two values, and {name!r} holds "
-            f"{sex.cells(range(len(sex.labels)))}. Name any other value in missing=."
+            f"{sex.cells(range(len(sex.labels)))}. Name any other value in missing=. For twins of "
+            "one sex, leave sex= out."
         )
     rows = relatives.is_twin & (ids.values >= 0)
     sexes = np.full((len(ids.labels), N_TWINS), -1)

@@ -127,7 +127,8 @@ class Specification:
         if "T" in self.letters and not has_sibling_pairs(sample):
             raise DataError(
                 f"The {self.letters} model is not identified: only siblings who are not twins can "
-                "tell a twin environment from C. Mark them with sibling=."
+                "tell a twin environment from C. Mark them with sibling=, or in a wide file give "
+                "their suffixes after the twins'."
             )
         if self.structure != "correlated" and n_traits < 3:
             raise DataError(

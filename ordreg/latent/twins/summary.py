@@ -262,6 +262,11 @@ def _method_notes(estimate: TwinEstimate) -> list[str]:
             "Shares are of the variance that the covariates leave. A positive slope moves the "
             "trait up, and thresholds and means are for covariates of zero."
         )
+    if len(sample.groups) == 2 and not sample.sexes and (name := _looks_like_sex(sample)):
+        notes.append(
+            f"Some DZ twins differ in {name}, and no MZ twins do. If it is sex, pass sex= too: "
+            "opposite-sex pairs that are less alike than other DZ pairs would inflate A unseen."
+        )
     if sample.has_fixed_thresholds:
         notes.append("Thresholds without a standard error were fixed.")
     if sample.ascertainment and sample.traits[0].fixed is None:
@@ -270,6 +275,18 @@ def _method_notes(estimate: TwinEstimate) -> list[str]:
             "with thresholds= if the population's proportions are known."
         )
     return notes
+
+
+def _looks_like_sex(sample: TwinSample) -> str:
+    """The first covariate of two values that only DZ twins differ in, if there is one."""
+    families, covariates = sample.families, sample.covariates
+    whole = families.present[:, :N_TWINS].all(axis=1)
+    x = (families.x[whole, :N_TWINS] @ np.linalg.inv(covariates.natural)).round(8)
+    for name, pairs in zip(covariates.names, np.moveaxis(x, 2, 0), strict=True):
+        differ = pairs[:, 0] != pairs[:, 1]
+        if len(np.unique(pairs)) == 2 and differ.any() and families.dz[whole][differ].all():
+            return name
+    return ""
 
 
 def _implied(estimate: TwinEstimate) -> pd.Series:

@@ -69,6 +69,7 @@ def test_siblings_in_either_shape_and_any_order():
 def test_sex_splits_two_labels_into_five_groups():
     two = WIDE.assign(zygosity=np.where(WIDE["zygosity"].str[0] == "M", "MZ", "DZ"))
     ours, theirs = wide(data=two, sex="sex", mz=None, dz=None), wide(sex="sex")
+    assert "pass sex= too" in " ".join(str(wide("worry ~ sex", two, mz=None, dz=None)).split())
     renamed = theirs.correlations.rename({"DOS": "DZOS"})
     assert_allclose(ours.correlations, renamed.loc[ours.correlations.index], atol=1e-7)
     assert ours.thresholds.index.tolist() == ["F: 0|1", "F: 1|2", "M: 0|1", "M: 1|2"]
