@@ -6,6 +6,7 @@ Each effect becomes the coefficient of a sparse column, so that whatever predict
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -174,20 +175,21 @@ class _JointWithDf(_JointCovariance, EstimatedCovariance):
     whole: EstimatedCovariance  # of the parameters
     most_df: float
 
-    def _in_parameters(self, halves: Floats) -> Floats:
-        """The gradients in the parameters alone that have these products with the root."""
-        errors = np.linalg.norm(self.whole.root, axis=1)
-        errors[errors == 0] = 1
-        return halves @ np.linalg.pinv(self.whole.root / errors[:, None]) / errors
-
     def satterthwaite(self, gradients: Matrix) -> Floats:
         halves = gradients.dot(self.root)
         shares = (halves**2).sum(axis=1) / self.variances(gradients).clip(1e-300)
-        df = self.whole.satterthwaite(Matrix.from_array(self._in_parameters(halves)))
+        df = self.whole.satterthwaite(Matrix.from_array(_in_parameters(halves, self.whole)))
         return np.minimum(df / shares.clip(1e-12), self.most_df)
 
     def wishart_df(self, gradients: Floats) -> float:
-        return self.whole.wishart_df(self._in_parameters(gradients @ self.root))
+        return self.whole.wishart_df(_in_parameters(gradients @ self.root, self.whole))
+
+
+def _in_parameters(halves: Floats, whole: Covariance) -> Floats:
+    """The gradients in the parameters alone that have these products with their root."""
+    errors = np.linalg.norm(whole.root, axis=1)
+    errors[errors == 0] = 1
+    return halves @ np.linalg.pinv(whole.root / errors[:, None]) / errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -199,6 +201,21 @@ class _Typical(FittedModel):
     @property
     def influence(self) -> Influence | None:
         return self.whole.influence_on(self.whole.random.fixed(np.arange(len(self.whole.params))))
+
+
+@dataclass(frozen=True, eq=False)
+class _OwnGroups(FittedModel):
+    """The fixed part with each group's predicted effects, which follow the parameters."""
+
+    whole: MixedEstimate
+
+    @cached_property
+    def influence(self) -> Influence | None:
+        if (influence := self.whole.influence) is None:
+            return None
+        return influence._replace(
+            jacobian=_in_parameters(self.covariance.root, self.whole.covariance)
+        )
 
 
 def seen_as(estimate: MixedEstimate, conditional: Any) -> FittedModel:
@@ -241,7 +258,10 @@ def _own_groups(estimate: MixedEstimate) -> FittedModel:
     if isinstance(whole := estimate.covariance, EstimatedCovariance):
         covariance = _JointWithDf(root, posterior, start, whole, estimate.description.variance.df)
     columns, groups = estimate.group_columns, estimate.labelled_groups
-    return _with_effects(estimate, columns, groups, posterior.places, posterior.modes, covariance)
+    model = _with_effects(estimate, columns, groups, posterior.places, posterior.modes, covariance)
+    return _OwnGroups(
+        model.description, model.sample, model.family, model.params, covariance, estimate
+    )
 
 
 def _with_effects(

@@ -152,3 +152,15 @@ def test_tests_hold_their_size_with_ten_groups(options):
 
 def test_many_groups_keep_the_normal():
     assert "df" not in ordreg.fit("y ~ arm + (1 | id)", panel(100, 3)).tidy()
+
+
+def test_conditional_averages_of_a_survey_allow_for_the_sampled_groups():
+    """Their mean is nearly the observed one, and so must have nearly its error."""
+    data = countries(0, 60, 20).assign(w=1.0)
+    design = {"sampling_weights": "w", "cluster": "g"}
+    m = ordreg.fit("y ~ x + (1 | g)", data, **design)
+    average = m.average_predictions(which="mean", conditional=True)
+    assert_allclose(average["std_error"], data.groupby("g")["y"].mean().sem(), rtol=0.05)
+    # One group's rows are all there are of it, and its effect is still uncertain.
+    own = m.average_predictions(by="g", which="linpred", conditional=True)
+    assert (own["std_error"].to_numpy() > m.random_effects()["std_error"].to_numpy()).all()
