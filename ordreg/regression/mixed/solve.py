@@ -68,17 +68,20 @@ def highest_value(likelihood: MixedLikelihood, without: Solution, adaptive: bool
     A model that lacks a strong predictor can have huge variances. It is NaN if there is no maximum.
     """
     depth, point, values = len(likelihood.coordinates.basis), _start(likelihood, without), [np.nan]
+    reached = np.nan  # by the last climb, whether or not it converged
     for nodes in LADDERS[depth] if adaptive else [likelihood.nodes]:
         rule = likelihood.with_nodes(nodes)
         likelihood, optimum = _aligned_climb(rule, point, _tolerance(rule) / 10)
         if not (adaptive or optimum.converged):
             optimum = _climb(likelihood, optimum.point, _tolerance(rule), Differenced(likelihood))
-        point = optimum.point
+        point, before = optimum.point, reached
+        reached = optimum.value
         if optimum.converged:
             values.append(max(optimum.value, without.llf))
             is_huge = depth > 1 and _spread(likelihood, point) > MAX_SIGMA / 4
-            limit = _ROUGH_LLF if is_huge else _settled(likelihood)
-            if not adaptive or _same_llf(values[-1], values[-2], limit):
+            if not adaptive or (is_huge and abs(reached - before) < _ROUGH_LLF):
+                return values[-1]
+            if _same_llf(values[-1], values[-2], _settled(likelihood)):
                 return values[-1]
     return values[-1] if len(values) > 2 and abs(values[-1] - values[-2]) < _ROUGH_LLF else np.nan
 
