@@ -116,7 +116,12 @@ def as_dict(at: Any) -> dict[str, Any]:
 
 def is_factor(sample: Sample, name: str) -> bool:
     """Whether the model takes a variable's values as categories."""
-    if sample.columns[name].kind != "number":
+    return sample.columns[name].kind == "boolean" or has_shares(sample, name)
+
+
+def has_shares(sample: Sample, name: str) -> bool:
+    """Whether a variable's mean is the shares of its levels. A plain boolean's is a number."""
+    if not sample.columns[name].is_numeric:
         return True
     designs = sample.description.predictors.designs
     factors = (factor for design in designs for factor in design.factors.values())
@@ -269,7 +274,7 @@ def _held_values(sample: Sample, name: str, values: Any) -> list[tuple[Hashable,
     """Each value to hold a variable at, with its label. A factor's mean is its levels' shares."""
     listed = list(values) if pd.api.types.is_list_like(values) else [values]
     means = [i for i, value in enumerate(listed) if isinstance(value, str) and value == "mean"]
-    if not means or not is_factor(sample, name) or "mean" in sample.columns[name].labels:
+    if not means or not has_shares(sample, name) or "mean" in sample.columns[name].labels:
         column = _read_setting(sample, name, values)
         return list(zip(_labels(column), _each(column), strict=True))
     levels = [value for i, value in enumerate(listed) if i not in means]

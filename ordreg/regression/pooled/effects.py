@@ -25,7 +25,7 @@ from ordreg.regression.effects.predict import (
     require_order,
 )
 from ordreg.regression.effects.quantiles import level_limits, quantile_intervals
-from ordreg.regression.effects.scenarios import as_dict, is_factor, read_scenarios
+from ordreg.regression.effects.scenarios import as_dict, has_shares, read_scenarios
 from ordreg.regression.effects.win import against_one_half
 from ordreg.regression.estimate import Estimate
 from ordreg.report.estimates import t_quantile
@@ -44,7 +44,7 @@ class EffectPooling:
 
     def _values(self, name: str, values: Any) -> Any:
         listed = list(values) if pd.api.types.is_list_like(values) else [values]
-        if is_factor(self.estimates[0].sample, name) or "mean" not in listed:
+        if has_shares(self.estimates[0].sample, name) or "mean" not in listed:
             return values
         means = [read_scenarios(e.sample, {name: "mean"}, None).at[name] for e in self.estimates]
         mean = float(np.mean(np.array(means, dtype=float)))

@@ -286,3 +286,14 @@ def test_a_term_with_several_coefficients_in_a_sum_lists_them():
     m = ordreg.fit("pain ~ arm * C(visit)", ordreg.datasets.simulate_trial(60))
     with pytest.raises(ordreg.OrdregError, match=r"name one .*arm\[T.treated\]:C\(visit\)\[T.4\]"):
         m.contrast("arm + arm:visit")
+
+
+def test_a_boolean_at_its_mean_is_the_shares_of_its_two_values():
+    trial = ordreg.datasets.simulate_trial(60)
+    frames = [trial.assign(old=trial["age"] > cut) for cut in (50, 55)]
+    fits = [ordreg.fit("pain ~ arm * old", data) for data in frames]
+    as_factor = ordreg.fit("pain ~ arm * C(old)", frames[0])
+    plain, coded = (m.average_predictions({"old": "mean"}) for m in (fits[0], as_factor))
+    assert_allclose(plain["estimate"], coded["estimate"])
+    pooled = ordreg.pool(fits).average_predictions({"old": "mean"})
+    assert_allclose(pooled["old"], np.mean([data["old"] for data in frames]))
