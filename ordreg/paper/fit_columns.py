@@ -78,7 +78,7 @@ def fit_columns(
         columns.append(_columns(fit, (heading, response), request, order))
         sentences[heading] = _sentences(fit, request)
     _order_statistics([first for first, *_ in columns], request)
-    return columns, [*_shared_notes(sentences), *_comparison_note(fits, request)]
+    return columns, [*shared_notes(sentences), *_comparison_note(fits, request)]
 
 
 def _estimate_of(fit: Result) -> Estimate | None:
@@ -260,6 +260,8 @@ def _on_the_model(estimate: Estimate, request: Request) -> list[str]:
     if is_ordered:
         upward = "Odds ratios above 1" if request.odds_ratios else "Positive coefficients"
         sentences.append(f"{upward} mean higher levels.")
+    if request.odds_ratios and estimate.wording.odds:
+        sentences.append(f"The odds are of {estimate.wording.odds}.")
     if estimate.independent is not estimate:
         sentences.append("Estimates are conditional on the random effects.")
     if description.selection:
@@ -285,8 +287,8 @@ def _on_the_table(estimate: Estimate, request: Request) -> list[str]:
     return sentences
 
 
-def _shared_notes(sentences: Mapping[str, list[str]]) -> list[str]:
-    """What holds for every fit, once; then the rest after the headings of the fits concerned."""
+def shared_notes(sentences: Mapping[str, list[str]]) -> list[str]:
+    """What holds for every part of a table, once; then the rest after the headings concerned."""
     holders: dict[str, list[str]] = {}
     for heading, own in sentences.items():
         for sentence in dict.fromkeys(own):

@@ -22,6 +22,7 @@ from ordreg.report.printable import Printable
 from ordreg.report.side_by_side import EstimateColumn, Style, side_by_side
 from ordreg.report.words import Name, RowWords, Words
 from ordreg.sampling.domains import Domains, wilson_limits
+from ordreg.sampling.few_clusters import FEW
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.survey import Survey
 from ordreg.sampling.variance import VarianceMethod
@@ -260,6 +261,8 @@ def _design_notes(
         notes.append(f"Subpopulation: {plan.subpop}.")
     if text := max(variances, key=lambda variance: variance.df).text:
         notes.append(f"Standard errors: {text}.")
+    if plan.has_plain_clusters and (table["df"] < FEW).any():
+        notes.append(f"They are bias-reduced for a group in fewer than {FEW} clusters.")
     if n_frames > 1:
         notes.append(f"Pooled over {n_frames:,} imputations by Rubin's rules.")
     if table["std_error"].isna().any():

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ordreg.core.result import Result
 from ordreg.errors import OrdregError, check_choice, check_flag, check_fraction
-from ordreg.paper.fit_columns import STATISTICS, Request, fit_columns
+from ordreg.paper.fit_columns import STATISTICS, Request, fit_columns, shared_notes
 from ordreg.paper.frame_columns import frame_columns, frame_notes
 from ordreg.paper.shares import Shares
 from ordreg.report.document import Table, cell, frame_table
@@ -199,23 +199,23 @@ def _from_tables(
     parts: Mapping[str, Any], words: Words, across: list[str] | None, style: Style
 ) -> tuple[list[list[EstimateColumn]], Style, list[str]]:
     """The columns of tables of estimates or of shares, the style that suits them, and notes."""
-    columns, alphas, notes = [], set(), list[str]()
+    columns, alphas, notes = [], set(), dict[str, list[str]]()
     for heading, part in parts.items():
         if isinstance(part, Shares):
             columns.append(part._columns(heading, words, across))
             style = replace(style, digits=1 if style.digits is None else style.digits)
-            notes += part.notes
+            notes[heading] = list(part.notes)
             alphas.add(part.alpha)
             continue
         if part.empty:
             raise OrdregError("The table has no rows.")
         columns.append(frame_columns(part, heading, words, across))
         alphas.add(part.attrs.get("alpha"))
-        notes += frame_notes(part, style.stars or style.p_values)
+        notes[heading] = frame_notes(part, style.stars or style.p_values)
     if all(isinstance(x, pd.DataFrame) and x.attrs.get("null") == 1 for x in parts.values()):
         style = replace(style, usual_digits=2)
     style = replace(style, alpha=alphas.pop() if len(alphas) == 1 else None)
-    return columns, style, list(dict.fromkeys(notes))
+    return columns, style, shared_notes(notes)
 
 
 def _add_rows(columns: Sequence[Sequence[EstimateColumn]], rows: Any) -> None:

@@ -117,7 +117,9 @@ def test_intervals_cover_in_a_clustered_sample():
 
 def test_few_plain_clusters_are_bias_reduced_as_in_a_fit():
     data = TRIAL.assign(site=np.sqrt(TRIAL["id"]).astype(int), any=TRIAL["pain"] != "none")
-    table = ordreg.shares(data, "any", "arm", cluster="site").table.query("arm == 'treated'")
+    result = ordreg.shares(data, "any", "arm", cluster="site")
+    table = result.table.query("arm == 'treated'")
+    assert "bias-reduced" in " ".join(result.notes)
     fit = ordreg.fit("any ~ 1", data.query("arm == 'treated'"), cluster="site")
     columns = ["estimate", "std_error", "df"]
     assert_allclose(table[columns], fit.average_predictions()[columns], rtol=1e-6)

@@ -309,3 +309,20 @@ def test_ratios_of_probabilities_cannot_be_taken_for_odds_ratios():
     ratios = SMALL.marginal_effects("male", which="exceedance", ratios=True)
     assert "not of odds" in " ".join(str(ordreg.table(ratios)).split())
     assert "probabilit" not in str(ordreg.table(SMALL.odds_ratios()))
+
+
+def test_a_note_names_the_shares_that_it_is_about():
+    parts = {
+        "Raw": ordreg.shares(DATA, "warm"),
+        "Design": ordreg.shares(DATA, "warm", sampling_weights="w"),
+    }
+    assert "Design: Weighted by w" in " ".join(str(ordreg.table(parts)).split())
+
+
+@pytest.mark.parametrize(
+    ("family", "words"),
+    [("adjacent", "just below"), ("continuation", "that reach it"), ("stereotype", "the lowest")],
+)
+def test_a_family_says_what_its_odds_are_of(family, words):
+    table = ordreg.table(ordreg.fit("warm ~ male", DATA, family=family), odds_ratios=True)
+    assert words in " ".join(str(table).split())

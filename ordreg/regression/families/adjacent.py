@@ -41,7 +41,8 @@ class Adjacent(LogitCuts, ShiftableCuts):
                 f"{labels.levels[1]} against {low}."
             )
         title = self.titled("Adjacent-category logit model")
-        return Wording(title, self.variant(labels, "adjacent"), reading)
+        odds = "a level against the one just below it"
+        return Wording(title, self.variant(labels, "adjacent"), reading, odds=odds)
 
     def logits(self, cuts: Floats) -> Floats:
         logits = np.zeros((len(cuts) + 1, *cuts.shape[1:]))

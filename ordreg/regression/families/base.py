@@ -52,6 +52,7 @@ class Wording(NamedTuple):
     no_odds_ratios: str = ""  # why slopes are not log odds ratios: "with the probit link"
     facts: tuple[tuple[str, str], ...] = ()
     no_hazard_ratios: str = "without the cloglog link"  # why exp(-slope) is no hazard ratio
+    odds: str = ""  # what the odds are of, where that is not simply a higher level
 
 
 class CorrectedRatio(NamedTuple):

@@ -70,6 +70,7 @@ class Continuation(ShiftableCuts):
             self.variant(labels, "continuation", *extras, link),
             " ".join(reading),
             "" if link == "logit" else f"with the {link} link",
+            odds=f"{event}, among those {rows}",
         )
         if link != "cloglog":
             return wording

@@ -79,7 +79,8 @@ class Stereotype(LogitCuts):
                 "For any other two levels, multiply the coefficient by the difference of their "
                 f"scores phi, which are 0 for {lowest} and 1 for {top}."
             )
-        return Wording("Stereotype logit model", "stereotype", " ".join(reading))
+        odds = "the highest level against the lowest"
+        return Wording("Stereotype logit model", "stereotype", " ".join(reading), odds=odds)
 
     @property
     def is_ordered_by_location(self) -> bool:
