@@ -53,12 +53,23 @@ def estimate_table(
 
     With finite `df` they use Student's t, and the table says so in a column `df`.
     """
+    return figures_table(wald_figures(estimate, std_error, alpha, limits, null, df), index, df)
+
+
+def wald_figures(
+    estimate: Floats,
+    std_error: Floats,
+    alpha: float,
+    limits: tuple[Floats, Floats] | None = None,
+    null: float = 0.0,
+    df: Floats | float = math.inf,
+) -> Floats:
+    """The six columns of `estimate_table`, as the rows of an array."""
     margin = t_quantile(alpha, df) * std_error
     low, high = limits or (estimate - margin, estimate + margin)
     with np.errstate(divide="ignore", invalid="ignore"):
         t = np.where((std_error > 0) & ~np.isnan(df), (estimate - null) / std_error, np.nan)
-    figures = np.array([estimate, std_error, t, 2 * upper_tail(np.abs(t), df), low, high])
-    return figures_table(figures, index, df)
+    return np.array([estimate, std_error, t, 2 * upper_tail(np.abs(t), df), low, high])
 
 
 def figures_table(figures: Floats, index: Any, df: Floats | float = math.inf) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from ordreg.regression.effects.quantiles import (
 )
 from ordreg.regression.estimate import FittedModel, count_crossed, crossing_note
 from ordreg.regression.sample import Description
-from ordreg.report.estimates import estimate_table, figures_table, t_quantile
+from ordreg.report.estimates import figures_table, t_quantile, wald_figures
 
 BY_LEVEL = ("prob", "cumprob", "exceedance")
 KINDS = (*BY_LEVEL, "class", "median", "quantile", "mean", "linpred")
@@ -119,17 +119,20 @@ def predict_interval(
         labels = pd.Index(estimate.predictor_names)
     _check_size(new, len(labels), MAX_INTERVALS)
 
-    def with_errors(rows: Rows) -> Floats:
-        value = predicted(estimate, estimate.params, rows, which).reshape(len(rows), len(labels))
-        errors = _errors(estimate, rows, which, len(labels)).reshape(2, *value.shape)
-        return np.stack([value, *errors], axis=2)
+    def figures_and_df(rows: Rows) -> Floats:
+        value = predicted(estimate, estimate.params, rows, which).ravel()
+        error, df = _errors(estimate, rows, which, len(labels))
+        limits = None
+        if which != "linpred":
+            margin = t_quantile(alpha, df) * error
+            limits = bounded_limits(value, margin, *possible_range(description, which))
+        columns = [*wald_figures(value, error, alpha, limits, df=df), df]
+        return np.column_stack(columns).reshape(len(rows), len(labels), len(columns))
 
-    value, error, df = _by_chunks(estimate, new, with_errors).reshape(-1, 3).T
-    df = df if description.variance.is_design_based or np.isfinite(df).any() else math.inf
-    margin = t_quantile(alpha, df) * error
-    span = possible_range(description, which)
-    limits = None if which == "linpred" else bounded_limits(value, margin, *span)
-    table = estimate_table(value, error, alpha=alpha, limits=limits, df=df)
+    found = _by_chunks(estimate, new, figures_and_df)
+    figures, df = np.split(found.reshape(-1, found.shape[-1]).T, [-1])
+    has_df = description.variance.is_design_based or np.isfinite(df).any()
+    table = figures_table(figures, None, df[0] if has_df else math.inf)
     table.insert(0, "row", new.index.to_flat_index().repeat(len(labels)))
     codes = np.tile(np.arange(len(labels)), len(new.index))
     table.insert(

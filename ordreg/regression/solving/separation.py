@@ -14,12 +14,34 @@ import numpy as np
 from scipy import sparse
 
 from ordreg.errors import ConvergenceError
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, sum_at
+from ordreg.regression.solving.blocks import Block, Sums
 
 if TYPE_CHECKING:
     from ordreg.regression.solving.likelihood import Likelihood
 
 _MOST_ROUNDS = 200
+
+
+def has_group_at_one_end(likelihood: "Likelihood") -> bool:
+    """Whether a wide factor has a group wholly in the lowest or the highest level.
+
+    That is how such a factor usually separates the levels, and counting rows shows it.
+    """
+    every, lowest, highest = likelihood.blocks.total(_rows_of_groups)
+    return bool(((every > 0) & ((lowest == every) | (highest == every))).any())
+
+
+def _rows_of_groups(block: Block) -> Sums:
+    """The rows in all, in the lowest level and in the highest: by sparse column, and with none."""
+    entries = block.rows.x.sparse
+    if entries is None:
+        return np.empty(0), np.empty(0), np.empty(0)
+    parts = (entries, entries[: block.edges[1]], entries[block.edges[-2] :])
+    return tuple(
+        np.append(sum_at(part.indices, None, entries.shape[1]), np.sum(np.diff(part.indptr) == 0))
+        for part in parts
+    )
 
 
 def separating_direction(likelihood: "Likelihood") -> Floats | None:

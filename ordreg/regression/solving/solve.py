@@ -15,6 +15,7 @@ from ordreg.numerics.newton import Evaluation, Optimum
 from ordreg.numerics.rows import Rows
 from ordreg.regression.solving.coordinates import Coordinates, F
 from ordreg.regression.solving.likelihood import Likelihood, is_regular
+from ordreg.regression.solving.separation import has_group_at_one_end
 from ordreg.regression.solving.start import subsample_start
 
 # A regular fit takes about five steps, and a separated one thirty before its steps stop paying.
@@ -25,6 +26,7 @@ _PATIENCE_WITH_TIES = 60  # finding which levels have mass takes more
 LONG_DATA = 32_000
 _LOOSER_ON_LONG_DATA = 1e3
 _MANY_CUTPOINTS = 100
+_WIDE = 500  # coefficients, with which a climb costs far more than the check for separation
 _TRACE = 1e-12
 _FLAT = 30.0  # the standard error of a threshold, given the other parameters
 
@@ -169,13 +171,15 @@ def _maximum(
     good_start: bool,
 ) -> Optimum:
     family = likelihood.family
+    layout = family.layout
+    # Where a family estimates scores, a separating direction proves nothing until a climb fails.
+    if layout.n_coefficients >= _WIDE and not layout.n_scores and has_group_at_one_end(likelihood):
+        _refuse_separation(likelihood, names, remedy)
     optimum = None if start is None else climb(likelihood, start, good_start)
     if optimum is None or not is_regular(optimum):
         optimum = climb(likelihood, likelihood.first_start())
     if not is_regular(optimum):
-        direction = family.separating_direction(likelihood)
-        if direction is not None:
-            raise _separation(_moving(likelihood.coordinates, direction, names), remedy)
+        _refuse_separation(likelihood, names, remedy)
         family.check_identified(likelihood)
         # A wild value on its own level's side gains little but keeps curvature: follow it further.
         tolerance = likelihood.tolerance * (1.0 if family.other_infinity else 1e-6)
@@ -223,9 +227,12 @@ def _moving(coordinates: Coordinates, direction: Floats, names: Sequence[str]) -
     return listing(names[i] if names else f"column {i}" for i in moving) or "the thresholds"
 
 
-def _separation(terms: str, remedy: str) -> SeparationError:
+def _refuse_separation(likelihood: Likelihood, names: Sequence[str], remedy: str) -> None:
+    if (direction := likelihood.family.separating_direction(likelihood)) is None:
+        return
+    terms = _moving(likelihood.coordinates, direction, names)
     merge = f"{remedy} Or merge" if remedy else "Merge"
-    return SeparationError(
+    raise SeparationError(
         f"The levels of the response are separated by {terms}: some rows are predicted perfectly, "
         f"so the maximum-likelihood estimate is infinite. {merge} sparse levels with levels=, "
         "merge the groups concerned, or drop the term."
