@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 from scipy.linalg import solve_triangular
 
-from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.numerics.interval import interval
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.cumulative.family import Cumulative
@@ -37,23 +37,28 @@ class NullModel:
         cls, model: Cumulative, params: Floats, rows: Rows, y: Ints, repeats: Floats
     ) -> "NullModel":
         """For parallel slopes and free thresholds. The columns should be conditioned."""
-        cuts = np.pad(model.cuts(params, rows).T, ((1, 1), (0, 0)), constant_values=np.inf)
-        cuts[0] = -np.inf
-        log_p, upper, lower, *_ = interval(model.link, cuts[:-1], cuts[1:])
-        p = np.exp(log_p)
-        observed = (lower - upper)[y, np.arange(len(y))]
-        upper, lower = np.where(p > 0, upper, 0), np.where(p > 0, lower, 0)
-        scores = RowScores(lower - upper, p, repeats)
-        weights, x = scores.cumulants[0], rows.x.toarray().T
-        # Each row's covariance of r with the score of each threshold, and of each slope.
-        weighted = repeats * p * scores.values
-        with_cuts = weighted[:-1] * upper[:-1] - weighted[1:] * lower[1:]
-        cross = np.vstack([x * weights, with_cuts])
-        information = _expected_information(x, cross, repeats * p, upper, lower)
-        explained = solve_triangular(np.linalg.cholesky(information), cross, lower=True)
-        edges = y.searchsorted(np.arange(model.n_levels + 1))
-        products = np.vstack([repeats * observed, explained])
-        return cls(scores, products, _orthonormal(x, weights), edges)
+        values, p = np.empty((2, model.n_levels, len(y)))
+        products, information = np.empty((1 + len(params), len(y))), np.zeros((len(params),) * 2)
+        parts = list(chunks(len(y), len(params) + 8 * model.n_levels))
+        for part in parts:
+            some, counts = rows.take(part), repeats[part]
+            cuts = np.pad(model.cuts(params, some).T, ((1, 1), (0, 0)), constant_values=np.inf)
+            cuts[0] = -np.inf
+            log_p, upper, lower, *_ = interval(model.link, cuts[:-1], cuts[1:])
+            products[0, part] = counts * (lower - upper)[y[part], np.arange(len(some))]
+            p[:, part] = own = np.exp(log_p)
+            upper, lower = np.where(own > 0, upper, 0), np.where(own > 0, lower, 0)
+            values[:, part] = r = lower - upper
+            # Each row's covariance of r with the score of each threshold, and of each slope.
+            weighted, x = counts * own * r, some.x.toarray().T
+            with_cuts = weighted[:-1] * upper[:-1] - weighted[1:] * lower[1:]
+            products[1:, part] = cross = np.vstack([x * (weighted * r).sum(axis=0), with_cuts])
+            information += _expected_information(x, cross, counts * own, upper, lower)
+        root = np.linalg.cholesky(information)
+        for part in parts:
+            products[1:, part] = solve_triangular(root, products[1:, part], lower=True)
+        scores, edges = RowScores(values, p, repeats), y.searchsorted(np.arange(model.n_levels + 1))
+        return cls(scores, products, _orthonormal(rows.x.toarray().T, scores.cumulants[0]), edges)
 
     @classmethod
     def of_scores(cls, r: Floats, x: Floats, repeats: Floats) -> "NullModel":
@@ -117,9 +122,14 @@ class NullModel:
 
 def _orthonormal(x: Floats, weights: Floats) -> Floats:
     """Rows that span the constant and the rows of x, and are orthonormal under the weights."""
-    design = np.vstack([np.ones(len(weights)), x])
-    root = np.linalg.cholesky((design * weights) @ design.T)
-    return np.ascontiguousarray(solve_triangular(root, design, lower=True))
+    design = np.ones((1 + len(x), len(weights)))
+    design[1:] = x
+    parts = list(chunks(len(weights), len(design)))
+    grams = [(design[:, part] * weights[part]) @ design[:, part].T for part in parts]
+    root = np.linalg.cholesky(np.sum(grams, axis=0))
+    for part in parts:
+        design[:, part] = solve_triangular(root, design[:, part], lower=True)
+    return design
 
 
 def _expected_information(
