@@ -185,13 +185,20 @@ class FamilyEstimate(Estimate, Generic[F]):
 
     @property
     def notes(self) -> tuple[str, ...]:
-        layout = self.family.layout
-        if not layout.n_scores or self.description.shape.x == 1 or not self._has_weak_slopes:
-            return super().notes
-        return (
-            *super().notes,
-            "The predictors are too weak to determine the scores, which may be fitting noise.",
-        )
+        return (*super().notes, *self._notes_on_scores())
+
+    def _notes_on_scores(self) -> Iterator[str]:
+        layout, names = self.family.layout, self.description.level_names
+        if not layout.n_scores:
+            return
+        if self.description.shape.x > 1 and self._has_weak_slopes:
+            yield "The predictors are too weak to determine the scores, which may be fitting noise."
+        if (np.diff(layout.loadings(self.params), prepend=0) < 0).any():
+            yield (
+                "The scores do not rise with the levels. So a coefficient's sign holds for "
+                f"{names[-1]} against {names[0]}, and is reversed between two levels whose scores "
+                "fall. level_tests() shows whether a fall is more than chance."
+            )
 
     @property
     def _has_weak_slopes(self) -> bool:

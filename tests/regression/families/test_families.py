@@ -275,6 +275,12 @@ def test_the_stereotype_against_no_predictors():
     assert "too weak to determine" in str(m) and "too weak" not in str(fit("stereotype"))
 
 
+def test_the_summary_says_when_the_scores_fall():
+    in_order = ANES.assign(y=ANES.y.clip(3, 5))
+    assert "do not rise" not in str(fit("stereotype", data=in_order))
+    assert "do not rise" in str(fit("stereotype", data=in_order.replace({"y": {3: 6}})))
+
+
 @pytest.mark.parametrize("family", OTHERS)
 def test_marginal_effects_are_the_slopes_of_average_predictions(family):
     m = fit(family, "y ~ age * vote + I(age**2) + educ")
