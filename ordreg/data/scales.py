@@ -68,6 +68,8 @@ _MIDPOINT = re.compile(
     r"(neutral|neither|undecided|not sure|unsure|no change|unchanged|(about )?(the )?same)\b.*|n"
 )
 _NEGATIVE = re.compile(r"\b(un|dis)|worse|^s?d$")
+# As in "strongly_agree" and "StronglyAgree"; but "DisAgree" and "UnHappy" are one word.
+_BETWEEN_WORDS = re.compile(r"_|(?<=[a-z])(?<![Dd]is)(?<![Uu]n)(?=[A-Z][a-z])")
 
 
 def _steps(scale: str) -> dict[str, int]:
@@ -78,7 +80,7 @@ _RANKS = {name: _steps(scale) for name, scale in _SCALES.items()}
 
 
 def _key(label: Hashable) -> str:
-    return fold(str(label).replace("_", " "))
+    return fold(_BETWEEN_WORDS.sub(" ", str(label)))
 
 
 def scale_ranks(labels: Sequence[Hashable]) -> Sequence[int | None] | None:

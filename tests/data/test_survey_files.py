@@ -81,6 +81,11 @@ def test_a_negative_word_alone_has_no_direction():
     assert None in scale_ranks(["Extremely poor", "Very poor", "Poor"])
 
 
+def test_words_joined_by_capitals_are_on_their_scale():
+    joined = ["Agree", "StronglyDisagree", "StronglyAgree", "DisAgree"]
+    assert np.argsort(scale_ranks(joined)).tolist() == [1, 3, 0, 2]
+
+
 def test_brackets():
     assert bracket_ranks(["1-2 years", "3-5 years", "Never"]) is None
     assert bracket_ranks(["1-2 times", "3+ times", "Never"]) == [1, 2, 0]
