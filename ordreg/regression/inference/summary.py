@@ -1,5 +1,6 @@
 """The summary of a fit."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -203,6 +204,8 @@ def _fit_statistics(estimate: Estimate) -> list[tuple[str, str]]:
     )
     if not estimate.df_model:
         likelihood = f"{estimate.llf:.2f}"
+    elif math.isnan(estimate.llnull):
+        likelihood = f"{estimate.llf:.2f} (the null model has no maximum)"
     criteria = f"{estimate.aic:.2f}, {estimate.bic:.2f} ({plural(estimate.n_params, 'parameter')})"
     return [
         ("Log pseudo-likelihood" if estimate.no_aic else "Log-likelihood", likelihood),

@@ -82,7 +82,8 @@ def find_mode(
                     return None
                 v[:] = 0
                 continue
-            if heights is not None and (fell := ~(found >= heights * (1 + 1e-10))).any():
+            # A group that is predicted all but surely has a height of zero, to rounding error.
+            if heights is not None and (fell := ~(found >= heights - 1e-10 * (1 - heights))).any():
                 back = step * fell[unit] / 2
                 v, step = v - back, step - back
                 continue

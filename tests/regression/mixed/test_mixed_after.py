@@ -209,3 +209,14 @@ def test_a_fit_prints_although_its_null_model_has_huge_variances():
     data = data.assign(y=pd.qcut(data["lifeExp"], 5, labels=False))
     m = ordreg.fit("y ~ log(gdpPercap) + year + (year | country)", data)
     assert m.llnull < m.llf - 20
+
+
+@pytest.mark.parametrize("slope", [12, 60])
+def test_groups_that_a_predictor_makes_all_but_certain(slope):
+    rng, group = np.random.default_rng(0), np.arange(600) // 3
+    z = rng.normal(size=200)[group]
+    y = np.digitize(slope * z + rng.logistic(size=600), [-slope / 3, slope / 3])
+    data = pd.DataFrame({"y": y, "z": z, "id": group})
+    m, plain = ordreg.fit("y ~ z + (1 | id)", data), ordreg.fit("y ~ z", data)
+    assert plain.llf <= m.llf < plain.llf + 0.1  # the groups have no effects of their own
+    assert ("the null model has no maximum" in str(m)) == (slope == 60)
