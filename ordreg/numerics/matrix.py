@@ -143,16 +143,17 @@ class Matrix:
 
     def gram(self, weights: Floats) -> Floats:
         """X' diag(weights) X."""
+        if self.sparse is None:
+            return _dense_gram(self.packed(), weights)
         return next(self.grams([weights]))
 
     def grams(self, weightings: Iterable[Floats]) -> Iterator[Floats]:
         """`gram` for each of several weights, which share the work of laying out sparse columns."""
-        packed, entries = self.packed(), self.sparse
-        if entries is None:
-            yield from (_dense_gram(packed, weights) for weights in weightings)
+        if (entries := self.sparse) is None:
+            yield from map(self.gram, weightings)
             return
         # In an interaction of factors, most rows have no entry at all.
-        counts, width = np.diff(entries.indptr), entries.shape[1]
+        counts, width, packed = np.diff(entries.indptr), entries.shape[1], self.packed()
         used = np.flatnonzero(counts)
         row, starts = used.repeat(counts[used]), np.append(entries.indptr[used], entries.nnz)
         beside = np.ascontiguousarray(packed.T if len(used) == self.n_rows else packed.T[used])

@@ -123,6 +123,6 @@ def advance(
                 # A narrow gap g enters a likelihood much as n log g - c g, whose maximum is at
                 # g / (1 - growth). Going there near the end often saves a pass over the rows.
                 narrow = gaps * (gaps < _WIDE_GAP)
-                extra = np.concatenate([[0], np.cumsum(narrow * growth**2 / (1 - growth))])
+                extra = np.concatenate([[0], (narrow * growth**2 / (1 - growth)).cumsum()])
                 after += extra - extra.sum() / len(extra)
     return moved

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import compress
 from math import comb, prod
 from typing import Any
@@ -51,7 +51,7 @@ class Term:
         """The label with `country` in the place of `C(country, Sum)`."""
         return ":".join(factor.plain_name for factor in self.factors)
 
-    @property
+    @cached_property
     def variables(self) -> tuple[str, ...]:
         return variables_of(self.factors)
 

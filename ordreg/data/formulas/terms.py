@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
-from itertools import compress, groupby, product
+from itertools import accumulate, compress, groupby, pairwise, product
 from math import prod
 from typing import NamedTuple
 
@@ -224,10 +224,9 @@ class Design:
 
     @cached_property
     def _kept(self) -> list[tuple[Piece, Bools]]:
-        if not self.pieces:
-            return []
-        keeps = np.split(self.keep, self._widths.cumsum())
-        return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=False) if keep.any()]
+        edges = accumulate((piece.width for piece in self.pieces), initial=0)
+        keeps = (self.keep[start:stop] for start, stop in pairwise(edges))
+        return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=True) if keep.any()]
 
     def _assemble(self, values: Values, n_rows: int) -> Matrix:
         parts = [_piece_matrix(piece, values, n_rows).select(keep) for piece, keep in self._kept]
