@@ -111,7 +111,12 @@ def continuous() -> Job:
 
 def mixed() -> Job:
     wide = simulate_families(2000, common_pathway([0.8, 0.7]), cuts=[None, _THREE])
-    model, name = "traits_model(d, c(y0 = 0, y1 = 3))", "a continuous and an ordinal trait"
+    # OpenMx's default conditions on the ordinal values, which is quicker but only approximate.
+    exact = 'fit = mxFitFunctionML(jointConditionOn = "continuous")'
+    model, name = (
+        f"traits_model(d, c(y0 = 0, y1 = 3), {exact})",
+        "a continuous and an ordinal trait",
+    )
     return of_families(name, wide, model, "y0 + y1 ~ 1", continuous=["y0"])
 
 
