@@ -50,6 +50,8 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     if options.ascertainment:
         unaffected = traits[0].labels[: lowest_affected(traits[0], options.affected)]
         usable = _ascertained(relatives, traits[0], len(unaffected), usable, notes)
+    elif isinstance(frame, StackedFrame):
+        notes += [note for trait in traits for note in frame.check_coding(trait)]
     rows = np.flatnonzero(usable)
     if not rows.size:
         raise DataError(f"No rows are left to fit. {' '.join(notes)}")

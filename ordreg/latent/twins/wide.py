@@ -10,11 +10,12 @@ import pandas as pd
 from ordreg.data.columns import Column
 from ordreg.data.frames import Frame, read_frame
 from ordreg.data.missing import Missing
-from ordreg.errors import DataError, OrdregError, listing
+from ordreg.errors import DataError, OrdregError, listing, warn
 from ordreg.latent.twins.families import N_TWINS
 from ordreg.numerics.arrays import Ints
 
 MAX_SIBLINGS = 4
+_TOO_MANY_TO_LACK = 20  # rows of one twin's level, which the other twin cannot lack by chance
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +49,26 @@ class StackedFrame(Frame):
                 "Give every sibling such a column too, even if it is empty."
             )
         return _stacked([wide.series(column) for column in columns])
+
+    def check_coding(self, trait: Column) -> list[str]:
+        """Warn, and give a note, if each twin's column has a level that the other's lacks."""
+        if trait.is_numeric:
+            return []
+        person = np.repeat(np.arange(len(self.suffixes)), len(self.native))
+        first, second = (trait.take(person == twin).counts() for twin in range(N_TWINS))
+        alone = [
+            [trait.labels[j] for j in np.flatnonzero((own >= _TOO_MANY_TO_LACK) & (other == 0))]
+            for own, other in ((first, second), (second, first))
+        ]
+        if not all(alone):
+            return []
+        message = (
+            f"The twins' columns of {trait.name!r} seem to be coded differently: only the first "
+            f"has {listing(alone[0])}, and only the second {listing(alone[1])}. The shares are "
+            "wrong unless a code means the same in both."
+        )
+        warn(message)
+        return [message]
 
 
 def _stacked(parts: list[pd.Series]) -> pd.Series:

@@ -77,6 +77,13 @@ def test_sex_splits_two_labels_into_five_groups():
     assert ordreg.compare(wide("worry ~ sex"), wide("worry ~ 1", sex="sex"))["df"].iloc[1] == 1
 
 
+def test_twins_whose_columns_are_coded_differently():
+    assert "coded differently" not in " ".join(str(wide()).split())
+    with pytest.warns(ordreg.OrdregWarning, match="first has 0, and only the second 3"):
+        shifted = wide(data=WIDE.assign(worry2=WIDE["worry2"] + 1))
+    assert "coded differently" in " ".join(str(shifted).split())
+
+
 def test_the_summary_leads_with_groups_that_differ():
     data = simulate_families(3000, ace(0.4, 0.3), cuts=[[0.3]])
     assert "Warning" not in str(wide_fit("y ~ 1", data))
