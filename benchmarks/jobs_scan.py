@@ -72,7 +72,9 @@ def job(n_candidates: int, missing: float = 0.0) -> Job:
         tracemalloc.stop()
         return f"peak {peak / 1e6:.0f} MB beside {genotypes.nbytes / 1e6:,.0f} MB of candidates"
 
-    name = f"scan, {ROWS:,} x {n_candidates:,} int8" + f", {missing:.0%} missing" * bool(missing)
+    name = f"scan, {ROWS:,} x {n_candidates:,} int8"
+    if missing:
+        name += f", {missing:.0%} missing"
     return Job(name, ours, [edi_loop(data, genotypes)], note=memory)
 
 

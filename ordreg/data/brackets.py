@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from ordreg.data.columns import fold
+from ordreg.data.labels import fold
 
 # A point before exactly three digits may mark thousands, so `1.000` is not read as a number.
 _NUMBER = r"(-?(?:\d{1,3}(?:,\d{3})+|\d+)(?:\.(?!\d{3}(?!\d))\d+)?k?)"

@@ -10,10 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.codes import Ends
-from ordreg.data.labels import clean_label as clean_label
-from ordreg.data.labels import fold as fold
 from ordreg.data.labels import number_in
-from ordreg.data.labels import positions_in as positions_in
 from ordreg.errors import listing, plural
 from ordreg.numerics.arrays import Bools, Floats, Ints
 

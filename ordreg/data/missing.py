@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ordreg.data.columns import Column, clean_label, fold, number_in
+from ordreg.data.columns import Column
+from ordreg.data.labels import clean_label, fold, number_in
 from ordreg.data.scales import code_of
 from ordreg.errors import DataError, listing, suggestion, warn
 

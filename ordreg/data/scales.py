@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from ordreg.data.brackets import bracket_ranks
-from ordreg.data.columns import fold
+from ordreg.data.labels import fold
 
 # Each scale runs from low to high. Labels joined by "/" are wordings of the same step, and data
 # that hold two of them are not ordered automatically.

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data import screening
-from ordreg.data.columns import Column, fold, positions_in
+from ordreg.data.columns import Column
 from ordreg.data.frames import Frame, read_frame, read_values, require_column
+from ordreg.data.labels import fold, positions_in
 from ordreg.data.missing import Missing
 from ordreg.data.response import ordered_response
 from ordreg.data.scales import scale_ranks

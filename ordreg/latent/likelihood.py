@@ -16,7 +16,7 @@ from ordreg.latent.boxes import standard_boxes
 from ordreg.latent.jacobians import Jacobians
 from ordreg.latent.moment_model import MomentModel, NormalMoments
 from ordreg.latent.observations import Observations
-from ordreg.latent.row_terms import RowMoments, RowTerms
+from ordreg.latent.row_terms import RowLikelihoods, RowMoments
 from ordreg.numerics.arrays import Floats, Ints, add_up, chunks
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum
@@ -214,7 +214,7 @@ class FullInformation(Objective):
         jacobians: Jacobians,
         order: int,
         single: int,
-    ) -> Iterator[tuple[RowTerms, Floats]]:
+    ) -> Iterator[tuple[RowLikelihoods, Floats]]:
         """The rows in pieces that fit in cache, with their weights."""
         n, each = len(data.weight), data.n_boxes
         points = None if self.exact or data is not self.rows else self._points(single)
@@ -224,7 +224,10 @@ class FullInformation(Objective):
             rows = slice(piece.start * each, piece.stop * each)
             plan = self.plan.take(rows) if self.plan and points is not None else None
             own = None if points is None else points[rows]
-            yield RowTerms(data, rows, moments, jacobians, order, plan, own), data.weight[rows]
+            yield (
+                RowLikelihoods(data, rows, moments, jacobians, order, plan, own),
+                data.weight[rows],
+            )
             if data is self.rows:
                 self.tick((rows.stop - rows.start) / n)
 
@@ -256,7 +259,7 @@ def _width(data: Observations, jacobians: Jacobians) -> int:
 
 
 def _sums(
-    terms: RowTerms, weight: Floats, n_boxes: int, order: int, in_moments: bool
+    terms: RowLikelihoods, weight: Floats, n_boxes: int, order: int, in_moments: bool
 ) -> list[Floats]:
     """The value; the gradient, in the parameters or in each kind of moment; and the Hessian."""
     log_p, by_box = terms.log_p, weight

@@ -47,7 +47,7 @@ class RowMoments:
         self.limits = padded.ravel()[self.places] - np.concatenate([mean, mean], axis=1)
 
 
-class RowTerms(RowMoments):
+class RowLikelihoods(RowMoments):
     """The rows' log-likelihoods `log_p`, with derivatives up to `order`."""
 
     def __init__(

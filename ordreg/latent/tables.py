@@ -9,8 +9,9 @@ import narwhals as nw
 import numpy as np
 import pandas as pd
 
-from ordreg.data.columns import Column, clean_label, fold, number_in
+from ordreg.data.columns import Column
 from ordreg.data.frames import read_frame
+from ordreg.data.labels import clean_label, fold, number_in
 from ordreg.data.scales import scale_ranks
 from ordreg.data.screening import in_response
 from ordreg.errors import DataError, listing

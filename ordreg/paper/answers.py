@@ -34,7 +34,7 @@ class Answered(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Answers:
+class ItemColumns:
     """One frame's columns, on all of its rows."""
 
     items: Sequence[Column]
@@ -62,7 +62,7 @@ class Answers:
 
 def read_answers(
     data: Any, items: Any, by: Any, levels: Any, missing: Any, plan: SamplingPlan
-) -> Answers:
+) -> ItemColumns:
     """Items are read by the rules for a response."""
     frame, names, grouping = read_frame(data, missing), _names(items), _names(by)
     if not names:
@@ -89,7 +89,7 @@ def read_answers(
                 f"{column.name!r} has {len(column.labels):,} levels, and shares takes at most "
                 f"{MAX_LEVELS}. Cut it into bands first, as by pd.cut."
             )
-    return Answers(columns, [nominal_response(column) for column in groups], plan, roles)
+    return ItemColumns(columns, [nominal_response(column) for column in groups], plan, roles)
 
 
 def _names(given: Any) -> list[Any]:
@@ -108,7 +108,7 @@ def _orders(levels: Any, columns: Sequence[Column]) -> list[Any]:
     return list(spread_levels(levels, dict(enumerate(columns))).values())
 
 
-def on_common_levels(imputations: Sequence[Answers]) -> list[Answers]:
+def on_common_levels(imputations: Sequence[ItemColumns]) -> list[ItemColumns]:
     """Each item with every level that it has in any imputation."""
     recoded = []
     for copies in zip(*(answers.items for answers in imputations), strict=True):

@@ -44,7 +44,7 @@ _MOST_LEVELS = 12  # that a note lists
 
 
 @dataclass(frozen=True)
-class Request:
+class TableOptions:
     """What to take from each fit. The attributes are those of `ordreg.table`."""
 
     words: Words
@@ -58,7 +58,7 @@ class Request:
 
 
 def fit_columns(
-    fits: Mapping[str, Result], request: Request
+    fits: Mapping[str, Result], request: TableOptions
 ) -> tuple[list[list[EstimateColumn]], list[str]]:
     """Each fit's columns, of which a multinomial has one for each level; and the table's notes."""
     estimates = {heading: _estimate_of(fit) for heading, fit in fits.items()}
@@ -93,7 +93,7 @@ def _term_names(parameters: ParameterTable) -> list[str]:
 
 
 def _columns(
-    fit: Result, headings: tuple[str, str], request: Request, order: Sequence[str]
+    fit: Result, headings: tuple[str, str], request: TableOptions, order: Sequence[str]
 ) -> list[EstimateColumn]:
     estimate, parameters = _estimate_of(fit), fit._parameters
     if estimate is None:
@@ -132,7 +132,7 @@ def _is_random(role: Role, estimate: Estimate) -> bool:
     return without is not estimate and role not in without.parameters.roles
 
 
-def _section(role: Role, is_ratio: bool, request: Request) -> str:
+def _section(role: Role, is_ratio: bool, request: TableOptions) -> str:
     """Under a header that says `Odds ratio`, a section that holds none must say so."""
     if role == SLOPES:  # they come first, right under the header
         return ""
@@ -141,7 +141,7 @@ def _section(role: Role, is_ratio: bool, request: Request) -> str:
     return role.heading
 
 
-def _shown(parameters: ParameterTable, request: Request, is_regression: bool) -> np.ndarray:
+def _shown(parameters: ParameterTable, request: TableOptions, is_regression: bool) -> np.ndarray:
     """Which parameters the table has."""
     shown = np.ones(len(parameters), dtype=bool)
     if request.terms is not None and is_regression:
@@ -168,7 +168,7 @@ def _omitted_terms(parameters: ParameterTable, wanted: Sequence[str]) -> list[Te
 
 
 def _figures(
-    fit: Result, positions: np.ndarray, n_ratios: int, request: Request
+    fit: Result, positions: np.ndarray, n_ratios: int, request: TableOptions
 ) -> dict[int, Figures]:
     """By position. A role that is not shown costs nothing, and neither do limits that are not."""
     parameters, found = fit._parameters, dict[int, Figures]()
@@ -189,13 +189,13 @@ def _figures(
     return found
 
 
-def _profiles(fit: Any, labels: pd.Index, request: Request) -> np.ndarray:
+def _profiles(fit: Any, labels: pd.Index, request: TableOptions) -> np.ndarray:
     if _estimate_of(fit) is None:
         raise OrdregError("method='profile' is for regressions.")
     return fit.conf_int(request.alpha, request.method, list(labels)).loc[labels].to_numpy()
 
 
-def _statistics(fit: Result, request: Request) -> dict[str, str]:
+def _statistics(fit: Result, request: TableOptions) -> dict[str, str]:
     """Those that the fit has. A pseudo-likelihood, or a costly null fit, only if it is named."""
     estimate, keys = _estimate_of(fit), request.statistics
     if keys is None:
@@ -217,7 +217,7 @@ def _statistics(fit: Result, request: Request) -> dict[str, str]:
     return found
 
 
-def _order_statistics(columns: Sequence[EstimateColumn], request: Request) -> None:
+def _order_statistics(columns: Sequence[EstimateColumn], request: TableOptions) -> None:
     """Give every column all the statistics, so that fits with different ones keep their order."""
     keys = list(STATISTICS if request.statistics is None else request.statistics)
     key_of = {name: key for key, (name, _) in STATISTICS.items()}
@@ -237,7 +237,7 @@ def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
     return counts | {"Clusters": one._parameters.variance.n_clusters}
 
 
-def _sentences(fit: Result, request: Request) -> list[str]:
+def _sentences(fit: Result, request: TableOptions) -> list[str]:
     """What a reader must know of one fit."""
     estimate, sentences = _estimate_of(fit), []
     if estimate is not None:
@@ -249,7 +249,7 @@ def _sentences(fit: Result, request: Request) -> list[str]:
     return sentences + fit._parameters.untested_notes()
 
 
-def _on_the_model(estimate: Estimate, request: Request) -> list[str]:
+def _on_the_model(estimate: Estimate, request: TableOptions) -> list[str]:
     description, words = estimate.description, request.words
     levels, is_ordered = level_words(description, words), estimate.family.is_ordered
     scale = (" < " if is_ordered and description.censoring is None else ", ").join(levels)
@@ -273,7 +273,7 @@ def _on_the_model(estimate: Estimate, request: Request) -> list[str]:
     return [*sentences, *estimate.cautions]
 
 
-def _on_the_table(estimate: Estimate, request: Request) -> list[str]:
+def _on_the_table(estimate: Estimate, request: TableOptions) -> list[str]:
     """How the intervals were found, and what was left out."""
     parameters, sentences = estimate.parameters, []
     if request.method == "profile" and request.needs_limits and not estimate.no_likelihood_ratio:
@@ -300,7 +300,7 @@ def shared_notes(sentences: Mapping[str, list[str]]) -> list[str]:
     return [*common[1], *(f"{', '.join(headings)}: {' '.join(own)}" for headings, own in others)]
 
 
-def _comparison_note(fits: Mapping[str, Result], request: Request) -> list[str]:
+def _comparison_note(fits: Mapping[str, Result], request: TableOptions) -> list[str]:
     """Readers compare the likelihoods in a row, which is wrong if the fits have other rows."""
     asked = STATISTICS if request.statistics is None else request.statistics
     sizes = {

@@ -13,7 +13,7 @@ from ordreg.data.columns import Column
 from ordreg.data.labels import positions_in
 from ordreg.data.scales import common_scale, levels_below_midpoint
 from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, listing
-from ordreg.paper.answers import Answers, on_common_levels, read_answers
+from ordreg.paper.answers import ItemColumns, on_common_levels, read_answers
 from ordreg.paper.frame_columns import frame_columns
 from ordreg.report.document import Document
 from ordreg.report.estimates import estimate_table, t_quantile
@@ -199,7 +199,7 @@ def shares(
 
 
 def _item_table(
-    answers: Answers, item: Column, alpha: float
+    answers: ItemColumns, item: Column, alpha: float
 ) -> tuple[pd.DataFrame, VarianceMethod, list[str]]:
     """One item's shares in one frame, how their variance was found, and notes on dropped rows."""
     design, level, group, groups, notes = answers.select(item)

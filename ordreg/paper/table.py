@@ -9,7 +9,7 @@ import pandas as pd
 
 from ordreg.core.result import Result
 from ordreg.errors import OrdregError, check_choice, check_flag, check_fraction
-from ordreg.paper.fit_columns import STATISTICS, Request, fit_columns, shared_notes
+from ordreg.paper.fit_columns import STATISTICS, TableOptions, fit_columns, shared_notes
 from ordreg.paper.frame_columns import frame_columns, frame_notes
 from ordreg.paper.shares import Shares
 from ordreg.report.document import Table, cell, frame_table
@@ -156,7 +156,7 @@ def _request(
     terms: Any,
     thresholds: bool | None,
     statistics: Any,
-) -> Request:
+) -> TableOptions:
     alpha = 0.05 if style.alpha is None else style.alpha
     check_fraction("alpha", alpha)
     check_choice("method", method, ("wald", "profile"))
@@ -166,7 +166,9 @@ def _request(
     for key in statistics or ():
         check_choice("statistic", key, STATISTICS)
     needs_limits = style.uncertainty == "intervals"
-    return Request(words, odds_ratios, alpha, method, terms, thresholds, statistics, needs_limits)
+    return TableOptions(
+        words, odds_ratios, alpha, method, terms, thresholds, statistics, needs_limits
+    )
 
 
 def _plain_frame(parts: Mapping[str, Any]) -> pd.DataFrame | None:

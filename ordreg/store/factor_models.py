@@ -15,8 +15,8 @@ from ordreg.latent.sem.estimate import LeastSquaresEstimate, MarginalEstimate, S
 from ordreg.latent.sem.paths import PathModels
 from ordreg.latent.sem.result import SemResult
 from ordreg.latent.sem.rotation import CRITERIA, Rotation
-from ordreg.latent.sem.sample import Answers, Covariates, Sample
-from ordreg.latent.sem.specification import Cell, Entry, Specification, Variables
+from ordreg.latent.sem.sample import Answers, Covariates, SemSample
+from ordreg.latent.sem.specification import Cell, Entry, SemSpecification, Variables
 from ordreg.latent.sem.syntax import Line, Statement, Syntax, parse_model
 from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.links import LINKS
@@ -36,7 +36,7 @@ _TEST = ("statistic", "df", "pvalue", "unscaled")
 
 
 @dataclass(frozen=True, eq=False)
-class _SavedSample(Sample):
+class _SavedSample(SemSample):
     """`record` has the groups, and `pairwise` is None where least squares could not be fitted."""
 
     record: Record = field(kw_only=True)
@@ -65,7 +65,7 @@ class _SavedSample(Sample):
         groups: Any = tuple(_Statistics(g["values"], g["known"], g["nobs"]) for g in self.pairwise)
         return SampleStatistics(self.layout, groups, NO_ROWS, self.normal)
 
-    def difference(self, other: Sample) -> str:
+    def difference(self, other: SemSample) -> str:
         refuse("Use wald_test() on the larger fit, or read each fit's fit_indices.")
 
 
@@ -82,7 +82,7 @@ class _Statistics(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _SavedLeastSquares(LeastSquaresFit):
-    sample: Sample
+    sample: SemSample
     record: Record
 
     @property
@@ -208,7 +208,7 @@ def _write_estimate(estimate: SemEstimate) -> Record:
 def _read_estimate(record: Record) -> SemEstimate:
     pairwise = record["least_squares"] and record["least_squares"]["statistics"]
     sample = _read_sample(record["data"], pairwise)
-    specification = Specification(
+    specification = SemSpecification(
         _read_syntax(record),
         Variables(sample, tuple(record["factors"]), record["residual_variance"]),
         tuple(map(_read_entry, record["entries"])),
@@ -259,7 +259,7 @@ def _read_entry(record: Record) -> Entry:
     )
 
 
-def _write_sample(sample: Sample) -> Record:
+def _write_sample(sample: SemSample) -> Record:
     predictors = sample.covariates.predictors
     each = zip(sample.groups, sample.group_sizes, sample.x_moments, strict=True)
     return {
@@ -279,7 +279,7 @@ def _write_sample(sample: Sample) -> Record:
     }
 
 
-def _read_sample(record: Record, pairwise: list[Record] | None) -> Sample:
+def _read_sample(record: Record, pairwise: list[Record] | None) -> SemSample:
     columns = tuple(map(read_variable, record["variables"]))
     predictors = record["covariates"] and read_predictors(record["covariates"], {})
     return _SavedSample(

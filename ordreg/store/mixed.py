@@ -15,7 +15,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.covariance import Covariance
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.mixed.estimate import MixedEstimate
-from ordreg.regression.mixed.few_groups import FewClusters, FewGroups, _Sensitivity
+from ordreg.regression.mixed.few_groups import FewGroups, SandwichDf, _Sensitivity
 from ordreg.regression.mixed.marginal import Marginal
 from ordreg.regression.mixed.posterior import Places, Posterior
 from ordreg.regression.mixed.precision import VariableCovariance
@@ -131,7 +131,7 @@ class _SavedFewGroups(_SavedDf, FewGroups):
 
 
 @dataclass(frozen=True, eq=False)
-class _SavedFewClusters(_SavedDf, FewClusters):
+class _SavedFewClusters(_SavedDf, SandwichDf):
     @cached_property
     def _sandwiches(self) -> tuple[Covariance, BiasReduced]:
         return Covariance(self.record["plain"]["root"]), read_bias_reduced(self.record["reduced"])
@@ -198,7 +198,7 @@ def _write_df(covariance: Covariance) -> Record:
         root, slopes, bias, of_variances = covariance._sensitivity
         own = {"root": root, "slopes": slopes, "bias": bias, "covariance": of_variances}
         return {"few_groups": {"jacobian": covariance.to_fixed, **own}}
-    if isinstance(covariance, FewClusters):
+    if isinstance(covariance, SandwichDf):
         plain, reduced = map(write_covariance, covariance._sandwiches)
         jacobian = covariance.to_fixed
         return {"few_clusters": {"jacobian": jacobian, "plain": plain, "reduced": reduced}}

@@ -48,7 +48,7 @@ _STEP = ("term", "slopes", "statistic", "df", "df_denom", "p_value")
 _RESULTS = {"multinomial": MultinomialFit, "stereotype": StereotypeFit}
 
 
-class Findings(NamedTuple):
+class RowResults(NamedTuple):
     """What a fit works out from its rows on first use."""
 
     llnull: float
@@ -61,7 +61,7 @@ class Findings(NamedTuple):
 class Saved(Estimate):
     """A regression that was loaded. It answers from the file where others go to their rows."""
 
-    findings: Findings = field(kw_only=True)
+    findings: RowResults = field(kw_only=True)
 
     @property
     def llnull(self) -> float:
@@ -157,7 +157,7 @@ def read_regression(record: Record, functions: Functions) -> Fit:
 def read_estimate(record: Record, description: Description) -> SavedEstimate:
     """All but the covariance, for a fit without random terms."""
     kind = {"ml": SavedEstimate, "firth": SavedFirth}[record["model"]["method"]]
-    findings = Findings(
+    findings = RowResults(
         record["llnull"], record["wording"], tuple(record["cautions"]), tuple(record["notes"])
     )
     return kind(

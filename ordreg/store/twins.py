@@ -17,8 +17,8 @@ from ordreg.latent.twins.extended_results import ModeratedTwinResult, Multivaria
 from ordreg.latent.twins.maximum import TwinMaximum
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.result import TwinResult
-from ordreg.latent.twins.sample import Covariates, Moderator, Trait, TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.sample import Moderator, Trait, TwinCovariates, TwinSample
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Floats
 from ordreg.report.document import Document
 from ordreg.store.absent import NO_ROWS, ByAlpha, at_each_alpha, refuse
@@ -88,7 +88,7 @@ class _SavedModels(TwinModels):
     def why_wald(self) -> str:
         return self.reason
 
-    def find(self, spec: Specification) -> TwinMaximum | None:
+    def find(self, spec: TwinSpecification) -> TwinMaximum | None:
         refuse()
 
 
@@ -199,7 +199,7 @@ def write_twin(result: TwinResult) -> Record:
 
 def read_twin(record: Record) -> TwinResult:
     sample = _read_sample(record["data"])
-    spec = Specification(**{key: record["model"][key] for key in _MODEL})
+    spec = TwinSpecification(**{key: record["model"][key] for key in _MODEL})
     models = _SavedModels(sample, reason=record["no_likelihood_ratio"])
     estimate = _SavedEstimate(models, spec, record["llf"], record["n_params"], record=record)
     if len(sample.traits) > 1:
@@ -264,7 +264,7 @@ def _read_sample(record: Record) -> TwinSample:
         by_sex=record["thresholds_by_sex"],
         moderator=moderator and Moderator(**{key: moderator[key] for key in _MODERATOR}),
         ascertainment=record["ascertainment"] or None,
-        covariates=Covariates(tuple(record["covariates"]), NO_ROWS, record["center"], terms),
+        covariates=TwinCovariates(tuple(record["covariates"]), NO_ROWS, record["center"], terms),
         notes=tuple(record["notes"]),
         subpop=record["subpop"],
     )

@@ -9,7 +9,7 @@ import numpy as np
 from ordreg.data.columns import Column
 from ordreg.data.distributed.partitions import Partitions, add_each
 from ordreg.data.distributed.tallies import MAX_LABELS
-from ordreg.data.distributed.transforms import Request, State, next_request
+from ordreg.data.distributed.transforms import State, TransformCall, next_request
 from ordreg.data.formulas.anchors import Anchor
 from ordreg.data.formulas.expressions import Expression
 from ordreg.data.formulas.factors import Factor
@@ -62,7 +62,7 @@ def learn_factors(
         found = partitions.total(partial(_look, pending, response), add_each)
         asked, pending = pending, {}
         for (expression, known), answer in zip(asked.items(), found, strict=True):
-            if isinstance(answer, Request):
+            if isinstance(answer, TransformCall):
                 pending[expression] = {**known, answer.key: answer.learn(expression.label)}
             else:
                 factors[expression] = answer.factor()
@@ -94,7 +94,7 @@ def _look(
     pending: Mapping[Expression, State],
     response: Expression,
     piece: tuple[Mapping[str, Column], Floats | None],
-) -> list[Request | _Examples]:
+) -> list[TransformCall | _Examples]:
     """The response was evaluated before anything was learned, and so may learn nothing."""
     columns, counts = piece
     return [

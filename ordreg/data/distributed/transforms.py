@@ -26,7 +26,7 @@ _LEARNERS = (*_SCALINGS, *_SPLINES, "poly")
 
 
 @dataclass(frozen=True, eq=False)
-class Request:
+class TransformCall:
     """One call of a transform that has no state yet. Those of different partitions add up."""
 
     key: str  # the call's place in the expression's state
@@ -34,7 +34,7 @@ class Request:
     arguments: Mapping[str, Any]  # all but the data
     sketch: Sketch
 
-    def __add__(self, other: "Request") -> "Request":
+    def __add__(self, other: "TransformCall") -> "TransformCall":
         if repr(self.arguments) != repr(other.arguments):
             raise DataError(
                 f"The arguments of {self.function}() depend on the rows, and so differ between "
@@ -77,7 +77,7 @@ class _Stopped(OrdregError):
 
 def next_request(
     expression: Expression, columns: Mapping[str, Column], known: State, counts: Floats | None
-) -> Request | None:
+) -> TransformCall | None:
     """The innermost transform of the expression that has yet to learn, if there is one."""
     if not expression.code or not any(f"{f}(" in expression.code for f in _LEARNERS):
         return None
@@ -87,7 +87,7 @@ def next_request(
         replace(expression, context={**stoppers, **expression.context}).evaluate(columns, state)
     except _Stopped:
         key = next(key for key, value in state.items() if "request" in value)
-        return Request(key, *state[key]["request"])
+        return TransformCall(key, *state[key]["request"])
     return None
 
 

@@ -75,7 +75,7 @@ class Setter:
         return RowsWithVariables(rows, columns)
 
 
-class Span(NamedTuple):
+class VariableSpan(NamedTuple):
     """Where a numeric variable lies in the fitted rows."""
 
     low: float
@@ -83,7 +83,7 @@ class Span(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, values: Floats) -> "Span":
+    def of(cls, values: Floats) -> "VariableSpan":
         return cls(values.min(), values.max(), float(values.std()) or 1.0)
 
     def unit(self, values: Floats) -> Floats:
@@ -96,7 +96,7 @@ class Mover:
     """Differentiates the columns in one numeric variable, by the product rule over its factors."""
 
     name: str
-    span: Span
+    span: VariableSpan
     parts: tuple[tuple[tuple[Factor, _DesignColumns], ...], ...]  # of each design
     is_offset: bool
 
@@ -111,7 +111,7 @@ class Mover:
             for design in predictors.designs
         )
         is_offset = column.name == predictors.offset
-        return cls(column.name, Span.of(column.values), tuple(parts), is_offset)
+        return cls(column.name, VariableSpan.of(column.values), tuple(parts), is_offset)
 
     def __call__(self, stretch: RowsWithVariables) -> Direction:
         x, w, z, *random = (self._patch(part, stretch) for part in self.parts)
@@ -136,7 +136,7 @@ class Mover:
 
 
 def factor_slopes(
-    factor: Factor, columns: Mapping[str, Column], name: str, span: Span
+    factor: Factor, columns: Mapping[str, Column], name: str, span: VariableSpan
 ) -> tuple[Column, ...]:
     """The derivative of a numeric factor's columns in one variable.
 

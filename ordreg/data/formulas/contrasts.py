@@ -14,8 +14,8 @@ from formulaic.transforms.contrasts import (
 )
 
 from ordreg.data.codes import Ends
-from ordreg.data.columns import positions_in
 from ordreg.data.formulas.transforms import Sum
+from ordreg.data.labels import positions_in
 from ordreg.data.scales import is_non_answer, scale_ranks
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats, Ints

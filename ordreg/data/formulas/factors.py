@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from ordreg.data.columns import Column, clean_label, positions_in
+from ordreg.data.columns import Column
 from ordreg.data.formulas.anchors import Anchor
 from ordreg.data.formulas.callers import can_change, constants_read_by
 from ordreg.data.formulas.contrasts import Coding, contrast_coding
 from ordreg.data.formulas.expressions import Expression, Value
+from ordreg.data.labels import clean_label, positions_in
 from ordreg.data.text import refuse_infinite
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics.arrays import Floats, Ints

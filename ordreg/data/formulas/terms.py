@@ -30,7 +30,7 @@ Evaluator = Callable[[Mapping[str, Column]], tuple[Column, ...]]
 
 
 @dataclass(frozen=True, eq=False)
-class Shares(Column):
+class FactorAtMean(Column):
     """A factor at its mean: each of its indicator columns holds its level's share.
 
     `values` only give the number of rows.
@@ -40,7 +40,7 @@ class Shares(Column):
     shares: Floats = field(kw_only=True)
 
     @classmethod
-    def of(cls, column: Column, weights: Floats | None) -> "Shares":
+    def of(cls, column: Column, weights: Floats | None) -> "FactorAtMean":
         """One row, with the shares that the levels have in a column."""
         codes, levels = pd.factorize(column.values)
         totals = sum_at(codes, weights)
@@ -210,7 +210,7 @@ class Design:
             return Matrix.from_array(np.empty((n_rows, len(self.names))))
         needed = dict.fromkeys(label for piece, _ in self._kept for label in piece.codings)
         evaluators = {k: (given or {}).get(k) or self.factors[k].evaluate for k in needed}
-        if not any(isinstance(column, Shares) for column in columns.values()):
+        if not any(isinstance(column, FactorAtMean) for column in columns.values()):
             return self._assemble({k: own(columns) for k, own in evaluators.items()}, n_rows)
         parts = [
             _at_shares(piece, evaluators, columns, n_rows).select(keep)
@@ -262,14 +262,14 @@ def _products(first: list[Floats], second: list[Floats]) -> list[Floats]:
 def _at_shares(
     piece: Piece, evaluators: Mapping[str, Evaluator], columns: Mapping[str, Column], n_rows: int
 ) -> Matrix:
-    """A piece's columns, averaged over the levels of the factors that are held at `Shares`.
+    """A piece's columns, averaged over the levels of the factors that are held at `FactorAtMean`.
 
     A product of two such factors gets the product of their shares, as under Stata's atmeans.
     """
     own = {name: columns[name] for name in piece.term.variables}
     row, weights = np.arange(n_rows), np.ones(n_rows)
     for name in list(own):
-        if isinstance(held := own[name], Shares):
+        if isinstance(held := own[name], FactorAtMean):
             copies, level = np.divmod(np.arange(len(row) * len(held.shares)), len(held.shares))
             row, weights = row[copies], weights[copies] * held.shares[level]
             own = {other: column.take(copies) for other, column in own.items()}

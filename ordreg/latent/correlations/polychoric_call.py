@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ordreg.data.columns import Column, fold, number_in
+from ordreg.data.columns import Column
+from ordreg.data.labels import fold, number_in
 from ordreg.data.scales import scale_ranks
 from ordreg.data.screening import in_response, refuse_suspects
 from ordreg.errors import ConvergenceError, DataError, check_choice, check_flag, listing, plural

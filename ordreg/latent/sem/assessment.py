@@ -14,7 +14,7 @@ from ordreg.latent.moment_model import Standardized
 from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.paths import PathModel
 from ordreg.latent.sem.solution import by_group
-from ordreg.latent.sem.specification import Cell, Entry, Specification
+from ordreg.latent.sem.specification import Cell, Entry, SemSpecification
 from ordreg.numerics.arrays import Floats, chunks
 from ordreg.report.document import p_clause
 from ordreg.report.progress import progress
@@ -129,7 +129,7 @@ def _columns(
     return as_statistics(jacobian, estimate.sample.statistics.layout)
 
 
-def _constraints(specification: Specification) -> np.ndarray:
+def _constraints(specification: SemSpecification) -> np.ndarray:
     """Each entry's: "fixed", "equal" or none. The second of an equal pair stands for both."""
     sizes = Counter(tie for entry in specification.entries for tie in entry.ties)
     seen, states = set(), []
@@ -144,7 +144,7 @@ def _constraints(specification: Specification) -> np.ndarray:
     return np.array(states)
 
 
-def _absent(specification: Specification, group: int, present: set[Cell]) -> Iterator[Entry]:
+def _absent(specification: SemSpecification, group: int, present: set[Cell]) -> Iterator[Entry]:
     """Loadings, covariances, covariates' direct effects, and paths among regressed variables."""
     variables = specification.variables
     observed = [variables.place[name] for name in specification.syntax.observed]

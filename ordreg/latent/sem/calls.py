@@ -13,7 +13,7 @@ from ordreg.latent.sem.equalities import Occasions, as_names, checked_equal, wit
 from ordreg.latent.sem.fitting import fit_model
 from ordreg.latent.sem.result import SemResult
 from ordreg.latent.sem.sample import read_sample
-from ordreg.latent.sem.specification import Specification, Variables, list_entries
+from ordreg.latent.sem.specification import SemSpecification, Variables, list_entries
 from ordreg.latent.sem.syntax import Syntax, parse_model
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.threads import serial_blas
@@ -97,7 +97,7 @@ def sem(
         >>> s.loadings["worry"].round(1).tolist()
         [0.8, 0.7, 0.7, -0.6]
     """
-    problem = Problem.of(
+    problem = SemProblem.of(
         model,
         data,
         group,
@@ -140,7 +140,7 @@ def sampling_plan(
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class SemProblem:
     """A model with its data, which can be fitted under several sets of equalities."""
 
     syntax: Syntax
@@ -177,7 +177,7 @@ class Problem:
         cluster: str | None = None,
         strata: str | None = None,
         robust: bool | str | None = None,
-    ) -> "Problem":
+    ) -> "SemProblem":
         _check_estimator(estimator, link, quadrature)
         check_flag("orthogonal", orthogonal)
         is_theta = _is_theta(parameterization, estimator, has_equal_residuals)
@@ -212,7 +212,7 @@ class Problem:
         paired = self.occasions.same_items(variables.n_observed)
         entries = list_entries(syntax, variables, self.orthogonal, paired)
         entries = with_equalities(entries, variables, equal, self.partial, self.occasions)
-        specification = Specification.of(syntax, variables, entries)
+        specification = SemSpecification.of(syntax, variables, entries)
         specification.labelled(np.ones(len(entries)))  # refuses a definition's mistakes
         words = f"equal {', '.join(equal)}" if equal else ""
         if equal and self.partial:

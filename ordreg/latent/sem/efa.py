@@ -16,8 +16,8 @@ from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.fitting import fit_model
 from ordreg.latent.sem.parallel import correlation_matrix, random_eigenvalues
 from ordreg.latent.sem.rotation import CRITERIA, Rotation
-from ordreg.latent.sem.sample import Sample, read_sample
-from ordreg.latent.sem.specification import Specification, Variables, list_entries
+from ordreg.latent.sem.sample import SemSample, read_sample
+from ordreg.latent.sem.specification import SemSpecification, Variables, list_entries
 from ordreg.latent.sem.syntax import Line, Modifier, Statement, Syntax
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
@@ -106,7 +106,7 @@ def _most_factors(n_items: int) -> int:
     return min(max(m for m in range(n_items) if (n_items - m) ** 2 >= n_items + m), MAX_FACTORS)
 
 
-def _count_factors(sample: Sample, by_chance: Floats) -> int:
+def _count_factors(sample: SemSample, by_chance: Floats) -> int:
     observed = np.linalg.eigvalsh(correlation_matrix(sample))[::-1]
     count = int(np.cumprod(observed > by_chance).sum())
     if not count:
@@ -117,7 +117,9 @@ def _count_factors(sample: Sample, by_chance: Floats) -> int:
     return min(count, max(_most_factors(len(observed)), 1))
 
 
-def _extracted(sample: Sample, names: Sequence[str], n_factors: int, estimator: str) -> SemEstimate:
+def _extracted(
+    sample: SemSample, names: Sequence[str], n_factors: int, estimator: str
+) -> SemEstimate:
     """Uncorrelated factors, which zeros in a triangle of well-spread items keep from turning."""
     if n_factors > (most := _most_factors(len(names))):
         raise DataError(
@@ -136,7 +138,7 @@ def _extracted(sample: Sample, names: Sequence[str], n_factors: int, estimator: 
             given = Modifier(fixed=0.0) if name in anchors[:k] else Modifier(start=start[name][k])
             statements.append(Statement(factor, "=~", name, ((given,),), Line(k + 1, factor)))
     syntax, variables = Syntax(tuple(statements)), Variables(sample, factors, None)
-    specification = Specification.of(syntax, variables, list_entries(syntax, variables, True))
+    specification = SemSpecification.of(syntax, variables, list_entries(syntax, variables, True))
     fewer = f"These data may have fewer than {n_factors} factors." if n_factors > 1 else ""
     try:
         return fit_model(specification, estimator, remedy=fewer)

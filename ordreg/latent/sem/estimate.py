@@ -23,9 +23,9 @@ from ordreg.latent.sem.marginal import (
 )
 from ordreg.latent.sem.paths import PathModels, Solved
 from ordreg.latent.sem.rough import rough_discrepancy
-from ordreg.latent.sem.sample import Sample
+from ordreg.latent.sem.sample import SemSample
 from ordreg.latent.sem.search import lowest_discrepancy
-from ordreg.latent.sem.specification import Specification
+from ordreg.latent.sem.specification import SemSpecification
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.links import Link
 from ordreg.numerics.rank import scaled_inverse
@@ -41,7 +41,7 @@ _NESTED = 1e-4  # the most discrepancy that is left when a model fits one that i
 class SemEstimate(Maximum):
     """What both kinds of fit have. `equal` describes the constraints across groups or occasions."""
 
-    specification: Specification
+    specification: SemSpecification
     models: PathModels
     point: Floats
     estimator: str
@@ -60,7 +60,7 @@ class SemEstimate(Maximum):
         """The model's fit to the pairwise statistics, which gives indices and residuals."""
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> SemSample:
         return self.specification.sample
 
     @cached_property

@@ -7,8 +7,8 @@ import numpy as np
 from ordreg.errors import ConvergenceError, DataError, listing
 from ordreg.latent.least_squares import Discrepancy
 from ordreg.latent.sem.paths import Solved
-from ordreg.latent.sem.sample import Sample
-from ordreg.latent.sem.specification import Specification
+from ordreg.latent.sem.sample import SemSample
+from ordreg.latent.sem.specification import SemSpecification
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.rank import scaled_inverse, undetermined
 
@@ -18,7 +18,7 @@ _USE_ML = 'sem() with estimator="ml" allows for answers that decide which others
 _UNLIKELY = 1e-10  # the chance that a level's rows would all lack an answer, if gaps were random
 
 
-def _pairs(sample: Sample, sort: str) -> list[str]:
+def _pairs(sample: SemSample, sort: str) -> list[str]:
     names = sample.names
     return [
         f"{names[a]!r} with {names[b]!r}{sample.where(g)}"
@@ -32,7 +32,7 @@ def _some(texts: Sequence[str], most: int = 4) -> str:
     return "; ".join(texts[:most]) + rest
 
 
-def pair_findings(sample: Sample) -> tuple[list[str], list[str]]:
+def pair_findings(sample: SemSample) -> tuple[list[str], list[str]]:
     """The warnings and the notes that least squares owes on its pairwise statistics."""
     if constant := _pairs(sample, "constant"):
         raise DataError(
@@ -54,13 +54,13 @@ def pair_findings(sample: Sample) -> tuple[list[str], list[str]]:
     return warnings, notes
 
 
-def skip_patterns(sample: Sample) -> str:
+def skip_patterns(sample: SemSample) -> str:
     """A sentence on any that the data show."""
     found = _some(list(_skipped(sample)))
     return found and f"There is a skip pattern, under which least squares is biased: {found}."
 
 
-def _skipped(sample: Sample) -> Iterator[str]:
+def _skipped(sample: SemSample) -> Iterator[str]:
     """Items that are missing for every row with some level of another."""
     columns, repeats = sample.items.columns, sample.items.repeats
     gaps = np.array([column.missing() for column in columns], dtype=np.float32)
@@ -75,7 +75,7 @@ def _skipped(sample: Sample) -> Iterator[str]:
 
 
 def refuse_unidentified(
-    specification: Specification, discrepancy: Discrepancy, start: Floats, information: Floats
+    specification: SemSpecification, discrepancy: Discrepancy, start: Floats, information: Floats
 ) -> None:
     """Refuse a model whose Jacobian lacks full rank at the start, and at a random point near it."""
     if scaled_inverse(information)[1] == len(start):
@@ -101,7 +101,7 @@ def natural_units(information: Floats, nobs: float) -> Floats:
     return np.sqrt(nobs / np.where(diagonal > 1e-12 * diagonal.max(), diagonal, nobs))
 
 
-def _remedy(specification: Specification, loose: Ints) -> str:
+def _remedy(specification: SemSpecification, loose: Ints) -> str:
     variables = specification.variables
     names, p = variables.names, variables.n_observed
     entries = [
@@ -131,7 +131,7 @@ def _remedy(specification: Specification, loose: Ints) -> str:
     return "Remove or fix the first of these, or add a variable that predicts only one outcome."
 
 
-def refuse_undetermined(specification: Specification, information: Floats) -> None:
+def refuse_undetermined(specification: SemSpecification, information: Floats) -> None:
     """Refuse a solution at which the data leave some parameters open."""
     if (loose := undetermined(information)).size:
         raise DataError(
@@ -141,7 +141,7 @@ def refuse_undetermined(specification: Specification, information: Floats) -> No
 
 
 def heywood_cases(
-    specification: Specification, solved: Sequence[Solved], least: float = -1e-9
+    specification: SemSpecification, solved: Sequence[Solved], least: float = -1e-9
 ) -> list[str]:
     """Residual variances whose share is below `least`, and factors that no real ones could be."""
     names, p = specification.variables.names, specification.variables.n_observed
@@ -177,7 +177,7 @@ def heywood_cases(
     return found
 
 
-def _heywood_remedy(specification: Specification, j: int) -> str:
+def _heywood_remedy(specification: SemSpecification, j: int) -> str:
     variables = specification.variables
     name = variables.names[j]
     if j >= variables.n_observed:
@@ -205,7 +205,7 @@ def _heywood_remedy(specification: Specification, j: int) -> str:
     )
 
 
-def not_converged(specification: Specification, solved: Sequence[Solved]) -> ConvergenceError:
+def not_converged(specification: SemSpecification, solved: Sequence[Solved]) -> ConvergenceError:
     causes = heywood_cases(specification, solved, FAINT)
     general = (
         "The model may be far from these data, or have a factor that they do not support. efa() "

@@ -19,7 +19,7 @@ from ordreg.latent.sem.marginal import (
 from ordreg.latent.sem.paths import PathModels
 from ordreg.latent.sem.rough import rough_discrepancy
 from ordreg.latent.sem.search import INVALID_START, highest_likelihood, lowest_discrepancy
-from ordreg.latent.sem.specification import Specification
+from ordreg.latent.sem.specification import SemSpecification
 from ordreg.latent.sem.start import starting_point
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.links import LINKS, Link
@@ -28,7 +28,7 @@ MAX_PARAMETERS = 3000
 
 
 def fit_model(
-    specification: Specification,
+    specification: SemSpecification,
     estimator: str,
     link: str = "probit",
     equal: str = "",
@@ -58,7 +58,7 @@ def fit_model(
 
 
 def _by_least_squares(
-    specification: Specification, estimator: str
+    specification: SemSpecification, estimator: str
 ) -> tuple[LeastSquaresEstimate, list[str]]:
     models, statistics = PathModels.of(specification), specification.sample.statistics
     warnings, notes = faults.pair_findings(specification.sample)
@@ -69,7 +69,7 @@ def _by_least_squares(
 
 
 def _by_likelihood(
-    specification: Specification, link: Link, quadrature: int | None
+    specification: SemSpecification, link: Link, quadrature: int | None
 ) -> tuple[MarginalEstimate, list[str]]:
     models = PathModels.of(specification)
     likelihood = MarginalLikelihood.of(specification, models, link)
@@ -90,7 +90,7 @@ def _by_likelihood(
     return MarginalEstimate(specification, models, found.point, "ml", link, "", (), found), warnings
 
 
-def _start(specification: Specification, discrepancy: Discrepancy) -> tuple[Floats, Floats]:
+def _start(specification: SemSpecification, discrepancy: Discrepancy) -> tuple[Floats, Floats]:
     """The starting point of a model that is identified, and the information there."""
     start = starting_point(specification, discrepancy.statistics)
     found = discrepancy.evaluate(start)

@@ -9,7 +9,7 @@ import pandas as pd
 
 from ordreg.core.compare import compare
 from ordreg.errors import ConvergenceError, OrdregError, check_choice, listing
-from ordreg.latent.sem.calls import Problem
+from ordreg.latent.sem.calls import SemProblem
 from ordreg.latent.sem.equalities import EQUAL, as_names, sort_of
 from ordreg.latent.sem.result import SemResult, error_facts
 from ordreg.report.document import Document, Facts, Items, degrees, frame_table, p_value
@@ -54,9 +54,9 @@ def invariance(
         raise OrdregError(f"steps= takes one or more of {listing(EQUAL, 9)}, each once.")
     if group is None and options.get("occasions") is None:
         raise OrdregError("Invariance compares groups or occasions, so pass group= or occasions=.")
-    if unknown := options.keys() - Problem.of.__kwdefaults__.keys():  # type: ignore[union-attr]
+    if unknown := options.keys() - SemProblem.of.__kwdefaults__.keys():  # type: ignore[union-attr]
         raise TypeError(f"invariance() got an unexpected keyword argument {min(unknown)!r}")
-    problem = Problem.of(model, data, group, "residuals" in steps, **options)
+    problem = SemProblem.of(model, data, group, "residuals" in steps, **options)
     steps = [step for step in steps if step != "thresholds" or problem.variables.n_ordinal]
     if not steps:
         raise OrdregError("Continuous items have no thresholds, so there is no step to test.")

@@ -13,13 +13,13 @@ import numpy as np
 from ordreg.core.objective import Objective, Secant
 from ordreg.errors import DataError, OrdregError, listing
 from ordreg.latent.sem.faults import VANISHING
-from ordreg.latent.sem.measurement import Measurement, Posterior
-from ordreg.latent.sem.nodes import Dimensions, Panel, panels
+from ordreg.latent.sem.measurement import FactorPosterior, Measurement
+from ordreg.latent.sem.nodes import Dimensions, RowBatch, panels
 from ordreg.latent.sem.paths import PathModels
-from ordreg.latent.sem.quadrature import Integral
+from ordreg.latent.sem.quadrature import BatchIntegral
 from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
 from ordreg.latent.sem.sample import Answers
-from ordreg.latent.sem.specification import Specification
+from ordreg.latent.sem.specification import SemSpecification
 from ordreg.numerics.arrays import Floats, Ints, add_up
 from ordreg.numerics.information import Information
 from ordreg.numerics.links import Link
@@ -54,8 +54,8 @@ class GroupRows:
     rows: Ints
     answers: Answers
     weights: Floats
-    posterior: Posterior | None = None
-    panels: Sequence[Panel] = ()
+    posterior: FactorPosterior | None = None
+    panels: Sequence[RowBatch] = ()
 
     def measurement(self, point: Floats) -> Measurement:
         """At a point that is allowed."""
@@ -105,8 +105,8 @@ class GroupRows:
     def sums(self, measurement: Measurement, order: int) -> tuple[Floats, ...]:
         """The log-likelihood and its gradient in the table; for order 2, the information too."""
 
-        def of_panel(panel: Panel) -> list[Floats]:
-            integral, weights = Integral(measurement, panel), self.weights[panel.rows]
+        def of_panel(panel: RowBatch) -> list[Floats]:
+            integral, weights = BatchIntegral(measurement, panel), self.weights[panel.rows]
             found = [weights @ integral.log_likelihood, integral.gradient(weights)]
             return [*found, integral.information(weights)] if order == 2 else found
 
@@ -121,7 +121,7 @@ class MarginalLikelihood(Objective):
 
     @classmethod
     def of(
-        cls, specification: Specification, models: PathModels, link: Link
+        cls, specification: SemSpecification, models: PathModels, link: Link
     ) -> "MarginalLikelihood":
         sample, groups = specification.sample, []
         for g, (model, positions) in enumerate(zip(models.models, models.positions, strict=True)):
@@ -222,7 +222,7 @@ class MarginalLikelihood(Objective):
         scores = np.zeros((sum(len(group.rows) for group in self.groups), len(point)))
         for group, measurement, jacobian in self._each(point):
             for panel in group.panels:
-                own = Integral(measurement, panel).row_scores() @ jacobian
+                own = BatchIntegral(measurement, panel).row_scores() @ jacobian
                 scores[np.ix_(group.rows[panel.rows], group.positions)] = own
         return scores
 
@@ -260,7 +260,7 @@ class MarginalMaximum(NamedTuple):
 
 
 def refuse_unsuited(
-    specification: Specification, likelihood: MarginalLikelihood, n_nodes: int | None
+    specification: SemSpecification, likelihood: MarginalLikelihood, n_nodes: int | None
 ) -> None:
     """Refuse a model that quadrature cannot fit, or not in reasonable time."""
     if not specification.variables.factors:

@@ -50,7 +50,7 @@ def answer_terms(link: Link, is_ordinal: bool, one: Floats, other: Floats) -> An
     return AnswerTerms(log_p, (residual * inverse, square - 1), ratios)
 
 
-class Posterior(NamedTuple):
+class FactorPosterior(NamedTuple):
     """Each row's mode of z, and its precision there."""
 
     mode: Floats  # (n, d)
@@ -139,14 +139,16 @@ class Measurement:
         value = p.log_p.sum(axis=1) - (precision * gap**2).sum(axis=1) / 2
         return value, np.hstack([slope, precision * gap]), np.hstack([curvature, precision])
 
-    def posterior(self, answers: Answers, start: Floats | None, tolerance: float) -> Posterior:
+    def posterior(
+        self, answers: Answers, start: Floats | None, tolerance: float
+    ) -> FactorPosterior:
         """By Newton's method, until steps are below `tolerance` in posterior deviations."""
         n_rows, size = len(answers.x), self.loadings.shape[1]
         mode = np.zeros((n_rows, size)) if start is None else start.copy()
         precision = np.empty((n_rows, size, size))
         for rows in chunks(n_rows, max(len(self.table), size**2), 2**15):
             precision[rows] = self._climb(answers.take(rows), mode[rows], tolerance)
-        return Posterior(mode, precision)
+        return FactorPosterior(mode, precision)
 
     def _climb(self, answers: Answers, z: Floats, tolerance: float) -> Floats:
         """Move z to the modes, in place. A row's step is halved until its density rises."""

@@ -19,7 +19,7 @@ import pandas as pd
 from scipy import special
 from scipy.sparse import csr_array
 
-from ordreg.latent.sem.measurement import Measurement, Posterior
+from ordreg.latent.sem.measurement import FactorPosterior, Measurement
 from ordreg.latent.sem.sample import Answers
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 
@@ -71,7 +71,7 @@ class Bundle(NamedTuple):
     incidence: csr_array  # (n, U): the same
 
 
-class Block(NamedTuple):
+class ItemBlock(NamedTuple):
     """Items that share nodes. Those run over the outer grid, and within that over the inner one."""
 
     dimensions: tuple[int, ...]  # the outer ones, then the inner one if there is any
@@ -81,13 +81,13 @@ class Block(NamedTuple):
     bundles: list[Bundle]
 
 
-class Panel(NamedTuple):
+class RowBatch(NamedTuple):
     """Some rows that are integrated together."""
 
     rows: Ints
     cell: Ints  # (n,)
     outer_log_weights: Floats  # (cells, outer nodes)
-    blocks: list[Block]
+    blocks: list[ItemBlock]
 
 
 def log_weights(basis: Floats, grid: Floats, standard: Floats, last: int) -> Floats:
@@ -99,8 +99,12 @@ def log_weights(basis: Floats, grid: Floats, standard: Floats, last: int) -> Flo
 
 
 def panels(
-    measurement: Measurement, answers: Answers, at: Posterior, dimensions: Dimensions, n_nodes: int
-) -> list[Panel]:
+    measurement: Measurement,
+    answers: Answers,
+    at: FactorPosterior,
+    dimensions: Dimensions,
+    n_nodes: int,
+) -> list[RowBatch]:
     covariance = np.asarray(np.linalg.inv(at.precision), dtype=float)
     cell = _cells(answers.x, at.mode, np.sqrt(np.einsum("nii->ni", covariance)))
     order, found = np.argsort(cell, kind="stable"), []
@@ -111,7 +115,7 @@ def panels(
         grid, standard = _grid(n_nodes, len(dimensions.outer))
         outer = _basis(x, mode, spread, dimensions.outer)
         blocks = [
-            Block(
+            ItemBlock(
                 dimensions.outer + inner,
                 _grid(n_nodes, len(dimensions.outer + inner))[0],
                 _basis(x, mode, spread, dimensions.outer + inner),
@@ -121,7 +125,7 @@ def panels(
             for items, inner in dimensions.blocks
         ]
         weights = log_weights(outer, grid, standard, len(dimensions.outer))
-        found.append(Panel(rows, own, weights, blocks))
+        found.append(RowBatch(rows, own, weights, blocks))
     return found
 
 

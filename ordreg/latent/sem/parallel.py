@@ -6,7 +6,7 @@ import numpy as np
 
 from ordreg.latent.margins import level_means
 from ordreg.latent.sample_statistics import sample_statistics
-from ordreg.latent.sem.sample import Sample
+from ordreg.latent.sem.sample import SemSample
 from ordreg.numerics.arrays import Floats
 from ordreg.report.progress import progress
 
@@ -15,7 +15,7 @@ QUANTILE = 0.95
 _NEARLY_NORMAL = 0.06  # with smaller errors than this, correlations near zero are about normal
 
 
-def correlation_matrix(sample: Sample) -> Floats:
+def correlation_matrix(sample: SemSample) -> Floats:
     """With zero for a pair that has no correlation."""
     statistics = sample.statistics
     return _standardized(statistics.layout.covariance(statistics.values))
@@ -25,7 +25,7 @@ def _standardized(covariance: Floats) -> Floats:
     return covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
 
 
-def random_eigenvalues(sample: Sample, rng: np.random.Generator) -> Floats:
+def random_eigenvalues(sample: SemSample, rng: np.random.Generator) -> Floats:
     """The `QUANTILE` of each eigenvalue, from the largest down, if the items were independent.
 
     Sparse tables need each column shuffled and the correlations found again. Otherwise it is as
@@ -41,7 +41,7 @@ def random_eigenvalues(sample: Sample, rng: np.random.Generator) -> Floats:
     return np.asarray(np.quantile(found, QUANTILE, axis=0))
 
 
-def _null_errors(sample: Sample) -> Floats:
+def _null_errors(sample: SemSample) -> Floats:
     """The correlations' standard errors, if they are all zero and the rows are independent."""
     items, layout = sample.items, sample.statistics.layout
     seen = np.array([~column.missing() for column in items.columns], dtype=float)
@@ -53,7 +53,7 @@ def _null_errors(sample: Sample) -> Floats:
     return np.asarray(errors * (1 - np.eye(len(seen))))
 
 
-def _design_effect(sample: Sample) -> float:
+def _design_effect(sample: SemSample) -> float:
     """How much clusters and strata change the correlations' variances, on average."""
     statistics = sample.statistics
     if statistics.design is None:
@@ -73,7 +73,7 @@ def _normal(size: int, nobs: float, rng: np.random.Generator) -> Floats:
     return _standardized(root @ root.T) * np.sqrt(nobs - 1)
 
 
-def _shuffled(sample: Sample, rng: np.random.Generator) -> Floats:
+def _shuffled(sample: SemSample, rng: np.random.Generator) -> Floats:
     """Each column's answers are shuffled among the observations that have one."""
     items = sample.items
     rows = np.repeat(np.arange(len(items.repeats)), items.repeats.astype(int))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ordreg.latent.least_squares import GroupByGroup, as_statistics
 from ordreg.latent.moment_model import MomentModel, NormalMoments, Standardized
-from ordreg.latent.sem.specification import Cell, Specification, Variables
+from ordreg.latent.sem.specification import Cell, SemSpecification, Variables
 from ordreg.latent.statistic_layout import StatisticLayout
 from ordreg.numerics.arrays import Floats, Ints
 
@@ -199,7 +199,7 @@ class PathModels(GroupByGroup):
     models: Sequence[PathModel]
 
     @classmethod
-    def of(cls, specification: Specification) -> "PathModels":
+    def of(cls, specification: SemSpecification) -> "PathModels":
         models, positions = [], []
         for at in specification.by_group:
             entries, parameter = [specification.entries[e] for e in at], specification.parameter[at]

@@ -10,7 +10,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from ordreg.latent.sem.measurement import Measurement, answer_terms
-from ordreg.latent.sem.nodes import Block, Bundle, Panel, log_weights
+from ordreg.latent.sem.nodes import Bundle, ItemBlock, RowBatch, log_weights
 from ordreg.numerics.arrays import Floats, Ints, chunks
 
 _CACHED = 2**18  # scores at a time
@@ -19,7 +19,7 @@ _CACHED = 2**18  # scores at a time
 class _AnswersAtNodes:
     """A bundle's distinct answers (U) at its block's nodes (Q), with W parameters to an item."""
 
-    def __init__(self, measurement: Measurement, block: Block, bundle: Bundle) -> None:
+    def __init__(self, measurement: Measurement, block: ItemBlock, bundle: Bundle) -> None:
         self.bundle, self.grid = bundle, block.grid
         n_own, first_loading = max(bundle.n_levels - 1, 0) or 2, measurement.n_covariates
         linear = [*range(first_loading), *(first_loading + k for k in block.dimensions)]
@@ -82,7 +82,7 @@ class _AnswersAtNodes:
         return self._scores.take(where, axis=0).reshape(len(where), n_nodes, -1)
 
 
-class Integral:
+class BatchIntegral:
     """A panel's rows at one point.
 
     Attributes:
@@ -91,7 +91,7 @@ class Integral:
         inner: Each block's posterior given the outer nodes: (n, outer nodes, inner nodes).
     """
 
-    def __init__(self, measurement: Measurement, panel: Panel) -> None:
+    def __init__(self, measurement: Measurement, panel: RowBatch) -> None:
         self.panel, self.size = panel, measurement.table.size
         self.answers = [
             [_AnswersAtNodes(measurement, block, bundle) for bundle in block.bundles]

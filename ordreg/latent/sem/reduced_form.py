@@ -12,14 +12,14 @@ import numpy as np
 from ordreg.latent.sem.measurement import Measurement
 from ordreg.latent.sem.nodes import Dimensions
 from ordreg.latent.sem.paths import Matrices, PathModel
-from ordreg.latent.sem.specification import Entry, Specification
+from ordreg.latent.sem.specification import Entry, SemSpecification
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.links import Link
 
 MAX_DEPTH = 3
 
 
-def dependent_entries(specification: Specification) -> list[Entry]:
+def dependent_entries(specification: SemSpecification) -> list[Entry]:
     """The entries that keep the observed variables from being independent given the factors."""
     p = specification.variables.n_observed
 

@@ -13,7 +13,7 @@ from ordreg.latent.least_squares import Discrepancy, Weights, as_statistics
 from ordreg.latent.margins import level_means
 from ordreg.latent.moment_model import MomentModel, NormalMoments
 from ordreg.latent.sample_statistics import sample_statistics
-from ordreg.latent.sem.sample import Sample
+from ordreg.latent.sem.sample import SemSample
 from ordreg.latent.statistic_layout import StatisticLayout
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.rank import scaled_inverse
@@ -21,7 +21,7 @@ from ordreg.numerics.rank import scaled_inverse
 _LEAST_LEFT = 0.1  # of a variable's variance, once the covariates have had their share
 
 
-def rough_discrepancy(sample: Sample, model: MomentModel) -> Discrepancy:
+def rough_discrepancy(sample: SemSample, model: MomentModel) -> Discrepancy:
     if not sample.x.shape[1]:
         return Discrepancy(model, sample.statistics, Weights.of(sample.statistics, "dwls"))
     plain, layout = sample_statistics(sample.items, None, sample.group), sample.layout

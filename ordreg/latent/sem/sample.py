@@ -66,7 +66,7 @@ class Covariates:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class SemSample:
     """The items have the ordinal ones first, each sort in the frame's order.
 
     Attributes:
@@ -138,7 +138,7 @@ class Sample:
         """Words that place a finding in a group, if there are groups."""
         return f" where {self.group_name} is {self.groups[group]}" if self.group_name else ""
 
-    def difference(self, other: "Sample") -> str:
+    def difference(self, other: "SemSample") -> str:
         """How another sample differs, in the words that `compare` needs; or nothing."""
         if self.names != other.names or set(self.covariates.names) != set(other.covariates.names):
             return "have different variables (keep a covariate in both, as in f ~ 0*age)"
@@ -197,7 +197,7 @@ def read_sample(
     freq_weights: str | None,
     plan: SamplingPlan,
     normal: bool,
-) -> Sample:
+) -> SemSample:
     """The rows that have any of the `names`, all the covariates, a group and weight."""
     if len(names) == 1 and covariates:
         raise DataError(f'For the one outcome {names[0]!r}, use ordreg.fit with link="probit".')
@@ -233,7 +233,7 @@ def read_sample(
     if groups:
         codes, labels = _checked_groups(groups[0].take(used).without_unused(), items, orders)
     rows = np.arange(len(frame))[used]
-    return Sample(
+    return SemSample(
         items,
         x,
         described,

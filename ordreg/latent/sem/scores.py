@@ -14,7 +14,7 @@ from ordreg.latent.sem.marginal import NODES
 from ordreg.latent.sem.measurement import Measurement
 from ordreg.latent.sem.nodes import panels
 from ordreg.latent.sem.paths import Matrices
-from ordreg.latent.sem.quadrature import Integral
+from ordreg.latent.sem.quadrature import BatchIntegral
 from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
 from ordreg.latent.sem.sample import Answers
 from ordreg.latent.sem.solution import by_group, total_moments
@@ -115,7 +115,7 @@ def _means(
     )
     mean, variance = np.empty((2, len(answers.x), len(wanted)))
     for panel in panels(measurement, answers, at, dimensions, NODES[dimensions.depth][3]):
-        mean[panel.rows], variance[panel.rows] = Integral(measurement, panel).moments(wanted)
+        mean[panel.rows], variance[panel.rows] = BatchIntegral(measurement, panel).moments(wanted)
     return mean, variance
 
 

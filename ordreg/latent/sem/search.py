@@ -16,7 +16,7 @@ from ordreg.latent.sem.marginal import (
     maximize_marginal,
 )
 from ordreg.latent.sem.paths import PathModels, Solved
-from ordreg.latent.sem.specification import Specification
+from ordreg.latent.sem.specification import SemSpecification
 from ordreg.latent.sem.start import oriented
 from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.newton import Optimum
@@ -31,7 +31,7 @@ INVALID_START = "The fixed and starting values give no valid model. Check their 
 
 
 def lowest_discrepancy(
-    specification: Specification, discrepancy: Discrepancy, start: Floats
+    specification: SemSpecification, discrepancy: Discrepancy, start: Floats
 ) -> Floats:
     """The least-squares estimates. A search that fails or is improper starts again elsewhere."""
     models, rng = discrepancy.model, np.random.default_rng(0)
@@ -61,7 +61,7 @@ def lowest_discrepancy(
     return oriented(specification, best.point)
 
 
-def _loadings(specification: Specification) -> tuple[Bools, Bools]:
+def _loadings(specification: SemSpecification) -> tuple[Bools, Bools]:
     """Which parameters are loadings; and which are one of an item's several, of unsure sign."""
     entries = zip(specification.entries, specification.parameter, strict=True)
     items = [((entry.group, entry.cell.row), k) for entry, k in entries if entry.is_loading]
@@ -70,7 +70,7 @@ def _loadings(specification: Specification) -> tuple[Bools, Bools]:
     return np.isin(every, [k for _, k in items]), np.isin(every, shared)
 
 
-def _runs_off(specification: Specification, solved: list[Solved]) -> bool:
+def _runs_off(specification: SemSpecification, solved: list[Solved]) -> bool:
     """Whether a residual variance that sets a unit has become nothing beside the explained one."""
     continuous = range(specification.variables.n_ordinal, specification.variables.n_observed)
     fixed = [e for e in specification.entries if e.cell.is_variance and e.fixed]
@@ -80,7 +80,7 @@ def _runs_off(specification: Specification, solved: list[Solved]) -> bool:
 
 
 def highest_likelihood(
-    specification: Specification,
+    specification: SemSpecification,
     likelihood: MarginalLikelihood,
     discrepancy: Discrepancy,
     start: Floats,
@@ -109,7 +109,7 @@ def highest_likelihood(
     return found
 
 
-def _is_on_a_plateau(specification: Specification, found: MarginalMaximum) -> bool:
+def _is_on_a_plateau(specification: SemSpecification, found: MarginalMaximum) -> bool:
     """Whether an ordinal item has next to no residual, and a loading that could be anything."""
     is_faint = found.likelihood.sharpness(found.point) ** -2 < faults.FAINT
     is_vague = scaled_inverse(found.information)[0].diagonal() > found.point**2

@@ -14,7 +14,7 @@ from ordreg.data.formulas.formula import Term
 from ordreg.latent.design_errors import variance_for
 from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.paths import Solved
-from ordreg.latent.sem.specification import Cell, Entry, Specification
+from ordreg.latent.sem.specification import Cell, Entry, SemSpecification
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance
 
@@ -67,7 +67,7 @@ def parameter_table(estimate: SemEstimate) -> ParameterTable:
     return _table(estimate, [names[e] for e in shown], roles, values, jacobian, labelled)
 
 
-def _defined(specification: Specification, values: Floats) -> Floats:
+def _defined(specification: SemSpecification, values: Floats) -> Floats:
     known = specification.labelled(values)
     return np.array([known[one.name] for one in specification.syntax.definitions])
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ordreg.errors import DataError, listing
-from ordreg.latent.sem.sample import Sample
+from ordreg.latent.sem.sample import SemSample
 from ordreg.latent.sem.syntax import Line, Statement, Syntax
 from ordreg.numerics.arrays import Floats, Ints
 
@@ -63,7 +63,7 @@ class Variables:
             the delta parameterization, in which its total variance is one instead.
     """
 
-    sample: Sample
+    sample: SemSample
     factors: tuple[str, ...]
     residual_variance: float | None
 
@@ -143,7 +143,7 @@ class Variables:
 
 
 @dataclass(frozen=True, eq=False)
-class Specification:
+class SemSpecification:
     """A model: its entries, and which free parameter each one is."""
 
     syntax: Syntax
@@ -152,7 +152,9 @@ class Specification:
     parameter: Ints  # of each entry; -1 if it is fixed
 
     @classmethod
-    def of(cls, syntax: Syntax, variables: Variables, entries: Sequence[Entry]) -> "Specification":
+    def of(
+        cls, syntax: Syntax, variables: Variables, entries: Sequence[Entry]
+    ) -> "SemSpecification":
         """Entries that are tied become one parameter, or are all fixed if one of them is."""
         sets, entries = _tied_sets(entries), list(entries)
         parameter, n_free = np.full(len(entries), -1), 0
@@ -168,7 +170,7 @@ class Specification:
         return cls(syntax, variables, tuple(entries), parameter)
 
     @property
-    def sample(self) -> Sample:
+    def sample(self) -> SemSample:
         return self.variables.sample
 
     @property

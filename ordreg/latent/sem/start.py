@@ -5,14 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from ordreg.latent.sample_statistics import SampleStatistics
-from ordreg.latent.sem.specification import Entry, Specification
+from ordreg.latent.sem.specification import Entry, SemSpecification
 from ordreg.numerics.arrays import Floats, sum_at
 
 _SHRINKAGE = 0.7  # of the factors' correlations, which keeps their matrix positive definite
 _MOST_EXPLAINED = 0.85  # of an indicator's variance
 
 
-def starting_point(specification: Specification, statistics: SampleStatistics) -> Floats:
+def starting_point(specification: SemSpecification, statistics: SampleStatistics) -> Floats:
     """Each factor starts as the principal axis of its indicators. Tied entries are averaged."""
     loadings: dict[int, float] = {}
     values = np.zeros(len(specification.entries))
@@ -32,7 +32,7 @@ class _GroupStart:
 
     def __init__(
         self,
-        specification: Specification,
+        specification: SemSpecification,
         statistics: SampleStatistics,
         group: int,
         earlier: dict[int, float],
@@ -134,7 +134,7 @@ class _GroupStart:
         return 1.0 if kind == "scale" else 0.0
 
 
-def oriented(specification: Specification, point: Floats) -> Floats:
+def oriented(specification: SemSpecification, point: Floats) -> Floats:
     """The same fit with each factor's first loading positive, where constraints leave the choice.
 
     Factors that share a loading are reversed together, as the first of them decides. In later
@@ -171,7 +171,9 @@ def oriented(specification: Specification, point: Floats) -> Floats:
     return point
 
 
-def _reversed(specification: Specification, point: Floats, factors: set[tuple[int, int]]) -> Floats:
+def _reversed(
+    specification: SemSpecification, point: Floats, factors: set[tuple[int, int]]
+) -> Floats:
     """The point with these factors reversed; or as it is, if that would break a constraint."""
     signs = np.ones(len(specification.entries))
     for e, entry in enumerate(specification.entries):

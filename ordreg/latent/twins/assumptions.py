@@ -10,7 +10,7 @@ from ordreg.errors import DataError, check_choice, listing
 from ordreg.latent.twins.comparisons import nested_test
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.parameters import intercepts_of
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.latent.twins.wald_tests import equal_locations
 from ordreg.report.hypothesis import HypothesisTest
 
@@ -23,7 +23,7 @@ _ACROSS = {
 _PLAIN_GAP, _PLAIN_Z = 0.1, 4.0
 
 
-def threshold_test(models: TwinModels, spec: Specification, across: str) -> HypothesisTest:
+def threshold_test(models: TwinModels, spec: TwinSpecification, across: str) -> HypothesisTest:
     """Separate thresholds and means against shared ones, in the full unbounded model."""
     check_choice("across", across, _ACROSS)
     sample, who = models.sample, _ACROSS[across]
@@ -52,7 +52,7 @@ def threshold_test(models: TwinModels, spec: Specification, across: str) -> Hypo
     return as_test(name, null, verdict, sample.variance.note)
 
 
-def twin_environment_test(models: TwinModels, spec: Specification) -> HypothesisTest:
+def twin_environment_test(models: TwinModels, spec: TwinSpecification) -> HypothesisTest:
     """The model with T against the one without."""
     letters = spec.letters.replace("T", "")
     if "A" not in letters:
@@ -80,7 +80,7 @@ def refuse_contradicted_thresholds(models: TwinModels) -> None:
         differ = bool((trait.fixed[0] != trait.fixed[1]).any())
         alone, spec = (
             TwinModels(sample.of_trait(t)),
-            Specification("ACE", sets="twins" if differ else "free"),
+            TwinSpecification("ACE", sets="twins" if differ else "free"),
         )
         if (fit := alone.find(spec)) is None:
             continue

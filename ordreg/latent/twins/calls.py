@@ -13,7 +13,7 @@ from ordreg.latent.twins.options import TwinOptions
 from ordreg.latent.twins.result import TwinResult
 from ordreg.latent.twins.rows import sample_of_rows
 from ordreg.latent.twins.sample import TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.latent.twins.wide import read_wide
 from ordreg.numerics.threads import serial_blas
 from ordreg.sampling.plan import SamplingPlan
@@ -118,7 +118,7 @@ def twin(
         >>> fit.components["estimate"].round(1).to_dict()
         {'A': 0.5, 'C': 0.2, 'E': 0.3}
     """
-    spec = Specification.of(model, bounded, structure, sex_limitation, moderator is not None)
+    spec = TwinSpecification.of(model, bounded, structure, sex_limitation, moderator is not None)
     if estimator is not None:
         check_choice("estimator", estimator, ("fiml", "dwls"))
     if weights is not None:
@@ -184,12 +184,12 @@ def twin_table(
         >>> fit.components["estimate"].round(3).to_dict()
         {'A': 0.568, 'C': 0.079, 'E': 0.354}
     """
-    spec = Specification.of(model, bounded)
+    spec = TwinSpecification.of(model, bounded)
     return _fit(sample_of_tables(mz, dz, thresholds), spec, None)
 
 
 @serial_blas
-def _fit(sample: TwinSample, spec: Specification, estimator: str | None) -> TwinResult:
+def _fit(sample: TwinSample, spec: TwinSpecification, estimator: str | None) -> TwinResult:
     spec.check(sample)
     models = models_for(sample, spec, estimator)
     refuse_contradicted_thresholds(models)

@@ -13,7 +13,7 @@ from ordreg.latent.twins.maximum import TwinMaximum
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.specification import (
     STRUCTURES,
-    Specification,
+    TwinSpecification,
     has_pairs,
     has_sibling_pairs,
 )
@@ -26,17 +26,17 @@ _SATURATED = "saturated"
 
 
 class Rung(NamedTuple):
-    spec: Specification
+    spec: TwinSpecification
     against: str  # the name of the rung that it is tested against, if any
 
 
-def ladder(models: TwinModels, spec: Specification) -> dict[str, Rung]:
+def ladder(models: TwinModels, spec: TwinSpecification) -> dict[str, Rung]:
     """From the fullest model of its kind down through the fitted one to the submodels."""
-    sample, steps = models.sample, dict[str, Specification]()
+    sample, steps = models.sample, dict[str, TwinSpecification]()
     if not models.why_wald and not spec.moderated:
         # Ascertainment is by the thresholds, so it leaves them little or no freedom.
         sets = "model" if sample.ascertainment else "both"
-        steps[_SATURATED] = Specification("", sets=sets, saturated=True)
+        steps[_SATURATED] = TwinSpecification("", sets=sets, saturated=True)
     if spec.sex_limitation:
         own = spec.sex_limitation
         same_sex = all(has_pairs(sample, dz, (sex, sex)) for dz in (0, 1) for sex in (0, 1))
@@ -46,7 +46,7 @@ def ladder(models: TwinModels, spec: Specification) -> dict[str, Rung]:
             steps["quantitative"] = replace(spec, sex_limitation="quantitative")
         if not sample.traits[0].levels:
             steps["scalar"] = replace(spec, sex_limitation="scalar")
-        steps["no sex differences"] = Specification(spec.letters, bounded=True)
+        steps["no sex differences"] = TwinSpecification(spec.letters, bounded=True)
     elif spec.moderated:
         own, steps["moderated"] = "moderated", spec
     elif spec.structure != "correlated":
@@ -66,7 +66,7 @@ def ladder(models: TwinModels, spec: Specification) -> dict[str, Rung]:
         for letter in sloped if len(sloped) > 1 else "":
             rest = spec.moderated.replace(letter, "")
             rungs[f"{letter} not moderated"] = Rung(replace(spec, moderated=rest), own)
-        rungs["no moderation"] = Rung(Specification(spec.letters, bounded=True), own)
+        rungs["no moderation"] = Rung(TwinSpecification(spec.letters, bounded=True), own)
     if spec.letters == "ATE" and not spec.has_paths:
         rungs["ATE"] = Rung(spec, "ACTE")
     top = steps[own]
@@ -76,7 +76,7 @@ def ladder(models: TwinModels, spec: Specification) -> dict[str, Rung]:
     return rungs
 
 
-def compare_models(models: TwinModels, spec: Specification) -> pd.DataFrame:
+def compare_models(models: TwinModels, spec: TwinSpecification) -> pd.DataFrame:
     """Each rung's fit, and its test against a larger one."""
     sample, rungs = models.sample, ladder(models, spec)
     if models.why_wald:  # bounds would take the errors from a plain fit
@@ -111,7 +111,7 @@ def compare_models(models: TwinModels, spec: Specification) -> pd.DataFrame:
 
 
 def nested_test(
-    models: TwinModels, spec: Specification, others: TwinModels, smaller: Specification
+    models: TwinModels, spec: TwinSpecification, others: TwinModels, smaller: TwinSpecification
 ) -> NestedTest:
     """The test of a fit against a larger one of the same families."""
     ours, theirs = models.sample, others.sample
@@ -136,7 +136,7 @@ def nested_test(
 
 
 def likelihood_ratio(
-    models: TwinModels, spec: Specification, others: TwinModels, smaller: Specification
+    models: TwinModels, spec: TwinSpecification, others: TwinModels, smaller: TwinSpecification
 ) -> NestedTest:
     small = others.require(smaller)
     statistic = round(max(2 * (models.require(spec).value - small.value), 0.0), 9)
@@ -153,7 +153,7 @@ def likelihood_ratio(
     return NestedTest(statistic, df, pvalue, "likelihood ratio, boundary-corrected")
 
 
-def _held(fit: TwinMaximum, spec: Specification) -> int:
+def _held(fit: TwinMaximum, spec: TwinSpecification) -> int:
     """The parameters that bounds hold at zero, each of which adds a degree of freedom to misfit."""
     if not fit.on_bound:
         return 0
@@ -164,7 +164,9 @@ def _held(fit: TwinMaximum, spec: Specification) -> int:
     return int((lost * (lost + 1) // 2).sum())
 
 
-def _of_dropped(models: TwinModels, spec: Specification, kept: str, df: int) -> np.ndarray | None:
+def _of_dropped(
+    models: TwinModels, spec: TwinSpecification, kept: str, df: int
+) -> np.ndarray | None:
     """The covariance of the dropped components' unbounded estimates, if the mixture can use it."""
     n_traits, dropped = len(models.sample.traits), [letter not in kept for letter in spec.letters]
     first, second = np.triu_indices(n_traits)

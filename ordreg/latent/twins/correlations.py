@@ -19,7 +19,7 @@ from ordreg.latent.twins.maximum import Derived, TwinMaximum
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.profile import Profiles
 from ordreg.latent.twins.sample import TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.latent.twins.structure import EDGE
 from ordreg.latent.twins.wald_tests import equal_locations, verdict_on
 from ordreg.numerics.arrays import Floats, Ints
@@ -64,20 +64,20 @@ class TwinCorrelations:
     """Those of one sample, beside the model `spec`."""
 
     models: TwinModels
-    spec: Specification
+    spec: TwinSpecification
 
     @cached_property
     def relationships(self) -> list[Relationship]:
         return relationships(self.models.sample)
 
     @property
-    def free(self) -> Specification:
+    def free(self) -> TwinSpecification:
         """The model that leaves them free. With only MZ and DZ pairs, the full one does."""
         sample = self.models.sample
         if len(sample.groups) == 2 and not sample.has_siblings:
             return self.spec.full()
         apart = len(sample.groups) > 2 and sample.ascertainment is None
-        return Specification("", sets="both" if apart else "model")
+        return TwinSpecification("", sets="both" if apart else "model")
 
     @cached_property
     def _kinds(self) -> Kinds:
@@ -207,7 +207,7 @@ class TwinCorrelations:
         return verdict, float(max(gaps))
 
 
-def one_trait_each(models: TwinModels, spec: Specification) -> list[TwinCorrelations]:
+def one_trait_each(models: TwinModels, spec: TwinSpecification) -> list[TwinCorrelations]:
     """Each trait by itself. Ascertainment by the first leaves no such model of another."""
     sample = models.sample
     if len(sample.traits) == 1:

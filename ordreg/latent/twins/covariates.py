@@ -10,7 +10,7 @@ from ordreg.data.formulas.formula import Term
 from ordreg.data.formulas.predictors import learn_predictors
 from ordreg.data.missing import Missing
 from ordreg.errors import DataError, OrdregError, SeparationError, listing
-from ordreg.latent.twins.sample import Covariates, Trait
+from ordreg.latent.twins.sample import Trait, TwinCovariates
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.links import LINKS
@@ -30,9 +30,9 @@ def read_covariates(
     y: Floats,
     weights: Floats,
     missing: Missing,
-) -> tuple[Floats, Covariates, tuple[str, ...]]:
+) -> tuple[Floats, TwinCovariates, tuple[str, ...]]:
     """From the usable rows: conditioned columns (rows, p), their description, and notes."""
-    none = np.empty((len(weights), 0)), Covariates()
+    none = np.empty((len(weights), 0)), TwinCovariates()
     if not terms:
         return *none, ()
     learned = learn_predictors(columns, len(weights), terms, missing, frequency=weights)
@@ -63,7 +63,7 @@ def read_covariates(
             seen = _observed(learned.rows, trait.name, values, names)[0]
             starts.append(np.linalg.lstsq(conditioned[seen], values[seen])[0])
     terms_of = {t: np.arange(len(names))[at] for t, at in learned.predictors.x.term_columns.items()}
-    covariates = Covariates(names, natural, center, terms_of, tuple(starts), obstacle)
+    covariates = TwinCovariates(names, natural, center, terms_of, tuple(starts), obstacle)
     return conditioned, covariates, learned.notes
 
 

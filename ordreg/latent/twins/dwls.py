@@ -13,7 +13,7 @@ from ordreg.latent.twins.maximum import TwinMaximum, TwinModel
 from ordreg.latent.twins.models import Detail, TwinModels
 from ordreg.latent.twins.paths import Paths, admissible
 from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import Evaluation
@@ -22,7 +22,7 @@ MAX_ORDINAL = 12  # answers of one family that full information takes
 MAX_VARIABLES = 40
 
 
-def models_for(sample: TwinSample, spec: Specification, estimator: str | None) -> TwinModels:
+def models_for(sample: TwinSample, spec: TwinSpecification, estimator: str | None) -> TwinModels:
     """By default, full information wherever it can be had."""
     families = sample.families
     n_ordinal, n_variables = len(families.levels), families.y[0].size
@@ -86,14 +86,14 @@ class LeastSquaresModels(TwinModels):
     def why_wald(self) -> str:
         return "least-squares fit"
 
-    def model(self, spec: Specification) -> TwinModel:
+    def model(self, spec: TwinSpecification) -> TwinModel:
         """A covariate that co-twins share is one column, on which both have their slopes."""
         model, shared = super().model(spec), self._covariates(spec)[1]
         first, second = np.hsplit(model.slope_place, 2)
         places = np.where(shared, np.maximum(first, second), first), second[:, ~shared]
         return replace(model, slope_place=np.hstack(places))
 
-    def _covariates(self, spec: Specification) -> tuple[Floats, Bools]:
+    def _covariates(self, spec: TwinSpecification) -> tuple[Floats, Bools]:
         """Both twins' columns, and which covariates co-twins share."""
         families, kept = self.sample.families, self.locations(spec).columns
         x = np.where(families.present[..., None], families.x, families.x[:, ::-1])[..., kept]
@@ -109,7 +109,7 @@ class LeastSquaresModels(TwinModels):
             )
         return np.hstack([x[:, 0], x[:, 1, ~shared]]), shared
 
-    def statistics(self, spec: Specification) -> SampleStatistics:
+    def statistics(self, spec: TwinSpecification) -> SampleStatistics:
         if (detail := self.detail(spec)) in self._statistics:
             return self._statistics[detail]
         sample, families, kind = self.sample, self.sample.families, self.kinds(spec)[1]
@@ -135,7 +135,7 @@ class LeastSquaresModels(TwinModels):
         self._statistics[detail] = sample_statistics(items, x[rows], kind[rows], names=names)
         return self._statistics[detail]
 
-    def _refuse_empty_levels(self, column: Column, kind: Ints, spec: Specification) -> None:
+    def _refuse_empty_levels(self, column: Column, kind: Ints, spec: TwinSpecification) -> None:
         for k, dz in enumerate(self.kinds(spec)[0].dz):
             if (empty := column.take(kind == k).counts() == 0).any():
                 raise DataError(
@@ -145,7 +145,7 @@ class LeastSquaresModels(TwinModels):
                     "levels with levels=."
                 )
 
-    def _fit(self, spec: Specification) -> TwinMaximum | None:
+    def _fit(self, spec: TwinSpecification) -> TwinMaximum | None:
         model, statistics, (blocks, rest) = (
             self.model(spec),
             self.statistics(spec),

@@ -20,7 +20,7 @@ from ordreg.latent.twins.components import shares, variances
 from ordreg.latent.twins.maximum import Derived, OfComponents, TwinMaximum
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.parameters import (
-    Block,
+    RoleParameters,
     location_blocks,
     owners,
     stacked,
@@ -28,7 +28,7 @@ from ordreg.latent.twins.parameters import (
 )
 from ordreg.latent.twins.profile import Profiles, warn_of_gaps
 from ordreg.latent.twins.sample import TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.estimates import critical_value
@@ -40,14 +40,14 @@ class TwinEstimate(Maximum):
     """One fitted model among those of a sample."""
 
     models: TwinModels
-    spec: Specification
+    spec: TwinSpecification
     llf: float
     n_params: int
     _profiles: dict[float, Floats] = field(default_factory=dict)  # of the shares, by alpha
     kind: ClassVar[str] = "twin model"
 
     @classmethod
-    def of(cls, models: TwinModels, spec: Specification) -> "TwinEstimate":
+    def of(cls, models: TwinModels, spec: TwinSpecification) -> "TwinEstimate":
         llf = float(models.require(spec).value) - models.sample.log_jacobian
         return cls(models, spec, llf, models.count_parameters(spec))
 
@@ -138,7 +138,7 @@ class TwinEstimate(Maximum):
         sample, fit = self.sample, self.fit
         keys = owners(sample, fit)[0]
         labels = [(key, letter) for key in keys for letter in self.spec.letters]
-        own = [Block(self._share_role(self.profiled), labels, fit.derived(self.shares))]
+        own = [RoleParameters(self._share_role(self.profiled), labels, fit.derived(self.shares))]
         own += structure_blocks(sample, fit)
         blocks = [*own, *location_blocks(sample, fit, self.models.locations(self.spec))]
         values, jacobian = stacked([block.derived for block in blocks], len(fit.point))

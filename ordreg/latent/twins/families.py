@@ -35,7 +35,7 @@ class Kinds(NamedTuple):
 MZ_AND_DZ = Kinds.plain(np.arange(2), np.arange(2), np.zeros((2, N_TWINS), dtype=np.intp))
 
 
-class Variables(NamedTuple):
+class FamilyVariables(NamedTuple):
     """The person and the trait of each of a family's variables, with the ordinal ones first."""
 
     person: Ints
@@ -48,10 +48,10 @@ class Variables(NamedTuple):
 
 
 @cache
-def variables_for(sizes: tuple[int, ...], n_people: int) -> Variables:
+def variables_for(sizes: tuple[int, ...], n_people: int) -> FamilyVariables:
     person, trait = np.divmod(np.arange(n_people * len(sizes)), len(sizes))
     order = np.argsort(np.array(sizes)[trait] == 0, kind="stable")
-    return Variables(person[order], trait[order])
+    return FamilyVariables(person[order], trait[order])
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +88,7 @@ class Families:
         return np.asarray(self.seen.any(axis=2))
 
     @cached_property
-    def variables(self) -> Variables:
+    def variables(self) -> FamilyVariables:
         return variables_for(self.sizes, self.n_people)
 
     @cached_property

@@ -15,7 +15,7 @@ from ordreg.latent.twins.families import MZ_AND_DZ, N_TWINS, Kinds
 from ordreg.latent.twins.locations import SETS, Locations, place_locations
 from ordreg.latent.twins.maximum import FLAT, TwinLikelihood, TwinMaximum, fit_linear, fit_paths
 from ordreg.latent.twins.sample import TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.latent.twins.structure import FamilyStructure
 from ordreg.numerics.arrays import Floats, Ints
 
@@ -27,7 +27,7 @@ class TwinModels:
     """By full information."""
 
     sample: TwinSample
-    _known: dict[Specification, TwinMaximum | None] = field(default_factory=dict)
+    _known: dict[TwinSpecification, TwinMaximum | None] = field(default_factory=dict)
     _kinds: dict[Detail, tuple[Kinds, Ints]] = field(default_factory=dict)
     _locations: dict[tuple[Detail, str], Locations] = field(default_factory=dict)
 
@@ -36,26 +36,26 @@ class TwinModels:
         """What rules out likelihood ratios and profiles, if anything does."""
         return self.sample.variance.reason if self.sample.variance.is_design_based else ""
 
-    def detail(self, spec: Specification) -> Detail:
+    def detail(self, spec: TwinSpecification) -> Detail:
         by_group = not spec.letters or SETS[spec.sets][1]
         by_sex = self.sample.by_sex or bool(spec.sex_limitation) or not spec.letters
         return by_group and len(self.sample.groups) > 2, by_sex, bool(spec.moderated)
 
-    def kinds(self, spec: Specification) -> tuple[Kinds, Ints]:
+    def kinds(self, spec: TwinSpecification) -> tuple[Kinds, Ints]:
         """The kinds of family that a model tells apart, and each family's."""
         if (detail := self.detail(spec)) not in self._kinds:
             self._kinds[detail] = self.sample.families.kinds(*detail)
         return self._kinds[detail]
 
-    def locations(self, spec: Specification) -> Locations:
+    def locations(self, spec: TwinSpecification) -> Locations:
         if (key := (self.detail(spec), spec.sets)) not in self._locations:
             self._locations[key] = place_locations(self.sample, self.kinds(spec)[0], spec.sets)
         return self._locations[key]
 
-    def count_parameters(self, spec: Specification) -> int:
+    def count_parameters(self, spec: TwinSpecification) -> int:
         return spec.components(self.sample).size + self.locations(spec).size
 
-    def model(self, spec: Specification) -> StructuredModel[FamilyStructure]:
+    def model(self, spec: TwinSpecification) -> StructuredModel[FamilyStructure]:
         """Its covariates are those of each person in turn."""
         families, locations = self.sample.families, self.locations(spec)
         (person, trait), q = families.variables, int(locations.columns.sum())
@@ -67,25 +67,25 @@ class TwinModels:
         places = locations.mean_place, slope_place.reshape(len(person), -1)
         return StructuredModel(structure, locations.thresholds, *places)
 
-    def likelihood(self, spec: Specification) -> TwinLikelihood:
+    def likelihood(self, spec: TwinSpecification) -> TwinLikelihood:
         families, kind = self.sample.families, self.kinds(spec)[1]
         x = families.x[..., self.locations(spec).columns].reshape(len(kind), -1)
         ascertainment = self.sample.ascertainment
         regions = () if ascertainment is None else ascertainment.regions(families, kind, x)
         return TwinLikelihood(self.model(spec), families.observations(kind, x), regions)
 
-    def find(self, spec: Specification) -> TwinMaximum | None:
+    def find(self, spec: TwinSpecification) -> TwinMaximum | None:
         """The maximum, or None if there is none."""
         if spec not in self._known:
             self._known[spec] = self._fit(spec)
         return self._known[spec]
 
-    def require(self, spec: Specification) -> TwinMaximum:
+    def require(self, spec: TwinSpecification) -> TwinMaximum:
         if fit := self.find(spec):
             return fit
         raise self._failure(spec)
 
-    def _fit(self, spec: Specification) -> TwinMaximum | None:
+    def _fit(self, spec: TwinSpecification) -> TwinMaximum | None:
         likelihood, (blocks, rest) = self.likelihood(spec), self._start(spec)
         if spec.has_paths:
             fit = fit_paths(likelihood, self._direct(spec, blocks), rest)
@@ -93,7 +93,7 @@ class TwinModels:
             fit = fit_linear(likelihood, likelihood.structure.of_relatives(blocks), rest)
         return self._with_design(likelihood, fit) if fit and self._determined(fit) else None
 
-    def _start(self, spec: Specification) -> tuple[Floats, Floats]:
+    def _start(self, spec: TwinSpecification) -> tuple[Floats, Floats]:
         """Covariances (3, T, T) of MZ twins, of DZ twins and within a person; and the rest."""
         known = {key: fit for key, fit in self._known.items() if fit and key.letters}
         alike = (fit.rest for key, fit in known.items() if key.sets == spec.sets)
@@ -106,7 +106,7 @@ class TwinModels:
         matrices = pairs.at(near.point)[:, first]
         return np.concatenate([matrices[..., second], matrices[:1, :, first]]), rest
 
-    def _direct(self, spec: Specification, blocks: Floats) -> Floats:
+    def _direct(self, spec: TwinSpecification, blocks: Floats) -> Floats:
         """The components that come nearest to some covariances. Twins alone say nothing of T."""
         sizes, letters = self.sample.families.sizes, spec.letters.replace("T", "")
         components = direct_components(letters, tuple(size > 0 for size in sizes))
@@ -170,7 +170,7 @@ class TwinModels:
             return False
         return max(fit.largest_variance() * few, *variances[len(fit.own) :], 0) < FLAT
 
-    def _failure(self, spec: Specification) -> OrdregError:
+    def _failure(self, spec: TwinSpecification) -> OrdregError:
         sample = self.sample
         if sample.ascertainment and sample.traits[0].fixed is None:
             return unidentified()

@@ -28,7 +28,7 @@ MEANS = Role("Means", is_threshold=True)
 Label = tuple[Hashable, str]  # whose it is, such as a trait or a sex, and what it is
 
 
-class Block(NamedTuple):
+class RoleParameters(NamedTuple):
     """The parameters that have one role."""
 
     role: Role
@@ -52,14 +52,14 @@ def owners(sample: TwinSample, fit: TwinMaximum) -> tuple[Sequence[Hashable], Fl
     return sample.names, np.eye(len(units)), units
 
 
-def structure_blocks(sample: TwinSample, fit: TwinMaximum) -> Iterator[Block]:
+def structure_blocks(sample: TwinSample, fit: TwinMaximum) -> Iterator[RoleParameters]:
     """What describes the covariances, besides the shares."""
     components, (keys, basis, units) = fit.structure.components, owners(sample, fit)
     continuous = np.resize([not trait.levels for trait in sample.traits], len(keys))
     if continuous.any():
         total = fit.derived(lambda m: (units * variances(m, basis).sum(axis=-1))[..., continuous])
         labels = [(key, "variance") for key, own in zip(keys, continuous, strict=True) if own]
-        yield Block(VARIANCES, labels, total)
+        yield RoleParameters(VARIANCES, labels, total)
     if isinstance(components, BySex) and components.limitation == "qualitative":
         r = fit.derived(lambda m: correlations_of(m)[..., 0, 0, 1])
         if fit.components[0].diagonal().min() < ZERO:
@@ -67,7 +67,7 @@ def structure_blocks(sample: TwinSample, fit: TwinMaximum) -> Iterator[Block]:
         elif components.bounded and r.values[0] > 1 - ZERO:
             r = Derived(np.ones(1), 0 * r.jacobian)
         role = replace(OPPOSITE_SEX, bounds=(-np.inf, 1)) if components.bounded else OPPOSITE_SEX
-        yield Block(role, [("", "genetic correlation")], r)
+        yield RoleParameters(role, [("", "genetic correlation")], r)
     if isinstance(components, Moderated):
         yield from _moderation_blocks(sample, fit, components)
     if isinstance(components, Pathways):
@@ -79,17 +79,21 @@ def _of_point(fit: TwinMaximum, values: Floats, slopes: Floats, factor: Floats) 
     return fit.padded(values * factor, slopes * factor[..., None])
 
 
-def _moderation_blocks(sample: TwinSample, fit: TwinMaximum, paths: Moderated) -> Iterator[Block]:
+def _moderation_blocks(
+    sample: TwinSample, fit: TwinMaximum, paths: Moderated
+) -> Iterator[RoleParameters]:
     """A path's sign is arbitrary, so it is made positive at the reference value."""
     assert sample.moderator is not None
     values, slopes = paths.paths(fit.own), slopes_along(paths.paths, fit.own, np.eye(paths.size))
     unit = np.where(values[:, 0] < 0, -1, 1) * sample.traits[0].scale
     for k, (role, name) in enumerate([(PATHS, "path"), (MODERATION, sample.moderator.name)]):
         derived = _of_point(fit, values[:, k], slopes[:, k], unit / sample.moderator.scale**k)
-        yield Block(role, [("", f"{name}: {letter}") for letter in paths.letters], derived)
+        yield RoleParameters(role, [("", f"{name}: {letter}") for letter in paths.letters], derived)
 
 
-def _pathway_blocks(sample: TwinSample, fit: TwinMaximum, paths: Pathways) -> Iterator[Block]:
+def _pathway_blocks(
+    sample: TwinSample, fit: TwinMaximum, paths: Pathways
+) -> Iterator[RoleParameters]:
     letters, names, n_traits = paths.letters, sample.names, len(sample.traits)
 
     def standardized(own: Floats) -> Floats:
@@ -105,9 +109,9 @@ def _pathway_blocks(sample: TwinSample, fit: TwinMaximum, paths: Pathways) -> It
     )  # what is on its bound is zero, and has no error
     factor[:, loadings] = np.where(values[:, loadings].sum(axis=1, keepdims=True) < 0, -1, 1)
 
-    def block(role: Role, labels: list[Label], at: tuple[slice, slice]) -> Block:
+    def block(role: Role, labels: list[Label], at: tuple[slice, slice]) -> RoleParameters:
         by_trait = (part[at].swapaxes(0, 1) for part in (values, slopes, factor))
-        return Block(role, labels, _of_point(fit, *by_trait))
+        return RoleParameters(role, labels, _of_point(fit, *by_trait))
 
     every = slice(None)
     if isinstance(paths, CommonPathway):
@@ -142,10 +146,12 @@ def intercepts_of(sample: TwinSample, fit: TwinMaximum, locations: Locations, t:
     return Derived(trait.center + jacobian @ fit.point, jacobian)
 
 
-def location_blocks(sample: TwinSample, fit: TwinMaximum, locations: Locations) -> Iterator[Block]:
+def location_blocks(
+    sample: TwinSample, fit: TwinMaximum, locations: Locations
+) -> Iterator[RoleParameters]:
     size, traits = len(fit.point), range(len(sample.traits))
     labels: list[Label] = [(t.name, x) for t in sample.traits for x in sample.covariates.names]
-    yield Block(
+    yield RoleParameters(
         SLOPES, labels, stacked([slopes_of(sample, fit, locations, t) for t in traits], size)
     )
     sets = [f"{sex}: " for sex in sample.sexes] if sample.by_sex else [""]
@@ -161,4 +167,4 @@ def location_blocks(sample: TwinSample, fit: TwinMaximum, locations: Locations) 
             labels += [(trait.name, name) for name in names]
             values, jacobian = intercepts_of(sample, fit, locations, t)
             parts.append(Derived(values[: len(names)], jacobian[: len(names)]))
-        yield Block(role, labels, stacked(parts, size))
+        yield RoleParameters(role, labels, stacked(parts, size))

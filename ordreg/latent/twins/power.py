@@ -25,7 +25,7 @@ from ordreg.latent.twins.components import KINSHIP
 from ordreg.latent.twins.families import Families
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.sample import MAX_LEVELS, Trait, TwinSample
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.normal.bivariate import log_cells
 from ordreg.report.document import Document, Facts
@@ -195,5 +195,7 @@ def _noncentrality(
         TwinModels(TwinSample(pairs, (Trait("", tuple(range(size))),))),
         "".join(shares),
     )
-    full, reduced = (models.require(Specification(x)) for x in (letters, letters.replace(test, "")))
+    full, reduced = (
+        models.require(TwinSpecification(x)) for x in (letters, letters.replace(test, ""))
+    )
     return max(2 * (full.value - reduced.value), 0.0) / _PAIRS

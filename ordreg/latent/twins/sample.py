@@ -49,7 +49,7 @@ class Moderator:
 
 
 @dataclass(frozen=True, eq=False)
-class Covariates:
+class TwinCovariates:
     """The columns' names, and the way back from the centred and scaled ones in `Families.x`."""
 
     names: tuple[str, ...] = ()
@@ -72,7 +72,7 @@ class TwinSample:
     by_sex: bool = False  # whether each sex has its own thresholds and means
     moderator: Moderator | None = None
     ascertainment: Ascertainment | None = None
-    covariates: Covariates = field(default_factory=Covariates)
+    covariates: TwinCovariates = field(default_factory=TwinCovariates)
     facts: tuple[tuple[str, str], ...] = ()
     notes: tuple[str, ...] = ()
     design: SamplingDesign | None = None  # of the families as sampled, if errors are design-based

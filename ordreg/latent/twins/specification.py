@@ -19,7 +19,7 @@ LIMITATIONS = (None, "scalar", "quantitative", "qualitative")
 
 
 @dataclass(frozen=True)
-class Specification:
+class TwinSpecification:
     """A model of a sample.
 
     Attributes:
@@ -45,7 +45,7 @@ class Specification:
         structure: str = "correlated",
         sex_limitation: str | None = None,
         is_moderated: bool = False,
-    ) -> "Specification":
+    ) -> "TwinSpecification":
         """From the user's options."""
         letters = model.upper() if isinstance(model, str) else model
         if isinstance(letters, str) and {"C", "D"} <= set(letters) <= set("ACDTE"):
@@ -83,7 +83,7 @@ class Specification:
     def title(self) -> str:
         return ", ".join(filter(None, (f"{self.letters} twin model", self.variant)))
 
-    def with_letters(self, letters: str) -> "Specification":
+    def with_letters(self, letters: str) -> "TwinSpecification":
         """The same kind of model. Without A, there is no genetic correlation to free."""
         moderated = letters if self.moderated else ""
         limitation = self.sex_limitation
@@ -91,12 +91,12 @@ class Specification:
             limitation = "quantitative"
         return replace(self, letters=letters, moderated=moderated, sex_limitation=limitation)
 
-    def full(self) -> "Specification":
+    def full(self) -> "TwinSpecification":
         """The plain, unbounded model that this one's components are among."""
         letters = "ADE" if "D" in self.letters else "ACE"
-        return Specification(letters[:2] + "TE" if "T" in self.letters else letters)
+        return TwinSpecification(letters[:2] + "TE" if "T" in self.letters else letters)
 
-    def contains(self, other: "Specification") -> bool:
+    def contains(self, other: "TwinSpecification") -> bool:
         """Whether another is a special case of it, bounds apart."""
         return (
             set(other.letters) <= set(self.letters)

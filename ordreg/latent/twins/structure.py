@@ -8,7 +8,7 @@ import numpy as np
 
 from ordreg.latent.structured import AffineStructure, CovarianceStructure
 from ordreg.latent.twins.components import Components, LinearComponents, hessian_of, relations
-from ordreg.latent.twins.families import N_TWINS, Kinds, Variables, variables_for
+from ordreg.latent.twins.families import N_TWINS, FamilyVariables, Kinds, variables_for
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats, Ints
 
@@ -33,7 +33,7 @@ class FamilyStructure(CovarianceStructure):
         return isinstance(self.components, LinearComponents)
 
     @cached_property
-    def variables(self) -> Variables:
+    def variables(self) -> FamilyVariables:
         return variables_for(self.sizes, self.kinds.sex.shape[1])
 
     @cached_property

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data import screening
-from ordreg.data.columns import Column, clean_label, positions_in
+from ordreg.data.columns import Column
 from ordreg.data.formulas.expressions import Expression
+from ordreg.data.labels import clean_label, positions_in
 from ordreg.errors import DataError, listing, plural
 from ordreg.latent.items import by_name, continuous, on_shared_scales
 from ordreg.latent.tables import read_thresholds

@@ -13,7 +13,7 @@ from ordreg.core.roles import Role
 from ordreg.core.wald import name_of_test, wald_statistic, wald_verdict, with_denominators
 from ordreg.latent.twins.maximum import TwinMaximum
 from ordreg.latent.twins.models import TwinModels
-from ordreg.latent.twins.specification import Specification
+from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.whole_table import WholeTable
@@ -33,9 +33,9 @@ def verdict_on(fit: TwinMaximum, slopes: Floats, values: Floats) -> Verdict:
 
 def nested_by_wald(
     models: TwinModels,
-    spec: Specification,
+    spec: TwinSpecification,
     others: TwinModels,
-    smaller: Specification,
+    smaller: TwinSpecification,
     kept: Floats,
 ) -> NestedTest:
     """The test, in the larger fit, of all that the smaller one lacks.
@@ -77,7 +77,7 @@ def nested_by_wald(
     return NestedTest(statistic, df, pvalue, name_of_test(True, fit.variance.reason), df_denom)
 
 
-def equal_locations(models: TwinModels, spec: Specification) -> Verdict | str:
+def equal_locations(models: TwinModels, spec: TwinSpecification) -> Verdict | str:
     """Whether the sets of thresholds and means of `spec` differ; or why there is no test."""
     fit, locations = models.require(spec), models.locations(spec)
     if fit.singular:

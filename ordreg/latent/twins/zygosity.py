@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from ordreg.data.columns import Column, clean_label, fold, number_in, positions_in
+from ordreg.data.columns import Column
+from ordreg.data.labels import clean_label, fold, number_in, positions_in
 from ordreg.errors import DataError, listing
 from ordreg.latent.twins.sample import ZYGOSITIES, Group
 from ordreg.numerics.arrays import Bools, Ints

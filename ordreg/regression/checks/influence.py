@@ -21,7 +21,7 @@ def influence(fit: OrdinalEstimate, standardized: bool = False) -> pd.DataFrame:
     check_flag("standardized", standardized)
     banded = isinstance(fit.solution.covariance(), BandedCovariance)
     n_rows, count = (
-        len(fit.sample.y),
+        fit.sample.n_rows,
         fit.family.layout.n_coefficients if banded else len(fit.params),
     )
     if n_rows * count > MAX_CELLS:
@@ -41,7 +41,7 @@ def changes(fit: OrdinalEstimate, count: int) -> Iterator[tuple[slice, Floats]]:
     sampling = sample.design.sampling_weights
     alone = (fit.description.counts == 1) & (fit.solution.coordinates.basis is None)
     alone[[0, -1]] = False
-    for part in chunks(len(sample.y), inverse.root.shape[1] + 8, 2**17):
+    for part in chunks(sample.n_rows, inverse.root.shape[1] + 8, 2**17):
         rows, y = sample.rows.take(part), sample.y[part]
         weights = 1.0 if sampling is None else sampling[part]
         found = fit.family.deletion_changes(fit.params, inverse, rows, y, weights, alone[y], count)

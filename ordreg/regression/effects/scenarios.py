@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.columns import Column
-from ordreg.data.formulas.altered import Setting, Span, factor_slopes, factors_using
+from ordreg.data.formulas.altered import Setting, VariableSpan, factor_slopes, factors_using
 from ordreg.data.formulas.factors import Factor, conform_labels
-from ordreg.data.formulas.terms import Shares
+from ordreg.data.formulas.terms import FactorAtMean
 from ordreg.data.frames import read_values
 from ordreg.errors import DataError, OrdregError, check_choice, listing
 from ordreg.numerics.arrays import Ints
@@ -227,7 +227,7 @@ def _steps(column: Column, factors: Sequence[Factor]) -> Variable | None:
     name = column.name
     if any(f.expression.code is None or f.expression.variables != (name,) for f in factors):
         return None
-    span, distinct = Span.of(column.values), np.unique(column.values)
+    span, distinct = VariableSpan.of(column.values), np.unique(column.values)
     for probe in (distinct[:: 1 + len(distinct) // 100], distinct):
         columns = {name: replace(column, values=probe)}
         slopes = (factor_slopes(f, columns, name, span) for f in factors if f.levels is None)
@@ -290,7 +290,7 @@ def _mean(sample: Sample, name: str, rows: Ints | None) -> Column:
     if rows is not None:
         column, weights = column.take(rows), None if weights is None else weights[rows]
     if is_factor(sample, name):
-        return Shares.of(column, weights)
+        return FactorAtMean.of(column, weights)
     return replace(column, values=np.average(column.values, weights=weights, keepdims=True))
 
 

@@ -22,7 +22,7 @@ from ordreg.regression.families.base import Shape, Wording
 from ordreg.regression.families.location import LocationFamily
 from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family, fit_sample
 from ordreg.regression.mixed import nested_tests, wording
-from ordreg.regression.mixed.few_groups import FEW_GROUPS, FewClusters, FewGroups
+from ordreg.regression.mixed.few_groups import FEW_GROUPS, FewGroups, SandwichDf
 from ordreg.regression.mixed.grouping import check_identified, groups_of, read_groupings
 from ordreg.regression.mixed.intervals import Intervals
 from ordreg.regression.mixed.marginal import Marginal
@@ -74,7 +74,7 @@ class MixedEstimate(Estimate):
         solution = problem.solve(without.solution)
         coordinates = solution.coordinates
         covariance, point_root = covariance_of(sample, problem, solution)
-        few = isinstance(covariance, FewGroups | FewClusters)
+        few = isinstance(covariance, FewGroups | SandwichDf)
         variance = replace(sample.description.variance, few_clusters=few)
         description = replace(sample.description, variance=variance)
         return cls(
@@ -168,7 +168,7 @@ class MixedEstimate(Estimate):
     @cached_property
     def fixed_covariance(self) -> Covariance:
         """That of the coefficients and thresholds alone."""
-        if isinstance(self.covariance, FewGroups | FewClusters):
+        if isinstance(self.covariance, FewGroups | SandwichDf):
             return self.covariance.of_fixed()
         return Covariance(self.random.fixed(self.covariance.root))
 
@@ -329,7 +329,7 @@ def covariance_of(
     is_simple = design.strata is None and plan.survey.fpc is None and plan.robust != "cr1"
     if is_simple and 1 < len(scores) < FEW:
         jacobian, fixed = coordinates.fixed_jacobian(point), scores[:, : coordinates.fixed.size]
-        return FewClusters(natural, problem, solution, jacobian, units, fixed), root
+        return SandwichDf(natural, problem, solution, jacobian, units, fixed), root
     return Covariance(natural), root
 
 

@@ -172,7 +172,7 @@ class FewGroups(_MatchedDf):
 
 
 @dataclass(frozen=True, eq=False)
-class FewClusters(_MatchedDf):
+class SandwichDf(_MatchedDf):
     """A sandwich. c and nu are those that the bias-reduced sandwich of the fixed part implies."""
 
     clusters: Ints  # of each row

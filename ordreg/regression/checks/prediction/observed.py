@@ -5,8 +5,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ordreg.data.columns import Column, fold, positions_in
+from ordreg.data.columns import Column
 from ordreg.data.frames import Frame
+from ordreg.data.labels import fold, positions_in
 from ordreg.data.response import ordered_response
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats, Ints
