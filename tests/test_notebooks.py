@@ -19,6 +19,7 @@ def pictures(notebook):
 def test_notebook_runs(path, monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("MPLBACKEND")
+    monkeypatch.setenv("TQDM_DISABLE", "1")  # on a slow machine, progress bars go to stderr
     notebook = nbformat.read(path, as_version=4)
     stored = pictures(notebook)
     NotebookClient(notebook, timeout=300).execute()
