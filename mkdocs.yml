@@ -4,7 +4,7 @@ site_description: Ordinal regression, polychoric correlations, factor models and
 theme:
   name: material
   font: false
-  features: [content.code.copy, navigation.sections]
+  features: [content.code.copy, navigation.tabs, navigation.sections]
 
 markdown_extensions:
   - tables
@@ -32,59 +32,59 @@ validation:
   anchors: warn
 
 nav:
-  - index.md
-  - Regression:
-      - fitting.md
-      - data.md
-      - weights.md
-      - imputation.md
-      - prediction.md
-      - proportional-odds.md
-      - families.md
-      - multinomial.md
-      - diagnostics.md
-      - plots.md
-      - effects.md
-      - intervals.md
-      - tables.md
-      - saving.md
-      - trials.md
-      - repeated-measures.md
-      - censored.md
-      - scan.md
-      - dask.md
-      - scikit-learn.md
-  - Liability models:
-      - correlations.md
-      - missing-answers.md
-      - factor-models.md
-      - invariance.md
-      - twins.md
-      - twin-extensions.md
-      - liability.md
+  - Home: index.md
+  - Guides:
+      - Fit:
+          - guides/fitting.md
+          - guides/data.md
+          - guides/surveys.md
+          - guides/imputation.md
+          - guides/multilevel.md
+          - guides/censored.md
+      - Check:
+          - guides/diagnostics.md
+          - guides/proportional-odds.md
+          - guides/families.md
+      - Report:
+          - guides/inference.md
+          - guides/effects.md
+          - guides/prediction.md
+          - guides/tables.md
+          - guides/plots.md
+          - guides/trials.md
+          - guides/saving.md
+      - Scale up:
+          - guides/scan.md
+          - guides/dask.md
+          - guides/scikit-learn.md
+      - Items and twins:
+          - guides/correlations.md
+          - guides/factor-models.md
+          - guides/twins.md
+          - guides/liability.md
   - Methods:
       - methods/fitting.md
       - methods/families.md
       - methods/surveys.md
       - methods/imputation.md
+      - methods/random-effects.md
+      - methods/censoring.md
       - methods/checks.md
       - methods/comparison.md
       - methods/effects.md
-      - methods/random-effects.md
-      - methods/censoring.md
       - methods/scan.md
       - methods/correlations.md
       - methods/full-information.md
       - methods/factor-models.md
       - methods/twins.md
-      - methods/file-format.md
   - Reference:
       - reference/regression.md
       - reference/results.md
       - reference/liability.md
       - reference/factor-models.md
       - reference/data.md
-      - coming-from.md
+      - reference/coming-from.md
+      - reference/file-format.md
       - limits.md
       - benchmarks.md
       - contributing.md

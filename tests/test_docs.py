@@ -1,33 +1,23 @@
-"""The manual's examples and the quickstart run."""
+"""The manual's examples run and print what the manual shows, and the quickstart runs."""
 
-import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from docs_support import PAGES, ROOT, run
 from matplotlib import pyplot
-
-ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```python\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [
-    p
-    for p in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-    if BLOCK.search(p.read_text("utf-8"))
-]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.relative_to(ROOT).as_posix())
-def test_page_runs(page, tmp_path, monkeypatch, capsys):
+def test_page_shows_what_its_examples_give(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    namespace = {"__name__": "manual"}
-    for block in BLOCK.findall(page.read_text("utf-8")):
-        exec(compile(block, str(page), "exec"), namespace)
-    pyplot.close("all")
-    assert "ordreg" in namespace
-    if page.name == "README.md":
-        shown = re.search(r"^```text\n(.*?)^```", page.read_text("utf-8"), re.MULTILINE | re.DOTALL)
-        assert capsys.readouterr().out.split() == shown[1].split()
+    remedy = f"If the change is meant, run: python tests/docs_support.py {page.relative_to(ROOT)}"
+    for example, printed in run(page):
+        if example["output"] is not None:
+            assert printed.split() == example["output"].split(), remedy
+        if example["picture"]:
+            assert pyplot.get_fignums(), "The example above a picture must draw it."
+            assert (page.parent / example["picture"]).exists(), remedy
 
 
 def test_quickstart_says_that_its_data_are_simulated():
