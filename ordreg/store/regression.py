@@ -12,7 +12,6 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.base import Family, Wording
 from ordreg.regression.families.choice import choose_family
 from ordreg.regression.families.multinomial import Multinomial
-from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.maximum_likelihood import FamilyEstimate
 from ordreg.regression.options import Options, Specification
 from ordreg.regression.reduced_bias import FirthEstimate
@@ -119,9 +118,8 @@ def write_regression(fit: Fit) -> Record:
     description = _write_description(estimate.description)
     family, wording = estimate.independent.family, estimate.wording
     is_design_based = estimate.description.variance.is_design_based
-    arguments = family.arguments if isinstance(family, OrdinalFamily) else {"family": "multinomial"}
     return {
-        "model": {**arguments, "method": estimate.method},
+        "model": {**family.arguments, "method": estimate.method},
         **description,
         "parameters": {"names": list(estimate.names), "values": estimate.params},
         "covariance": write_covariance(estimate.covariance),

@@ -6,7 +6,7 @@ and on Dask, the check for separation, design-based errors, profile intervals an
 
 from abc import abstractmethod
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse, special
@@ -79,6 +79,11 @@ class Family(ResponseModel):
     @abstractmethod
     def reshaped(self, shape: Shape) -> Self:
         """The same kind of model for other columns or levels."""
+
+    @property
+    @abstractmethod
+    def arguments(self) -> dict[str, Any]:
+        """The family's name and the options that choose this model, whatever its columns."""
 
     @abstractmethod
     def parameter_names(self, labels: Labels) -> tuple[str, ...]: ...

@@ -7,7 +7,7 @@ Parameters run over the levels 1 to K - 1 within each column, and the intercepts
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from scipy import sparse
@@ -42,6 +42,10 @@ class Multinomial(Family):
 
     def reshaped(self, shape: Shape) -> Self:
         return self.shaped(shape)
+
+    @property
+    def arguments(self) -> dict[str, Any]:
+        return {"family": "multinomial"}
 
     @property
     def is_ordered(self) -> bool:

@@ -70,7 +70,6 @@ class OrdinalFamily(Family):
 
     @property
     def arguments(self) -> dict[str, Any]:
-        """The options of `fit` that choose this model, whatever its columns."""
         return {"family": self.name, "link": self.link.name, "thresholds": self.thresholds}
 
     def require(self, option: str, call: str, instead: str) -> None:
@@ -234,7 +233,6 @@ class OrdinalFamily(Family):
 
     @property
     def is_ordered_by_location(self) -> bool:
-        """Whether of two rows the one with the higher location is higher at every cutpoint."""
         return not (self.n_nonparallel or self.n_scale)
 
     def ranking(self, params: Floats, rows: Rows, probabilities: Floats) -> Floats:

@@ -58,6 +58,11 @@ class ResponseModel(ABC):
         """Whether the model itself depends on the order of the levels."""
         return True
 
+    @property
+    def is_ordered_by_location(self) -> bool:
+        """Whether of two rows the one with the higher location is higher at every cutpoint."""
+        return False
+
     @abstractmethod
     def probabilities(self, params: Floats, rows: Rows) -> Floats:
         """P(Y = j): (n, K)."""
@@ -131,6 +136,13 @@ class ResponseModel(ABC):
     def crossed(self, params: Floats, rows: Rows) -> int:
         """The number of rows whose cumulative probabilities had to be sorted."""
         return 0
+
+    def forecast_scores(self, params: Floats, rows: Rows, y: Ints) -> Floats | None:
+        """Each row's log loss, ranked probability score, hit and Brier score: (4, n).
+
+        None unless the model has a quicker way to them than every level's probability.
+        """
+        return None
 
     def coarse(self, params: Floats) -> Coarse:
         """The model whose `totals` and `slope_totals` are the quickest way to this one's."""

@@ -10,11 +10,9 @@ from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.prediction.concordance import ranks_of, somers_d
 from ordreg.regression.checks.prediction.observed import Observed, observed
-from ordreg.regression.checks.prediction.scores import brier_scores, interpolated_scores, row_scores
+from ordreg.regression.checks.prediction.scores import brier_scores, row_scores
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.base import Shape
-from ordreg.regression.families.cumulative.model import CumulativeModel
-from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.families.response_model import ResponseModel
 
 _NEED_ORDER = ["mean_absolute_error", "rps", "somers_d", "c_index"]
@@ -45,10 +43,9 @@ class Forecasts:
         """Unless `by_level`, the scores that need every level's probability are NaN."""
         scores, latent = np.full((5, len(y)), np.nan), np.full((2, len(y)), np.nan)
         ranking = np.empty(len(y))
-        by_location = isinstance(model, OrdinalFamily) and model.is_ordered_by_location
-        if by_level and isinstance(model, CumulativeModel) and model.can_interpolate:
-            scores[:4], by_level = interpolated_scores(model, params, rows, y), False
-        needs_levels = by_level or not by_location
+        if by_level and (quick := model.forecast_scores(params, rows, y)) is not None:
+            scores[:4], by_level = quick, False
+        needs_levels = by_level or not model.is_ordered_by_location
         for part in chunks(len(y), rows.stored_width + 4 * (model.n_levels if needs_levels else 2)):
             some, own = rows.take(part), y[part]
             p = model.probabilities(params, some) if needs_levels else np.empty((len(own), 0))

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 from scipy import sparse
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.interpolation import Panel, panels
 from ordreg.numerics.interval import Interval, interval, level_probabilities
 from ordreg.numerics.links import Link
@@ -127,6 +127,34 @@ class CumulativeModel(OrdinalFamily):
         family = replace(self, n_levels=sum(map(len, nodes)) + 1, thresholds="flexible")
         basis = sparse.csr_array(sparse.block_diag(bases))
         return Coarse(family, np.concatenate([params[self.layout.beta], *nodes]), basis)
+
+    def forecast_scores(self, params: Floats, rows: Rows, y: Ints) -> Floats | None:
+        """A level's probability and scores are smooth in a row's location. So they are worked out
+        for every level at a few locations only, and each row interpolates those of its own level.
+        """
+        if not self.can_interpolate:
+            return None
+        scores, tau = np.zeros((4, len(y))), params[self.layout.tau]
+        scores[0] = -self.log_probabilities(params, rows, y)
+        for members, nodes, basis in self.panels(self.location(params, rows)):
+            cuts, own = tau - nodes[:, None], y[members]
+            p = level_probabilities(self.link, cuts)
+            # The ranked score sums P(Y <= j) ** 2 below the row's level, and P(Y > j) ** 2 above.
+            ranked = np.zeros(p.shape)
+            ranked[:, 1:] += (self.link.cdf(cuts) ** 2).cumsum(axis=1)
+            ranked[:, :-1] += (self.link.sf(cuts[:, ::-1]) ** 2).cumsum(axis=1)[:, ::-1]
+            own_p, own_ranked = (
+                np.einsum("in,ni->i", basis, table[:, own]) for table in (p, ranked)
+            )
+            scores[1, members] = own_ranked / len(tau)
+            scores[3, members] = 1 + basis @ np.einsum("nj,nj->n", p, p) - 2 * own_p
+            # Few rows' levels are as probable as the nodes' modes, and only those can be modes.
+            rival = (basis @ p[:, np.unique(p.argmax(axis=1))]).max(axis=1)
+            contenders = np.flatnonzero(own_p > rival * (1 - 1e-9))
+            for part in chunks(len(contenders), self.n_levels):
+                which = contenders[part]
+                scores[2, members[which]] = (basis[which] @ p).argmax(axis=1) == own[which]
+        return scores
 
     def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
         cuts, in_order, crossed = self._cuts_to_sum(params, rows, weights)
