@@ -21,6 +21,7 @@ from ordreg.latent.sem.rotation import Rotation, rotated
 from ordreg.latent.sem.solution import LOADINGS
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance
+from ordreg.numerics.threads import serial_blas
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.report.plots import factors as factor_plots
 from ordreg.report.words import Words
@@ -125,6 +126,7 @@ class EfaResult(Result):
         return pd.DataFrame({"observed": observed, "by_chance": self._chance}, index, copy=True)
 
     @property
+    @serial_blas
     def fit_indices(self) -> pd.Series:
         """As for `sem`. They are the same for every rotation."""
         return assessment.fit_indices(self._estimate.least_squares)
@@ -134,6 +136,7 @@ class EfaResult(Result):
         check_choice("kind", kind, ("correlation", "z"))
         return assessment.residual_matrix(self._estimate, as_z=kind == "z")
 
+    @serial_blas
     def scores(self, newdata: Any = None, *, missing: Any = None) -> pd.DataFrame:
         """Each row's posterior mode of the factors, with errors in columns such as `F1_se`."""
         frame, combinations = new_frame(newdata, missing), self._rotated.turn.T
@@ -179,12 +182,14 @@ class EfaResult(Result):
         return unrotated_loadings(self._estimate)[0]
 
     @cached_property
+    @serial_blas
     def _chance(self) -> Floats:
         if self._by_chance is not None:
             return self._by_chance
         return random_eigenvalues(self._estimate.sample, np.random.default_rng(self._seed))
 
     @cached_property
+    @serial_blas
     def _parameters(self) -> ParameterTable:
         (unrotated, inner), (_, method, turn, *_) = (
             unrotated_loadings(self._estimate),

@@ -25,6 +25,7 @@ from ordreg.latent.design_errors import design_facts, likelihood_fact
 from ordreg.latent.sem import assessment, plotting, scores, solution
 from ordreg.latent.sem.estimate import MarginalEstimate, SemEstimate
 from ordreg.latent.sem.reliability import reliability_table
+from ordreg.numerics.threads import serial_blas
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.words import Words
 from ordreg.sampling.design import SamplingDesign
@@ -137,6 +138,7 @@ class SemResult(LikelihoodResult):
         check_choice("kind", kind, ("correlation", "z"))
         return assessment.residual_matrix(self._estimate, as_z=kind == "z")
 
+    @serial_blas
     def modification_indices(self) -> pd.DataFrame:
         """A score test of each parameter that is `absent`, `fixed` or held `equal` to another.
 
@@ -146,6 +148,7 @@ class SemResult(LikelihoodResult):
         """
         return assessment.modification_indices(self._estimate)
 
+    @serial_blas
     def reliability(self) -> pd.DataFrame:
         """The reliability of the sum of each factor's items, with those in `reversed` reversed.
 
@@ -155,6 +158,7 @@ class SemResult(LikelihoodResult):
         """
         return reliability_table(self._estimate)
 
+    @serial_blas
     def scores(
         self, newdata: Any = None, *, method: str | None = None, missing: Any = None
     ) -> pd.DataFrame:
@@ -264,14 +268,17 @@ class SemResult(LikelihoodResult):
         return self._estimate
 
     @cached_property
+    @serial_blas
     def _parameters(self) -> ParameterTable:
         return solution.parameter_table(self._estimate)
 
     @cached_property
+    @serial_blas
     def _standardized(self) -> ParameterTable:
         return solution.standardized_table(self._estimate)
 
     @cached_property
+    @serial_blas
     def _indices(self) -> pd.Series:
         try:
             return assessment.fit_indices(self._estimate.least_squares)
