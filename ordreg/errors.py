@@ -59,6 +59,14 @@ def listing(values: Iterable[object], most: int = 8) -> str:
     return ", ".join(shown if len(shown) <= most else [*shown[:most], "..."])
 
 
+def in_words(names: Iterable[str], most: int = 6) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    shown = list(names)
+    if len(shown) > most:
+        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
 def as_list(values: Iterable[object]) -> str:
     """All the values as a list to paste, without NumPy's types."""
     return repr([v.item() if isinstance(v, np.generic) else v for v in values])

@@ -53,6 +53,16 @@ class SamplingDesign:
         return self.frequency * self.sampling_weights
 
     @property
+    def weights_or_ones(self) -> Floats:
+        """`weights`, for code that has no quicker way with unweighted rows."""
+        return np.ones(self.n_rows) if self.weights is None else self.weights
+
+    @property
+    def repeats(self) -> Floats:
+        """The observations that each row stands for."""
+        return np.ones(self.n_rows) if self.frequency is None else self.frequency
+
+    @property
     def nobs(self) -> int:
         return self.n_rows if self.frequency is None else round(self.frequency.sum())
 
@@ -64,7 +74,7 @@ class SamplingDesign:
         """The stratum of each independent unit (a cluster, or else a row), and its repeats."""
         strata = np.zeros(self.n_rows, dtype=np.intp) if self.strata is None else self.strata
         if self.cluster is None:
-            return strata, np.ones(self.n_rows) if self.frequency is None else self.frequency
+            return strata, self.repeats
         of_cluster = np.zeros(self.n_clusters or 0, dtype=np.intp)
         of_cluster[self.cluster] = strata
         return of_cluster, np.ones(len(of_cluster))

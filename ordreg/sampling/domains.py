@@ -68,7 +68,7 @@ class Domains:
 
     @cached_property
     def _weights(self) -> Floats:
-        return np.ones(len(self.codes)) if self.design.weights is None else self.design.weights
+        return self.design.weights_or_ones
 
     @cached_property
     def _weight_totals(self) -> Floats:

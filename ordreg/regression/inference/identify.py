@@ -161,8 +161,7 @@ def _latent_deviation(estimate: CumulativeEstimate) -> tuple[float, Floats]:
     link, at, nobs = model.link, model.layout, estimate.description.nobs
     if math.isnan(link.variance):
         raise OrdregError(f"The {link.name} link has no variance. Use 'intercept' or 'unit'.")
-    weights = sample.design.weights
-    shares = (np.ones(sample.n_rows) if weights is None else weights) / nobs
+    shares = sample.design.weights_or_ones / nobs
 
     def latent(rows: Rows) -> tuple[Floats, Floats]:
         scale = 1 / model.precision(params, rows)

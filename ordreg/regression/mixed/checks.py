@@ -10,7 +10,7 @@ import pandas as pd
 
 from ordreg.core.compare import NestedTest
 from ordreg.data.formulas.formula import Formula, RandomTerm, Term
-from ordreg.errors import ConvergenceError, DataError, OrdregError, SeparationError
+from ordreg.errors import ConvergenceError, DataError, OrdregError, SeparationError, in_words
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.threads import serial_blas
@@ -23,7 +23,7 @@ from ordreg.regression.checks.diagnosis.findings import (
     Rank,
     fit_call,
     holm,
-    in_words,
+    smallest_pvalue,
     terms_text,
 )
 from ordreg.regression.checks.extensions import Extension
@@ -155,19 +155,10 @@ def _refuse_slow(fit: MixedEstimate, refits: int, call: str) -> None:
         raise OrdregError(f"Refitting so many rows for each term is slow; call {call}.")
 
 
-def _smallest(table: pd.DataFrame, reasons: str) -> tuple[dict[str, float], str]:
-    """The p-values that there are, and a line on the smallest."""
-    pvalues = table["p_value"].dropna()
-    if pvalues.empty:
-        raise OrdregError(table[reasons].iloc[0].removeprefix("none: "))
-    among = f"Smallest of {len(pvalues)}: " if len(pvalues) > 1 else ""
-    return pvalues.to_dict(), f"{among}{pvalues.idxmin()}, {p_clause(pvalues.min())}"
-
-
 def _check_proportionality(fit: MixedEstimate) -> Outcome:
     terms = {term.label: term for term in fit.description.predictors.terms}
     _refuse_slow(fit, len(terms), "nonparallel_tests()")
-    pvalues, result = _smallest(nonparallel_tests(fit), "note")
+    pvalues, result = smallest_pvalue(nonparallel_tests(fit), "note")
     labels = holm(pvalues, LEVELS["proportionality"])
     if not labels:
         return Outcome(result)
@@ -187,7 +178,7 @@ def _check_spread(fit: MixedEstimate) -> Outcome:
 def _check_slopes(fit: MixedEstimate) -> Outcome:
     slopes = _candidate_slopes(fit)
     _refuse_slow(fit, 5 * len(slopes), "random_slope_tests()")
-    pvalues, result = _smallest(random_slope_tests(fit), "test")
+    pvalues, result = smallest_pvalue(random_slope_tests(fit), "test")
     findings, formula = [], fit.description.specification.formula
     for label in holm(pvalues, _SLOPES_LEVEL):
         slope = slopes[label]

@@ -10,17 +10,23 @@ import pandas as pd
 from ordreg.core.compare import NestedTest
 from ordreg.core.wald import with_denominators
 from ordreg.data.groups import group_names
-from ordreg.errors import ConvergenceError, SeparationError, UnavailableError, check_choice
+from ordreg.errors import (
+    ConvergenceError,
+    SeparationError,
+    UnavailableError,
+    check_choice,
+    check_fraction,
+    in_words,
+)
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
-from ordreg.regression.checks.diagnosis.findings import in_words
 from ordreg.regression.inference.summary import Summary, summarize
 from ordreg.regression.mixed import nested_tests
 from ordreg.regression.mixed.estimate import DEVIATION, MixedEstimate
-from ordreg.regression.mixed.problem import Problem
-from ordreg.regression.mixed.random_terms import INTERCEPT, Effect
+from ordreg.regression.mixed.problem import MixedProblem
+from ordreg.regression.mixed.random_terms import INTERCEPT, Effect, positions_by_name
 from ordreg.report.document import p_clause
-from ordreg.report.estimates import critical_value, estimate_table
+from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.progress import progress
 from ordreg.report.whole_table import WholeTable
@@ -134,7 +140,7 @@ def tests_table(tests: dict[str, NestedTest], index_name: str) -> pd.DataFrame:
     return with_denominators(table, [test.df_denom for test in tests.values()])
 
 
-def _test_without(estimate: MixedEstimate, smaller: Problem | None) -> NestedTest:
+def _test_without(estimate: MixedEstimate, smaller: MixedProblem | None) -> NestedTest:
     lost = nested_tests.lost_parameters(estimate.problem, smaller)
     none = np.empty((0, len(estimate.params)))
     assert lost is not None
@@ -152,17 +158,16 @@ def _test_without(estimate: MixedEstimate, smaller: Problem | None) -> NestedTes
 
 
 def grouping_named(estimate: MixedEstimate, name: str) -> int:
-    """The position of a grouping. `class` can stand for `school:class`."""
+    """The position of a grouping."""
     groupings = estimate.random.groupings
-    known = {g.columns[-1]: k for k, g in enumerate(groupings)}
-    known |= {g.name: k for k, g in enumerate(groupings)}
+    known = positions_by_name(groupings, range(len(groupings)))
     check_choice("grouping", name, known)
     return known[name]
 
 
 def effect_tables(estimate: MixedEstimate, k: int, alpha: float) -> dict[str, pd.DataFrame]:
     """For each effect of a grouping, the table of its groups."""
-    critical_value(alpha)
+    check_fraction("alpha", alpha)
     posterior, group, tables = estimate.posterior, estimate.labelled_groups[k], {}
     index = pd.Index(group_names(group), name=group.name, tupleize_cols=False)
     nobs = estimate.group_sizes(k)

@@ -27,7 +27,7 @@ from ordreg.regression.mixed.grouping import check_identified, groups_of, read_g
 from ordreg.regression.mixed.intervals import Intervals
 from ordreg.regression.mixed.marginal import Marginal
 from ordreg.regression.mixed.posterior import Places, Posterior
-from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.random_terms import RandomTerms
 from ordreg.regression.mixed.solve import MixedSolution
 from ordreg.regression.mixed.weights import weighted_groups
@@ -63,13 +63,13 @@ class MixedEstimate(Estimate):
 
     family: Marginal
     without: FamilyEstimate[LocationFamily]  # the same model without random terms
-    problem: Problem
+    problem: MixedProblem
     solution: MixedSolution
     point_root: Floats  # of the covariance in the solver's coordinates, sandwich or not
 
     @classmethod
     def of(
-        cls, sample: Sample, without: FamilyEstimate[LocationFamily], problem: Problem
+        cls, sample: Sample, without: FamilyEstimate[LocationFamily], problem: MixedProblem
     ) -> "MixedEstimate":
         solution = problem.solve(without.solution)
         coordinates = solution.coordinates
@@ -127,8 +127,10 @@ class MixedEstimate(Estimate):
     @cached_property
     def effect_products(self) -> Floats:
         """The mean cross-products of the columns that the random effects multiply."""
-        columns, weights = self.random.columns(self.problem.rows), self.sample.design.weights
-        weights = np.ones(columns.shape[1]) if weights is None else weights
+        columns, weights = (
+            self.random.columns(self.problem.rows),
+            self.sample.design.weights_or_ones,
+        )
         return columns * weights @ columns.T / weights.sum()
 
     @property
@@ -242,7 +244,7 @@ class MixedEstimate(Estimate):
         y = self.family.given.quantile(fixed, rows.shifted(shift), rng.random(len(rows)))
         return self._refit(replace(problem, data=problem.data._replace(y=y)))
 
-    def _refit(self, problem: Problem) -> Floats:
+    def _refit(self, problem: MixedProblem) -> Floats:
         solution = problem.solve_like(self.without.solution)
         return solution.coordinates.natural(solution.point)
 
@@ -290,7 +292,7 @@ def fit_mixed(
     groupings = read_groupings(sample.description)
     design, data = weighted_groups(sample, groupings, [groups_of(sample, g) for g in groupings])
     sample = replace(sample, design=design)
-    problem = Problem(groupings, sample.rows, data, quadrature)
+    problem = MixedProblem(groupings, sample.rows, data, quadrature)
     problem.check_size(checked_family(make_family, sample.description).layout.size)
     check_identified(groupings, sample.rows, data.groups, design.frequency)
     return MixedEstimate.of(sample, _fit_without(sample, make_family), problem)
@@ -310,7 +312,7 @@ def _fit_without(
 
 
 def covariance_of(
-    sample: Sample, problem: Problem, solution: MixedSolution
+    sample: Sample, problem: MixedProblem, solution: MixedSolution
 ) -> tuple[Covariance, Floats]:
     """The covariance of the parameters, and the root of that of the solution's point."""
     coordinates, point, design = solution.coordinates, solution.point, sample.design

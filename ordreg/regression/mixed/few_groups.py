@@ -20,7 +20,7 @@ from ordreg.numerics.arrays import Floats, Ints, add_up
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.regression.mixed.laplace import Mode, working_information
-from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.solve import MixedSolution
 from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance
 
@@ -32,7 +32,7 @@ _MANY_DF = 200  # with more, a 5% test by the normal rejects under 5.2%
 class _MatchedDf(EstimatedCovariance):
     """A covariance whose df are found on first use. `to_fixed` maps the fixed part's point."""
 
-    problem: Problem
+    problem: MixedProblem
     solution: MixedSolution
     to_fixed: Floats  # (parameters, size of that point): the Jacobian
 
@@ -56,7 +56,7 @@ class _MatchedDf(EstimatedCovariance):
         fixed = self.solution.coordinates.random.fixed
         return replace(self, root=fixed(self.root), to_fixed=fixed(self.to_fixed))
 
-    def _information(self, problem: Problem, groupings: list[int]) -> Floats:
+    def _information(self, problem: MixedProblem, groupings: list[int]) -> Floats:
         """`working_information`, with a column for each effect of each group of some groupings."""
         coordinates, n_groups = self.solution.coordinates, problem.data.n_groups
         grouping_of = coordinates.random.grouping_of

@@ -12,7 +12,7 @@ from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.mixed.few_groups import FewGroups
 from ordreg.regression.mixed.likelihood import MixedLikelihood
-from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.profile import fixed_limits, random_limits
 from ordreg.regression.mixed.solve import LADDERS, MixedSolution
 from ordreg.report.estimates import t_quantile
@@ -28,7 +28,7 @@ Lazy = Callable[[], MixedLikelihood]
 
 @dataclass(frozen=True, eq=False)
 class Intervals:
-    problem: Problem
+    problem: MixedProblem
     solution: MixedSolution
     covariance: Covariance
     variance: VarianceMethod

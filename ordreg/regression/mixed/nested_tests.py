@@ -10,7 +10,7 @@ from ordreg.core.wald import name_of_test, restrictions_to, wald_statistic
 from ordreg.numerics.arrays import Floats, Ints, same_partition
 from ordreg.numerics.chi_bar import mixture_pvalue
 from ordreg.regression.estimate import Estimate
-from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.random_terms import RandomTerms
 from ordreg.sampling.variance import Verdict
 
@@ -36,7 +36,7 @@ def test_against(larger: "MixedEstimate", smaller: Estimate) -> NestedTest:
     return test._replace(name=f"{test.name}, both by {'Laplace' if is_laplace else 'quadrature'}")
 
 
-def lost_parameters(larger: Problem, smaller: Problem | None) -> Ints | None:
+def lost_parameters(larger: MixedProblem, smaller: MixedProblem | None) -> Ints | None:
     """The positions among the random parameters of those that a smaller model holds at zero.
 
     Returns None if the smaller model has one that the larger lacks.

@@ -11,7 +11,7 @@ from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
 from ordreg.regression.mixed.laplace import Mode, cross_product, loadings_matrix, slope_gradients
 from ordreg.regression.mixed.precision import VariableCovariance
-from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.random_terms import RandomTerms
 from ordreg.regression.mixed.solve import MixedSolution
 
@@ -70,7 +70,7 @@ class Posterior:
     given: VariableCovariance
 
     @classmethod
-    def of(cls, problem: Problem, solution: MixedSolution, root: Floats) -> "Posterior":
+    def of(cls, problem: MixedProblem, solution: MixedSolution, root: Floats) -> "Posterior":
         """`root` is that of the covariance of the solution's point."""
         coordinates, point = solution.coordinates, solution.point
         places = Places.of(coordinates.random, problem.data.n_groups)

@@ -30,7 +30,7 @@ _MOST_VALUES = 2**23  # rows x nodes of one outermost group, with several effect
 
 
 @dataclass(frozen=True, eq=False)
-class Problem:
+class MixedProblem:
     groupings: tuple[Grouping, ...]
     rows: Rows
     data: Grouped
@@ -125,7 +125,7 @@ class Problem:
         """With other columns for the fixed part."""
         return replace(self, rows=replace(rows, random=self.rows.random))
 
-    def without(self, k: int, effects: Sequence[Effect]) -> "Problem | None":
+    def without(self, k: int, effects: Sequence[Effect]) -> "MixedProblem | None":
         """Without some effects of one grouping; None if no effect is left at all."""
         groupings = [g.without(effects) if n == k else g for n, g in enumerate(self.groupings)]
         kept, data = [n for n, grouping in enumerate(groupings) if grouping.sets], self.data

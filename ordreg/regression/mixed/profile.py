@@ -93,9 +93,8 @@ def _limits(
             top = Evaluated(point, search.guarded(point, here))
             found = profile_limit(search, g, top, sign * error, z, end, tolerance)
             if math.isnan(found) and search.reach > MAX_SIGMA * likelihood.coordinates.unit / 2:
-                found = (
-                    end  # the profile was still above its floor where the integrals get too hard
-                )
+                # The profile was still above its floor where the integrals get too hard.
+                found = end
             if not math.isnan(found):
                 break
         limits.append(found)

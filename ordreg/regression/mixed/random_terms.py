@@ -49,6 +49,11 @@ class Grouping:
         return replace(self, sets=tuple(effects for effects in sets if effects))
 
 
+def positions_by_name(groupings: Sequence[Grouping], among: Sequence[int]) -> dict[str, int]:
+    """The names that users may call some groupings by. `class` can stand for `school:class`."""
+    return {groupings[k].columns[-1]: k for k in among} | {groupings[k].name: k for k in among}
+
+
 @dataclass(frozen=True)
 class RandomTerms:
     """Groupings, whose effects are numbered in one sequence.

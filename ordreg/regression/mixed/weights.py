@@ -16,7 +16,7 @@ from ordreg.data.groups import group_names, outermost
 from ordreg.errors import DataError, OrdregError, listing
 from ordreg.numerics.arrays import Floats, sum_at
 from ordreg.regression.mixed.blocks import Grouped, Nesting
-from ordreg.regression.mixed.random_terms import Grouping
+from ordreg.regression.mixed.random_terms import Grouping, positions_by_name
 from ordreg.regression.sample import Sample
 from ordreg.sampling.design import SamplingDesign
 
@@ -55,7 +55,7 @@ def _scaled_weights(
 
     A group's weight is given times the weights of the groups around it.
     """
-    frequency = np.ones(design.n_rows) if design.frequency is None else design.frequency
+    frequency = design.repeats
     weights = np.ones(design.n_rows) if design.sampling_weights is None else design.sampling_weights
     share, scaled = frequency, list[Floats]()  # a row's share of the member that it belongs to
     for group, own in zip(levels[::-1], given[::-1], strict=True):
@@ -70,8 +70,8 @@ def _scaled_weights(
 def _given_weights(
     sample: Sample, groupings: Sequence[Grouping], groups: Sequence[Column], levels: Sequence[int]
 ) -> list[Floats | None]:
-    """What `group_weights=` gives for each level. `class` can stand for `school:class`."""
-    by_name = {groupings[k].columns[-1]: k for k in levels} | {groupings[k].name: k for k in levels}
+    """What `group_weights=` gives for each level."""
+    by_name = positions_by_name(groupings, levels)
     given = {}
     for name, column in sample.group_weights.items():
         if name not in by_name or by_name[name] in given:

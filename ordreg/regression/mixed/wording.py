@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from ordreg.errors import plural
-from ordreg.regression.checks.diagnosis.findings import in_words
+from ordreg.errors import in_words, plural
 from ordreg.regression.families.base import Wording
 from ordreg.regression.mixed.likelihood import FEWEST_FOR_LOUIS
-from ordreg.regression.mixed.problem import Problem
+from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.solve import LADDERS, MixedSolution, is_coarse
 from ordreg.regression.mixed.weights import scaling_note
 from ordreg.regression.sample import Sample
@@ -15,7 +14,7 @@ _SMALL_GROUP = 8  # observations for each effect, below which the Laplace approx
 
 
 def mixed_wording(
-    fixed: Wording, sample: Sample, problem: Problem, solution: MixedSolution
+    fixed: Wording, sample: Sample, problem: MixedProblem, solution: MixedSolution
 ) -> Wording:
     variant, reading = fixed.variant, fixed.reading
     if problem.quadrature is not None:
@@ -35,7 +34,7 @@ def mixed_wording(
     )
 
 
-def _groups(sample: Sample, problem: Problem) -> str:
+def _groups(sample: Sample, problem: MixedProblem) -> str:
     parts = []
     for grouping, groups in zip(problem.groupings, problem.data.groups, strict=True):
         sizes = np.bincount(groups, sample.design.frequency)
@@ -44,7 +43,7 @@ def _groups(sample: Sample, problem: Problem) -> str:
     return "; ".join(parts)
 
 
-def _rule(problem: Problem, solution: MixedSolution) -> str:
+def _rule(problem: MixedProblem, solution: MixedSolution) -> str:
     if solution.nodes > 1:
         each = " for each effect" if problem.depth > 1 else ""
         return f"adaptive Gauss-Hermite, {solution.nodes} nodes{each}"
@@ -63,7 +62,7 @@ def cautions(solution: MixedSolution) -> list[str]:
     ]
 
 
-def notes(sample: Sample, problem: Problem, solution: MixedSolution) -> list[str]:
+def notes(sample: Sample, problem: MixedProblem, solution: MixedSolution) -> list[str]:
     found = [*_boundary_notes(solution), *scaling_note(sample, problem.data)]
     if sample.description.variance.few_clusters:
         found.append(
@@ -82,7 +81,7 @@ def notes(sample: Sample, problem: Problem, solution: MixedSolution) -> list[str
     return found
 
 
-def _small_group_notes(sample: Sample, problem: Problem) -> list[str]:
+def _small_group_notes(sample: Sample, problem: MixedProblem) -> list[str]:
     small = [
         grouping.name
         for grouping, count in zip(problem.groupings, problem.data.n_groups, strict=True)

@@ -67,7 +67,7 @@ def scan_scores(
     else:
         refuse_id(id)
         columns = read_candidates(candidates, rows.data, rows.positions, names, missing)
-    repeats = np.ones(len(used)) if design.frequency is None else design.frequency[used]
+    repeats = design.repeats[used]
     x = rows.covariates[used]
     x = x[:, Moments.of(Matrix.from_array(x)).independent()]
     model, n_clusters = NullModel.of_scores(rows.scores[used], x, repeats), None

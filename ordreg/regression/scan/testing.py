@@ -84,7 +84,7 @@ def scan_regression(
     sample, solution, design = estimate.sample, estimate.solution, estimate.sample.design
     order = np.argsort(sample.y, kind="stable")
     rows = solution.coordinates.condition(sample.rows, np.arange(sample.n_rows))
-    repeats = np.ones(sample.n_rows) if design.weights is None else design.weights[order]
+    repeats = design.weights_or_ones[order]
     with serial_blas:
         null = NullModel.of(
             estimate.family, solution.point, rows.take(order), sample.y[order], repeats

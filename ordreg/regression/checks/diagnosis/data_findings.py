@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from ordreg.errors import ConvergenceError, OrdregError, SeparationError, plural
+from ordreg.errors import ConvergenceError, OrdregError, SeparationError, in_words, plural
 from ordreg.regression.checks.diagnosis.findings import (
     Finding,
     Outcome,
     Rank,
     fit_call,
-    in_words,
     levels_call,
 )
 from ordreg.regression.checks.influence import changes
@@ -73,7 +72,7 @@ def check_influence(fit: OrdinalEstimate) -> Outcome:
 
 def _without_row(fit: OrdinalEstimate, row: int, count: int) -> Outcome:
     sample, design = fit.sample, fit.sample.design
-    weights = np.ones(sample.n_rows) if design.weights is None else design.weights.copy()
+    weights = design.weights_or_ones.copy()
     weights[row] -= 1.0 if design.sampling_weights is None else design.sampling_weights[row]
     label = sample.index[[row]].tolist()[0]
     if not weights[sample.y == sample.y[row]].any():

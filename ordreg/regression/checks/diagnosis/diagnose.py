@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ordreg.errors import OrdregError, plural
+from ordreg.errors import OrdregError, in_words, plural
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.diagnosis import (
     data_findings,
@@ -15,7 +15,7 @@ from ordreg.regression.checks.diagnosis import (
     order_findings,
     rival_findings,
 )
-from ordreg.regression.checks.diagnosis.findings import ALPHA, Finding, Outcome, in_words
+from ordreg.regression.checks.diagnosis.findings import ALPHA, Finding, Outcome
 from ordreg.regression.checks.prediction.lineup import Rivals
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
@@ -94,7 +94,9 @@ def diagnose(
     """A kind of fit may have its `own` checks, which add to the usual ones or replace them."""
     estimate.refuse_if_loaded("Diagnose the original fit.")
     checks, findings = [], list[Finding]()
-    for name, check in {**(own or {}), **_checks(estimate), **(own or {})}.items():
+    own = own or {}
+    usual = {name: check for name, check in _checks(estimate).items() if name not in own}
+    for name, check in {**own, **usual}.items():
         try:
             found = check()
         except OrdregError as refusal:

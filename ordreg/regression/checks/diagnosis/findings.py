@@ -9,8 +9,10 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.formulas.formula import OneColumn, Term
+from ordreg.errors import OrdregError
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.choice import DEFAULTS
+from ordreg.report.document import p_clause
 
 ALPHA = 0.05  # for all the report's tests together
 LEVELS = {  # each test's part of it
@@ -64,12 +66,13 @@ def holm(pvalues: Mapping[str, float], alpha: float) -> list[str]:
     return ranked[: next(kept, len(ranked))]
 
 
-def in_words(names: Iterable[str], most: int = 6) -> str:
-    """`a`, `a and b`, `a, b and c`."""
-    shown = list(names)
-    if len(shown) > most:
-        shown[most - 1 :] = [f"{len(shown) - most + 1:,} more"]
-    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+def smallest_pvalue(table: pd.DataFrame, reasons: str) -> tuple[dict[str, float], str]:
+    """The p-values that there are, and a line on the smallest. `reasons` names a column."""
+    pvalues = table["p_value"].dropna()
+    if pvalues.empty:
+        raise OrdregError(table[reasons].iloc[0].removeprefix("none: "))
+    among = f"Smallest of {len(pvalues)}: " if len(pvalues) > 1 else ""
+    return pvalues.to_dict(), f"{among}{pvalues.idxmin()}, {p_clause(pvalues.min())}"
 
 
 def terms_text(terms: Iterable[Term | OneColumn]) -> str:

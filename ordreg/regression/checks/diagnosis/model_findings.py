@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.formulas.formula import Term
-from ordreg.errors import OrdregError
+from ordreg.errors import OrdregError, in_words
 from ordreg.numerics.arrays import chunks
 from ordreg.regression.checks.diagnosis.findings import (
     ALPHA,
@@ -17,7 +17,7 @@ from ordreg.regression.checks.diagnosis.findings import (
     Rank,
     fit_call,
     holm,
-    in_words,
+    smallest_pvalue,
     terms_text,
 )
 from ordreg.regression.checks.extensions import with_free_slopes
@@ -158,13 +158,8 @@ def check_spread(
 ) -> Outcome:
     if fit.family.n_parallel + fit.family.n_nonparallel > _MOST_SCALE_COLUMNS:
         raise OrdregError(f"Slow with over {_MOST_SCALE_COLUMNS} columns; call scale_tests().")
-    table = tests(fit)
-    pvalues = table["p_value"].dropna()
-    if pvalues.empty:
-        raise OrdregError(table["note"].iloc[0])
-    result = f"Smallest of {len(pvalues)}: " if len(pvalues) > 1 else ""
-    result += f"{pvalues.idxmin()}, {p_clause(pvalues.min())}"
-    labels = holm(pvalues.to_dict(), LEVELS["spread"])
+    pvalues, result = smallest_pvalue(tests(fit), "note")
+    labels = holm(pvalues, LEVELS["spread"])
     if not labels:
         return Outcome(result)
     by_label = {term.label: term for term in fit.description.predictors.terms}

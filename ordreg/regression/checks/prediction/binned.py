@@ -82,7 +82,7 @@ def residual_view(
     rows = sample.rows if kept is None else sample.rows.take(kept)
     y, column = (sample.y, column) if kept is None else (sample.y[kept], column.take(kept))
     values = residuals_of(estimate, kind, rows, y, rng)
-    weights = np.ones(len(y)) if design.weights is None else design.weights
+    weights = design.weights_or_ones
     if column.is_numeric:
         x, ticks = column.values, None
         groups = quantile_groups(x, design.weights, int(np.clip(len(y) ** (1 / 3), 4, 30)))
@@ -160,8 +160,7 @@ def _bin_means(groups: Ints, values: Floats, weights: Floats) -> Floats:
 
 def _means(groups: Ints, values: Floats, design: SamplingDesign) -> tuple[Floats, Floats, Floats]:
     """Each bin's mean, the variance of that over rows or clusters, and its effective size."""
-    weights = np.ones(len(values)) if design.weights is None else design.weights
-    repeats = 1.0 if design.frequency is None else design.frequency
+    weights, repeats = design.weights_or_ones, design.repeats
     totals, means = np.bincount(groups, weights), _bin_means(groups, values, weights)
     deviations = weights * (values - means[groups])
     if design.cluster is None:

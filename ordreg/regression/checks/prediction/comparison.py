@@ -144,8 +144,7 @@ def _fitted_figures(
 ) -> tuple[pd.DataFrame, Ints]:
     """Each model's `llf` and differences, and rows where the multinomial differs most."""
     sample, n_levels = estimate.sample, estimate.family.n_levels
-    weights = sample.design.weights
-    weights = np.ones(sample.n_rows) if weights is None else weights
+    weights = sample.design.weights_or_ones
     figures, far_rows = {name: np.zeros(3) for name in validation.fits}, []
     for part in chunks(sample.n_rows, sample.rows.stored_width + 4 * n_levels):
         ordinal = _probabilities(validation, "ordinal", part)

@@ -71,7 +71,7 @@ def cross_validate(
             continue
         scored += held
         each = 1.0 if design.sampling_weights is None else design.sampling_weights
-        parts = each * (_counts(design) - held), each * held
+        parts = each * (design.repeats - held), each * held
         for name in [name for name in fits if name not in failures]:
             try:
                 fitted = models[name].refit(*parts)
@@ -101,7 +101,7 @@ def held_out(sample: Sample, folds: int, seed: Any) -> Iterator[Floats]:
 
 
 def _deal(sample: Sample, folds: int, rng: np.random.Generator) -> Iterator[Floats]:
-    design, counts = sample.design, _counts(sample.design)
+    design, counts = sample.design, sample.design.repeats
     if design.cluster is None and (counts > 1).any():
         # Each of a row's observations falls into a fold by itself, as if the row were repeated.
         left = counts.astype(np.int64)
@@ -119,10 +119,6 @@ def _deal(sample: Sample, folds: int, rng: np.random.Generator) -> Iterator[Floa
     fold = fold if design.cluster is None else fold[design.cluster]
     for number in range(folds):
         yield counts * (fold == number)
-
-
-def _counts(design: SamplingDesign) -> Floats:
-    return np.ones(design.n_rows) if design.frequency is None else design.frequency
 
 
 def _add_scores(sums: Floats, model: Rival, params: Floats, y: Ints, held: Floats) -> None:

@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ordreg.data.columns import Column
 from ordreg.data.frames import Frame
 from ordreg.data.labels import fold, positions_in
@@ -27,8 +25,7 @@ class Observed(NamedTuple):
 
     @property
     def weights(self) -> Floats:
-        weights = self.design.weights
-        return np.ones(len(self.y)) if weights is None else weights
+        return self.design.weights_or_ones
 
 
 def observed(estimate: Estimate, newdata: Any) -> Observed:

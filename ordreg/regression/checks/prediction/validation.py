@@ -189,8 +189,7 @@ class _Judge:
 
     @cached_property
     def _weights(self) -> Floats:
-        sample = self.estimate.sample
-        return np.ones(sample.n_rows) if sample.design.weights is None else sample.design.weights
+        return self.estimate.sample.design.weights_or_ones
 
     @cached_property
     def _repeats(self) -> Floats | float:
