@@ -16,7 +16,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.covariance import Covariance, CovarianceOperator
 from ordreg.numerics.matrix import Matrix
 from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.few_clusters import WHOLE, BiasReduced
+from ordreg.sampling.few_clusters import WHOLE, BiasReduced, bias_reduced_text
 from ordreg.sampling.sandwich import is_bias_reduced, sandwich
 from ordreg.sampling.variance import VarianceMethod
 
@@ -40,7 +40,7 @@ class FewClusters(VarianceMethod):
 
     @classmethod
     def of(cls, plain: VarianceMethod, blocks: Sequence[BiasReduced]) -> "FewClusters":
-        text = f"bias-reduced {plain.text.rpartition(', ')[0]}, Satterthwaite's df"
+        text = bias_reduced_text(plain.text)
         identity = np.eye(sum(len(block.root) for block in blocks))
         return cls(**asdict(replace(plain, text=text)), blocks=tuple(blocks), jacobian=identity)
 
@@ -98,7 +98,7 @@ def _describes_clusters(values: Floats, design: SamplingDesign) -> bool:
 
 def _centred(values: Floats, design: SamplingDesign) -> tuple[Floats, Floats]:
     """Deviations from the mean, and how often each row counts. Both are zero in a gap."""
-    repeats = ~np.isnan(values) * (1.0 if design.frequency is None else design.frequency)
+    repeats = ~np.isnan(values) * design.repeats
     return np.nan_to_num(values - np.average(np.nan_to_num(values), weights=repeats)), repeats
 
 
@@ -239,7 +239,7 @@ def _bias_reduced(
     assert design.cluster is not None
     white, cluster = scores @ bread.root, design.cluster
     kind, whole = (cluster, _NEARLY_WHOLE) if kind is None else (kind, WHOLE)
-    repeats = np.ones(design.n_rows) if design.frequency is None else design.frequency
+    repeats = design.repeats
     of_kind, totals, products = sum_at(kind, repeats), [], []
     for code in range(int(cluster.max()) + 1):
         own = np.flatnonzero(cluster == code)

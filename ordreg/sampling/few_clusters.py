@@ -25,6 +25,11 @@ WHOLE = 1 - 1e-8  # a share that means that one cluster alone informs a directio
 _LEAST_SEEN = 0.9  # of a quantity's variance, for a test
 
 
+def bias_reduced_text(plain: str) -> str:
+    """From the description of a plain sandwich, which ends in its df, to that of this one."""
+    return f"bias-reduced {plain.rpartition(', ')[0]}, Satterthwaite's df"
+
+
 class EstimatedCovariance(Covariance):
     """A covariance that rests on few units, and knows the df of each quantity's variance."""
 

@@ -120,7 +120,7 @@ class Continuation(ShiftableCuts):
     # Predictions
 
     def level_probabilities(self, cuts: Floats) -> Floats:
-        stages = self._in_stage_order(cuts, odd=True)
+        stages = self._in_stage_order(cuts, are_cuts=True)
         p = np.ones((len(cuts) + 1, cuts.shape[1]))
         for j, passing in enumerate(self.link.sf(stages)):
             np.multiply(p[j], passing, out=p[j + 1])
@@ -129,7 +129,7 @@ class Continuation(ShiftableCuts):
 
     def mean_slopes(self, cuts: Floats, p: Floats, values: Floats) -> Floats:
         """The chance to reach a stage, times the density there, times what stopping changes."""
-        stages, values = self._in_stage_order(cuts, odd=True), self._in_stage_order(values)
+        stages, values = self._in_stage_order(cuts, are_cuts=True), self._in_stage_order(values)
         slopes = sums_from_top(self._in_stage_order(p))[:-1] * self.link.pdf(stages)
         passing = self.link.sf(stages)
         onward = 0.0  # the mean value of rows that pass a stage, less the next stage's value
@@ -137,13 +137,16 @@ class Continuation(ShiftableCuts):
             onward = onward + (values[j + 1] - values[j])
             slopes[j] *= -onward
             onward = onward * passing[j]
-        return self._in_stage_order(slopes, odd=True)
+        return self._in_stage_order(slopes, are_cuts=True)
 
-    def _in_stage_order(self, values: Floats, *, odd: bool = False) -> Floats:
-        """Values by level or cutpoint, as the forward model has them; and back again."""
+    def _in_stage_order(self, values: Floats, *, are_cuts: bool = False) -> Floats:
+        """Values by level or cutpoint, as the forward model has them; and back again.
+
+        Reversing the levels also changes the sign of cuts, and of derivatives in them.
+        """
         if self._is_forward:
             return values
-        return -values[::-1] if odd else values[::-1]
+        return -values[::-1] if are_cuts else values[::-1]
 
     def log_probabilities(self, params: Floats, rows: Rows, y: Ints) -> Floats:
         return self._terms(self.cuts(params, rows).T, self._sides(y)).log_p
@@ -153,7 +156,7 @@ class Continuation(ShiftableCuts):
     def start(self, level_weights: Floats) -> Floats:
         weights = self._in_stage_order(level_weights)
         reaching = sums_from_top(weights)
-        return self._in_stage_order(self.link.ppf(weights[:-1] / reaching[:-1]), odd=True)
+        return self._in_stage_order(self.link.ppf(weights[:-1] / reaching[:-1]), are_cuts=True)
 
     def row_terms(self, cuts: Floats, block: Block) -> RowTerms:
         return self._terms(cuts, self._sides_in_block(block))
@@ -239,5 +242,5 @@ class Continuation(ShiftableCuts):
         coefficients, cuts = np.split(params, [self.layout.n_coefficients])
         stages = np.flatnonzero(self._in_stage_order(present.astype(float)))
         thresholds = np.full(self.n_levels, -np.inf)
-        thresholds[stages] = np.append(self._in_stage_order(cuts, odd=True), np.inf)
-        return np.append(coefficients, self._in_stage_order(thresholds[:-1], odd=True))
+        thresholds[stages] = np.append(self._in_stage_order(cuts, are_cuts=True), np.inf)
+        return np.append(coefficients, self._in_stage_order(thresholds[:-1], are_cuts=True))

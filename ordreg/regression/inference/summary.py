@@ -18,9 +18,10 @@ from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.printable import Printable
 from ordreg.report.words import Words
-from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance
+from ordreg.sampling.few_clusters import BiasReduced, EstimatedCovariance, bias_reduced_text
 
 _MOST_LEVELS = 12
+INTEGRATION = "Integration"  # the fact that names the rule for random effects
 
 
 @dataclass(frozen=True, repr=False)
@@ -44,27 +45,36 @@ def summarize(
 ) -> Summary:
     """`more_rows` are printed below those of a role, and `remark` below the table."""
     check_fraction("alpha", alpha)
-    description, wording = estimate.description, estimate.wording
     view = view_of(estimate, estimate.parameters, odds_ratios, labels)
-    facts = (
+    facts = (*model_facts(estimate, view.words), *_fit_statistics(estimate), *_null_test(estimate))
+    table, shortened = estimate.parameters.printed(alpha, more_rows, view)
+    notes = [*estimate.notes, *shortened, *design_notes(estimate)]
+    blocks = (Facts(facts), table, remark, reading_of(estimate, view), Items("Notes", tuple(notes)))
+    return Summary(Document(estimate.wording.title, blocks))
+
+
+def model_facts(estimate: Estimate, words: Words, pooled: bool = False) -> list[tuple[str, str]]:
+    """The model, data and design. If `pooled`, without what differs between imputations."""
+    description = estimate.description
+    facts = [
         ("Formula", description.specification.formula.text),
-        ("Levels", _levels(description, estimate.family.is_ordered, view.words)),
+        ("Levels", _levels(description, estimate.family.is_ordered, words, counted=not pooled)),
         *_censoring(description),
         *_scores(description),
         ("Observations", _observations(description)),
-        *references(description, view.words),
-        *_scale_anchors(description),
-        *((("Offset", offset),) if (offset := description.options.offset) else ()),
-        *wording.facts,
-        *_errors(estimate),
-        *_fit_statistics(estimate),
-        *_null_test(estimate),
-    )
-    table, shortened = estimate.parameters.printed(alpha, more_rows, view)
-    notes = [*estimate.notes, *shortened, *_design_notes(description)]
-    notes += _cluster_notes(estimate)
-    blocks = (Facts(facts), table, remark, reading_of(estimate, view), Items("Notes", tuple(notes)))
-    return Summary(Document(wording.title, blocks))
+        *_references(description, words),
+    ]
+    if not pooled:
+        facts += _scale_anchors(description)
+    if offset := description.options.offset:
+        facts.append(("Offset", offset))
+    own = [fact for fact in estimate.wording.facts if not (pooled and fact[0] == INTEGRATION)]
+    return [*facts, *own, *_errors(estimate)]
+
+
+def design_notes(estimate: Estimate) -> list[str]:
+    """What a reader could misunderstand about the options of a fit."""
+    return [*_option_notes(estimate.description), *_cluster_notes(estimate)]
 
 
 def view_of(estimate: Estimate, parameters: ParameterTable, odds_ratios: bool, labels: Any) -> View:
@@ -87,7 +97,7 @@ def reading_of(estimate: Estimate, view: View) -> str:
     return f"Odds ratios are exponentials of coefficients, and are tested against 1. {reading}"
 
 
-def _levels(description: Description, ordered: bool, words: Words) -> str:
+def _levels(description: Description, ordered: bool, words: Words, counted: bool) -> str:
     names, counts = level_words(description, words), description.counts
     if len(names) > _MOST_LEVELS:
         span = f", from {names[0]} to {names[-1]}" if ordered else ""
@@ -95,7 +105,7 @@ def _levels(description: Description, ordered: bool, words: Words) -> str:
     joint = " < " if ordered else ", "
     if description.censoring is not None:
         joint = ", "  # a level's own name may begin with <
-    if description.has_ranges:
+    if description.has_ranges or not counted:
         return joint.join(names)
     return joint.join(f"{name} ({count:,.0f})" for name, count in zip(names, counts, strict=True))
 
@@ -118,7 +128,7 @@ def _scores(description: Description) -> list[tuple[str, str]]:
     ]
 
 
-def references(description: Description, words: Words) -> list[tuple[str, str]]:
+def _references(description: Description, words: Words) -> list[tuple[str, str]]:
     """The fact that names the reference levels, if there are any."""
     predictors = description.predictors
     levels = predictors.x.reference_levels() | predictors.z.reference_levels()
@@ -140,7 +150,7 @@ def _scale_anchors(description: Description) -> list[tuple[str, str]]:
     return [("Scale anchored at", ", ".join(places))] if places else []
 
 
-def _design_notes(description: Description) -> list[str]:
+def _option_notes(description: Description) -> list[str]:
     notes, options, predictors = [], description.options, description.predictors
     if moved := [factor for factor in predictors.z.factors.values() if any(factor.anchors)]:
         notes.append(
@@ -180,9 +190,7 @@ def _errors(estimate: Estimate) -> list[tuple[str, str]]:
 def variance_text(estimate: Estimate) -> str:
     """How a design-based covariance was found, in a line; or nothing."""
     text = estimate.description.variance.text
-    if isinstance(estimate.covariance, BiasReduced):
-        return f"bias-reduced {text.rpartition(', ')[0]}, Satterthwaite's df"
-    return text
+    return bias_reduced_text(text) if isinstance(estimate.covariance, BiasReduced) else text
 
 
 def _cluster_notes(estimate: Estimate) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 
 from ordreg.errors import in_words, plural
 from ordreg.regression.families.base import Wording
+from ordreg.regression.inference.summary import INTEGRATION
 from ordreg.regression.mixed.likelihood import FEWEST_FOR_LOUIS
 from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.solve import LADDERS, MixedSolution, is_coarse
@@ -25,7 +26,7 @@ def mixed_wording(
     what = (
         "a random intercept" if solution.coordinates.random.is_one_intercept else "random effects"
     )
-    facts = ("Groups", _groups(sample, problem)), ("Integration", _rule(problem, solution))
+    facts = ("Groups", _groups(sample, problem)), (INTEGRATION, _rule(problem, solution))
     return fixed._replace(
         title=f"{fixed.title} with {what}",
         variant=variant,

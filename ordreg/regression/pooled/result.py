@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -16,24 +16,18 @@ from ordreg.regression.checks.proportionality.brant import BrantTest
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference import inflation, null_test, selection
 from ordreg.regression.inference.intervals import LIMITS
-from ordreg.regression.inference.summary import reading_of, references, summarize, view_of
+from ordreg.regression.inference.summary import design_notes, model_facts, reading_of, view_of
 from ordreg.regression.mixed import components
 from ordreg.regression.mixed.estimate import MixedEstimate
 from ordreg.regression.mixed.result import MixedFit
-from ordreg.regression.parameter_words import level_words
 from ordreg.regression.pooled import matching
 from ordreg.regression.pooled.anova import pooled_anova, pooled_test
 from ordreg.regression.pooled.brant import pooled_brant
 from ordreg.regression.pooled.plots import PooledPlots
 from ordreg.regression.pooled.predictions import PooledPredictions, require_wald
 from ordreg.regression.results.base import ModelNames
-from ordreg.report.document import Document, Facts, Items
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.sampling.resampling import random_generator
-
-# How the names of the facts begin that hold for one imputation alone.
-_OF_ONE_FIT = ("Log", "AIC", "Likelihood ratio", "Wald test", "Integration", "Scale anchored")
-_MOST_LEVELS = 12
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -218,26 +212,15 @@ class PooledFit(PooledPredictions):
                 f"The subpopulation has {min(sizes):,} to {max(sizes):,} observations, depending "
                 "on the imputation. The counts above are those of the first."
             )
-        [printed] = (block.items for block in self._first_page.blocks if isinstance(block, Items))
-        return notes + [note for note in printed if note not in self._notes_of(self.fits[0])]
-
-    @cached_property
-    def _first_page(self) -> Document:
-        """The first fit's summary, for what it says of the model and the design."""
-        return summarize(self.fits[0]._estimate, self._alpha).document
+        return notes + design_notes(self.fits[0]._estimate)
 
     @property
     def _relearned(self) -> list[Any]:
         return matching.relearned([fit._estimate.description for fit in self.fits])
 
     def _heading(self) -> tuple[str, Sequence[tuple[str, str]], str]:
-        estimate, blocks = self.fits[0]._estimate, self._first_page.blocks
-        facts = dict(next(block for block in blocks if isinstance(block, Facts)).pairs)
-        facts.update(references(estimate.description, self._view.words))
-        names = level_words(estimate.description, self._view.words)
-        if len(names) <= _MOST_LEVELS:  # without their counts
-            facts["Levels"] = (" < " if estimate.family.is_ordered else ", ").join(names)
-        kept = [pair for pair in facts.items() if not pair[0].startswith(_OF_ONE_FIT)]
+        estimate = self.fits[0]._estimate
+        facts = model_facts(estimate, self._view.words, pooled=True)
         if 0 < estimate.df_model <= null_test.MOST_IN_SUMMARY:
-            kept.append(("Wald test of all terms", self.null_test().outcome))
-        return estimate.wording.title, kept, reading_of(estimate, self._view)
+            facts.append(("Wald test of all terms", self.null_test().outcome))
+        return estimate.wording.title, facts, reading_of(estimate, self._view)
