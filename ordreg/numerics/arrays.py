@@ -1,6 +1,6 @@
 """Array types, and the split of rows into pieces that fit in cache."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,3 +42,8 @@ def add_up(parts: Iterable[Sequence[Floats]]) -> tuple[Floats, ...]:
     for part in parts:
         total = tuple(a + b for a, b in zip(total, part, strict=True))
     return total
+
+
+def add_by_key(first: Mapping[Any, Any], second: Mapping[Any, Any]) -> dict[Any, Any]:
+    """Add the values of two mappings, either of which may lack some of the keys."""
+    return {**first, **second} | {key: first[key] + second[key] for key in first if key in second}

@@ -19,9 +19,10 @@ from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Wording
 from ordreg.regression.families.response_model import ResponseModel
+from ordreg.regression.fitted_rows import FittedRows
 from ordreg.regression.sample import Description, Sample
 from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.sandwich import Influence
+from ordreg.sampling.sandwich import Influence, Scores
 from ordreg.sampling.variance import Verdict
 
 if TYPE_CHECKING:
@@ -49,6 +50,11 @@ class FittedModel:
         return self.in_memory
 
     @property
+    def fitted_rows(self) -> FittedRows:
+        """The fitted rows, for whatever is a sum over them, and so need not have all at once."""
+        return self.sample
+
+    @property
     def predictor_names(self) -> tuple[str, ...]:
         """The columns of the linear predictor, if it has one for each cutpoint or level."""
         return self.family.predictor_names(self.description.labels)
@@ -57,6 +63,11 @@ class FittedModel:
     def influence(self) -> Influence | None:
         """How each fitted row moves the estimates; None if they are no function of the rows."""
         return None
+
+    def scores_in(self, part: Sample) -> Scores:
+        """The scores of `influence`, for one part of the `fitted_rows`."""
+        assert self.influence is not None
+        return self.influence.scores
 
     def errors_of(self, gradients: Matrix | Floats) -> tuple[Floats, Floats]:
         """The delta-method errors of quantities with these gradients, and the df of their t."""

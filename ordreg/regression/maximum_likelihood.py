@@ -13,13 +13,13 @@ from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
-from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.estimate import Estimate, crossing_note
 from ordreg.regression.families.base import Shape, Wording
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.ordinal import OrdinalFamily
+from ordreg.regression.fitted_rows import FittedRows
 from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Description, Sample
 from ordreg.regression.solving.coordinates import Coordinates, F, G
@@ -31,7 +31,7 @@ from ordreg.regression.solving.solve import (
     solve_globally,
     solve_in_any_scale,
 )
-from ordreg.sampling.sandwich import Influence, is_bias_reduced, sandwich
+from ordreg.sampling.sandwich import Influence, Scores, is_bias_reduced
 from ordreg.sampling.variance import Verdict
 
 MAX_SANDWICH_LEVELS = 10_000
@@ -145,8 +145,10 @@ class FamilyEstimate(Estimate, Generic[F]):
 
     @property
     def influence(self) -> Influence:
-        scores = partial(self.sample.scores, self.family, self.params)
-        return Influence(self.solution.covariance(), scores)
+        return Influence(self.solution.covariance(), lambda rows: self.scores_in(self.sample)(rows))
+
+    def scores_in(self, part: Sample) -> Scores:
+        return partial(part.scores, self.family, self.params)
 
     def likelihood(self) -> Likelihood[F]:
         """Built anew on each call, since it holds a copy of the rows."""
@@ -254,14 +256,18 @@ def sample_likelihood(sample: Sample, family: G) -> Likelihood[G]:
 
 def sample_covariance(sample: Sample, solution: Solution) -> Covariance:
     """The inverse information, or the sandwich where the design calls for one."""
-    design, family, params = sample.design, solution.coordinates.family, solution.params
-    dense = design.replicates is not None or is_bias_reduced(design.variance, len(params))
-    bread = solution.covariance(allow_banded=not dense)
+    design = sample.design
+    dense = design.replicates is not None or is_bias_reduced(design.variance, len(solution.params))
+    return design_covariance(sample, solution, solution.covariance(allow_banded=not dense))
 
-    def outcomes(part: slice) -> Iterator[tuple[Matrix, Floats]]:
-        return family.outcomes(params, sample.rows.take(part), sample.response[part])
 
-    return sandwich(bread, partial(sample.scores, family, params), design, outcomes)
+def design_covariance(rows: FittedRows, solution: Solution, bread: Covariance) -> Covariance:
+    family, params = solution.coordinates.family, solution.params
+    return rows.covariance(
+        bread,
+        lambda part: partial(part.scores, family, params),
+        lambda part: partial(part.outcomes, family, params),
+    )
 
 
 def fit_sample(

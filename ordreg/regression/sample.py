@@ -1,7 +1,7 @@
 """The rows of a regression, what is known of them, and the checks that their columns pass."""
 
 import math
-from collections.abc import Collection, Hashable, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -13,6 +13,7 @@ import pandas as pd
 from ordreg.data import screening
 from ordreg.data.censoring import Censoring
 from ordreg.data.columns import Column
+from ordreg.data.formulas.altered import summarized
 from ordreg.data.formulas.expressions import Expression
 from ordreg.data.formulas.formula import OneColumn, Term, variables_of
 from ordreg.data.formulas.predictors import (
@@ -27,14 +28,18 @@ from ordreg.data.formulas.predictors import (
 from ordreg.data.frames import Frame
 from ordreg.data.labels import number_in
 from ordreg.data.scores import Scores
+from ordreg.data.summaries import Summary
 from ordreg.errors import DataError, OrdregError, listing, warn
 from ordreg.numerics.arrays import Floats, Ints, same_partition
 from ordreg.numerics.conditioning import Moments
+from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Family, Shape
 from ordreg.regression.families.response_model import Labels
+from ordreg.regression.fitted_rows import FittedRows, Value
 from ordreg.regression.options import Options, Specification
+from ordreg.sampling import sandwich
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.variance import VarianceMethod
 
@@ -156,7 +161,7 @@ class Description:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Sample(FittedRows):
     """The rows that a fit uses, in the caller's order."""
 
     description: Description
@@ -177,6 +182,10 @@ class Sample:
     @property
     def n_rows(self) -> int:
         return len(self.response)
+
+    @property
+    def weight(self) -> float:
+        return float(self.n_rows if self.design.weights is None else self.design.weights.sum())
 
     @property
     def y(self) -> Ints:
@@ -225,6 +234,12 @@ class Sample:
         """Some rows' gradients of their unweighted log-likelihoods."""
         return family.scores(params, self.rows.take(part), self.response[part])
 
+    def outcomes(
+        self, family: Family, params: Floats, part: slice
+    ) -> Iterator[tuple[Matrix, Floats]]:
+        """For each response that some rows might have had: their scores, and its probability."""
+        return family.outcomes(params, self.rows.take(part), self.response[part])
+
     def as_new_rows(self) -> NewRows:
         return NewRows(self.rows, self.index, None)
 
@@ -239,6 +254,37 @@ class Sample:
             )
         column = self.source.column(name)
         return column if self.positions is None else column.take(self.positions)
+
+    def total(
+        self,
+        function: Callable[["Sample"], Value],
+        add: Callable[[Value, Value], Value],
+        also: Sequence[str] = (),
+    ) -> Value:
+        return function(self)
+
+    def in_order(self, function: Callable[["Sample"], Floats]) -> Iterator[Floats]:
+        yield function(self)
+
+    def summary(self, name: str) -> Summary:
+        return summarized(self.description.predictors, self.columns[name], self.design.weights)
+
+    def labels_of(self, name: str) -> tuple[Hashable, ...]:
+        return self.column(name).labelled().labels
+
+    def covariance(
+        self,
+        bread: Covariance,
+        scores: Callable[["Sample"], sandwich.Scores],
+        outcomes: Callable[["Sample"], sandwich.Outcomes] | None = None,
+    ) -> Covariance:
+        possible = None if outcomes is None else outcomes(self)
+        return sandwich.sandwich(bread, scores(self), self.design, possible)
+
+    def total_variances(
+        self, values: Callable[["Sample"], sandwich.Scores], width: int, also: Sequence[str] = ()
+    ) -> Floats:
+        return sandwich.total_variances(values(self), width, self.design)
 
 
 def learn(

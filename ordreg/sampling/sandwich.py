@@ -59,15 +59,26 @@ def sandwich(
 
 def total_variances(values: Scores, width: int, design: SamplingDesign) -> Floats:
     """The design-based variance of each column's weighted total, without their covariances."""
-    variances = np.zeros(width)
-    for stage in design.stages:
-        repeats, totals = _repeats(design, stage), np.zeros((len(stage.sizes), width))
-        for units, part in _unit_scores(values, design, stage, width):
-            group = stage.group[units]
-            variances += (repeats[units] * stage.factor[group]) @ part.toarray() ** 2
-            totals += part.times_rows(repeats[units]).group_sums(group, len(totals)).toarray()
-        variances -= stage.centring @ totals**2
-    return variances
+    by_stage = [stage_variances(s, *unit_squares(width, values, design, s)) for s in design.stages]
+    return np.sum(by_stage, axis=0)
+
+
+def unit_squares(
+    width: int, values: Scores, design: SamplingDesign, stage: Stage
+) -> tuple[Floats, Floats]:
+    """As `unit_sums`, with each column's squares in the place of all cross-products."""
+    repeats, n_groups = _repeats(design, stage), len(stage.sizes)
+    squares, totals = np.zeros(width), np.zeros((n_groups, width))
+    for units, part in _unit_scores(values, design, stage, width):
+        group = stage.group[units]
+        squares += (repeats[units] * stage.factor[group]) @ part.toarray() ** 2
+        totals += part.times_rows(repeats[units]).group_sums(group, n_groups).toarray()
+    return squares, totals
+
+
+def stage_variances(stage: Stage, squares: Floats, totals: Floats) -> Floats:
+    """The diagonal of `stage_meat`, from the `unit_squares` of all the stage's units."""
+    return squares - stage.centring @ totals**2
 
 
 def is_bias_reduced(variance: VarianceMethod, n_params: int) -> bool:
@@ -157,15 +168,21 @@ def _unit_scores(
         for rows in chunks(design.n_rows, width):
             yield rows, _weighted(scores, rows, design.sampling_weights)
         return
-    count, unit = len(stage.group), stage.unit
+    totals = unit_totals(scores, width, design.weights, stage.unit, len(stage.group))
+    for units in chunks(len(totals), width):
+        yield units, Matrix.from_array(totals[units])
+
+
+def unit_totals(
+    scores: Scores, width: int, weights: Floats | None, unit: Ints, count: int
+) -> Floats:
+    """The weighted sum of the scores of each of `count` units, given each row's `unit`."""
 
     def sums(rows: slice) -> Floats:
-        return _weighted(scores, rows, design.weights).group_sums(unit[rows], count).toarray()
+        return _weighted(scores, rows, weights).group_sums(unit[rows], count).toarray()
 
-    stretches = list(chunks(design.n_rows, width, max(2**19, count * width // 4)))
-    totals = reduce(add, ordered_map(sums, stretches))
-    for units in chunks(count, width):
-        yield units, Matrix.from_array(totals[units])
+    stretches = list(chunks(len(unit), width, max(2**19, count * width // 4)))
+    return reduce(add, ordered_map(sums, stretches))
 
 
 def _weighted(scores: Scores, rows: slice, weights: Floats | None) -> Matrix:

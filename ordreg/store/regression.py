@@ -12,6 +12,7 @@ from ordreg.regression.estimate import Estimate
 from ordreg.regression.families.base import Family, Wording
 from ordreg.regression.families.choice import choose_family
 from ordreg.regression.families.multinomial import Multinomial
+from ordreg.regression.fitted_rows import FittedRows
 from ordreg.regression.maximum_likelihood import FamilyEstimate
 from ordreg.regression.options import Options, Specification
 from ordreg.regression.reduced_bias import FirthEstimate
@@ -83,6 +84,10 @@ class Saved(Estimate):
             reading=own["reading"],
             facts=tuple(map(tuple, own["facts"])),
         )
+
+    @property
+    def fitted_rows(self) -> FittedRows:
+        refuse()
 
     def refuse_if_loaded(self, advice: str) -> None:
         refuse(advice)

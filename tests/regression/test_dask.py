@@ -16,6 +16,7 @@ import ordreg
 from ordreg import DataError, OrdregError, OrdregWarning, SeparationError
 from ordreg.data.distributed import tallies
 from ordreg.numerics.sketch import Sketch
+from ordreg.regression import distributed
 from ordreg.regression.distributed import census
 from ordreg.regression.distributed.fit import PartitionedBlocks
 
@@ -251,6 +252,29 @@ def test_start_from_a_sample_saves_passes(monkeypatch):
     monkeypatch.setattr(PartitionedBlocks, "least_subsample", 2000)
     warm = fits("y ~ x + g", frame, lazy, freq_weights="f")
     assert warm._estimate.iterations < cold._estimate.iterations
+
+
+@pytest.mark.parametrize("order", ["random", "by level", "with a rare column"])
+def test_a_few_partitions_stand_for_all_only_where_they_can(order, monkeypatch):
+    frame = simulate(16_000)
+    if order != "by level":
+        frame = frame.sample(frac=1, random_state=0, ignore_index=True)
+    if order == "with a rare column":  # which the few partitions miss
+        frame["u"] *= frame.index >= 15_900
+    reads = []
+
+    def read(start):
+        reads.append(start)
+        return frame.iloc[start : start + 1000]
+
+    for module in (distributed.fit, distributed.sample):
+        monkeypatch.setattr(module, "FEW_PARTITIONS", 3)
+    monkeypatch.setattr(PartitionedBlocks, "least_subsample", 2000)
+    monkeypatch.setattr(distributed.fit, "_ALIKE", 0.1)
+    lazy = dd.from_map(read, range(0, 16_000, 1000), meta=frame.iloc[:0])
+    fit = fits("y ~ x + u", frame, lazy)
+    if order == "random":  # the census and Newton's steps are the only whole passes
+        assert len(reads) == 16 * (1 + fit._estimate.iterations) + 2 * 3
 
 
 def test_limits(monkeypatch):

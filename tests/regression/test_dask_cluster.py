@@ -50,6 +50,9 @@ def test_fit_and_predict(lazy):
     fit, eager = ordreg.fit(formula, lazy, **options), ordreg.fit(formula, DATA, **options)
     assert_same(fit, eager)
     np.testing.assert_allclose(fit.predict(lazy).compute(), eager.predict(DATA), atol=1e-8)
+    for call in (lambda m: m.marginal_effects(by="region")["std_error"], lambda m: m.metrics()):
+        np.testing.assert_allclose(call(fit), call(eager), rtol=1e-6)
+    assert fit.score_test().statistic == pytest.approx(eager.score_test().statistic)
 
 
 def test_separation(lazy):

@@ -1,14 +1,15 @@
 """Work on the pieces of a Dask collection where they lie. Dask loads only once one is seen."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import partial, reduce
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from ordreg.data.frames import Frame, require_column
 from ordreg.errors import DataError, OrdregError
+from ordreg.numerics.conditioning import spread_sample
 
 _FAN_IN = 8
 
@@ -33,6 +34,12 @@ def partition_frame(partition: pd.DataFrame) -> Frame:
     return Frame(partition, tuple(map(str, partition.columns)), partition.index)
 
 
+class _Piece(NamedTuple):
+    number: int | None  # for errors to name, if that helps
+    source: Any  # a delayed value
+    done: int = 0  # the steps that it has been through
+
+
 @dataclass(frozen=True, eq=False)
 class Partitions:
     """Lazy pieces, in order. A piece without rows is None, and no function sees it.
@@ -41,27 +48,36 @@ class Partitions:
     it would fill the log, and which of several came first would depend on timing.
     """
 
-    pieces: tuple[Any, ...]
+    pieces: tuple[_Piece, ...]
+    steps: tuple[Callable[[Any], Any], ...] = ()
 
     @classmethod
     def of(cls, data: Any, wanted: Sequence[str]) -> "Partitions":
         """The `Frame`s of some columns of a Dask DataFrame."""
-        return cls(tuple(dask_columns(data, wanted).to_delayed())).then(_frame_if_any)
+        sources = dask_columns(data, wanted).to_delayed()
+        return cls.of_delayed(sources, numbered=len(sources) > 1).then(_frame_if_any)
 
-    def then(self, function: Callable[[Any], Any], numbered: bool = True) -> "Partitions":
+    @classmethod
+    def of_delayed(cls, sources: Iterable[Any], *, numbered: bool = False) -> "Partitions":
+        return cls(tuple(_Piece(i if numbered else None, one) for i, one in enumerate(sources)))
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def then(self, function: Callable[[Any], Any]) -> "Partitions":
         """The function's value on each piece, not yet computed."""
-        import dask
+        return replace(self, steps=(*self.steps, function))
 
-        # As a task of its own, the function and all that it holds are serialised once.
-        shared = dask.delayed(_Step(function, numbered and len(self.pieces) > 1), traverse=False)
-        run = dask.delayed(_run)
-        return Partitions(tuple(run(shared, i, piece) for i, piece in enumerate(self.pieces)))
+    def some(self, count: int) -> "Partitions":
+        """About evenly spaced pieces."""
+        chosen = spread_sample(len(self), min(count, len(self)))
+        return replace(self, pieces=tuple(self.pieces[i] for i in chosen))
 
     def total(self, function: Callable[[Any], Any], add: Callable[[Any, Any], Any]) -> Any:
         """The function's values, added on the workers in a fixed order. None if there are none."""
         import dask
 
-        level, join = list(self.then(function).pieces), dask.delayed(partial(_join, add))
+        level, join = self.then(function)._tasks(), dask.delayed(partial(_join, add))
         while len(level) > 1:
             level = [join(*level[i : i + _FAN_IN]) for i in range(0, len(level), _FAN_IN)]
         value = level[0].compute() if level else None
@@ -73,14 +89,17 @@ class Partitions:
         """The same pieces, with the first `count` computed once and held by the workers."""
         import dask
 
-        return Partitions((*dask.persist(*self.pieces[:count]), *self.pieces[count:]))
+        held = zip(self.pieces, dask.persist(*self._tasks()[:count]), strict=False)
+        pieces = (_Piece(piece.number, value, len(self.steps)) for piece, value in held)
+        return replace(self, pieces=(*pieces, *self.pieces[count:]))
 
     def each(self, done: Callable[[int, Any], None]) -> None:
         """Compute all pieces together, and report each one's position and value as it ends."""
         import dask
         from dask.callbacks import Callback
 
-        position = {piece.key: i for i, piece in enumerate(self.pieces)}
+        tasks = self._tasks()
+        position = {task.key: i for i, task in enumerate(tasks)}
 
         def report(key: Any, value: Any, *_: Any) -> None:
             if isinstance(value, OrdregError):
@@ -90,14 +109,22 @@ class Partitions:
 
         if (client := current_client()) is None:
             with Callback(posttask=report):
-                values = dask.compute(*self.pieces)
+                values = dask.compute(*tasks)
             for key, i in list(position.items()):  # a scheduler may rename tasks or call no hooks
                 report(key, values[i])
             return
         from distributed import as_completed
 
-        for future, value in as_completed(client.compute(list(self.pieces)), with_results=True):
+        for future, value in as_completed(client.compute(tasks), with_results=True):
             report(future.key, value)
+
+    def _tasks(self) -> list[Any]:
+        """One task takes a piece through all its steps, so no value between them is ever moved."""
+        import dask
+
+        # As a task of their own, the functions and all that they hold are serialised once.
+        shared, run = dask.delayed(_Steps(self.steps), traverse=False), dask.delayed(_run)
+        return [run(shared, piece.done, piece.number, piece.source) for piece in self.pieces]
 
 
 def add_each(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
@@ -124,21 +151,23 @@ def cluster_memory() -> float:
     return float(info.get("total_memory", listed))
 
 
-class _Step:
-    """A function on pieces. It is no dataclass, since Dask would search one for collections."""
+class _Steps:
+    """Functions on pieces. It is no dataclass, since Dask would search one for collections."""
 
-    def __init__(self, function: Callable[[Any], Any], numbered: bool) -> None:
-        self.function, self.numbered = function, numbered
+    def __init__(self, functions: Sequence[Callable[[Any], Any]]) -> None:
+        self.functions = functions
 
 
-def _run(step: _Step, number: int, piece: Any) -> Any:
-    if piece is None or isinstance(piece, OrdregError):
-        return piece
-    try:
-        return step.function(piece)
-    except OrdregError as error:
-        # Counts of rows in the message are those of this partition.
-        return type(error)(f"In partition {number}: " * step.numbered + str(error))
+def _run(steps: _Steps, done: int, number: int | None, piece: Any) -> Any:
+    for function in steps.functions[done:]:
+        if piece is None or isinstance(piece, OrdregError):
+            break
+        try:
+            piece = function(piece)
+        except OrdregError as error:
+            # Counts of rows in the message are those of this partition.
+            return type(error)(str(error) if number is None else f"In partition {number}: {error}")
+    return piece
 
 
 def _join(add: Callable[[Any, Any], Any], *values: Any) -> Any:
@@ -151,10 +180,4 @@ def _join(add: Callable[[Any, Any], Any], *values: Any) -> Any:
 
 
 def _frame_if_any(partition: pd.DataFrame) -> Frame | None:
-    return _SizedFrame(**vars(partition_frame(partition))) if len(partition) else None
-
-
-class _SizedFrame(Frame):
-    def __sizeof__(self) -> int:
-        """Dask schedules and spills by this."""
-        return int(self.native.memory_usage().sum())
+    return partition_frame(partition) if len(partition) else None

@@ -11,6 +11,7 @@ from ordreg.data.columns import Column
 from ordreg.data.formulas.factors import Factor
 from ordreg.data.formulas.predictors import Predictors
 from ordreg.data.formulas.terms import Design
+from ordreg.data.summaries import FactorSummary, NumberSummary, Summary
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Direction, Patch, Rows
@@ -44,6 +45,25 @@ def factors_using(design: Design, names: Iterable[str]) -> list[Factor]:
     names = set(names)
     using = (f for f in design.factors.values() if not names.isdisjoint(f.expression.variables))
     return [factor for factor in using if design.columns_with([factor.label]).any()]
+
+
+def is_factor(predictors: Predictors, name: str) -> bool:
+    """Whether the model takes a variable's values as categories."""
+    return predictors.variables[name].kind == "boolean" or has_shares(predictors, name)
+
+
+def has_shares(predictors: Predictors, name: str) -> bool:
+    """Whether a variable's mean is the shares of its levels. A plain boolean's is a number."""
+    if not predictors.variables[name].is_numeric:
+        return True
+    factors = (factor for design in predictors.designs for factor in design.factors.values())
+    return any(name in factor.expression.factors.values() for factor in factors)
+
+
+def summarized(predictors: Predictors, column: Column, weights: Floats | None) -> Summary:
+    """Some rows of a variable, as a factor or as a number."""
+    kind = FactorSummary if is_factor(predictors, column.name) else NumberSummary
+    return kind.of(column, weights)
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,8 +103,8 @@ class VariableSpan(NamedTuple):
     spread: float
 
     @classmethod
-    def of(cls, values: Floats) -> "VariableSpan":
-        return cls(values.min(), values.max(), float(values.std()) or 1.0)
+    def of(cls, summary: NumberSummary) -> "VariableSpan":
+        return cls(summary.low, summary.high, summary.spread.variance**0.5 or 1.0)
 
     def unit(self, values: Floats) -> Floats:
         """A distance over which transforms change: shorter near zero, where log and sqrt bend."""
@@ -101,17 +121,16 @@ class Mover:
     is_offset: bool
 
     @classmethod
-    def of(cls, predictors: Predictors, column: Column) -> "Mover":
+    def of(cls, predictors: Predictors, name: str, span: VariableSpan) -> "Mover":
         parts = (
             tuple(
                 (factor, _DesignColumns.of(design, [factor.label]))
-                for factor in factors_using(design, [column.name])
+                for factor in factors_using(design, [name])
                 if factor.levels is None and not factor.is_boolean
             )
             for design in predictors.designs
         )
-        is_offset = column.name == predictors.offset
-        return cls(column.name, VariableSpan.of(column.values), tuple(parts), is_offset)
+        return cls(name, span, tuple(parts), name == predictors.offset)
 
     def __call__(self, stretch: RowsWithVariables) -> Direction:
         x, w, z, *random = (self._patch(part, stretch) for part in self.parts)

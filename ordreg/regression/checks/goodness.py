@@ -189,7 +189,7 @@ def _score_form(fit: OrdinalEstimate, indicators: Matrix, note: str) -> Hypothes
         check_free_size(fit, "The test", indicators.width)
     except OrdregError:
         return no_test(*_HOSMER, "The model has too many columns and levels.")
-    score = FreeScore.of(fit.solution, sample.rows, sample.y, sample.design, indicators)
+    score = FreeScore.of(sample, fit.solution, indicators)
     columns = np.eye(score.width)[:, -indicators.width - 1 :]
     form = score.test(columns, np.eye(fit.family.n_levels - 1))
     how = "In its score form, as the usual degrees of freedom would not hold here."

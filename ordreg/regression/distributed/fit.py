@@ -1,56 +1,55 @@
 """Fit any family to rows that stay in their partitions."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import add
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ordreg.data.distributed.partitions import Partitions, add_each, cluster_memory
-from ordreg.data.frames import Frame
-from ordreg.errors import DataError
-from ordreg.numerics.arrays import Floats, add_up, chunks
+from ordreg.errors import DataError, OrdregError
+from ordreg.numerics.arrays import Floats, add_up
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
-from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
-from ordreg.regression.distributed.census import add_groups, groups_of
-from ordreg.regression.distributed.sample import PartitionedSample, PartitionRows
+from ordreg.regression.distributed.rows import FEW_PARTITIONS, Part, PartitionedSample
 from ordreg.regression.families.base import Family, Shape
-from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family
+from ordreg.regression.fitted_rows import FittedRows
+from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family, design_covariance
 from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums, Value
 from ordreg.regression.solving.coordinates import Coordinates, F, G
 from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, solve, solve_globally
-from ordreg.sampling.design import Stage
-from ordreg.sampling.few_clusters import BiasReduced
-from ordreg.sampling.sandwich import (
-    cluster_products,
-    is_bias_reduced,
-    sandwich,
-    stage_meat,
-    unit_sums,
-    with_meat,
-)
 
 MAX_SANDWICH_LEVELS = 1_000
-MAX_GROUP_CELLS = 10**8  # clusters or strata x parameters
 
 # Workers spill from 60% of their limit, which the interpreter and the partition being read use too.
 # Each pass would then write every block to disk as well as read it.
 _KEPT_SHARE = 0.25
-
-Reading = Callable[[Frame], PartitionRows | None]
+_ALIKE = 0.02  # the sum of the differences between two sets of levels' shares
 
 
 @dataclass(frozen=True, eq=False)
 class PartitionedEstimate(FamilyEstimate[F]):
-    """It holds no rows and no reference to a cluster, so what needs them is computed at the fit."""
+    """What a summary needs of the rows is computed at the fit, so that it prints without them."""
 
     null_solution: Solution[F]
     crossed_rows: int
+    partitioned: PartitionedSample | None  # not kept in a pickle
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "partitioned": None}
+
+    @property
+    def fitted_rows(self) -> FittedRows:
+        if self.partitioned is None:
+            raise OrdregError(
+                "This reads the Dask frame again, and a pickled fit does not keep it. Use the "
+                "original fit, or fit again."
+            )
+        return self.partitioned
 
     @cached_property
     def null(self) -> Solution[F]:
@@ -85,10 +84,11 @@ class _Stored:
 class PartitionedBlocks(Blocks):
     partitions: Partitions  # of `_Stored`
     n_rows: int
+    level_shares: Floats
     least_subsample = 500_000
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
-        return self.partitions.total(partial(_Stored.map, function=function), add)
+        return self.partitions.total(partial(_Stored.map, function=function), add) or []
 
     def total(self, function: Callable[[Block], Sums]) -> Sums:
         return tuple(self.partitions.total(partial(_Stored.total, function=function), add_each))
@@ -98,11 +98,22 @@ class PartitionedBlocks(Blocks):
         return replace(self, partitions=changed)
 
     def thinned(self, stride: int) -> "PartitionedBlocks":
-        some = self.changed(partial(Block.thinned, stride=stride))
-        return replace(some, n_rows=self.n_rows // stride).kept()
+        """From a few partitions, which saves a pass, unless their levels differ from the rest's."""
+        count = max(FEW_PARTITIONS, -(-len(self.partitions) // stride))
+        if len(self.partitions) > 2 * count:
+            few = self._thinned(self.partitions.some(count), stride)
+            weights = np.sum(list(few.map(Block.level_weights)), axis=0)
+            if np.abs(weights - self.level_shares * weights.sum()).sum() < _ALIKE * weights.sum():
+                return few
+        return self._thinned(self.partitions, stride)
+
+    def _thinned(self, partitions: Partitions, stride: int) -> "PartitionedBlocks":
+        own_stride = max(1, stride * len(partitions) // len(self.partitions))
+        some = replace(self, partitions=partitions, n_rows=self.n_rows // stride)
+        return some.changed(partial(Block.thinned, stride=own_stride)).kept()
 
     def kept(self, share: float = 1.0) -> "PartitionedBlocks":
-        count = int(share * len(self.partitions.pieces))
+        count = int(share * len(self.partitions))
         return replace(self, partitions=self.partitions.kept(count))
 
 
@@ -115,10 +126,8 @@ def fit_partitioned(
     names = family.parameter_names(description.labels)
     _refuse_large_sandwich(sample, len(names))
     coordinates = Coordinates.from_moments(family, sample.moments, sample.mean_offset)
-    read = partial(sample.reader.part, description.predictors)
-    blocks = PartitionedBlocks(
-        sample.frames.then(partial(_store, read, coordinates)), description.n_rows
-    )
+    stored = sample.parts().then(partial(_store, coordinates))
+    blocks = PartitionedBlocks(stored, description.n_rows, sample.level_weights / sample.weight)
     # A sparse factor stores about one value a row, however wide it is.
     width = 2 + sum(len(m.mean) + 2 * m.is_sparse.any() for m in sample.moments)
     share = min(1.0, _KEPT_SHARE * cluster_memory() / (8 * width * description.n_rows))
@@ -130,20 +139,20 @@ def fit_partitioned(
         in_memory=None,
         family=family,
         params=solution.params,
-        covariance=_covariance(sample, read, solution),
+        covariance=_covariance(sample, solution),
         llf=solution.llf,
         n_params=coordinates.size,
         iterations=solution.iterations,
         solution=solution,
         null_solution=_fit_null(sample, family, blocks),
         crossed_rows=int(blocks.total(crossed)[0]) if description.shape.w else 0,
+        partitioned=sample,
     )
 
 
-def _store(read: Reading, coordinates: Coordinates, frame: Frame) -> _Stored | None:
-    if (part := read(frame)) is None:
-        return None
-    return _Stored(MemoryBlocks.of(coordinates, part.rows, part.y, part.design.weights).blocks)
+def _store(coordinates: Coordinates, part: Part) -> _Stored:
+    own = part.sample
+    return _Stored(MemoryBlocks.of(coordinates, own.rows, own.y, own.design.weights).blocks)
 
 
 def _crossed(model: Family, params: Floats, block: Block) -> Sums:
@@ -173,77 +182,11 @@ def _refuse_large_sandwich(sample: PartitionedSample, n_params: int) -> None:
             f"A fit to a Dask frame with {reason} takes at most {MAX_SANDWICH_LEVELS:,} levels, "
             f"and the response has {n_levels:,}. Merge levels with levels=, or round the response."
         )
-    if sample.design.n_rows * n_params > MAX_GROUP_CELLS:
-        raise DataError(
-            f"{sample.design.n_rows:,} clusters or strata with {n_params:,} parameters are past "
-            f"the limit for a Dask frame, {MAX_GROUP_CELLS:,} sums. Use larger groups."
-        )
+    sample.check_size(n_params)
 
 
-def _covariance(sample: PartitionedSample, read: Reading, solution: Solution) -> Covariance:
+def _covariance(sample: PartitionedSample, solution: Solution) -> Covariance:
     if not sample.description.variance.reason:
         return solution.covariance()
     # The banded form for many levels keeps every row's scores, so the root is made in full.
-    bread, design = solution.covariance(allow_banded=False), sample.design
-    scorer = _Scorer(read, solution.coordinates.family, solution.params)
-    stage = design.stages[0]
-    if stage.unit is None:
-        by_row = partial(scorer.row_sums, bread, sample.groups, stage)
-        return with_meat(bread, stage_meat(stage, *sample.frames.total(by_row, add_each)))
-    # A cluster may span partitions, so its sums are complete only after the last of them.
-    if is_bias_reduced(design.variance, len(bread.root)):
-        frame = sample.frames.total(partial(scorer.cluster_products, bread), add_groups)
-        sums, rank = frame.reindex(sample.groups).to_numpy(), bread.root.shape[1]
-        # A further stage without a correction only divides the clusters.
-        sums = Matrix.from_array(sums).group_sums(stage.unit, len(stage.group)).toarray()
-        return BiasReduced.of_clusters(
-            bread, sums[:, :rank], sums[:, rank:].reshape(-1, rank, rank)
-        )
-    totals = (
-        sample.frames.total(scorer.cluster_totals, add_groups).reindex(sample.groups).to_numpy()
-    )
-    return sandwich(bread, Matrix.from_array(totals).take, replace(design, frequency=None))
-
-
-@dataclass(frozen=True, eq=False)
-class _Scorer:
-    """A partition's share of the sandwich."""
-
-    read: Reading
-    model: Family
-    params: Floats
-
-    def scores(self, part: PartitionRows, rows: slice) -> Matrix:
-        return self.model.scores(self.params, part.rows.take(rows), part.y[rows])
-
-    def outcomes(self, part: PartitionRows, rows: slice) -> Iterator[tuple[Matrix, Floats]]:
-        return self.model.outcomes(self.params, part.rows.take(rows), part.y[rows])
-
-    def row_sums(
-        self, bread: Covariance, groups: pd.MultiIndex, stage: Stage, frame: Frame
-    ) -> tuple[Floats, Floats] | None:
-        """`stage` has a unit for each of `groups`, where the partition has one for each row."""
-        if (part := self.read(frame)) is None:
-            return None
-        codes, labels = groups_of(part.roles, len(part.y))
-        own = stage._replace(group=stage.group[groups.get_indexer(labels)][codes])
-        return unit_sums(bread, partial(self.scores, part), part.design, own)
-
-    def cluster_products(self, bread: Covariance, frame: Frame) -> pd.DataFrame | None:
-        if (part := self.read(frame)) is None:
-            return None
-        codes, labels = groups_of(part.roles, len(part.y))
-        scores, outcomes = partial(self.scores, part), partial(self.outcomes, part)
-        totals, products = cluster_products(bread, scores, codes, part.design.frequency, outcomes)
-        return pd.DataFrame(np.hstack([totals, products.reshape(len(labels), -1)]), labels)
-
-    def cluster_totals(self, frame: Frame) -> pd.DataFrame | None:
-        if (part := self.read(frame)) is None:
-            return None
-        (codes, labels), weights = groups_of(part.roles, len(part.y)), part.design.weights
-        totals = np.zeros((len(labels), len(self.params)))
-        for rows in chunks(len(codes), len(self.params), max(2**19, totals.size // 4)):
-            scores = self.scores(part, rows)
-            scores = scores if weights is None else scores.times_rows(weights[rows])
-            totals += scores.group_sums(codes[rows], len(labels)).toarray()
-        return pd.DataFrame(totals, labels, copy=False)
+    return design_covariance(sample, solution, solution.covariance(allow_banded=False))

@@ -4,14 +4,12 @@ These are the steps of `read_sample`. Those that look at rows run in each partit
 that look at a whole column run on the client, on its `Tally`.
 """
 
-from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping
 from functools import partial
 from operator import add
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from ordreg.data.columns import Column
 from ordreg.data.distributed.factors import learn_factors, with_anchors
@@ -19,76 +17,21 @@ from ordreg.data.distributed.partitions import Partitions, add_each, dask_names
 from ordreg.data.distributed.tallies import LabelCounts, Tally
 from ordreg.data.formulas.factors import Factor
 from ordreg.data.formulas.predictors import (
-    Predictors,
     Split,
     checked_moments,
     checked_variables,
-    coded_like,
     refuse_identifiers,
 )
 from ordreg.data.formulas.terms import Design
 from ordreg.data.frames import Frame
 from ordreg.data.response import nominal_response, ordered_response
 from ordreg.errors import DataError, OrdregError
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.arrays import Floats, sum_at
 from ordreg.numerics.conditioning import Moments
-from ordreg.numerics.rows import Rows
 from ordreg.regression.distributed.census import Census, Raw
+from ordreg.regression.distributed.rows import FEW_PARTITIONS, PartitionedSample, Reader, frames_of
 from ordreg.regression.options import Options, Specification
 from ordreg.regression.sample import Description, check_levels, screen
-from ordreg.sampling.design import SamplingDesign
-
-
-class PartitionRows(NamedTuple):
-    """The rows of one partition that a fit uses."""
-
-    y: Ints
-    rows: Rows
-    design: SamplingDesign  # the weights alone
-    roles: Mapping[str, Column]  # clusters and strata, by the partition's own labels
-
-
-@dataclass(frozen=True, eq=False)
-class PartitionedSample:
-    description: Description
-    frames: Partitions
-    reader: "Reader"
-    moments: tuple[Moments, Moments, Moments]  # of x, w and z
-    level_weights: Floats
-    mean_offset: float | None
-    groups: pd.MultiIndex  # the strata and clusters
-    design: SamplingDesign  # with one row for each of `groups`
-
-
-@dataclass(frozen=True, eq=False)
-class Reader:
-    """What a partition must know of all the others."""
-
-    spec: Specification
-    variables: Mapping[str, Column]  # each one's kind and labels, without rows
-    level_of: Mapping[Hashable, int]
-    mean_sampling_weight: float
-
-    def columns(self, frame: Frame) -> tuple[dict[str, Column], Floats | None] | None:
-        """The usable rows, coded as in every partition, with any frequency weights; or None."""
-        raw = Raw.of(self.spec, frame).only_usable()
-        return (self.coded(raw), raw.weights()[0]) if len(raw.response) else None
-
-    def part(self, predictors: Predictors, frame: Frame) -> PartitionRows | None:
-        raw = Raw.of(self.spec, frame).only_usable()
-        if not (n_rows := len(raw.response)):
-            return None
-        response = raw.response.labelled()
-        y = np.array([self.level_of.get(label, -1) for label in response.labels])[response.values]
-        if y.min() < 0:
-            raise DataError("The frame gave other rows when it was read again. Persist it first.")
-        frequency, sampling = raw.weights()
-        scaled = None if sampling is None else sampling / self.mean_sampling_weight
-        rows = predictors.rows(self.coded(raw), n_rows)
-        return PartitionRows(y, rows, SamplingDesign(n_rows, frequency, scaled), raw.roles)
-
-    def coded(self, raw: Raw) -> dict[str, Column]:
-        return {name: coded_like(raw.columns[name], like) for name, like in self.variables.items()}
 
 
 def read_partitioned(
@@ -105,7 +48,7 @@ def read_partitioned(
             "Replicate weights need a refit for each, and are not used with a Dask frame. Give the "
             "survey's strata and clusters, or fit in memory."
         )
-    frames = Partitions.of(data, [*spec.variables, *options.plan.columns.values()])
+    frames = frames_of(spec, data)
     census = _checked_census(spec, frames, ordered)
     declared = _declared_levels(census.response, options, ordered)
     levels, level_of, (counts, weights), level_notes = _levels(census.response, declared)
@@ -115,7 +58,7 @@ def read_partitioned(
     mean_weight = float(weights.sum() / counts.sum())
     reader = Reader(spec, bare | _response_variables(spec, census), level_of, mean_weight)
     location, spread = _designs(reader, frames, variables, census.rows.usable)
-    of_xw, of_z = frames.total(partial(_moments, reader, location, spread), add_each)
+    of_xw, of_z = _all_moments(frames, partial(_moments, reader, location, spread))
     split = Split.of(location, of_xw, spread, of_z, spec.nonparallel)
     description = Description(
         spec,
@@ -130,6 +73,7 @@ def read_partitioned(
     )
     return PartitionedSample(
         description,
+        data,
         frames,
         reader,
         split.moments,
@@ -226,6 +170,19 @@ def _designs(
     for design in designs:
         refuse_identifiers(design, n_rows)
     return designs
+
+
+def _all_moments(
+    frames: Partitions, of_frame: Callable[[Frame], list[Moments] | None]
+) -> list[Moments]:
+    """As in memory, some of the rows will do if they show clearly that the rank is full."""
+    if len(frames) > 2 * FEW_PARTITIONS:
+        found = frames.some(FEW_PARTITIONS).total(of_frame, add_each)
+        if found is not None and all(
+            m._is_well_conditioned and not m.is_sparse.any() for m in found
+        ):
+            return found
+    return frames.total(of_frame, add_each)
 
 
 def _moments(

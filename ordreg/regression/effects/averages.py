@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from ordreg.data.columns import Column
 from ordreg.data.formulas.altered import Mover, RowsWithVariables, Setter, Setting
 from ordreg.errors import OrdregError, warn
-from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
+from ordreg.numerics.arrays import Floats, Ints, add_by_key, chunks, sum_at
 from ordreg.numerics.linearized import Linearized
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Direction, Rows
@@ -19,6 +20,7 @@ from ordreg.regression.effects.scenarios import MAX_TABLE, Scenarios
 from ordreg.regression.estimate import FittedModel
 from ordreg.regression.families.response_model import Coarse
 from ordreg.regression.families.totals import Totals
+from ordreg.regression.sample import Sample
 
 MAX_WORK = 10**11  # rows x cutpoints x averages
 
@@ -27,7 +29,7 @@ class Average(NamedTuple):
     """One average to take in each scenario: with some variables held, or of a derivative."""
 
     held: Setting
-    along: str | None = None  # the variable of a derivative
+    along: Mover | None = None  # for a derivative
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,7 @@ class Averages:
 
     def __post_init__(self) -> None:
         each = len(self.wanted) * len(self.scenarios.settings) * self.averaged.width
-        n_rows = self.model.sample.n_rows if self.stand_ins is None else len(self.standing_in)
+        n_rows = self.model.description.n_rows if self.stand_ins is None else len(self.standing_in)
         work, table = each * n_rows, each * len(self.scenarios.groups)
         if work > MAX_WORK or table > MAX_TABLE:
             raise OrdregError(
@@ -136,8 +138,9 @@ class Averages:
     def is_of_one_row(self) -> bool:
         """Whether every variable is held, so that all rows have the same prediction."""
         held = {*self.scenarios.at, *self.scenarios.means[0]}
-        sample, predictors = self.model.sample, self.model.description.predictors
-        return sample.rows.groups is None and held >= predictors.variables.keys()
+        sample, predictors = self.model.in_memory, self.model.description.predictors
+        has_groups = sample is not None and sample.rows.groups is not None
+        return not has_groups and held >= predictors.variables.keys()
 
     @cached_property
     def standing_in(self) -> Ints:
@@ -145,12 +148,11 @@ class Averages:
         assert self.stand_ins is not None
         return np.flatnonzero(np.bincount(self.stand_ins))
 
-    def held(self, rows: Ints | slice, group: int, setting: int) -> RowsWithVariables:
+    def held(self, part: Sample, rows: Ints | slice, group: int, setting: int) -> RowsWithVariables:
         """Some fitted rows of one group, under one of the settings."""
-        sample = self.model.sample
-        columns = {name: column.take(rows) for name, column in sample.columns.items()}
+        columns = {name: column.take(rows) for name, column in part.columns.items()}
         values = {**self.scenarios.means[group], **self.scenarios.settings[setting]}
-        return self._hold(RowsWithVariables(sample.rows.take(rows), columns), values)
+        return self._hold(RowsWithVariables(part.rows.take(rows), columns), values)
 
     def of_rows(self, stretch: RowsWithVariables, places: Iterable[int]) -> Iterator[Floats]:
         """What each row brings to the wanted averages at these places: (n, width) for each.
@@ -163,30 +165,28 @@ class Averages:
             if along is None:
                 yield self.averaged.of_rows(self._changed(stretch, held).rows)
             else:
-                direction = self._movers[along](stretch)
+                direction = along(stretch)
                 length = direction.step / 100
                 end = self.averaged.of_rows(stretch.rows.moved(direction, length))
                 yield (end - start) / length[:, None]
 
-    @property
-    def stretch_size(self) -> int:
-        """The rows to pass to `of_rows` at a time."""
-        return self._stretch_size(self.model.family.n_levels)
+    def stretch_size(self, part: Sample, n_levels: int) -> int:
+        """The rows to take at a time.
 
-    def _stretch_size(self, n_levels: int) -> int:
-        """With many levels a stretch outgrows the cache, or rebuilding columns would dominate."""
+        With many levels a stretch outgrows the cache, or rebuilding columns would dominate.
+        """
         cells = 2**19 if n_levels < 500 else 2**22
-        return max(1, cells // (self.model.sample.rows.stored_width + 4 * n_levels))
+        return max(1, cells // (part.rows.stored_width + 4 * n_levels))
 
     @cached_property
     def _stacked(self) -> Totals:
         """All the totals, behind two more axes: (wanted, scenarios, ...)."""
-        by_scenario = [
-            self._in_scenario(group, setting)
-            for group in range(len(self.scenarios.groups))
-            for setting in range(len(self.scenarios.settings))
-        ]
-        by_average = list(zip(*by_scenario, strict=True))
+        scenarios, basis = self.scenarios, self.averaged.coarse.basis
+        found = self.model.fitted_rows.total(self._sums, add_by_key, list(scenarios.by))
+        places = list(product(range(len(scenarios.groups)), range(len(scenarios.settings))))
+        by_average = [[found[k, *place] for place in places] for k in range(len(self.wanted))]
+        if basis is not None:
+            by_average = [[one.interpolated(basis) for one in totals] for totals in by_average]
         stacked = Totals(
             np.array([[total.value for total in totals] for totals in by_average]),
             np.array([[total.head for total in totals] for totals in by_average]),
@@ -201,42 +201,48 @@ class Averages:
             )
         return stacked
 
-    def _in_scenario(self, group: int, setting: int) -> list[Totals]:
-        members, shares = self._members[group]
+    def _sums(self, part: Sample) -> dict[tuple[int, int, int], Totals]:
+        """What some rows bring to each average, in each of their groups, under each setting."""
+        found = dict[tuple[int, int, int], Totals]()
+        for group, members, shares in self._members(part):
+            for setting in range(len(self.scenarios.settings)):
+                sums = self._in_scenario(part, members, shares, group, setting)
+                found |= {(k, group, setting): total for k, total in enumerate(sums)}
+        return found
 
-        def of_stretch(part: slice) -> list[Totals]:
-            stretch = self.held(part if members is None else members[part], group, setting)
-            return self._totals(stretch, shares[part])
+    def _in_scenario(
+        self, part: Sample, members: Ints | slice, shares: Floats, group: int, setting: int
+    ) -> list[Totals]:
+        def of_stretch(some: slice) -> list[Totals]:
+            rows = some if isinstance(members, slice) else members[some]
+            return self._totals(self.held(part, rows, group, setting), shares[some])
 
-        coarse = self.averaged.coarse
-        size = self._stretch_size(coarse.family.n_levels)
+        size = self.stretch_size(part, self.averaged.coarse.family.n_levels)
         stretches = ordered_map(of_stretch, list(chunks(len(shares), 1, size)))
         sums = next(stretches)
         for more in stretches:
             sums = [a + b for a, b in zip(sums, more, strict=True)]
-        return sums if coarse.basis is None else [one.interpolated(coarse.basis) for one in sums]
+        return sums
 
-    @cached_property
-    def _members(self) -> list[tuple[Ints | None, Floats]]:
-        """For each group the rows to average, or None for all, and their shares of its weight."""
-        if self.is_of_one_row:
-            return [(np.zeros(1, dtype=np.intp), np.ones(1))] * len(self.scenarios.groups)
-        weights, found = self.model.sample.design.weights, []
-        weights = np.ones(self.model.sample.n_rows) if weights is None else weights
+    def _members(self, part: Sample) -> Iterator[tuple[int, Ints | slice, Floats]]:
+        """Each group with the rows to average, and their shares of the whole group's weight."""
+        groups, weights = self.scenarios.groups, part.design.weights
+        weights = np.ones(part.n_rows) if weights is None else weights
         if self.stand_ins is not None:
             weights = sum_at(self.stand_ins, weights, len(weights))
-        for members in self.scenarios.groups:
+        for group, members in groups.members(part).items():
             if self.stand_ins is not None:
-                members = self.standing_in if members is None else members[weights[members] > 0]
-            own = weights if members is None else weights[members]
-            found.append((members, own / own.sum()))
-        return found
+                members = np.arange(part.n_rows)[members][weights[members] > 0]
+            shares = weights[members] / groups.weights[group]
+            if self.is_of_one_row:
+                members, shares = np.zeros(1, dtype=np.intp), shares.sum(keepdims=True)
+            yield group, members, shares
 
     def _totals(self, stretch: RowsWithVariables, weights: Floats) -> list[Totals]:
         """One stretch's part of each wanted average."""
         slopes = {}
         if self._movers:
-            directions = [mover(stretch) for mover in self._movers.values()]
+            directions = [mover(stretch) for mover in self._movers]
             totals = self.averaged.slope_totals(stretch.rows, weights, directions)
             slopes = dict(zip(self._movers, totals, strict=True))
         found = []
@@ -247,7 +253,7 @@ class Averages:
             else:
                 total, known = slopes[along], stretch.columns
                 if self.model.description.predictors.aliases:
-                    known = self._movers[along].nudged(known)
+                    known = along.nudged(known)
             found.append(total if self._is_determined(known, len(weights)) else total * np.nan)
         return found
 
@@ -269,7 +275,5 @@ class Averages:
         return {names: Setter.of(self.model.description.predictors, names) for names in distinct}
 
     @cached_property
-    def _movers(self) -> dict[str, Mover]:
-        predictors, columns = self.model.description.predictors, self.model.sample.columns
-        names = [average.along for average in self.wanted if average.along is not None]
-        return {name: Mover.of(predictors, columns[name]) for name in names}
+    def _movers(self) -> list[Mover]:
+        return [average.along for average in self.wanted if average.along is not None]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Ints
+from ordreg.regression.effects.by_groups import ByGroups
 from ordreg.regression.effects.margins import average_predictions
 from ordreg.regression.effects.population import describes_population
 from ordreg.regression.effects.predict import row_chunks
@@ -118,8 +119,8 @@ def _stand_ins(model: FittedModel, variable: str, by: Any) -> Ints | None:
         predictor = model.family.linear_predictor(model.params, some)
         ranking[part] = predictor.reshape(len(some), -1).mean(axis=1)
     weights, stand_ins = np.ones(n_rows) if weights is None else weights, np.arange(n_rows)
-    for group in read_scenarios(sample, None, by).groups:
-        members = np.arange(n_rows) if group is None else group
+    for group in ByGroups.of(sample, by).members(sample).values():
+        members = np.arange(n_rows)[group]
         if len(members) > most:
             order = members[ranking[members].argsort()]
             shares = weights[order] / weights[order].sum()

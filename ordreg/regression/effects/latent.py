@@ -8,8 +8,8 @@ from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.arrays import chunks
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
+from ordreg.regression.effects.by_groups import ByGroups
 from ordreg.regression.effects.predict import new_rows
-from ordreg.regression.effects.scenarios import read_scenarios
 from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.parameter_words import level_words
 from ordreg.report.plots.canvas import MOST_PANELS
@@ -57,23 +57,20 @@ def _given(estimate: CumulativeEstimate, newdata: Any) -> tuple[Rows, list[str]]
 def _average_rows(estimate: CumulativeEstimate, by: Any, words: Words) -> tuple[Rows, list[str]]:
     """For each group, a row that holds the weighted mean of each column."""
     sample = estimate.sample
-    scenarios, n_rows = read_scenarios(sample, None, by), sample.n_rows
-    _check_count(len(scenarios.groups))
+    groups, n_rows = ByGroups.of(sample, by), sample.n_rows
+    _check_count(len(groups))
     weights = np.ones(n_rows) if sample.design.weights is None else sample.design.weights
-    group = np.full(n_rows, -1)
-    for number, members in enumerate(scenarios.groups):
-        group[slice(None) if members is None else members] = number
-    count, rows = len(scenarios.groups), sample.rows
+    group, count, rows = groups.of_rows(sample), len(groups), sample.rows
     offset = np.empty((n_rows, 0)) if rows.offset is None else rows.offset[:, None]
     every = Matrix.side_by_side([rows.x, rows.w, rows.z, Matrix.from_array(offset)])
     sums = np.zeros((every.width, count))
     for part in chunks(n_rows, every.stored_width + count):
         shares = weights[part, None] * (group[part, None] == np.arange(count))
         sums += every.take(part).transpose_dot(shares)
-    means = sums / np.bincount(group + 1, weights)[1:]
+    means = sums / groups.weights
     *parts, rest = np.split(means, np.cumsum([rows.x.width, rows.w.width, rows.z.width]))
     x, w, z = (Matrix.from_array(part.T) for part in parts)
-    titles = [words.group({k: v[i] for k, v in scenarios.by.items()}) for i in range(count)]
+    titles = [words.group({k: v[i] for k, v in groups.values.items()}) for i in range(count)]
     return Rows(x, w, z, rest[0] if len(rest) else None), titles
 
 

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from ordreg.core.multiplicity import with_adjusted
+from ordreg.data.formulas.altered import Mover
 from ordreg.errors import OrdregError, check_flag, check_fraction
 from ordreg.numerics.arrays import Ints
 from ordreg.numerics.linearized import Linearized
@@ -39,7 +40,8 @@ def average_predictions(
 ) -> pd.DataFrame:
     """Intervals are symmetric on the logit scale of the quantity's range, as for single rows."""
     check_fraction("alpha", alpha)
-    quantity, scenarios = read_quantity(model, which, q), read_scenarios(model.sample, at, by)
+    quantity = read_quantity(model, which, q)
+    scenarios = read_scenarios(model.fitted_rows, at, by)
     _check_ratios(model, which, ratios)
     if ratios and differences is None:
         raise OrdregError("ratios=True compares groups, so it needs differences='reference' too.")
@@ -87,7 +89,7 @@ def effects_table(
     of_logs: bool = False,
 ) -> pd.DataFrame:
     """The effects on a quantity or on its log, with `sign` between the values that they compare."""
-    sample = quantity.averaged.model.sample
+    sample = quantity.averaged.model.fitted_rows
     variables, scenarios = read_variables(sample, terms), read_scenarios(sample, at, by)
     groups = Groups.of(scenarios, differences, sign)
     groups.check_size(len(quantity.labels) * sum(one.pairs.shape[1] for one in variables))
@@ -130,8 +132,12 @@ def _effects(
 ) -> tuple[Averages, Linearized]:
     """The effects (contrasts, scenarios, levels) on a quantity or its log, with their averages."""
     wanted: list[Average] = []
+    predictors = quantity.averaged.model.description.predictors
     for variable in variables:
-        wanted += [Average(held) for held in variable.settings] or [Average({}, variable.name)]
+        if variable.span is None:
+            wanted += [Average(held) for held in variable.settings]
+        else:
+            wanted.append(Average({}, Mover.of(predictors, variable.name, variable.span)))
     has_slopes = any(variable.values is None for variable in variables)
     needs_plain = has_slopes and (of_logs or not quantity.is_linear)
     averages = Averages(

@@ -11,12 +11,13 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse import csc_array
 
-from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
+from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.linearized import Linearized
 from ordreg.numerics.matrix import Matrix
 from ordreg.regression.effects.averages import Averages
 from ordreg.regression.estimate import FittedModel
-from ordreg.sampling.sandwich import total_variances
+from ordreg.regression.sample import Sample
+from ordreg.sampling.sandwich import Scores
 
 _AT_ONCE = 512  # quantities that share one pass over the rows
 
@@ -48,20 +49,26 @@ class _InPopulation:
 
     def variances(self) -> Floats:
         model, gradients = self.averages.model, self.averages.gradient(self.quantities)
-        design, influence = model.sample.design, model.influence
-        if design.replicates is not None:
+        if model.description.options.plan.survey.replicates is not None:
             return self._by_replicates(gradients)
+        influence = model.influence
         assert influence is not None
         jacobian = influence.jacobian
         in_estimates = gradients.toarray() if jacobian is None else gradients.dot(jacobian)
         by_score = influence.bread.dot(in_estimates.T)
 
-        def of_rows(rows: slice) -> Matrix:
-            parts = self._stretches(rows)
-            both = [influence.scores(part).dot(by_score).T + self._as_rows(part) for part in parts]
-            return Matrix.from_array(np.concatenate(both, axis=1).T)
+        def influences(part: Sample) -> Scores:
+            scores, averaged = model.scores_in(part), _AsAveraged(self, part)
 
-        variances = total_variances(of_rows, gradients.n_rows, design)
+            def of_rows(rows: slice) -> Matrix:
+                stretches = averaged.stretches(rows)
+                both = [scores(some).dot(by_score).T + averaged.of(some) for some in stretches]
+                return Matrix.from_array(np.concatenate(both, axis=1).T)
+
+            return of_rows
+
+        by = list(self.averages.scenarios.by)
+        variances = model.fitted_rows.total_variances(influences, gradients.n_rows, by)
         if jacobian is None:
             return variances
         # The errors of predicted random effects show as variation between clusters, but only in an
@@ -74,45 +81,15 @@ class _InPopulation:
         replicates, weights = model.sample.design.replicates, model.sample.design.weights
         assert replicates is not None and weights is not None
         moves = np.zeros((gradients.n_rows, len(replicates.names)))
-        for part in self._stretches(slice(0, len(weights))):
-            moves += self._as_rows(part) @ (replicates.weights[:, part] - weights[part]).T
+        averaged = _AsAveraged(self, model.sample)
+        for rows in averaged.stretches(slice(0, len(weights))):
+            moves += averaged.of(rows) @ (replicates.weights[:, rows] - weights[rows]).T
         moves *= np.sqrt(replicates.multipliers)
         with_estimates = moves * (moves + 2 * gradients.dot(model.covariance.root))
         return model.covariance.variances(gradients) + with_estimates.sum(axis=1)
 
-    def _as_rows(self, part: slice) -> Floats:
-        """Each row's influence as one of those averaged, per unit of weight: (quantities, n)."""
-        stand_ins = self.averages.stand_ins
-        if stand_ins is None:
-            return self._own_influence(np.arange(part.start, part.stop))
-        return self._of_stand_ins[:, self.averages.standing_in.searchsorted(stand_ins[part])]
-
     @cached_property
-    def _of_stand_ins(self) -> Floats:
-        rows = self.averages.standing_in
-        parts = self._stretches(slice(0, len(rows)))
-        return np.hstack([self._own_influence(rows[part]) for part in parts])
-
-    def _own_influence(self, rows: Ints) -> Floats:
-        averages, groups = self.averages, self._group_of_row[rows]
-        n_settings, means = len(averages.scenarios.settings), averages.values.value
-        influence = np.zeros((len(self.quantities.value), len(groups)))
-        for scenario, uses in self._uses.items():
-            group, setting = divmod(scenario, n_settings)
-            members = np.flatnonzero(groups == group)
-            if not len(members):
-                continue
-            stretch = averages.held(rows[members], group, setting)
-            by_average = averages.of_rows(stretch, [which for which, _, _ in uses])
-            for (which, users, derivatives), of_rows in zip(uses, by_average, strict=True):
-                deviations = of_rows - means[which, scenario]
-                # Whole rows are far quicker to add to than a grid of places.
-                places = users if len(members) == len(rows) else np.ix_(users, members)
-                influence[places] += derivatives @ deviations.T / self._group_weights[group]
-        return influence
-
-    @cached_property
-    def _uses(self) -> dict[int, list[tuple[int, Ints, csc_array]]]:
+    def uses(self) -> dict[int, list[tuple[int, Ints, csc_array]]]:
         """By scenario: each average in use, the quantities that use it, and their derivatives."""
         means = self.averages.values.value
         _, n_scenarios, width = means.shape
@@ -125,14 +102,50 @@ class _InPopulation:
             uses.setdefault(scenario, []).append((which, users, block[users]))
         return uses
 
+
+@dataclass(frozen=True, eq=False)
+class _AsAveraged:
+    """The influence that each row of a part has as one of those averaged, per unit of weight."""
+
+    population: _InPopulation
+    part: Sample
+
+    def of(self, rows: slice) -> Floats:
+        """(quantities, n), for one of the `stretches`."""
+        averages = self.population.averages
+        if averages.stand_ins is None:
+            return self._own(np.arange(rows.start, rows.stop))
+        return self._of_stand_ins[:, averages.standing_in.searchsorted(averages.stand_ins[rows])]
+
+    def stretches(self, rows: slice) -> list[slice]:
+        averages = self.population.averages
+        size = averages.stretch_size(self.part, averages.model.family.n_levels)
+        parts = chunks(rows.stop - rows.start, 1, size)
+        return [slice(rows.start + some.start, rows.start + some.stop) for some in parts]
+
+    @cached_property
+    def _of_stand_ins(self) -> Floats:
+        rows = self.population.averages.standing_in
+        return np.hstack([self._own(rows[some]) for some in self.stretches(slice(0, len(rows)))])
+
+    def _own(self, rows: Ints) -> Floats:
+        averages, groups = self.population.averages, self._group_of_row[rows]
+        scenarios, means = averages.scenarios, averages.values.value
+        influence = np.zeros((len(self.population.quantities.value), len(groups)))
+        for scenario, uses in self.population.uses.items():
+            group, setting = divmod(scenario, len(scenarios.settings))
+            members = np.flatnonzero(groups == group)
+            if not len(members):
+                continue
+            stretch = averages.held(self.part, rows[members], group, setting)
+            by_average = averages.of_rows(stretch, [which for which, _, _ in uses])
+            for (which, users, derivatives), of_rows in zip(uses, by_average, strict=True):
+                deviations = of_rows - means[which, scenario]
+                # Whole rows are far quicker to add to than a grid of places.
+                places = users if len(members) == len(rows) else np.ix_(users, members)
+                influence[places] += derivatives @ deviations.T / scenarios.groups.weights[group]
+        return influence
+
     @cached_property
     def _group_of_row(self) -> Ints:
-        return self.averages.scenarios.group_of_row(self.averages.model.sample.n_rows)
-
-    @cached_property
-    def _group_weights(self) -> Floats:
-        return sum_at(self._group_of_row + 1, self.averages.model.sample.design.weights)[1:]
-
-    def _stretches(self, rows: slice) -> list[slice]:
-        parts = chunks(rows.stop - rows.start, 1, self.averages.stretch_size)
-        return [slice(rows.start + part.start, rows.start + part.stop) for part in parts]
+        return self.population.averages.scenarios.groups.of_rows(self.part)

@@ -22,14 +22,14 @@ def win_probability(model: FittedModel, term: Any, at: Any, by: Any, alpha: floa
     """The interval, and the test against one half, are both on the log of the win odds."""
     check_fraction("alpha", alpha)
     require_order(model.description, "win_probability()")
-    variables = read_variables(model.sample, [] if term is None else term)
+    variables = read_variables(model.fitted_rows, [] if term is None else term)
     for variable in variables:
         if variable.values is None:
             raise OrdregError(
                 f"{variable.name!r} is a number, so name the two values to compare, the reference "
                 f"first: win_probability({{{variable.name!r}: [low, high]}})."
             )
-    scenarios = read_scenarios(model.sample, at, by)
+    scenarios = read_scenarios(model.fitted_rows, at, by)
     wanted = [Average(held) for variable in variables for held in variable.settings]
     averages = Averages(Cumulatives(model), scenarios, wanted)
     starts = np.cumsum([0, *(len(variable.labels) for variable in variables)])

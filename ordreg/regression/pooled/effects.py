@@ -14,6 +14,7 @@ import pandas as pd
 from ordreg.core.multiplicity import with_adjusted
 from ordreg.core.pooled.complete import CompleteData
 from ordreg.core.pooled.tables import pool_tables
+from ordreg.data.formulas.altered import has_shares
 from ordreg.errors import DataError
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.regression.effects.predict import (
@@ -25,7 +26,7 @@ from ordreg.regression.effects.predict import (
     require_order,
 )
 from ordreg.regression.effects.quantiles import level_limits, quantile_intervals
-from ordreg.regression.effects.scenarios import as_dict, has_shares, read_scenarios
+from ordreg.regression.effects.scenarios import as_dict, read_scenarios
 from ordreg.regression.effects.win import against_one_half
 from ordreg.regression.estimate import Estimate
 from ordreg.report.estimates import t_quantile
@@ -39,14 +40,16 @@ class EffectPooling:
     def shared(self, at: Any) -> dict[str, Any]:
         """`at=`, with one number in the place of each imputation's own `"mean"` of a number."""
         at = as_dict(at)
-        named = read_scenarios(self.estimates[0].sample, at, None).at
+        named = read_scenarios(self.estimates[0].fitted_rows, at, None).at
         return at | {name: self._values(name, at[name]) for name in named}
 
     def _values(self, name: str, values: Any) -> Any:
         listed = list(values) if pd.api.types.is_list_like(values) else [values]
-        if has_shares(self.estimates[0].sample, name) or "mean" not in listed:
+        if has_shares(self.estimates[0].description.predictors, name) or "mean" not in listed:
             return values
-        means = [read_scenarios(e.sample, {name: "mean"}, None).at[name] for e in self.estimates]
+        means = [
+            read_scenarios(e.fitted_rows, {name: "mean"}, None).at[name] for e in self.estimates
+        ]
         mean = float(np.mean(np.array(means, dtype=float)))
         return [mean if value == "mean" else value for value in listed]
 

@@ -91,7 +91,7 @@ class Candidates:
             dask.delayed(_pair)(block, dask.delayed(self.names[a:b], traverse=False))
             for block, a, b in zip(blocks, starts, starts[1:], strict=False)
         )
-        pieces = Partitions(tuple(named)).then(lambda pair: function(*pair), numbered=False)
+        pieces = Partitions.of_delayed(named).then(lambda pair: function(*pair))
         pieces.each(lambda i, value: done(starts[i], value))
 
 

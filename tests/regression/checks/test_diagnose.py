@@ -214,7 +214,7 @@ def test_a_fit_to_a_dask_frame_names_what_it_skips():
     frames = pytest.importorskip("dask.dataframe")
     m = ordreg.fit("y ~ x + b", frames.from_pandas(draw(400), npartitions=2))
     assert "rows in memory" in m.diagnose().table.loc["influence", "result"]
-    for call in (m.brant, m.score_test, m.scale_tests, m.goodness_of_fit, m.influence):
+    for call in (m.brant, m.scale_tests, m.goodness_of_fit, m.influence):
         with pytest.raises(ordreg.OrdregError, match="Dask"):
             call()
 

@@ -8,10 +8,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.arrays import Floats, add_up, chunks
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
-from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.proportionality.binary_fits import with_threshold
 from ordreg.regression.checks.proportionality.brant import TermwiseTest
@@ -25,10 +24,11 @@ from ordreg.regression.checks.verdicts import (
     tests_frame,
 )
 from ordreg.regression.families.ordinal import CutPairs
+from ordreg.regression.fitted_rows import FittedRows
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
+from ordreg.regression.sample import Sample
 from ordreg.regression.solving.solve import Solution
-from ordreg.sampling.design import SamplingDesign
-from ordreg.sampling.sandwich import sandwich
+from ordreg.sampling.sandwich import Scores
 
 NAME = "Score test of proportionality"
 
@@ -38,10 +38,9 @@ def score_test(fit: OrdinalEstimate) -> TermwiseTest:
     require_maximum(fit, "score_test()")
     check_proportionality_applies(fit, "score_test()")
     check_free_size(fit, "score_test()")
-    sample, description, coordinates = fit.sample, fit.description, fit.solution.coordinates
+    description, coordinates = fit.description, fit.solution.coordinates
     null = fit.family.proportionality
-    nothing = Matrix.empty(sample.n_rows)
-    score = FreeScore.of(fit.solution, sample.rows, sample.y, sample.design, nothing)
+    score = FreeScore.of(fit.fitted_rows, fit.solution)
     # The alternative is what nonparallel= would fit, whose slopes follow the thresholds' structure.
     basis = coordinates.structure.basis
     shapes = np.eye(fit.family.n_levels - 1) if basis is None else basis
@@ -76,25 +75,28 @@ class FreeScore:
     width: int  # the number of slopes at each cutpoint
 
     @classmethod
-    def of(
-        cls, solution: Solution, rows: Rows, y: Ints, design: SamplingDesign, extra: Matrix
-    ) -> "FreeScore":
-        """`extra` holds further columns, of a size near 1, whose slopes are zero in the fit."""
-        model, weights = solution.coordinates.family, design.weights
-        width = model.n_parallel + model.n_nonparallel + extra.width + 1
+    def of(cls, rows: FittedRows, solution: Solution, extra: Matrix | None = None) -> "FreeScore":
+        """`extra` holds further columns of rows in memory: of a size near 1, with zero slopes."""
+        model = solution.coordinates.family
+        width = model.n_parallel + model.n_nonparallel + (0 if extra is None else extra.width) + 1
         size = width * (model.n_levels - 1) + model.n_scale
 
-        def derivatives(part: slice) -> _CutDerivatives:
-            return _CutDerivatives.of(solution, rows, y, extra, part)
+        def sums(sample: Sample) -> tuple[Floats, ...]:
+            gradient, information = np.zeros(size), np.zeros((size, size))
+            weights = sample.design.weights
+            for part in chunks(sample.n_rows, sample.rows.stored_width + model.n_levels, 2**17):
+                own = np.ones(part.stop - part.start) if weights is None else weights[part]
+                _CutDerivatives.of(solution, sample, extra, part).add_to(gradient, information, own)
+            return gradient, information
 
-        gradient, information = np.zeros(size), np.zeros((size, size))
-        for part in chunks(len(y), rows.stored_width + model.n_levels, 2**17):
-            own = np.ones(part.stop - part.start) if weights is None else weights[part]
-            derivatives(part).add_to(gradient, information, own)
+        def scores(sample: Sample) -> Scores:
+            return lambda part: _CutDerivatives.of(solution, sample, extra, part).scores()
+
+        gradient, information = rows.total(sums, lambda *both: add_up(both))
         information = np.triu(information) + np.triu(information, 1).T
         meat = None
-        if design.variance.is_design_based:
-            meat = sandwich(Covariance(np.eye(size)), lambda p: derivatives(p).scores(), design)
+        if rows.description.variance.is_design_based:
+            meat = rows.covariance(Covariance(np.eye(size)), scores)
         fitted = model.free_directions(solution.coordinates.expand(solution.point), width)
         return cls(gradient, information, meat, fitted, width)
 
@@ -131,12 +133,13 @@ class _CutDerivatives:
 
     @classmethod
     def of(
-        cls, solution: Solution, rows: Rows, y: Ints, extra: Matrix, part: slice
+        cls, solution: Solution, sample: Sample, extra: Matrix | None, part: slice
     ) -> "_CutDerivatives":
-        coordinates, y = solution.coordinates, y[part]
+        coordinates, y = solution.coordinates, sample.y[part]
         model, params = coordinates.family, coordinates.expand(solution.point)
-        rows = coordinates.condition(rows, np.arange(part.start, part.stop))
-        design = with_threshold(Matrix.side_by_side([rows.x, rows.w, extra.take(part)]))
+        rows = coordinates.condition(sample.rows, np.arange(part.start, part.stop))
+        further = Matrix.empty(len(y)) if extra is None else extra.take(part)
+        design = with_threshold(Matrix.side_by_side([rows.x, rows.w, further]))
         return cls(
             design.times_rows(model.precision(params, rows)),
             rows.z,
