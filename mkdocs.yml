@@ -33,6 +33,7 @@ validation:
 
 nav:
   - Home: index.md
+  - tutorial.md
   - Guides:
       - Fit:
           - guides/fitting.md
@@ -63,6 +64,7 @@ nav:
           - guides/twins.md
           - guides/liability.md
   - Methods:
+      - methods/index.md
       - methods/fitting.md
       - methods/families.md
       - methods/surveys.md

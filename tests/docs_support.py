@@ -47,10 +47,10 @@ def run(page: Path) -> Iterator[tuple[re.Match, str]]:
 
 
 def save_picture(path: Path) -> None:
-    """Save the current figure with 64 colours, which makes the file a third of the size."""
+    """Save the current figure with 256 colours, which makes the file much smaller."""
     drawn = io.BytesIO()
     pyplot.gcf().savefig(drawn, dpi=100, bbox_inches="tight")
-    picture = Image.open(drawn).convert("RGB").quantize(64, Image.Quantize.MAXCOVERAGE)
+    picture = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
     picture.save(path, optimize=True)
 
 
