@@ -1,6 +1,6 @@
 """What can go wrong with a factor model, each named with its remedy."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 import numpy as np
 
@@ -157,10 +157,7 @@ def heywood_cases(
         for j in low:
             size = f"is {shares[j]:.1%} of its variance" if shares[j] < 0 else "tends to zero"
             size = "falls without bound" if shares[j] < -5 else size
-            found.append(
-                f"A Heywood case: the residual variance of {names[j]!r}{where} {size}. "
-                f"{_heywood_remedy(specification, j)}"
-            )
+            found.append(_heywood_case(specification, g, j, size))
         for block, what in ((slice(p, None), "factors"), (slice(p), "residuals")):
             varying = np.arange(len(names))[block][residual.diagonal()[block] > 0]
             sd = np.sqrt(residual.diagonal()[varying])
@@ -177,6 +174,26 @@ def heywood_cases(
     return found
 
 
+def _heywood_case(specification: SemSpecification, group: int, j: int, size: str) -> str:
+    name, where = specification.variables.names[j], specification.sample.where(group)
+    return (
+        f"A Heywood case: the residual variance of {name!r}{where} {size}. "
+        f"{_heywood_remedy(specification, j)}"
+    )
+
+
+def _unlinked(specification: SemSpecification, factor: int) -> list[str]:
+    """The other factors that no path or covariance joins to one, but for those that indicate."""
+    variables, linked = specification.variables, {factor}
+    for entry in specification.entries:
+        kind, row, column = entry.cell
+        if kind in ("path", "covariance") and factor in (row, column):
+            linked |= {row, column}
+        elif entry.is_loading:
+            linked.add(row)
+    return [name for name in variables.factors if variables.place[name] not in linked]
+
+
 def _heywood_remedy(specification: SemSpecification, j: int) -> str:
     variables = specification.variables
     name = variables.names[j]
@@ -187,7 +204,17 @@ def _heywood_remedy(specification: SemSpecification, j: int) -> str:
                     f"It cannot be told from {parent}. Make the two one, by adding: "
                     f"{name} ~~ 0*{name}; {parent} =~ 1*{name}; {parent} ~~ 1*{parent}."
                 )
-        return "Its predictors leave nothing of it, so let its items load on one of those instead."
+        remedy = (
+            "its predictors leave nothing of it, so let its items load on one of those instead."
+        )
+        if others := _unlinked(specification, j):
+            added = "; ".join(f"{name} ~~ {other}" for other in others)
+            return (
+                f"The model has no direct link between it and {listing(others)}, so its predictors "
+                f"must carry all that they share. Allow for one, by adding: {added}. If that "
+                f"fails too, {remedy}"
+            )
+        return remedy.capitalize()
     if j >= variables.n_ordinal:
         return f"Look for a missing path, or fix the variance at zero by {name} ~~ 0*{name}."
     own = [f for f in variables.factors if j in specification.indicators(variables.place[f])]
@@ -205,8 +232,13 @@ def _heywood_remedy(specification: SemSpecification, j: int) -> str:
     )
 
 
-def not_converged(specification: SemSpecification, solved: Sequence[Solved]) -> ConvergenceError:
-    causes = heywood_cases(specification, solved, FAINT)
+def not_converged(
+    specification: SemSpecification, solved: Sequence[Solved], vanishing: Collection[int] = ()
+) -> ConvergenceError:
+    """`vanishing` has the entries of residual variances that the search drove toward zero."""
+    entries = [specification.entries[e] for e in sorted(vanishing)]
+    causes = [_heywood_case(specification, e.group, e.cell.row, "tends to zero") for e in entries]
+    causes = causes or heywood_cases(specification, solved, FAINT)
     general = (
         "The model may be far from these data, or have a factor that they do not support. efa() "
         "shows which factors they do."

@@ -1,6 +1,7 @@
 """The searches for a factor model's estimates, which name what keeps them from ending."""
 
 from collections import Counter
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,9 +26,21 @@ from ordreg.numerics.rank import scaled_inverse
 _MOST_ITERATIONS = 200
 _RESTART_ITERATIONS = 60
 _RESTARTS = 6
+_STRETCH = 8  # iterations between two looks at where a search is heading
+_LOOKS = 3
+_SMALL = 0.2  # a share of residual variance from which a search may be running off
+_NUDGE = 1e-6  # of a step, for a derivative along it
+_VANISHED = 1e-5  # a share of residual variance that is nothing beside the explained one
 _SAME_END = 1e-3  # two searches whose values are this close have ended alike
 _PROPER = 0.03  # the least share of residual variance in a start for the marginal likelihood
 INVALID_START = "The fixed and starting values give no valid model. Check their sizes."
+
+
+class _End(NamedTuple):
+    """Where a search ended, and the entries of residual variances that it drove toward zero."""
+
+    found: Optimum
+    vanishing: set[int]
 
 
 def lowest_discrepancy(
@@ -37,25 +50,30 @@ def lowest_discrepancy(
     models, rng = discrepancy.model, np.random.default_rng(0)
     assert isinstance(models, PathModels)
     is_loading, may_turn = _loadings(specification)
-    minima, failures = list[Optimum](), list[Optimum]()
+    minima, failures = list[_End](), list[_End]()
     for attempt in range(1 + _RESTARTS):
         factors = np.where(
             may_turn, rng.normal(0.6, 0.5, len(start)), rng.uniform(0.4, 1, len(start))
         )
         moved = np.where(is_loading & (attempt > 0), start * factors, start)
-        found = discrepancy.maximize(
-            moved, TOLERANCE, _RESTART_ITERATIONS if attempt else _MOST_ITERATIONS
-        )
-        solved = models.solve(found.point)
-        is_minimum = found.converged and not _runs_off(specification, solved)
+        iterations = _RESTART_ITERATIONS if attempt else _MOST_ITERATIONS
+        found, vanishing = end = _descend(specification, discrepancy, moved, iterations)
+        is_minimum = found.converged and not vanishing
         alike = minima if is_minimum else failures
-        is_repeat = any(abs(found.value - other.value) < _SAME_END for other in alike)
-        alike.append(found)
-        if is_repeat or (is_minimum and not faults.heywood_cases(specification, solved)):
+        is_repeat = any(abs(found.value - other.found.value) < _SAME_END for other in alike)
+        # After a search that ran off, one more failure settles it, unless other signs may help.
+        if not may_turn.any():
+            is_repeat |= any(other.vanishing for other in alike)
+        alike.append(end)
+        if is_repeat:
             break
-    best = max(minima or failures, key=lambda found: found.value)
+        if is_minimum and not faults.heywood_cases(specification, models.solve(found.point)):
+            break
+    best, vanishing = max(
+        minima or failures, key=lambda end: (bool(end.vanishing), end.found.value)
+    )
     if not minima:
-        raise faults.not_converged(specification, models.solve(best.point))
+        raise faults.not_converged(specification, models.solve(best.point), vanishing)
     if scaled_inverse(best.information.corner)[1] < len(start):
         faults.refuse_undetermined(specification, best.information.corner)
     return oriented(specification, best.point)
@@ -70,13 +88,39 @@ def _loadings(specification: SemSpecification) -> tuple[Bools, Bools]:
     return np.isin(every, [k for _, k in items]), np.isin(every, shared)
 
 
-def _runs_off(specification: SemSpecification, solved: list[Solved]) -> bool:
-    """Whether a residual variance that sets a unit has become nothing beside the explained one."""
+def _descend(
+    specification: SemSpecification, discrepancy: Discrepancy, point: Floats, iterations: int
+) -> _End:
+    """One search.
+
+    A residual variance that sets a unit can vanish only as other parameters run off to infinity,
+    which takes hundreds of steps. So the search ends once such a variance's share is small, and
+    Newton's step has pointed to a negative one at several looks in a row.
+    """
+    models, looks = discrepancy.model, Counter[int]()
+    assert isinstance(models, PathModels)
+    for _ in range(iterations // _STRETCH):
+        found = discrepancy.maximize(point, TOLERANCE, _STRETCH)
+        point, shares = found.point, _unit_shares(specification, models.solve(found.point))
+        if found.converged or found.iterations < _STRETCH:
+            break
+        nudged = _unit_shares(specification, models.solve(point + _NUDGE * found.step))
+        for e, share in shares.items():
+            after_step = share + (nudged[e] - share) / _NUDGE
+            looks[e] = looks[e] + 1 if share < _SMALL and after_step < 0 else 0
+        if vanishing := {e for e, count in looks.items() if count == _LOOKS}:
+            return _End(found, vanishing)
+    return _End(found, {e for e, share in shares.items() if share < _VANISHED})
+
+
+def _unit_shares(specification: SemSpecification, solved: list[Solved]) -> dict[int, float]:
+    """By entry: each residual variance that sets a unit, as a share of its variable's variance."""
     continuous = range(specification.variables.n_ordinal, specification.variables.n_observed)
-    fixed = [e for e in specification.entries if e.cell.is_variance and e.fixed]
-    fixed = [e for e in fixed if e.cell.row not in continuous]
-    totals = [solved[e.group].covariance[e.cell.row, e.cell.row] for e in fixed]
-    return any(abs(e.fixed or 0) < 1e-5 * total for e, total in zip(fixed, totals, strict=True))
+    return {
+        e: abs(entry.fixed / solved[entry.group].covariance[entry.cell.row, entry.cell.row])
+        for e, entry in enumerate(specification.entries)
+        if entry.fixed and entry.cell.is_variance and entry.cell.row not in continuous
+    }
 
 
 def highest_likelihood(
