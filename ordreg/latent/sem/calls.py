@@ -1,7 +1,7 @@
 """`sem`: from a model's text and a frame to a fit."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -213,6 +213,7 @@ class SemProblem:
         entries = list_entries(syntax, variables, self.orthogonal, paired)
         entries = with_equalities(entries, variables, equal, self.partial, self.occasions)
         specification = SemSpecification.of(syntax, variables, entries)
+        specification = replace(specification, original=self.occasions.original)
         specification.labelled(np.ones(len(entries)))  # refuses a definition's mistakes
         words = f"equal {', '.join(equal)}" if equal else ""
         if equal and self.partial:

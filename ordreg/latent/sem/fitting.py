@@ -17,6 +17,7 @@ from ordreg.latent.sem.marginal import (
     refuse_unsuited,
 )
 from ordreg.latent.sem.paths import PathModels
+from ordreg.latent.sem.reversed_items import check_reversals
 from ordreg.latent.sem.rough import rough_discrepancy
 from ordreg.latent.sem.search import INVALID_START, highest_likelihood, lowest_discrepancy
 from ordreg.latent.sem.specification import SemSpecification
@@ -62,6 +63,7 @@ def _by_least_squares(
 ) -> tuple[LeastSquaresEstimate, list[str]]:
     models, statistics = PathModels.of(specification), specification.sample.statistics
     warnings, notes = faults.pair_findings(specification.sample)
+    warnings += check_reversals(specification, statistics)
     discrepancy = Discrepancy(models, statistics, Weights.of(statistics, estimator))
     point = lowest_discrepancy(specification, discrepancy, _start(specification, discrepancy)[0])
     shared = specification, models, point, estimator, LINKS["probit"], "", tuple(notes)
@@ -78,10 +80,8 @@ def _by_likelihood(
     start, information = _start(specification, discrepancy)
     units = faults.natural_units(information, specification.sample.nobs)
     likelihood = replace(likelihood, units=units)
-    found, warnings = (
-        highest_likelihood(specification, likelihood, discrepancy, start, quadrature),
-        [],
-    )
+    warnings = check_reversals(specification, discrepancy.statistics)
+    found = highest_likelihood(specification, likelihood, discrepancy, start, quadrature)
     if not found.is_confirmed:
         warnings.append(
             f"Some items are so sharp that {found.likelihood.n_nodes} nodes may be too few. "

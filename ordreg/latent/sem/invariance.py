@@ -65,10 +65,7 @@ def invariance(
         try:
             fits[step] = problem.fit(steps[:count])
         except ConvergenceError as error:
-            raise ConvergenceError(
-                f"With equal {step}: {error} Also check, in the loadings of a fit without equal=, "
-                "whether an item is coded the other way round in some groups."
-            ) from None
+            raise ConvergenceError(f"With equal {step}: {error}") from None
     return Invariance(fits)
 
 

@@ -1,7 +1,7 @@
 """From statements to every parameter of a model, with the defaults of lavaan's `sem`."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import combinations
 from typing import Literal, NamedTuple
@@ -150,6 +150,8 @@ class SemSpecification:
     variables: Variables
     entries: tuple[Entry, ...]
     parameter: Ints  # of each entry; -1 if it is fixed
+    # For each variable that is repeated over occasions, the same one on the first.
+    original: Mapping[int, int] = field(default_factory=dict)
 
     @classmethod
     def of(

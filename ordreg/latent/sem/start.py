@@ -138,9 +138,11 @@ def oriented(specification: SemSpecification, point: Floats) -> Floats:
     """The same fit with each factor's first loading positive, where constraints leave the choice.
 
     Factors that share a loading are reversed together, as the first of them decides. In later
-    groups a factor points as it does in the first, since a first loading may be mere noise.
+    groups and on later occasions a factor points as it does in the first, since a first loading may
+    be mere noise.
     """
     entries, parameter = specification.entries, specification.parameter
+    original = specification.original
     shared: dict[tuple[int, int], set[int]] = {}  # by group and factor
     first: dict[tuple[int, int], int] = {}
     loadings: dict[tuple[int, int], list[int]] = {}
@@ -154,18 +156,19 @@ def oriented(specification: SemSpecification, point: Floats) -> Floats:
     is_higher = {
         f: entries[e].cell.row >= specification.variables.n_observed for f, e in first.items()
     }
+    model = {(g, column): (0, original.get(column, column)) for g, column in first}
     settled: set[tuple[int, int]] = set()
-    for factor in sorted(first, key=is_higher.__getitem__):
+    for factor in sorted(first, key=lambda f: (is_higher[f], f != model[f])):
         if factor in settled:
             continue
         together = {other for other in shared if shared[other] & shared[factor]} | {factor}
         settled |= together
-        values, (group, column) = specification.values(point), factor
-        own, earliest = (
-            {entries[e].cell.row: values[e] for e in loadings.get((g, column), ())}
-            for g in (group, 0)
-        )
-        agreement = sum(own[row] * earliest.get(row, 0.0) for row in own) if group else 0.0
+        values, agreement = specification.values(point), 0.0
+        if factor != model[factor]:
+            earliest = {entries[e].cell.row: values[e] for e in loadings.get(model[factor], ())}
+            for e in loadings[factor]:
+                row = entries[e].cell.row
+                agreement += values[e] * earliest.get(original.get(row, row), 0.0)
         if (agreement or values[first[factor]]) < 0:
             point = _reversed(specification, point, together)
     return point

@@ -24,7 +24,10 @@ KINDS = {
     "survey": (BOTH + "\nq1 ~~ q5", {**SURVEY, **EQUAL}),
     "survey ml": (WORRY, {"estimator": "ml", **SURVEY}),
     "few clusters": (WORRY + "\nq5 ~ worry", {"cluster": "region2"}),
-    "occasions": (BOTH, {"occasions": ["worry", "mood"], "equal": ["thresholds"]}),
+    "occasions": (
+        BOTH.replace(" + q4", "").replace(" + q8", ""),
+        {"occasions": ["worry", "mood"], "equal": ["thresholds"]},
+    ),
     "paths": ("q5 ~ q1 + age\nq1 ~ gender", {}),
 }
 

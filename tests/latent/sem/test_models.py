@@ -12,7 +12,7 @@ from sem_support import bfi, complete, scales, simulated
 from support import finite_differences, pasted
 
 import ordreg
-from ordreg.latent.least_squares import GroupByGroup
+from ordreg.latent.least_squares import Discrepancy, GroupByGroup
 
 WORRY = "worry =~ q1 + q2 + q3 + q4"
 BOTH = WORRY + "\nmood =~ q5 + q6 + q7 + q8"
@@ -283,3 +283,54 @@ def test_a_binary_marker_changes_no_step_of_invariance():
 def test_a_product_is_not_taken_for_a_label():
     with pytest.raises(ordreg.DataError, match="makes 'age' a label"):
         ordreg.sem(WORRY + "\nworry ~ age*gender", answers())
+
+
+def test_a_useless_first_item_turns_no_occasion_round():
+    data = simulated(np.kron(np.eye(2), [[0], [0.7], [0.7], [0.7]]), 500, correlation=0.6)[0]
+    model, signs = "before =~ q1 + q2 + q3 + q4\nafter =~ q5 + q6 + q7 + q8", set()
+    for useless in (data["q5"], 5 - data["q5"]):
+        fit = ordreg.sem(model, data.assign(q5=useless), occasions=["before", "after"])
+        assert fit.params["before ~~ after"] == pytest.approx(0.6, abs=0.1)
+        signs.add(np.sign(fit.params["after =~ q5"]))
+    assert signs == {-1, 1}
+
+
+@pytest.mark.parametrize("estimator", ["dwls", "ml"])
+def test_an_item_reversed_in_one_group_is_named(estimator):
+    data = answers().assign(q1=lambda d: d.q1.mask(d.gender == "Women", 6 - d.q1))
+    named = r"change sign: 'q1' where gender is Women, against 'q1' where gender is Men\. "
+    options = {"group": "gender", "equal": ["thresholds", "loadings"]}
+    with pytest.raises(ordreg.DataError, match=named) as error:
+        ordreg.sem(WORRY, data, estimator, **options)
+    with pytest.warns(ordreg.OrdregWarning, match=named):
+        fit = ordreg.sem(WORRY, data, estimator, **options, **pasted(error.value))
+    assert fit.params["worry =~ q1 [Women]"] < 0 < fit.params["worry =~ q1 [Men]"]
+
+
+def test_an_item_reversed_on_one_occasion_is_named():
+    data = simulated(np.kron(np.eye(2), np.full((4, 1), 0.7)), 500, correlation=0.6)[0]
+    model = "before =~ q1 + q2 + q3 + q4\nafter =~ q5 + q6 + q7 + q8"
+    with pytest.warns(ordreg.OrdregWarning, match="change sign: 'q7', against 'q3'. Recode"):
+        ordreg.sem(model, data.assign(q7=5 - data["q7"]), occasions=["before", "after"])
+
+
+@pytest.mark.parametrize(
+    ("model", "data", "culprit"),
+    [
+        (scales("AEO") + "\nG =~ A + E + O", complete, "'E' tends to zero. It cannot be told"),
+        (
+            BOTH + "\nmood ~ age\nage ~~ worry",
+            lambda: ordreg.datasets.simulate_scale(600, seed=1),
+            "'mood' tends to zero.*no direct link between it and 'worry'",
+        ),
+    ],
+    ids=["second order", "missing link"],
+)
+def test_a_search_that_runs_off_ends_early_and_its_remedy_runs(model, data, culprit, monkeypatch):
+    evaluate, points = Discrepancy.evaluate, []
+    monkeypatch.setattr(Discrepancy, "evaluate", lambda d, x: points.append(x) or evaluate(d, x))
+    with pytest.raises(ordreg.ConvergenceError, match=culprit) as error:
+        ordreg.sem(model, data())
+    assert len(points) < 600
+    added = str(error.value).partition("by adding: ")[2].partition(".")[0]
+    assert np.isfinite(ordreg.sem(f"{model}\n{added}", data()).bse).all()
