@@ -357,6 +357,7 @@ CALLS = {
     "plot.effects": lambda m: drawn(m.plot.effects("g")),
     "plot.latent": lambda m: drawn(m.plot.latent()),
     "plot.odds_ratios": lambda m: drawn(m.plot.odds_ratios("g")),
+    "plot.hazard_ratios": lambda m: drawn(m.plot.hazard_ratios("g")),
     "plot.comparison": lambda m: drawn(m.plot.comparison()),
     "plot.calibration": lambda m: drawn(m.plot.calibration()),
     "plot.residuals": lambda m: drawn(m.plot.residuals()),
@@ -399,6 +400,7 @@ REFUSED = {
     },
 }
 REFUSED["plot.odds_ratios"] = REFUSED["odds_ratios"] | {"no predictors"}
+REFUSED["plot.hazard_ratios"] = REFUSED["hazard_ratios"]
 for call in ("identify", "scale_tests", "plot.latent"):  # these need one latent variable
     REFUSED[call] = REFUSED[call] | {"adjacent", "continuation", "stereotype"}
 for call in ("brant", "nonparallel_tests"):
@@ -449,7 +451,7 @@ def test_every_public_name_is_crossed(monkeypatch):
     for owner in owners:
         monkeypatch.setattr(owner, "__getattribute__", record, raising=False)
     for call in CALLS.keys() - {"random_effects"}:
-        CALLS[call](fitted("cloglog") if call == "hazard_ratios" else m)
+        CALLS[call](fitted("cloglog") if call.endswith("hazard_ratios") else m)
     m.to_docx(io.BytesIO())  # once is enough: it writes the document that every kind prints
     public = {owners[type(part)] + name for part in (m, m.plot) for name in dir(part)}
     public = {name for name in public if not name.rpartition(".")[2].startswith("_")}

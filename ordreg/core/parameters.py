@@ -156,9 +156,7 @@ class ParameterTable:
             for role, span in self.spans.items()
         ]
         *figures, df = np.hstack(parts)
-        table = figures_table(np.array(figures), self.labels.copy(), df)
-        table.attrs["alpha"] = alpha  # for the heading of its intervals in `ordreg.table`
-        return table
+        return figures_table(np.array(figures), self.labels.copy(), df, alpha)
 
     def rows(self, role: Role, alpha: float, part: slice | None = None) -> pd.DataFrame:
         """The table of one role's estimates, or of a `part` of all that lies within the role.
@@ -168,7 +166,7 @@ class ParameterTable:
         part = part or self.spans[role]
         index = list(self.names[part]) if self.index is None else self.index[part]
         figures = self._figures(role, part, self._errors(part), alpha)
-        return figures_table(figures[:-1], index, figures[-1])
+        return figures_table(figures[:-1], index, figures[-1], alpha)
 
     def _figures(self, role: Role, part: slice, errors: Floats, alpha: float) -> Floats:
         """The six columns of a table of estimates and the df, as the rows of an array."""

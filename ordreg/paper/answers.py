@@ -18,7 +18,7 @@ from ordreg.latent.items import by_name, on_shared_scales, spread_levels
 from ordreg.numerics.arrays import Ints
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.plan import SamplingPlan
-from ordreg.sampling.rows import Roles, usable_rows
+from ordreg.sampling.rows import Roles, RowCounts, count_rows
 
 MAX_LEVELS = 200
 
@@ -30,7 +30,7 @@ class Answered(NamedTuple):
     level: Ints
     group: Ints  # numbered from 0 in the order of their labels
     groups: dict[str, pd.Index]  # each column of `by`, with a value for each group
-    notes: list[str]  # on the rows left out
+    counts: RowCounts  # of the rows used and left out
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +43,9 @@ class ItemColumns:
     roles: Roles
 
     def select(self, item: Column) -> Answered:
-        used, notes = usable_rows([item, *self.by], self.roles)
+        counts, used = count_rows([item, *self.by], self.roles)
         if used is not None and not used.size:
-            raise DataError(f"No rows are left for {item.name!r}. {' '.join(notes)}")
+            raise DataError(f"No rows are left for {item.name!r}. {' '.join(counts.notes())}")
         design = self.plan.design(len(item), self.roles, used)
         rows = slice(None) if used is None else used
         group = np.zeros(design.n_rows, dtype=np.intp)
@@ -57,7 +57,7 @@ class ItemColumns:
             column.name: pd.Index(column.labels, tupleize_cols=False)[column.values[rows][a_member]]
             for column in self.by
         }
-        return Answered(design, item.values[rows], group, groups, notes)
+        return Answered(design, item.values[rows], group, groups, counts)
 
 
 def read_answers(

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from numbers import Real
 from typing import Any
 
@@ -14,6 +15,7 @@ from ordreg.core.pooled.result import Pooled
 from ordreg.core.result import Result
 from ordreg.core.roles import SLOPES, Role
 from ordreg.errors import OrdregError, check_choice
+from ordreg.paper.latent_words import latent_sentences, parameter_name
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.summary import variance_text
 from ordreg.regression.parameter_words import (
@@ -25,7 +27,8 @@ from ordreg.regression.parameter_words import (
 from ordreg.regression.results.base import Fit
 from ordreg.report.estimates import exponentiated
 from ordreg.report.side_by_side import EstimateColumn, Figures
-from ordreg.report.words import Name, Words
+from ordreg.report.words import Words
+from ordreg.sampling.variance import design_words
 
 # Each statistic's name in the table, and its format.
 STATISTICS = {
@@ -36,7 +39,14 @@ STATISTICS = {
     "aic": ("AIC", ".1f"),
     "bic": ("BIC", ".1f"),
     "prsquared": ("McFadden R\N{SUPERSCRIPT TWO}", "z.3f"),
+    "chisq": ("Chi-square", ".2f"),
+    "df": ("Degrees of freedom", ",.0f"),
+    "cfi": ("CFI", ".3f"),
+    "tli": ("TLI", ".3f"),
+    "rmsea": ("RMSEA", ".3f"),
+    "srmr": ("SRMR", ".3f"),
 }
+_FIT_INDICES = {"chisq", "df", "cfi", "tli", "rmsea", "srmr"}
 # For the roles that random terms add to a model, so that fits with different terms share rows.
 _RANDOM = Role("Random effects")
 _MOST_THRESHOLDS = 11  # that a table shows unless it is asked to
@@ -81,9 +91,14 @@ def fit_columns(
     return columns, [*shared_notes(sentences), *_comparison_note(fits, request)]
 
 
+def _unpooled(fit: Result) -> Result:
+    """The fit itself, or the first imputation's."""
+    return fit.fits[0] if isinstance(fit, Pooled) else fit
+
+
 def _estimate_of(fit: Result) -> Estimate | None:
     """That of a regression, or of the first imputation's; None for other kinds of result."""
-    one = fit.fits[0] if isinstance(fit, Pooled) else fit
+    one = _unpooled(fit)
     return one._estimate if isinstance(one, Fit) else None
 
 
@@ -97,8 +112,8 @@ def _columns(
 ) -> list[EstimateColumn]:
     estimate, parameters = _estimate_of(fit), fit._parameters
     if estimate is None:
-        words = request.words
-        named = [NamedParameter(Name(words.label(x)), i) for i, x in enumerate(parameters.names)]
+        names = (parameter_name(_unpooled(fit), x, request.words) for x in parameters.names)
+        named = [NamedParameter(name, i) for i, name in enumerate(names)]
     else:
         named = named_parameters(estimate, parameters, request.words, order)
     is_shown = _shown(parameters, request, estimate is not None)
@@ -108,6 +123,9 @@ def _columns(
     levels = {one.at_number: one.at for one in named if one.at} if by_level else {-1: ""}
     quantity = "Odds ratio" if request.odds_ratios else "Estimate"
     columns = {j: EstimateColumn((*headings, level), quantity) for j, level in levels.items()}
+    # Slopes that come first stand right under the header, and need no heading.
+    before_slopes = takewhile(lambda role: role != SLOPES, parameters.roles)
+    slopes_lead = not any(role.heading and parameters.roles[role] for role in before_slopes)
     for one in named:
         if not is_shown[one.position]:
             continue
@@ -115,6 +133,8 @@ def _columns(
         if estimate is not None and _is_random(role, estimate):
             role = _RANDOM
         section = _section(role, one.position < n_ratios, request)
+        if role == SLOPES and slopes_lead:
+            section = ""
         if one.is_reference:
             for column in columns.values():
                 column.add(section, one.name, None)
@@ -134,8 +154,6 @@ def _is_random(role: Role, estimate: Estimate) -> bool:
 
 def _section(role: Role, is_ratio: bool, request: TableOptions) -> str:
     """Under a header that says `Odds ratio`, a section that holds none must say so."""
-    if role == SLOPES:  # they come first, right under the header
-        return ""
     if request.odds_ratios:
         return ratio_heading(role) if is_ratio else f"{role.heading} (not exponentiated)"
     return role.heading
@@ -204,13 +222,18 @@ def _statistics(fit: Result, request: TableOptions) -> dict[str, str]:
             unwanted = {"llf", "prsquared"}
         elif estimate is not None and estimate.independent is not estimate:
             unwanted = {"prsquared"}
+        if getattr(_unpooled(fit), "estimator", None) == "ml":
+            unwanted |= _FIT_INDICES  # which are those of another fit, by least squares
         keys = [key for key in STATISTICS if key not in unwanted]
     found = {}
     for key in keys:
         name, spec = STATISTICS[key]
-        values = {name: getattr(fit, key, None)}
         if key == "groups":
             values = _group_counts(fit, request.words)
+        elif key in _FIT_INDICES:
+            values = {name: getattr(fit, "fit_indices", {}).get(key)}
+        else:
+            values = {name: getattr(fit, key, None)}
         for label, value in values.items():
             if isinstance(value, Real) and math.isfinite(value):
                 found[label] = format(value, spec)
@@ -233,17 +256,16 @@ def _group_counts(fit: Result, words: Words) -> dict[str, Any]:
     if estimate is not None and estimate.independent is not estimate:
         for grouping, count in zip(estimate.random.groupings, estimate.n_groups, strict=True):
             counts[f"Groups: {words.label(grouping.name)}"] = int(count)
-    one = fit.fits[0] if isinstance(fit, Pooled) else fit
-    return counts | {"Clusters": one._parameters.variance.n_clusters}
+    return counts | {"Clusters": _unpooled(fit)._parameters.variance.n_clusters}
 
 
 def _sentences(fit: Result, request: TableOptions) -> list[str]:
     """What a reader must know of one fit."""
-    estimate, sentences = _estimate_of(fit), []
+    estimate, sentences = _estimate_of(fit), latent_sentences(_unpooled(fit))
     if estimate is not None:
         sentences += [*_on_the_model(estimate, request), *_on_the_table(estimate, request)]
     if errors := fit._parameters.variance.text if estimate is None else variance_text(estimate):
-        sentences.append(f"Standard errors: {errors}.")
+        sentences.append(f"Standard errors: {design_words(errors, request.words)}.")
     if isinstance(fit, Pooled):
         sentences += ["Pooled by Rubin's rules.", *fit._cautions]
     return sentences + fit._parameters.untested_notes()

@@ -1,11 +1,12 @@
 """Long tables of effects, predictions or shares as the columns of a table."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
 from ordreg.errors import check_choice
+from ordreg.paper.latent_words import path_name
 from ordreg.report.side_by_side import EstimateColumn, Figures
 from ordreg.report.words import PER_UNIT, RELATIONS, Name, RowWords, Words
 
@@ -57,7 +58,9 @@ def frame_columns(
                 (heading, outcome, variables, values), _quantity(frame)
             )
         down = {key: value for key, value in record.items() if key not in across}
-        name = naming.name(down) if keys or outcome else _index_name(label, words)
+        name = (
+            naming.name(down) if keys or outcome else _index_name(label, frame.index.names, words)
+        )
         name = name if any(name) else Name("All")
         # A group's size follows the name of its row, or else stands at the foot of its column.
         if size is not None and across == ["level"]:
@@ -67,6 +70,31 @@ def frame_columns(
             columns[values].statistics[f"n, {group}" if group else "n"] = f"{size:,.0f}"
         columns[values].add("", name, figures)
     return list(columns.values())
+
+
+def with_common_contrasts(parts: Mapping[str, Any]) -> Mapping[str, Any]:
+    """A ratio `b / a` and a difference `b - a` share a row, once both read `b vs. a`."""
+    if not all(isinstance(part, pd.DataFrame) and "contrast" in part for part in parts.values()):
+        return parts
+    signs = {heading: _sign_of(part) for heading, part in parts.items()}
+    if len(set(signs.values())) == 1:
+        return parts
+
+    def common(contrast: str, sign: str) -> str:
+        # A level such as `10 - 19` holds a sign of its own, and is left as it is.
+        return contrast.replace(sign, " vs. ") if contrast.count(sign) == 1 else contrast
+
+    return {
+        heading: part.assign(contrast=[common(str(x), signs[heading]) for x in part["contrast"]])
+        for heading, part in parts.items()
+    }
+
+
+def _sign_of(effects: pd.DataFrame) -> str:
+    """What stands between the two levels of its contrasts."""
+    if effects.attrs.get("quantity") == "win probability":
+        return " > "
+    return " / " if effects.attrs.get("null") == 1 else " - "
 
 
 def frame_notes(frame: pd.DataFrame, shows_tests: bool) -> list[str]:
@@ -98,9 +126,15 @@ def _outcome(summary: str, naming: RowWords) -> str:
     return f"{summary[0].upper()}{summary[1:]} of {naming.heading('level')}"
 
 
-def _index_name(label: Any, words: Words) -> Name:
+def _index_name(label: Any, variables: Sequence[Any], words: Words) -> Name:
+    """The index holds parameters, or the levels of the `variables` that name its parts."""
+    if isinstance(label, str) and (name := path_name(label, words)):
+        return name
     parts = label if isinstance(label, tuple) else (label,)
-    heading, *rest = (words.label(str(part)) for part in parts)
+    heading, *rest = (
+        words.level(variable, part) if variable in words.levels else words.label(str(part))
+        for variable, part in zip(variables, parts, strict=True)
+    )
     return Name(heading, ", ".join(rest))
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -24,8 +24,9 @@ from ordreg.report.words import Name, RowWords, Words
 from ordreg.sampling.domains import Domains, wilson_limits
 from ordreg.sampling.few_clusters import FEW
 from ordreg.sampling.plan import SamplingPlan
+from ordreg.sampling.rows import RowCounts
 from ordreg.sampling.survey import Survey
-from ordreg.sampling.variance import VarianceMethod
+from ordreg.sampling.variance import VarianceMethod, design_words
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -35,19 +36,32 @@ _MOST_PRINTED = 1_000  # rows of the table
 _RESERVED = ("item", "level", "nobs", "count", "df", "missing_information")
 
 
+class _Method(NamedTuple):
+    """How the shares were found."""
+
+    plan: SamplingPlan
+    variance: VarianceMethod  # of the item with the most degrees of freedom
+    n_frames: int
+    counts: Mapping[str, RowCounts]  # by item
+
+
 @dataclass(frozen=True, repr=False, eq=False)
 class Shares(Printable):
     """The observed shares of some items' levels. It prints them as percentages.
 
     Attributes:
         alpha: One less the coverage of the intervals.
-        notes: How the errors were found, and which rows were left out.
     """
 
     _table: pd.DataFrame
     _scales: Mapping[str, Sequence[Hashable]]  # each item's levels, lowest first
+    _method: _Method
     alpha: float
-    notes: tuple[str, ...]
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """How the errors were found, and which rows were left out."""
+        return tuple(self._notes(Words()))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -122,6 +136,13 @@ class Shares(Printable):
         table.attrs["quantity"] = "percentage"
         return frame_columns(table, heading, words, across)
 
+    def _notes(self, words: Words) -> list[str]:
+        notes, counts = _design_notes(self._method, self._table, words), self._method.counts
+        for item, own in counts.items():
+            prefix = f"{words.variable(item)}: " if len(counts) > 1 else ""
+            notes += [prefix + note for note in own.notes(words.variable)]
+        return notes
+
     def _document(self) -> Document:
         if len(self._table) > _MOST_PRINTED:
             return Document("Shares", (f"See .table, which has {len(self._table):,} rows.",))
@@ -186,23 +207,23 @@ def shares(
     if isinstance(data, list | tuple) and len(frames) < 2:
         raise DataError("shares takes a frame, or a list of two or more imputed frames.")
     each = on_common_levels([read_answers(x, items, by, levels, missing, plan) for x in frames])
-    tables, notes, variances = [], [], []
+    tables, counts, variances = [], {}, []
     for number, item in enumerate(each[0].items):
         found = [_item_table(answers, answers.items[number], alpha) for answers in each]
         variances += [variance for _, variance, _ in found]
-        notes += [f"{item.name}: {note}" for note in found[0][2]]
+        counts[item.name] = found[0][2]
         own = [table for table, _, _ in found]
         tables.append(own[0] if len(own) == 1 else _pooled(own, variances[-len(own) :], alpha))
     table = _with_limits(pd.concat(tables, ignore_index=True), alpha)
-    notes = [*_design_notes(plan, variances, table, len(each)), *notes]
-    return Shares(table, {item.name: item.labels for item in each[0].items}, alpha, tuple(notes))
+    method = _Method(plan, max(variances, key=lambda variance: variance.df), len(each), counts)
+    return Shares(table, {item.name: item.labels for item in each[0].items}, method, alpha)
 
 
 def _item_table(
     answers: ItemColumns, item: Column, alpha: float
-) -> tuple[pd.DataFrame, VarianceMethod, list[str]]:
-    """One item's shares in one frame, how their variance was found, and notes on dropped rows."""
-    design, level, group, groups, notes = answers.select(item)
+) -> tuple[pd.DataFrame, VarianceMethod, RowCounts]:
+    """One item's shares in one frame, how their variance was found, and the rows that count."""
+    design, level, group, groups, row_counts = answers.select(item)
     domains, n_levels = Domains(design, group, answers.plan.has_plain_clusters), len(item.labels)
     if (size := domains.count * n_levels * len(answers.items)) > MAX_TABLE:
         raise DataError(f"by= makes a table of {size:,} rows; the limit is {MAX_TABLE:,}.")
@@ -228,7 +249,7 @@ def _item_table(
         nobs=np.rint(domains.nobs[row_group]).astype(np.int64),
         _size=domains.sizes_for_shares(*by_group[:2])[row_group],
     )
-    return table, design.variance, notes
+    return table, design.variance, row_counts
 
 
 def _pooled(
@@ -251,16 +272,15 @@ def _with_limits(table: pd.DataFrame, alpha: float) -> pd.DataFrame:
     return table
 
 
-def _design_notes(
-    plan: SamplingPlan, variances: Sequence[VarianceMethod], table: pd.DataFrame, n_frames: int
-) -> list[str]:
+def _design_notes(method: _Method, table: pd.DataFrame, words: Words) -> list[str]:
+    plan, variance, n_frames, _ = method
     notes = []
-    if plan.survey.weights is not None:
-        notes.append(f"Weighted by {plan.survey.weights}; n is the unweighted count.")
+    if (weights := plan.survey.weights) is not None:
+        notes.append(f"Weighted by {words.variable(weights)}; n is the unweighted count.")
     if plan.subpop is not None:
-        notes.append(f"Subpopulation: {plan.subpop}.")
-    if text := max(variances, key=lambda variance: variance.df).text:
-        notes.append(f"Standard errors: {text}.")
+        notes.append(f"Subpopulation: {words.variable(plan.subpop)}.")
+    if variance.text:
+        notes.append(f"Standard errors: {design_words(variance.text, words)}.")
     if plan.has_plain_clusters and (table["df"] < FEW).any():
         notes.append(f"They are bias-reduced for a group in fewer than {FEW} clusters.")
     if n_frames > 1:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -10,9 +9,11 @@ import pandas as pd
 from ordreg.core.result import Result
 from ordreg.errors import OrdregError, check_choice, check_flag, check_fraction
 from ordreg.paper.fit_columns import STATISTICS, TableOptions, fit_columns, shared_notes
-from ordreg.paper.frame_columns import frame_columns, frame_notes
+from ordreg.paper.frame_columns import frame_columns, frame_notes, with_common_contrasts
+from ordreg.paper.plain_frames import plain_table
 from ordreg.paper.shares import Shares
-from ordreg.report.document import Table, cell, frame_table
+from ordreg.report.document import cell
+from ordreg.report.printable import Printable
 from ordreg.report.side_by_side import EstimateColumn, PaperTable, Style, side_by_side
 from ordreg.report.whole_table import row_notes
 from ordreg.report.words import Words
@@ -45,7 +46,7 @@ def table(
     Args:
         fits: A fitted result, a list of them, or a dict by heading. In their place it takes tables
             of estimates, such as those of `marginal_effects`, and results of `shares`. Any other
-            DataFrame is printed as it is.
+            DataFrame is printed as it is, and so is the `table` of `brant` or `invariance`.
         labels: Words for variables, levels and parameters. A value is text, a dict of a variable's
             levels, or a pair of the two: `{"ed": "Education", "sex": ("Sex", {"F": "Women"})}`.
         odds_ratios: Whether to show the exponentials of the slopes.
@@ -62,7 +63,8 @@ def table(
         terms: The terms or variables to show. A note names the others.
         thresholds: Whether to show thresholds or intercepts. By default, if there are 11 or fewer.
         statistics: The rows at the foot, from `"nobs"`, `"groups"`, `"n_imputations"`, `"llf"`,
-            `"aic"`, `"bic"` and `"prsquared"`. By default, those that suit each fit.
+            `"aic"`, `"bic"` and `"prsquared"`, and a factor model's `"chisq"`, `"df"`, `"cfi"`,
+            `"tli"`, `"rmsea"` and `"srmr"`. By default, those that suit each fit.
         rows: Further rows at the foot, with a value for each fit: `{"Controls": ["no", "yes"]}`.
         across: For tables of effects: the label columns whose values run across the page. The
             default is `"level"`, and `[]` puts everything in rows.
@@ -108,7 +110,7 @@ def table(
             statistics=statistics,
         )
         if (plain := _plain_frame(parts)) is not None:
-            return PaperTable(_as_it_is(plain, words), title, (*row_notes(plain), notes))
+            return PaperTable(plain_table(plain, words, digits), title, (*row_notes(plain), notes))
         columns, style, remarks = _from_tables(parts, words, _listed("across", across), style)
     _add_rows(columns, rows)
     laid_out, cells = side_by_side([column for own in columns for column in own], style)
@@ -117,6 +119,8 @@ def table(
 
 def _by_heading(fits: Any) -> dict[str, Any]:
     kinds = (Result, pd.DataFrame, Shares)
+    if isinstance(fits, Printable) and not isinstance(fits, kinds):
+        fits = getattr(fits, "table", fits)
     if isinstance(fits, pd.Series):
         parts = {"": fits.to_frame("" if fits.name is None else fits.name)}
     elif isinstance(fits, Mapping):
@@ -179,34 +183,16 @@ def _plain_frame(parts: Mapping[str, Any]) -> pd.DataFrame | None:
     return plain[0] if plain else None
 
 
-def _as_it_is(frame: pd.DataFrame, words: Words) -> Table:
-    frame = pd.DataFrame(frame).drop(columns="note", errors="ignore")
-    for depth, name in enumerate(frame.index.names):
-        # The index holds the levels of a variable, or else terms.
-        word = partial(words.level, name) if name in words.levels else lambda x: words.label(str(x))
-        frame = frame.rename(index=word, level=depth)
-    laid_out = frame_table(frame)
-    names, figures = laid_out.header[: laid_out.labels], laid_out.header[laid_out.labels :]
-    return replace(
-        laid_out,
-        header=(
-            *map(words.variable, names),
-            *(words.level(frame.columns.name, x) for x in figures),
-        ),
-        rows=tuple(tuple("" if x == "NaN" else x for x in row) for row in laid_out.rows),
-    )
-
-
 def _from_tables(
     parts: Mapping[str, Any], words: Words, across: list[str] | None, style: Style
 ) -> tuple[list[list[EstimateColumn]], Style, list[str]]:
     """The columns of tables of estimates or of shares, the style that suits them, and notes."""
     columns, alphas, notes = [], set(), dict[str, list[str]]()
-    for heading, part in parts.items():
+    for heading, part in with_common_contrasts(parts).items():
         if isinstance(part, Shares):
             columns.append(part._columns(heading, words, across))
             style = replace(style, digits=1 if style.digits is None else style.digits)
-            notes[heading] = list(part.notes)
+            notes[heading] = part._notes(words)
             alphas.add(part.alpha)
             continue
         if part.empty:

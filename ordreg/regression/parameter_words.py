@@ -136,8 +136,15 @@ def _other_words(label: str, estimate: Estimate, words: Words) -> str:
     return f"{kind}: {words.label(subject)}"
 
 
+def check_has_ratios(estimate: Estimate, kind: str) -> None:
+    """Refuse a model whose slopes give no `"odds"` or no `"hazard"` ratios."""
+    wording = estimate.wording
+    if reason := wording.no_odds_ratios if kind == "odds" else wording.no_hazard_ratios:
+        instead = "marginal_effects()" if wording.no_hazard_ratios else "hazard_ratios()"
+        raise OrdregError(f"There are no {kind} ratios {reason}. Use {instead}.")
+
+
 def count_of_ratios(estimate: Estimate) -> int:
     """How many of the first parameters are log odds ratios. Refuses a model that has none."""
-    if reason := estimate.wording.no_odds_ratios:
-        raise OrdregError(f"There are no odds ratios {reason}. Use marginal_effects().")
+    check_has_ratios(estimate, "odds")
     return estimate.independent.family.layout.gamma.stop

@@ -53,7 +53,8 @@ def estimate_table(
 
     With finite `df` they use Student's t, and the table says so in a column `df`.
     """
-    return figures_table(wald_figures(estimate, std_error, alpha, limits, null, df), index, df)
+    figures = wald_figures(estimate, std_error, alpha, limits, null, df)
+    return figures_table(figures, index, df, alpha)
 
 
 def wald_figures(
@@ -72,10 +73,16 @@ def wald_figures(
     return np.array([estimate, std_error, t, 2 * upper_tail(np.abs(t), df), low, high])
 
 
-def figures_table(figures: Floats, index: Any, df: Floats | float = math.inf) -> pd.DataFrame:
+def figures_table(
+    figures: Floats, index: Any, df: Floats | float = math.inf, alpha: float | None = None
+) -> pd.DataFrame:
     """From the six columns, as the rows of an array."""
     table = pd.DataFrame(figures.T, index=index, columns=list(COLUMNS), copy=False)
-    return table if np.all(np.isinf(df)) else table.assign(df=np.asarray(df, dtype=float))
+    if not np.all(np.isinf(df)):
+        table["df"] = np.asarray(df, dtype=float)
+    if alpha is not None:
+        table.attrs["alpha"] = alpha  # for the heading of its intervals in `ordreg.table`
+    return table
 
 
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:

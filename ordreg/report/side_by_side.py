@@ -195,7 +195,7 @@ def _heading_rows(columns: Sequence[EstimateColumn], with_quantity: bool) -> lis
     """The headings from the top. Those of a column that has fewer than others sink down."""
     stacks = [[text for text in column.headings if text] for column in columns]
     for stack, column in zip(stacks, columns, strict=True):
-        if with_quantity or not stack:
+        if not stack or (with_quantity and stack[-1].casefold() != column.quantity.casefold()):
             stack.append(column.quantity)
     depth = max(map(len, stacks))
     return list(zip(*([""] * (depth - len(stack)) + stack for stack in stacks), strict=True))

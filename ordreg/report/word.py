@@ -4,6 +4,8 @@ import os
 import re
 from typing import Any
 
+import numpy as np
+
 try:
     import docx
 except ImportError as error:
@@ -14,14 +16,17 @@ from docx.oxml.ns import qn
 from docx.shared import Inches, Pt
 
 from ordreg.errors import OrdregError
+from ordreg.numerics.arrays import Floats
 from ordreg.report.document import Document, Indented, Table
 from ordreg.report.render import Writer
 
 # All in points.
 _FONT_SIZE = 9
 _CHARACTER = 5.0  # the width of a digit, with a little to spare
-_MARGIN = 4.0  # on each side of a cell, and once more in case the font is a wide one
+_MARGIN = 4.0  # on each side of a cell
+_SPARE = 2.0  # in each cell, in case the font is a wide one
 _LONGEST_LABEL = 32  # characters; a longer one wraps
+_SHORTEST_WRAPPED = 12  # the same, where the table would otherwise be split
 _ROWS_ON_PAGE = 40
 _NOT_IN_XML = re.compile("[\x00-\x1f\ud800-\udfff\ufffe\uffff]")
 
@@ -71,19 +76,22 @@ class Word(Writer[object]):
         return [self.paragraph(f"\N{BULLET} {item}") for item in items]
 
     def table(self, table: Table) -> object:
-        """A wide table goes on in further ones, each with the labels."""
+        """A wide table wraps its words. If that is not enough, it goes on in further tables."""
         section = self.file.sections[-1]
         line = (section.page_width - section.left_margin - section.right_margin) / Pt(1)
-        widths = [
-            min(length, _LONGEST_LABEL) * _CHARACTER + (2 if j in table.marks else 3) * _MARGIN
-            for j, length in enumerate(table.lengths())
-        ]
+        margins = np.array([1 if j in table.marks else 2 for j in range(table.width)]) * _MARGIN
+        least = _wrapped_lengths(table) * _CHARACTER + margins + _SPARE
+        ample = np.minimum(table.lengths(), _LONGEST_LABEL) * _CHARACTER + margins + _MARGIN
+        ample = np.maximum(ample, least)
         if table.labels == table.width:  # only words, whose last column takes the rest of the line
-            widths[-1] = max(line - sum(widths[:-1]), widths[-1])
-        return [
-            self._grid(table.select(columns), [widths[j] for j in columns])
-            for columns in table.split(widths, line)
-        ]
+            ample[-1] = max(line - ample[:-1].sum(), ample[-1])
+        grids = []
+        for columns in table.split(least.tolist(), line):
+            wanted, room = (ample - least)[columns], line - least[columns].sum()
+            share = np.clip(room / max(wanted.sum(), 1), 0, 1)
+            widths = least[columns] + share * wanted
+            grids.append(self._grid(table.select(columns), widths.tolist()))
+        return grids
 
     def _grid(self, table: Table, widths: list[float]) -> object:
         grid = self.file.add_table(0, table.width)
@@ -111,6 +119,35 @@ class Word(Writer[object]):
         gap = self.file.add_paragraph().paragraph_format
         gap.space_after, gap.line_spacing = 0, Pt(_FONT_SIZE)
         return grid
+
+
+def _wrapped_lengths(table: Table) -> Floats:
+    """The characters that each column needs if words wrap. Figures and intervals never do."""
+
+    def length(text: str) -> float:
+        return len(text) - 0.4 * sum(map(text.count, " .,()-"))  # these are narrow
+
+    def longest_word(text: str) -> float:
+        return 0.9 * max(map(len, re.split("[ -]", text))) + 0.7  # small letters, and a capital
+
+    def needs(text: str) -> float:
+        if not any(map(str.isalpha, text)):
+            return length(text)
+        wrapped = max(longest_word(text), min(len(text), _SHORTEST_WRAPPED))
+        return min(wrapped + 2 * isinstance(text, Indented), _LONGEST_LABEL)
+
+    body = [row for row in table.rows if not table.is_subheading(row)]
+    lengths = np.array(
+        [
+            max([longest_word(heading), *map(needs, cells)])
+            for heading, *cells in zip(table.header, *body, strict=True)
+        ],
+        dtype=float,
+    )
+    for spans in table.spans():
+        for text, start, stop in spans:
+            lengths[start] += max(longest_word(text) - lengths[start:stop].sum(), 0)
+    return lengths
 
 
 def _add_row(grid: Any, in_header: bool = False) -> Any:

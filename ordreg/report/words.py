@@ -92,7 +92,7 @@ class Words:
         known = {*self.names, *self.levels.get(_key(variable), {}), "True", "False"}
         # A level may hold " - " itself, so the longest is tried first.
         levels = "|".join(map(re.escape, sorted(known, key=len, reverse=True)))
-        pattern = rf"(?:^|(?<= [-/>] )|(?<=\())({levels})(?=$| [-/>] |\))"
+        pattern = rf"(?:^|(?<= [-/>] )|(?<= vs\. )|(?<=\())({levels})(?=$| [-/>] | vs\. |\))"
         return re.sub(pattern, lambda match: self.level(variable, match[1]), text)
 
     def expression(self, text: str) -> str:

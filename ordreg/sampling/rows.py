@@ -1,7 +1,7 @@
 """Which rows a fit uses, and which belong to its design."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import add
 from typing import Any
@@ -40,12 +40,13 @@ class RowCounts:
     def __add__(self, other: "RowCounts") -> "RowCounts":
         return RowCounts(*map(add, vars(self).values(), vars(other).values()))
 
-    def notes(self) -> list[str]:
+    def notes(self, name_of: Callable[[str], str] = str) -> list[str]:
+        """Why rows were left out. `name_of` gives the words for a column."""
         notes = []
         if self.total and not self.members:
             notes.append("The subpopulation has no rows.")
         if incomplete := self.members - self.complete:
-            notes.append(missing_note(incomplete, self.missing))
+            notes.append(missing_note(incomplete, self.missing, name_of))
         if weightless := self.complete - self.usable:
             notes.append(f"Dropped {plural(weightless, 'row')} with zero weight.")
         return notes
@@ -71,11 +72,13 @@ def count_rows(columns: Sequence[Column], roles: Roles) -> tuple[RowCounts, Ints
     return counts, None if counts.usable == n_rows else np.flatnonzero(kept)
 
 
-def missing_note(n_dropped: int, by_column: Mapping[str, Any]) -> str:
+def missing_note(
+    n_dropped: int, by_column: Mapping[str, Any], name_of: Callable[[str], str] = str
+) -> str:
     worst = sorted(
         (name for name in by_column if by_column[name]), key=by_column.__getitem__, reverse=True
     )
-    shown = [f"{name}: {by_column[name]:,}" for name in worst[:6]]
+    shown = [f"{name_of(name)}: {by_column[name]:,}" for name in worst[:6]]
     detail = ", ".join([*shown, "..."] if len(worst) > 6 else shown)
     return f"Dropped {plural(n_dropped, 'row')} with missing values ({detail})."
 

@@ -326,3 +326,75 @@ def test_a_note_names_the_shares_that_it_is_about():
 def test_a_family_says_what_its_odds_are_of(family, words):
     table = ordreg.table(ordreg.fit("warm ~ male", DATA, family=family), odds_ratios=True)
     assert words in " ".join(str(table).split())
+
+
+def test_ratios_and_differences_of_one_contrast_share_a_row():
+    parts = {
+        "Odds ratio": SMALL.odds_ratios(terms="male"),
+        "Win": SMALL.win_probability("male"),
+        "Mean": SMALL.marginal_effects("male", which="mean"),
+    }
+    table = ordreg.table(parts, {"male": {"Men": "M", "Women": "F"}}, uncertainty=None)
+    assert rows(table)["F vs. M"] == [f"{x['estimate'].item():.3f}" for x in parts.values()]
+    assert len(rows(table)) == 2 and table.to_frame().columns[1] == "Odds ratio"
+
+
+def test_notes_use_the_labels():
+    data = DATA.assign(warm=DATA["warm"].mask(DATA["id"] == 3), s=DATA["id"] % 2)
+    labels = {"w": "weights", "id": "towns", "s": "regions", "old": "Elders", "warm": "Warmth"}
+    design = {"survey": ordreg.Survey("w", "s", "id"), "subpop": "old"}
+    for result in (
+        ordreg.fit("warm ~ male", data, **design),
+        ordreg.shares(data, "warm", **design),
+    ):
+        text = " ".join(str(ordreg.table(result, labels)).split())
+        assert "Weighted by weights" in text and "Subpopulation: Elders" in text
+        assert "60 clusters in towns, 2 strata in regions" in text
+    assert "missing values (Warmth: " in text and "missing values (warm: " in result.notes[-1]
+
+
+def test_tables_of_tests_have_headings_for_readers():
+    larger = ordreg.fit("warm ~ male + age + ed", DATA)
+    cells = ordreg.table(ordreg.compare(SMALL, larger)).to_frame()
+    assert list(cells)[1:8] == [
+        "Parameters",
+        "Log-likelihood",
+        "AIC",
+        "BIC",
+        "Statistic",
+        "df",
+        "p",
+    ]
+    assert cells["AIC"].tolist() == [f"{m.aic:.1f}" for m in (SMALL, larger)]
+    brant = SMALL.brant()
+    statistic = brant.table.loc["age", "statistic"]
+    assert rows(ordreg.table(brant, {"age": "Years"}, digits=4))["Years"][0] == f"{statistic:.4f}"
+
+
+def test_a_factor_model_is_in_words_and_has_its_fit_indices():
+    answers = ordreg.datasets.simulate_scale(400).assign(g=np.resize([1, 2], 400))
+    s = ordreg.sem("worry =~ q1 + q2 + q3 + q4\nq1 ~~ q2", answers, group="g")
+    labels = {"worry": "Worry", "q1": "Tense", "g": {2: "Late"}}
+    table = ordreg.table(s, labels, uncertainty=None)
+    cells, names = rows(table), table.to_frame().iloc[:, 0].tolist()
+    assert names[names.index("Worry (Late)") + 1] == "Tense"
+    assert cells["Tense with q2 (Late)"] == [f"{s.params['q1 ~~ q2 [2]']:.3f}"]
+    assert cells["RMSEA"] == [f"{s.fit_indices['rmsea']:.3f}"] and "WLSMV" in str(table)
+
+
+def test_a_twin_models_slopes_do_not_stand_among_its_shares():
+    twins = ordreg.datasets.simulate_twins(300, seed=2)
+    m = ordreg.twin("smoking ~ age", twins, "pair", "zygosity")
+    names = list(rows(ordreg.table(m)))
+    assert names[3:6] == ["E", "Slopes", "age"] and "pairs" in str(ordreg.table(m))
+    assert "(95% CI)" in str(ordreg.table(m.components))
+
+
+def test_word_wraps_a_table_before_it_splits_one():
+    long = {level: f"Answered with {level} at the interview" for level in SMALL.levels}
+    labels = {"warm": long, "male": "Sex of the respondent, as reported"}
+    for result in (SMALL.marginal_effects("male"), ordreg.compare(SMALL, LARGE)):
+        stream = io.BytesIO()
+        ordreg.table(result, labels).to_docx(stream)
+        [grid] = docx.Document(stream).tables
+        assert sum(column.width.inches for column in grid.columns) < 6.51

@@ -184,3 +184,39 @@ def test_summary_of_odds_ratios():
 def test_refusals(call, words):
     with pytest.raises(ordreg.OrdregError, match=words):
         call()
+
+
+def ticks_of(ax):
+    ax.figure.canvas.draw()
+    return [tick for tick in ax.get_xticklabels() if tick.get_text()]
+
+
+def test_uneven_visits_get_ticks_that_can_be_read():
+    words = {"month": {0: "At baseline", 1: "First month", 3: "A quarter", 12: "A year"}}
+    named = FIT.plot.odds_ratios("arm", MONTHS, labels=words)
+    assert [tick.get_text() for tick in ticks_of(named)] == list(words["month"].values())
+    assert named.get_xticks().tolist() == [0, 1, 2, 3]
+    assert FIT.plot.odds_ratios("arm", MONTHS).get_xticks().tolist() == MONTHS["month"]
+    numbers = FIT.plot.effects("arm", {"age": [40, 40.25, 40.5, 70]}, which="mean")
+    assert np.ptp(np.diff(numbers.get_xticks())) == 0 and numbers.get_xlim()[1] > 70
+
+
+def test_codes_with_words_are_groups():
+    figure = FIT.plot.comparison("w", labels={"w": {1: "Light", 2: "Heavy"}})
+    assert [tick.get_text() for tick in ticks_of(figure.axes[0])] == ["Light", "Heavy"]
+    nested = ordreg.fit("pain ~ arm + (1 | site/w)", TRIAL, quadrature=1)
+    ax = nested.plot.random_effects("w", labels={"site": {"west": "W"}, "w": {2: "Heavy"}})
+    assert "W:Heavy" in texts_of(ax.figure)
+
+
+def test_hazard_ratios_are_drawn():
+    frames = [TRIAL, TRIAL.assign(age=TRIAL["age"][::-1].to_numpy())]
+    fits = [ordreg.fit(FORMULA, frame, link="cloglog") for frame in frames]
+    for m in (fits[0], ordreg.pool(fits)):
+        ax = m.plot.hazard_ratios("arm", MONTHS)
+        assert_allclose(
+            ax.lines[0].get_ydata(), m.hazard_ratios(terms="arm", at=MONTHS)["estimate"]
+        )
+        assert ax.get_ylabel() == "Hazard ratio" and ax.get_yscale() == "log"
+    with pytest.raises(ordreg.OrdregError, match="Use hazard_ratios"):
+        fits[0].plot.coefficients(odds_ratios=True)

@@ -71,6 +71,9 @@ def _curves(
     for name in as_names("items", items) or [x for x in along if along[x] == first][:MOST_PANELS]:
         check_choice("item", name, along)
         table = scores.category_curves(estimate, group, variables.place[name], along[name])
-        table = table.rename(columns=partial(words.level, name))
+        # As in `shares`, words for the levels of all items stand under "level".
+        table = table.rename(
+            columns=partial(words.level, name if name in words.levels else "level")
+        )
         found.append((words.variable(name), table.rename_axis(words.variable(table.index.name))))
     return found

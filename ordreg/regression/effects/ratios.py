@@ -11,6 +11,7 @@ from ordreg.regression.effects.margins import effects_table, finished
 from ordreg.regression.effects.quantities import read_quantity
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.intervals import LIMITS, conf_int
+from ordreg.regression.parameter_words import check_has_ratios
 
 
 @dataclass(frozen=True)
@@ -38,10 +39,7 @@ class Ratios:
 
     def check(self, estimate: Estimate, alpha: Any, method: str) -> None:
         """Refuse a model whose slopes are no such log ratios, and arguments that do not agree."""
-        wording = estimate.wording
-        if reason := wording.no_odds_ratios if self.kind == "odds" else wording.no_hazard_ratios:
-            instead = "marginal_effects()" if wording.no_hazard_ratios else "hazard_ratios()"
-            raise OrdregError(f"There are no {self.kind} ratios {reason}. Use {instead}.")
+        check_has_ratios(estimate, self.kind)
         if isinstance(alpha, str | list | dict):
             raise OrdregError(f"Pass variables by name: {self.kind}_ratios(terms={alpha!r}).")
         check_fraction("alpha", alpha)

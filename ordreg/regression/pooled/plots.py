@@ -33,8 +33,9 @@ class PooledPlots(EstimatePlots):
     def _effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         return self._fit.marginal_effects(*arguments, **options)
 
-    def _odds_ratios(self, terms: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
-        return self._fit.odds_ratios(alpha, terms=terms, at=at, by=by)
+    def _ratios(self, kind: str, terms: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
+        ratios = self._fit.odds_ratios if kind == "odds" else self._fit.hazard_ratios
+        return ratios(alpha, terms=terms, at=at, by=by)
 
     def _curves(
         self, variable: str, by: Any, at: Any, which: str | None, alpha: float, q: float | None

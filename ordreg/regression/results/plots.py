@@ -166,7 +166,25 @@ class EstimatePlots(Explained):
         """
         if terms is None:
             raise OrdregError("Name a variable, or use plot.coefficients(odds_ratios=True).")
-        table = self._odds_ratios(terms, at, by, alpha)
+        table = self._ratios("odds", terms, at, by, alpha)
+        return self._draw_effects(table, along, overlay, labels, ax)
+
+    def hazard_ratios(
+        self,
+        terms: str | Sequence[str] | Mapping[str, Any],
+        at: Mapping[str, Any] | None = None,
+        by: str | Sequence[str] | None = None,
+        *,
+        alpha: float = 0.05,
+        along: str | None = None,
+        overlay: bool = False,
+        labels: Mapping[Any, Any] | None = None,
+        ax: "Axes | None" = None,
+    ) -> "Axes | Figure":
+        """The `hazard_ratios` of variables under the cloglog link, drawn as `odds_ratios` are."""
+        if terms is None:
+            raise OrdregError("Name a variable, as in plot.hazard_ratios('arm').")
+        table = self._ratios("hazard", terms, at, by, alpha)
         return self._draw_effects(table, along, overlay, labels, ax)
 
     def comparison(
@@ -204,8 +222,8 @@ class EstimatePlots(Explained):
     def _effects(self, *arguments: Any, **options: Any) -> pd.DataFrame:
         return marginal_effects(self._estimate, *arguments, **options)
 
-    def _odds_ratios(self, terms: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
-        return Ratios("odds", terms, at, by, None).of(self._estimate, alpha, "wald", None)
+    def _ratios(self, kind: str, terms: Any, at: Any, by: Any, alpha: float) -> pd.DataFrame:
+        return Ratios(kind, terms, at, by, None).of(self._estimate, alpha, "wald", None)
 
     def _curves(
         self, variable: str, by: Any, at: Any, which: str | None, alpha: float, q: float | None

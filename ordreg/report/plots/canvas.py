@@ -68,6 +68,17 @@ def category_ticks(ax: "Axes", labels: Sequence[str]) -> None:
     ax.set_xlim(-0.5, len(labels) - 0.5)
 
 
+def ticks_collide(ax: "Axes", places: Floats, labels: Sequence[str]) -> bool:
+    """Whether labels at these places of the x axis would run into each other."""
+    if len(places) < 2:
+        return False
+    order = np.argsort(places)
+    inches = ax.get_window_extent().width / ax.figure.dpi
+    gaps = np.diff(places[order]) / np.ptp(places) * inches * _CHARACTERS_AN_INCH
+    lengths = np.array([len(labels[i]) for i in order])
+    return bool((gaps < (lengths[1:] + lengths[:-1]) / 2).any())
+
+
 def ratio_axis(axis: "Axis") -> None:
     """Ticks as plain numbers on a logarithmic axis, which has been drawn on."""
     from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator, StrMethodFormatter

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError
-from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, evenly, literal, panels
+from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, evenly, literal, panels, wrapped
 from ordreg.report.words import Words
 
 if TYPE_CHECKING:
@@ -49,14 +49,23 @@ def caterpillars(
         order = np.argsort(-next(iter(tables.values()))["estimate"].to_numpy(), kind="stable")
         for k, (effect, table) in enumerate(tables.items()):
             place, panel = next(places)
-            _draw(panel, table.iloc[order], partial(words.level, name), capacity)
+            _draw(panel, table.iloc[order], partial(_group_words, words, name), capacity)
             what = "intercept" if effect == "Intercept" else f"slope of {words.label(effect)}"
-            panel.set_xlabel(f"Random {literal(what)},\nwith {100 * (1 - alpha):g}% interval")
+            label = f"Random {what},\nwith {100 * (1 - alpha):g}% interval"
+            panel.set_xlabel(wrapped(label, width - 0.9))
             if k and place % columns:
                 panel.set_yticklabels([])
             else:
                 panel.set_ylabel(literal(_axis_label(words.label(name), len(order), capacity)))
     return axes[0] if figure is None or count == 1 else figure
+
+
+def _group_words(words: Words, grouping: str, group: object) -> str:
+    """A group of `school:class` is called `A:1`, and each part may have words."""
+    columns, parts = grouping.split(":"), str(group).split(":")
+    if len(columns) == 1 or len(parts) != len(columns) or grouping in words.levels:
+        return words.level(grouping, group)
+    return ":".join(map(words.level, columns, parts))
 
 
 def _draw(

@@ -21,6 +21,7 @@ from ordreg.report.plots.canvas import (
     panels,
     ratio_axis,
     single_axes,
+    ticks_collide,
     wrapped,
 )
 from ordreg.report.words import RELATIONS, RowWords
@@ -200,8 +201,11 @@ def _draw_panel(
     across = chart.across
     firsts = table.drop_duplicates(across.column)
     values = firsts[across.column].tolist()
-    places = _places(values, across)
+    places, texts = _places(values, across), _tick_texts(firsts, chart)
     style = "points" if len(values) == 1 else across.style
+    is_even = across.style == "points"
+    if style == "joined" and _has_words(texts) and ticks_collide(ax, places, texts):
+        places, is_even = places.argsort().argsort().astype(float), True
     found = ((tuple(row.values()), rows) for row, rows in _split(table, chart.series_keys))
     series = [(looks[key], rows) for key, rows in found if key in looks]
     gap = 1.0 if len(values) == 1 else np.diff(np.sort(places)).min()
@@ -218,7 +222,7 @@ def _draw_panel(
     if style == "curve":
         _label_curve_axis(ax, places, chart)
     else:
-        _label_points(ax, firsts, places, chart)
+        _label_points(ax, firsts, dict(zip(places, texts, strict=True)), is_even, chart)
     return handles
 
 
@@ -246,15 +250,28 @@ def _label_curve_axis(ax: "Axes", places: Floats, chart: Chart) -> None:
         ax.locator_params(axis="x", integer=True)
 
 
-def _label_points(ax: "Axes", firsts: pd.DataFrame, places: Floats, chart: Chart) -> None:
+def _tick_texts(firsts: pd.DataFrame, chart: Chart) -> list[str]:
     column, ticks = chart.across.column, chart.across.ticks or {}
     rows = firsts.iloc[:, : firsts.columns.get_loc("estimate")].to_dict("records")
     texts = [ticks.get(row[column]) or chart.naming.value(column, row) for row in rows]
-    heading = chart.naming.heading(column)
+    return [text or "per unit" for text in texts] if chart.has_contrasts_across else texts
+
+
+def _has_words(texts: Sequence[str]) -> bool:
+    """Whether these are names for occasions, such as `Next day`, which may be spaced evenly."""
+    return bool(pd.to_numeric(pd.Series(texts), errors="coerce").isna().any())
+
+
+def _label_points(
+    ax: "Axes", firsts: pd.DataFrame, ticks: Mapping[float, str], is_even: bool, chart: Chart
+) -> None:
+    """Numbers that are too many or too close for a tick each leave the axis its own ticks."""
+    places = np.sort(list(ticks))
+    texts, heading = [ticks[x] for x in places], chart.naming.heading(chart.across.column)
     if chart.has_contrasts_across:
-        texts, heading = [text or "per unit" for text in texts], chart.naming.value("term", rows[0])
-    if chart.across.style == "points":
+        heading = chart.naming.value("term", firsts.iloc[0])
+    if is_even:
         category_ticks(ax, texts)
-    elif len(texts) <= _MOST_TICKED:
+    elif len(texts) <= _MOST_TICKED and not ticks_collide(ax, places, texts):
         ax.set_xticks(places, map(literal, texts))
     ax.set_xlabel(literal(heading))

@@ -3,7 +3,8 @@
 All three are averages over the same rows of each bin, so they differ only by chance and by misfit.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -91,13 +92,15 @@ def _bin_codes(
         values = columns[0].values[known]
         groups = quantile_groups(values, None if weights is None else weights[known], count)
         edges = np.array([values[groups == j].min() for j in range(1, groups.max() + 1)])
+        labels: Sequence[Hashable] | None = None
         if len(distinct := np.unique(values.round(12))) <= max(count, MOST_PANELS):
             edges = (distinct[1:] + distinct[:-1]) / 2
+            if columns[0].name in words.levels:  # the numbers are codes for groups
+                labels = distinct.tolist()
         codes = [
             np.where(np.isfinite(c.values), edges.searchsorted(c.values, "right"), -1)
             for c in columns
         ]
-        labels = None
     else:
         labels = columns[0].labels
         codes = [conform_labels(column, labels).values for column in columns]
@@ -108,7 +111,7 @@ def _bin_codes(
             f"{columns[0].name!r} has {in_all.sum():,} groups, and the limit is {_MOST_GROUPS}."
         )
     renumbered = np.append(np.where(in_all, in_all.cumsum() - 1, -1), -1)
-    ticks = labels and [words.level(columns[0].name, labels[i]) for i in np.flatnonzero(in_all)]
+    ticks = [words.level(columns[0].name, label) for label in compress(labels or (), in_all)]
     return [renumbered[own] for own in codes], ticks or None
 
 
