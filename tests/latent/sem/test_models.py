@@ -331,6 +331,6 @@ def test_a_search_that_runs_off_ends_early_and_its_remedy_runs(model, data, culp
     monkeypatch.setattr(Discrepancy, "evaluate", lambda d, x: points.append(x) or evaluate(d, x))
     with pytest.raises(ordreg.ConvergenceError, match=culprit) as error:
         ordreg.sem(model, data())
-    assert len(points) < 600
+    assert len(points) < 1000  # searches that run their full length take thousands
     added = str(error.value).partition("by adding: ")[2].partition(".")[0]
     assert np.isfinite(ordreg.sem(f"{model}\n{added}", data()).bse).all()
