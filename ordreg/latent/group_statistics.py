@@ -13,8 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.latent.correlations.pairwise import Batch, FirstStep, first_step
-from ordreg.latent.correlations.two_step import TablePairs, solve_each, through_thresholds
+from ordreg.latent.correlations.pairwise import Batch, FirstStep, take_first_step
+from ordreg.latent.correlations.two_step import (
+    TablePairs,
+    solve_each,
+    threshold_influence,
+)
 from ordreg.latent.correlations.two_step_rows import Margin, RowPair
 from ordreg.latent.items import ItemData
 from ordreg.latent.statistic_layout import StatisticLayout
@@ -121,22 +125,20 @@ def group_statistics(
 
 def _table_parts(items: ItemData, layout: StatisticLayout, faults: dict) -> Iterator[_Part]:
     """Ordinal variables without covariates, whose rows matter only through two-way tables."""
-    first = first_step(items)
+    first = take_first_step(items)
     codes = np.array([column.values for column in items.columns]) + np.int16(1)
     for j, cuts in first.cuts.items():
-        by_level = through_thresholds(np.eye(len(cuts)), cuts, first.totals[j])
+        by_level = threshold_influence(cuts, first.totals[j])
         counts = first.tables.diagonal()[first.starts[j] :][: len(cuts) + 2]
         influence = partial(_by_level, by_level, codes[j])
         yield _Part(layout.margin_places(j), cuts, influence, by_level**2 @ counts)
     for batch in first.batches():
         assert isinstance(batch.pairs, TablePairs)
-        counts = batch.pairs.counts
-        is_seen = counts.sum(axis=(1, 2)) > 0
-        varies = (counts.any(axis=1).sum(axis=1) > 1) & (counts.any(axis=2).sum(axis=1) > 1)
-        faults["unseen"] += _listed(batch, ~is_seen)
-        faults["constant"] += _listed(batch, is_seen & ~varies)
+        is_seen, varies = batch.pairs.counts.any(axis=(1, 2)), batch.pairs.both_vary()
+        faults["unseen"] += _column_pairs(batch, ~is_seen)
+        faults["constant"] += _column_pairs(batch, is_seen & ~varies)
         if varies.any():
-            yield _solved_tables(first, _some(batch, varies), codes, layout, faults)
+            yield _solved_tables(first, _subset(batch, varies), codes, layout, faults)
 
 
 def _solved_tables(
@@ -155,27 +157,27 @@ def _solved_tables(
         pairs = replace(pairs, counts=pairs.counts + shift[:, None, None] * signs)
     z = solve_each(pairs.terms, pairs.guess())
     inside = np.isfinite(z)
-    faults["filled"] += _listed(batch, is_filled & inside)
-    faults["perfect"] += _listed(batch, ~inside)
-    batch, z, is_filled = _some(batch, inside), z[inside], is_filled[inside]
+    faults["filled"] += _column_pairs(batch, is_filled & inside)
+    faults["perfect"] += _column_pairs(batch, ~inside)
+    batch, z, is_filled = _subset(batch, inside), z[inside], is_filled[inside]
     assert isinstance(batch.pairs, TablePairs) and batch.with_missing is not None
     derivatives = batch.pairs.derivatives(z)
     by_cell = [first.table_influence(batch, derivatives.scores(normal)) for normal in (False, True)]
-    # A filled table is not at its own maximum, where alone the sandwich holds.
+    # The sandwich holds only at a table's own maximum, so a filled table gets the normal form.
     by_cell[False][is_filled] = by_cell[True][is_filled]
     squares = np.einsum("mrc,mrc->m", batch.with_missing, by_cell[True] ** 2)
     influence = partial(_by_cell, by_cell, codes, batch.a, batch.b)
     return _Part(layout.pair_place[batch.a, batch.b], np.tanh(z), influence, squares)
 
 
-def _some(batch: Batch, keep: Bools) -> Batch:
+def _subset(batch: Batch, keep: Bools) -> Batch:
     pairs = batch.pairs
     assert isinstance(pairs, TablePairs) and batch.with_missing is not None
     kept = TablePairs(pairs.counts[keep], pairs.cuts_x[keep], pairs.cuts_y[keep])
     return Batch(batch.a[keep], batch.b[keep], kept, batch.with_missing[keep])
 
 
-def _listed(batch: Batch, which: Bools) -> list[tuple[int, int]]:
+def _column_pairs(batch: Batch, which: Bools) -> list[tuple[int, int]]:
     return list(zip(batch.a[which].tolist(), batch.b[which].tolist(), strict=True))
 
 

@@ -19,7 +19,7 @@ from ordreg.data.text import finite_numbers
 from ordreg.errors import DataError, listing, plural, suggestion, warn
 from ordreg.latent.design_columns import DesignColumns, any_of, refuse_one_cluster
 from ordreg.latent.tables import MAX_LEVELS
-from ordreg.numerics.arrays import Floats, sum_at
+from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.reading import read_weights
@@ -68,15 +68,8 @@ def read_items(
     data: Any, ordinal: Any, levels: Any, freq_weights: str | None, missing: Any, plan: SamplingPlan
 ) -> ItemData:
     """Every column of a frame but the weights and the design's."""
-    frame = read_frame(
-        pd.DataFrame(data) if isinstance(data, np.ndarray) and data.ndim == 2 else data, missing
-    )
-    weights = None
-    if freq_weights is not None:
-        weights = read_counts(frame.as_design_columns().column(freq_weights))
-    sampling = DesignColumns.of_frame(plan, frame)
-    reserved = {freq_weights, *plan.columns.values()}
-    names = [name for name in frame.names if name not in reserved]
+    frame, names = read_item_frame(data, missing, freq_weights, plan)
+    weights, sampling = counts_in(frame, freq_weights), DesignColumns.of_frame(plan, frame)
     if not 2 <= len(names) <= MAX_COLUMNS:
         raise DataError(
             f"Correlations need 2 to {MAX_COLUMNS:,} columns, and the data have {len(names):,}."
@@ -88,11 +81,21 @@ def read_items(
     )
 
 
+def read_item_frame(
+    data: Any, missing: Any, freq_weights: str | None, plan: SamplingPlan
+) -> tuple[Frame, list[str]]:
+    """A frame or a 2-D array, and the names of its columns but the weights and the design's."""
+    is_array = isinstance(data, np.ndarray) and data.ndim == 2
+    frame = read_frame(pd.DataFrame(data) if is_array else data, missing)
+    reserved = [name for name in (freq_weights, *plan.columns.values()) if isinstance(name, str)]
+    return frame, [name for name in frame.names if name not in reserved]
+
+
 def item_columns(
     frame: Frame, names: list[str], ordinal: Any, levels: Any, weights: Floats | None
 ) -> tuple[list[Column], dict[str, Any]]:
     """Some columns, each ordinal or continuous, on all rows; and what `levels` gives for each."""
-    chosen = _chosen(frame, names, ordinal)
+    chosen = _declared_ordinal(frame, names, ordinal)
     listed = {}
     if isinstance(levels, Mapping):
         listed = by_name("levels", levels, names if chosen is None else chosen, "ordinal column")
@@ -100,11 +103,11 @@ def item_columns(
     columns, suspects = [], []
     for j, name in enumerate(names):
         column = frame.column(name)
-        if (
-            (name in listed or _looks_ordinal(column, weights))
-            if chosen is None
-            else name in chosen
-        ):
+        if chosen is None:
+            is_ordinal = name in listed or _looks_ordinal(column, weights)
+        else:
+            is_ordinal = name in chosen
+        if is_ordinal:
             orders[j] = listed.get(name)
             # Numbers become codes at once, which take a quarter of the memory.
             if column.is_numeric and levels is None:
@@ -174,6 +177,11 @@ def by_name(
     return {str(name): value for name, value in values.items()}
 
 
+def counts_in(frame: Frame, name: str | None) -> Floats | None:
+    """The frequency weights in a frame's column, if one is named."""
+    return None if name is None else read_counts(frame.as_design_columns().column(name))
+
+
 def read_counts(column: Column) -> Floats:
     """Frequency weights, NaN where missing."""
     values = read_weights(column, counts=False)
@@ -220,7 +228,7 @@ def checked_items(
 ) -> ItemData:
     """Drop rows without weight and levels without rows; refuse a column that does not vary.
 
-    With `keep_levels`, the caller sees to both.
+    With `keep_levels`, empty levels and constant columns are left for the caller to deal with.
     """
     notes = []
     if weights is not None and not (weights > 0).all():
@@ -246,17 +254,29 @@ def sampled_items(
     keep_levels: bool = False,
     complete: bool = False,
 ) -> ItemData:
-    """The same, with the design of the rows that have any value; or all, if `complete`."""
+    """`checked_items` with their design, on the rows that have any value, or all if `complete`."""
     if sampling is None:
         return checked_items(columns, counts, keep_levels)
     rows, design, notes = sampling.select(columns if complete else [any_of(columns)], counts)
+    return items_in_design(columns, rows, design, notes, sampling.subpop, keep_levels)
+
+
+def items_in_design(
+    columns: Sequence[Column],
+    rows: Ints | slice,
+    design: SamplingDesign,
+    notes: Sequence[str],
+    subpop: str,
+    keep_levels: bool = False,
+) -> ItemData:
+    """The items on the rows that `DesignColumns.select` gave, with its design and notes."""
     items = checked_items([column.take(rows) for column in columns], design.frequency, keep_levels)
     refuse_one_cluster(items.columns, design)
     return replace(
         items,
         notes=(*notes, *items.notes),
         design=design if design.variance.is_design_based else None,
-        subpop=sampling.subpop,
+        subpop=subpop,
     )
 
 
@@ -321,7 +341,7 @@ def _compact(column: Column) -> Column:
     return replace(column, values=column.values.astype(np.int16, copy=False)) if small else column
 
 
-def _chosen(frame: Frame, names: list[str], ordinal: Any) -> set[str] | None:
+def _declared_ordinal(frame: Frame, names: list[str], ordinal: Any) -> set[str] | None:
     if ordinal is None or isinstance(ordinal, bool):
         return None if ordinal is None else set(names if ordinal else [])
     chosen = list(map(str, ordinal if pd.api.types.is_list_like(ordinal) else [ordinal]))

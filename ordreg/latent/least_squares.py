@@ -11,12 +11,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from ordreg.core.objective import Objective
-from ordreg.errors import ConvergenceError, DataError, check_choice
+from ordreg.errors import DataError, check_choice
 from ordreg.latent.design_errors import Errors, from_scores
 from ordreg.latent.moment_model import MomentModel, NormalMoments, Standardized
 from ordreg.latent.sample_statistics import SampleStatistics
@@ -113,7 +113,7 @@ class Weights:
         return products
 
     def only(self, part: slice) -> "Weights":
-        """What is left for some statistics of each group, once the rest are fitted freely."""
+        """The weights on `part` of each group's statistics, when the rest are fitted exactly."""
         groups = [np.zeros_like(weights) for weights in self.groups]
         for kept, weights in zip(groups, self.groups, strict=True):
             if weights.ndim == 1:
@@ -123,7 +123,7 @@ class Weights:
         return Weights(groups)
 
     def traces(self, statistics: SampleStatistics) -> tuple[float, float]:
-        """Those of WG and of its square."""
+        """The traces of WG and of its square."""
         first = second = 0.0
         for run, (_, block) in zip(statistics.linked, statistics.covariance, strict=True):
             if self.groups[0].ndim == 1:
@@ -156,6 +156,10 @@ class Discrepancy(Objective):
     model: MomentModel
     statistics: SampleStatistics
     weights: Weights
+
+    @classmethod
+    def of(cls, model: MomentModel, statistics: SampleStatistics, estimator: str = "dwls") -> Self:
+        return cls(model, statistics, Weights.of(statistics, estimator))
 
     @property
     def ordered(self) -> list[slice]:
@@ -256,14 +260,14 @@ class LeastSquaresFit:
         return self.discrepancy.jacobian(self.point)
 
     @cached_property
-    def _weighted(self) -> Floats:
+    def _wj(self) -> Floats:
         """WJ."""
         return self.weights.times(self.jacobian)
 
     @cached_property
     def information(self) -> Floats:
         """P."""
-        return self.jacobian.T @ self._weighted
+        return self.jacobian.T @ self._wj
 
     @cached_property
     def _inverse(self) -> tuple[Floats, int]:
@@ -278,23 +282,23 @@ class LeastSquaresFit:
     def df(self) -> int:
         return int(self.statistics.known.sum()) - self.rank
 
-    def _spread(self, columns: Floats) -> Floats:
+    def _g_times(self, columns: Floats) -> Floats:
         """G times a matrix."""
         return np.concatenate([block @ columns[at] for at, block in self.statistics.covariance])
 
     @cached_property
-    def _spread_weighted(self) -> Floats:
+    def _gwj(self) -> Floats:
         """GWJ."""
-        return self._spread(self._weighted)
+        return self._g_times(self._wj)
 
     @cached_property
-    def _bent(self) -> Floats:
-        """P^-1 J'WGWJ."""
-        return self._inverse[0] @ (self._weighted.T @ self._spread_weighted)
+    def _design_effects(self) -> Floats:
+        """P^-1 J'WGWJ: the estimates' covariance over P^-1, which it would be if W were G^-1."""
+        return self._inverse[0] @ (self._wj.T @ self._gwj)
 
     @cached_property
     def _covariance(self) -> Floats:
-        covariance = self._bent @ self._inverse[0]
+        covariance = self._design_effects @ self._inverse[0]
         return (covariance + covariance.T) / 2
 
     @cached_property
@@ -308,20 +312,23 @@ class LeastSquaresFit:
         group = np.empty((design.n_rows, 1))
         for g, own in enumerate(self.statistics.groups):
             group[own.rows] = g
-        scores = self.statistics.influence_on(self._weighted)
+        scores = self.statistics.influence_on(self._wj)
         return from_scores(self._inverse[0], scores, np.arange(design.n_rows), group, design)
 
     def influence(self) -> Floats:
         """Each row's influence (rows, k) on the estimates, per unit of its weight."""
-        return self.statistics.influence_on(self._weighted @ self._inverse[0])
+        return self.statistics.influence_on(self._wj @ self._inverse[0])
 
     @cached_property
     def test(self) -> ScaledTest:
         """Of the model against free statistics. With DWLS, this is the test called WLSMV."""
         first, second = self.weights.traces(self.statistics)
-        spread, bent = self._spread_weighted, self._bent
-        cross = np.einsum("ij,ij->", self._inverse[0], spread.T @ self.weights.times(spread))
-        traces = first - bent.trace(), second - 2 * cross + np.einsum("ij,ji->", bent, bent)
+        gwj, effects = self._gwj, self._design_effects
+        cross = np.einsum("ij,ij->", self._inverse[0], gwj.T @ self.weights.times(gwj))
+        traces = (
+            first - effects.trace(),
+            second - 2 * cross + np.einsum("ij,ji->", effects, effects),
+        )
         return ScaledTest.of(self.unscaled, self.df, traces, self.statistics)
 
     @cached_property
@@ -345,14 +352,14 @@ class LeastSquaresFit:
         # The smaller model's directions, in this one's parameters.
         within = scaled_inverse(big.T @ big)[0] @ (big.T @ small)
         inverse, kept = self._inverse[0], scaled_inverse(within.T @ self.information @ within)[0]
-        tested = (inverse - within @ kept @ within.T) @ (self.information @ self._bent)
+        tested = (inverse - within @ kept @ within.T) @ (self.information @ self._design_effects)
         traces = tested.trace(), np.einsum("ij,ji->", tested, tested)
         return ScaledTest.of(smaller.unscaled - self.unscaled, df, traces, self.statistics)
 
     def residual_variances(self) -> Floats:
         """The variance of each of the `residuals`."""
         own = np.concatenate([block.diagonal() for _, block in self.statistics.covariance])
-        fitted = self._covariance @ self.jacobian.T - 2 * self._inverse[0] @ self._spread_weighted.T
+        fitted = self._covariance @ self.jacobian.T - 2 * self._inverse[0] @ self._gwj.T
         return own + np.einsum("ik,ki->i", self.jacobian, fitted)
 
     def score_tests(self, columns: Floats) -> tuple[Floats, Floats, Floats]:
@@ -362,22 +369,12 @@ class LeastSquaresFit:
             The robust chi-square on 1 df, the expected fall in T and the expected estimate. They
             are NaN for a parameter that would not be identified.
         """
-        own = columns - self.jacobian @ (self._inverse[0] @ (self._weighted.T @ columns))
+        own = columns - self.jacobian @ (self._inverse[0] @ (self._wj.T @ columns))
         weighted = self.weights.times(own)
         information = np.einsum("ik,ik->k", own, weighted)
         whole = np.einsum("ik,ik->k", columns, self.weights.times(columns))
         information[~(information > 1e-9 * whole)] = np.nan
         score = self.residuals @ weighted
-        variance = np.einsum("ik,ik->k", weighted, self._spread(weighted)) + 0 * information
+        variance = np.einsum("ik,ik->k", weighted, self._g_times(weighted))
+        variance[np.isnan(information)] = np.nan
         return score**2 / variance, score**2 / information, score / information
-
-
-def fit_least_squares(
-    model: MomentModel, statistics: SampleStatistics, start: Floats, estimator: str = "dwls"
-) -> LeastSquaresFit:
-    """Minimise the `Discrepancy`. To hold parameters or add curvature, climb it yourself."""
-    discrepancy = Discrepancy(model, statistics, Weights.of(statistics, estimator))
-    optimum = discrepancy.maximize(start, TOLERANCE, max_iterations=500)
-    if not optimum.converged:
-        raise ConvergenceError("The least-squares fit did not converge.")
-    return LeastSquaresFit(discrepancy, optimum.point)

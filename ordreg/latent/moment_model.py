@@ -95,12 +95,13 @@ class Standardized(MomentModel):
         return self.model.ordered
 
     def moments(self, point: Floats) -> NormalMoments:
-        return self._standardize(self.model.moments(point))[0]
+        return standardize(self.model.moments(point), self.levels)[0]
 
     def jacobian(self, point: Floats) -> NormalMoments:
-        standard, sd = self._standardize(self.model.moments(point))
+        standard, sd = standardize(self.model.moments(point), self.levels)
         raw, owner = self.model.jacobian(point), threshold_owners(self.levels)
-        ordinal, sd = self._is_ordinal(sd.shape[1])[:, None], sd[..., None]
+        ordinal, sd = np.arange(sd.shape[1])[:, None] < len(self.levels), sd[..., None]
+        # The slopes of the log of each divisor.
         log_sd = ordinal * np.einsum("giik->gik", raw.covariance) / (2 * sd**2)
         covariance = raw.covariance / (sd[:, :, None] * sd[:, None])
         covariance -= standard.covariance[..., None] * (log_sd[:, :, None] + log_sd[:, None])
@@ -110,20 +111,18 @@ class Standardized(MomentModel):
         thresholds -= finite[..., None] * log_sd[:, owner]
         return NormalMoments(covariance, raw.mean * ~ordinal, slopes, thresholds)
 
-    def _is_ordinal(self, n_variables: int) -> np.ndarray:
-        return np.arange(n_variables) < len(self.levels)
 
-    def _standardize(self, raw: NormalMoments) -> tuple[NormalMoments, Floats]:
-        """The standard moments, and what each variable was divided by: (groups, p)."""
-        ordinal, owner = self._is_ordinal(raw.mean.shape[1]), threshold_owners(self.levels)
-        sd = np.sqrt(np.where(ordinal, np.einsum("gii->gi", raw.covariance), 1))
-        standard = NormalMoments(
-            raw.covariance / (sd[:, :, None] * sd[:, None]),
-            raw.mean * ~ordinal,
-            raw.slopes / sd[:, :, None],
-            (raw.thresholds - raw.mean[:, owner]) / sd[:, owner],
-        )
-        return standard, sd
+def standardize(raw: NormalMoments, levels: Sequence[int]) -> tuple[NormalMoments, Floats]:
+    """The moments as `Standardized` states them, and each variable's divisor: (groups, p)."""
+    ordinal, owner = np.arange(raw.mean.shape[1]) < len(levels), threshold_owners(levels)
+    sd = np.sqrt(np.where(ordinal, np.einsum("gii->gi", raw.covariance), 1))
+    standard = NormalMoments(
+        raw.covariance / (sd[:, :, None] * sd[:, None]),
+        raw.mean * ~ordinal,
+        raw.slopes / sd[:, :, None],
+        (raw.thresholds - raw.mean[:, owner]) / sd[:, owner],
+    )
+    return standard, sd
 
 
 def threshold_owners(levels: Sequence[int]) -> Ints:

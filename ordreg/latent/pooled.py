@@ -13,6 +13,7 @@ from ordreg.errors import check_fraction
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix
 from ordreg.latent.correlations.nearest import nearest_correlation
 from ordreg.latent.correlations.pair_results import METHODS, LatentCorrelation
+from ordreg.latent.design_errors import design_facts
 from ordreg.latent.twins import pictures
 from ordreg.latent.twins.result import TwinResult
 from ordreg.report.plots.correlations import heat_map
@@ -23,8 +24,8 @@ if TYPE_CHECKING:
 Heading = tuple[str, Sequence[tuple[str, str]], str]
 
 
-def _sample(fit: Any, subpop: str, size: float) -> dict[str, Any]:
-    """What fits share of their rows. Imputed values may decide who is in a subpopulation."""
+def _sample_identity(fit: Any, subpop: str, size: float) -> dict[str, Any]:
+    """What the fits' samples must share. A subpopulation's size may vary between imputations."""
     if subpop:
         return {"subpop=": subpop}
     return {
@@ -34,11 +35,7 @@ def _sample(fit: Any, subpop: str, size: float) -> dict[str, Any]:
     }
 
 
-def _subpopulation(name: str) -> list[tuple[str, str]]:
-    return [("Subpopulation", name)] if name else []
-
-
-def _span(sizes: Sequence[float]) -> str:
+def _range_text(sizes: Sequence[float]) -> str:
     return " to ".join(dict.fromkeys(f"{size:,.10g}" for size in (min(sizes), max(sizes))))
 
 
@@ -69,7 +66,7 @@ class PooledCorrelation(Pooled[LatentCorrelation]):
             "method": fit.method,
             "thresholds": own.get("Thresholds", "free"),
             **super()._identity(fit),
-            **_sample(fit, fit._subpop, fit.nobs),
+            **_sample_identity(fit, fit._subpop, fit.nobs),
         }
 
     def _notes_of(self, fit: LatentCorrelation) -> Sequence[str]:
@@ -78,8 +75,12 @@ class PooledCorrelation(Pooled[LatentCorrelation]):
     def _heading(self) -> Heading:
         first = self.fits[0]
         (kind, own), (x, y) = first._description(), first._sides()
-        facts = [("Method", METHODS[first.method]), ("Pairs", _span([f.nobs for f in self.fits]))]
-        facts += [pair for pair in own if pair[0] == "Thresholds"] + _subpopulation(first._subpop)
+        facts = [
+            ("Method", METHODS[first.method]),
+            ("Pairs", _range_text([f.nobs for f in self.fits])),
+        ]
+        facts += [pair for pair in own if pair[0] == "Thresholds"]
+        facts += design_facts(first._parameters.variance, first._subpop)
         return f"{kind} correlation of {x.name} and {y.name}", facts, ""
 
 
@@ -129,7 +130,7 @@ class PooledMatrix(Pooled[CorrelationMatrix]):
             **{f"levels of {name}": tuple(levels) for name, levels in fit.levels.items()},
             "method": fit.method,
             **super()._identity(fit),
-            **_sample(fit, fit._items.subpop, fit._estimate.nobs.max()),
+            **_sample_identity(fit, fit._items.subpop, fit._estimate.nobs.max()),
         }
 
     def _notes_of(self, fit: CorrelationMatrix) -> Sequence[str]:
@@ -146,8 +147,9 @@ class PooledMatrix(Pooled[CorrelationMatrix]):
 
     def _heading(self) -> Heading:
         sizes = np.concatenate([fit.nobs.to_numpy()[fit._upper] for fit in self.fits])
-        facts = [("Method", self.fits[0].method), ("Pairs", _span(list(sizes)))]
-        return "Correlations", facts + _subpopulation(self.fits[0]._items.subpop), ""
+        facts = [("Method", self.fits[0].method), ("Pairs", _range_text(list(sizes)))]
+        facts += design_facts(self.fits[0]._parameters.variance, self.fits[0]._items.subpop)
+        return "Correlations", facts, ""
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -210,7 +212,7 @@ class PooledTwin(Pooled[TwinResult]):
             "thresholds": str(fixed),
             "ascertainment": str(sample.ascertainment or "none"),
             **super()._identity(fit),
-            **_sample(fit, sample.subpop, fit.nobs),
+            **_sample_identity(fit, sample.subpop, fit.nobs),
         }
 
     def _notes_of(self, fit: TwinResult) -> Sequence[str]:
@@ -218,7 +220,8 @@ class PooledTwin(Pooled[TwinResult]):
         return (*fit._estimate.sample.notes, *([bound] if fit.boundary else []))
 
     def _heading(self) -> Heading:
-        traits = " and ".join(self.fits[0]._estimate.sample.names)
-        facts = [("Pairs", _span([fit.nobs for fit in self.fits]))]
-        facts += _subpopulation(self.fits[0]._estimate.sample.subpop)
+        sample = self.fits[0]._estimate.sample
+        traits = " and ".join(sample.names)
+        facts = [("Pairs", _range_text([fit.nobs for fit in self.fits]))]
+        facts += design_facts(self.fits[0]._parameters.variance, sample.subpop)
         return f"{self.model} twin model of {traits}", facts, ""

@@ -10,7 +10,7 @@ from support import finite_differences, reference
 
 import ordreg
 from ordreg.latent.items import read_items
-from ordreg.latent.least_squares import fit_least_squares
+from ordreg.latent.least_squares import TOLERANCE, Discrepancy, LeastSquaresFit
 from ordreg.latent.moment_model import MomentModel, NormalMoments
 from ordreg.latent.sample_statistics import sample_statistics
 from ordreg.sampling.plan import SamplingPlan
@@ -80,7 +80,10 @@ def test_unweighted_fit_of_one_correlation_is_the_mean_of_the_matrix(design):
     if design:
         data = data.assign(school=np.arange(600) % 60, w=1 + np.arange(600) % 7)
     statistics = sample_statistics(items_of(data, **design))
-    fit = fit_least_squares(EqualCorrelations(), statistics, np.zeros(4), "uls")
+    discrepancy = Discrepancy.of(EqualCorrelations(), statistics, "uls")
+    minimum = discrepancy.maximize(np.zeros(4), TOLERANCE)
+    assert minimum.converged
+    fit = LeastSquaresFit(discrepancy, minimum.point)
     matrix = ordreg.correlations(data, **design)
     variance = matrix.cov_params().to_numpy().mean() * (1 if design else 600 / 599)
     assert_allclose([fit.point[0], fit.errors.covariance[0, 0]], [matrix.params.mean(), variance])

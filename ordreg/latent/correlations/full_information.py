@@ -8,7 +8,7 @@ import numpy as np
 
 from ordreg.core.parameters import at_boundary
 from ordreg.errors import ConvergenceError, DataError, OrdregError, listing, warn
-from ordreg.latent.correlations.joint_fit import FLAT, JointFit, JointSearch
+from ordreg.latent.correlations.joint_fit import PLATEAU_ERROR, JointFit, JointSearch
 from ordreg.latent.correlations.matrix_result import MatrixEstimate
 from ordreg.latent.correlations.pairwise import PairwiseFit, fit_pairwise
 from ordreg.latent.correlations.product_moments import standardized
@@ -32,22 +32,24 @@ def full_information(items: ItemData) -> MatrixEstimate:
     _check_size(items)
     pairwise = fit_pairwise(items)
     data, of_row, order, log_jacobian = joint_patterns(items)
-    names, back = [items.names[j] for j in order], np.argsort(order)
+    names, place_of = [items.names[j] for j in order], np.argsort(order)
     with _passes(len(data.weight)) as tick:
         search = JointSearch(data, tick)
         fit = search.fit(starting_point(data, pairwise, order))
     if not fit.converged:
         raise _failure(search, fit, names)
 
-    matrix, jacobian = _as_correlations(search, fit, back)
+    matrix, jacobian = _as_correlations(search, fit, place_of)
     covariance, variance = _errors(search, fit, of_row, items.design).mapped(jacobian)
     upper, cuts = np.triu_indices(data.n_variables, 1), search.model.thresholds.n_free
     notes: tuple[str, ...] = ()
     if fit.barrier:
-        tied = _dependent(search, fit)[back]
-        lost = (tied[upper[0]] & tied[upper[1]]) | (covariance.diagonal()[cuts:] > FLAT**2)
+        collinear = _collinear(search, fit)[place_of]
+        lost = (collinear[upper[0]] & collinear[upper[1]]) | (
+            covariance.diagonal()[cuts:] > PLATEAU_ERROR**2
+        )
         covariance[cuts:][lost] = covariance[:, cuts:][:, lost] = np.nan
-        involved = [items.names[j] for j in np.flatnonzero(tied)]
+        involved = [items.names[j] for j in np.flatnonzero(collinear)]
         notes = (_boundary_note(involved, data.n_variables * fit.barrier),)
         if items.design is not None:
             notes += ("At such a boundary the design gives no standard errors for any column.",)
@@ -61,7 +63,7 @@ def full_information(items: ItemData) -> MatrixEstimate:
         pairwise.nobs,
         {j: fit.point[part] for j, part in zip(pairwise.cuts, search.model.ordered, strict=True)},
         partial(np.copy, covariance),
-        partial(_inner_limits, data, fit, back, at_boundary(matrix, se)),
+        partial(_inner_limits, data, fit, place_of, at_boundary(matrix, se)),
         fit.llf + log_jacobian,
         notes,
         variance_of_some(variance, slice(cuts, None)),
@@ -99,7 +101,12 @@ def _check_size(items: ItemData) -> None:
 
 
 def joint_patterns(items: ItemData) -> tuple[Observations, Ints, Ints, float]:
-    """The distinct rows; each row's; each variable's column; what scaling takes from the llf."""
+    """The data as the likelihood takes them: ordinal variables first, and the others standardised.
+
+    Returns:
+        The distinct rows; each row's place among them; the column that each variable came from;
+        and what to add to their log-likelihood to get that of the columns in their own units.
+    """
     weights, n = items.weights, len(items.weights)
     order = np.argsort([column.is_numeric for column in items.columns], kind="stable")
     ordinal = [column for column in items.columns if not column.is_numeric]
@@ -131,20 +138,21 @@ def _passes(patterns: int) -> Iterator[Callable[[float], None]]:
 
         def tick(share: float) -> None:
             done = round(share * patterns)
-            bar.total += patterns * (bar.n + done > bar.total)
+            if bar.n + done > bar.total:
+                bar.total += patterns
             bar.update(done)
 
         yield tick
 
 
-def _as_correlations(search: JointSearch, fit: JointFit, back: Ints) -> tuple[Floats, Floats]:
+def _as_correlations(search: JointSearch, fit: JointFit, place_of: Ints) -> tuple[Floats, Floats]:
     """The matrix in the user's order; the Jacobian of the thresholds and its upper triangle."""
     data, sigma = search.data, search.matrix(fit.point)
     first, second = search.entries
     scale = np.sqrt(sigma.diagonal())
     matrix = sigma / np.outer(scale, scale)
     np.fill_diagonal(matrix, 1.0)
-    i, j = (back[side] for side in np.triu_indices(data.n_variables, 1))
+    i, j = (place_of[side] for side in np.triu_indices(data.n_variables, 1))
     # A last column takes the slopes in the ordinal variances, which are fixed.
     place = np.full_like(sigma, len(fit.point), dtype=np.intp)
     place[first, second] = place[second, first] = np.arange(len(first))
@@ -154,19 +162,19 @@ def _as_correlations(search: JointSearch, fit: JointFit, back: Ints) -> tuple[Fl
     jacobian[pairs, place[i, j]] = 1 / (scale[i] * scale[j])
     for k in (i, j):
         jacobian[pairs, place[k, k]] = -matrix[i, j] / (2 * sigma[k, k])
-    return matrix[np.ix_(back, back)], jacobian[:, :-1]
+    return matrix[np.ix_(place_of, place_of)], jacobian[:, :-1]
 
 
-def _dependent(search: JointSearch, fit: JointFit) -> Bools:
+def _collinear(search: JointSearch, fit: JointFit) -> Bools:
     """The variables in a combination whose variance has gone to zero, or is on its way there."""
     vectors = np.linalg.eigh(search.matrix(fit.point))[1]
     vanishing = np.arange(len(vectors)) == 0
     if fit.converged:
         vanishing |= search.edge_distances(fit.point, fit.covariance) < 0.5
     shares = vectors[:, vanishing] ** 2
-    tied = shares.sum(axis=1) > 1e-3
-    tied[np.argsort(shares[:, 0])[-2:]] = True
-    return tied
+    collinear = shares.sum(axis=1) > 1e-3
+    collinear[np.argsort(shares[:, 0])[-2:]] = True
+    return collinear
 
 
 def _boundary_note(names: list[str], gap: float) -> str:
@@ -180,10 +188,10 @@ def _boundary_note(names: list[str], gap: float) -> str:
 
 
 def _failure(search: JointSearch, fit: JointFit, names: list[str]) -> OrdregError:
-    tied = _dependent(search, fit)
-    which = listing((names[j] for j in np.flatnonzero(tied)), 12)
+    collinear = _collinear(search, fit)
+    which = listing((names[j] for j in np.flatnonzero(collinear)), 12)
     # Only a density can grow without bound.
-    if not tied[: len(search.model.levels)].any():
+    if not collinear[: len(search.model.levels)].any():
         return DataError(
             f"One of {which} is a linear function of the rest on the rows that have them all, "
             f"so the joint likelihood has no maximum. Leave one of them out, {_PAIRWISE}."
@@ -195,11 +203,11 @@ def _failure(search: JointSearch, fit: JointFit, names: list[str]) -> OrdregErro
 
 
 def _inner_limits(
-    data: Observations, fit: JointFit, back: Ints, boundary: Bools, drop: float
+    data: Observations, fit: JointFit, place_of: Ints, boundary: Bools, drop: float
 ) -> Floats:
     limits = np.full(boundary.shape, np.nan)
     with _passes(len(data.weight)) as tick:
         for i, j in zip(*np.nonzero(np.triu(boundary)), strict=True):
-            limit = JointSearch(data, tick).profile_limit(fit, back[i], back[j], drop)
+            limit = JointSearch(data, tick).profile_limit(fit, place_of[i], place_of[j], drop)
             limits[i, j] = limits[j, i] = limit
     return limits

@@ -28,7 +28,7 @@ from ordreg.numerics.newton import Optimum
 from ordreg.numerics.profile import find_crossing
 
 _LEAST_EIGENVALUE = 1e-9
-FLAT = 3.0  # a correlation with such a standard error lies on a plateau of the likelihood
+PLATEAU_ERROR = 3.0  # a correlation with such a standard error lies on a plateau of the likelihood
 
 
 @dataclass(frozen=True)
@@ -89,7 +89,7 @@ class JointSearch:
             top = self._climb(point, barrier, _LEAST_EIGENVALUE / 2)
             if top.cholesky is None:
                 break
-            settled = self._least(top.point) > 0.7 * self._least(point)
+            settled = self._lowest_eigenvalue(top.point) > 0.7 * self._lowest_eigenvalue(point)
             point, best = top.point, JointFit(top.point, np.nan, top.cholesky.inverse(), barrier)
             if barrier < 1 and settled and (fit := self._interior(point)):
                 return fit
@@ -125,12 +125,12 @@ class JointSearch:
         variances = (slopes @ covariance[:k, :k] * slopes).sum(axis=1)
         return values / np.sqrt(np.maximum(variances, 1e-300))
 
-    def _least(self, point: Floats) -> float:
+    def _lowest_eigenvalue(self, point: Floats) -> float:
         return lowest_eigenvalue(self.matrix(point))
 
     def _interior(self, start: Floats) -> JointFit | None:
         """An ordinary maximum, if there is one not much nearer to singular than `start`."""
-        top = self._climb(start, 0.0, max(self._least(start) / 30, _LEAST_EIGENVALUE))
+        top = self._climb(start, 0.0, max(self._lowest_eigenvalue(start) / 30, _LEAST_EIGENVALUE))
         factor = top.cholesky
         if factor and not self.exact:
             factor = (
@@ -143,7 +143,7 @@ class JointSearch:
         covariance = factor.inverse()
         # On a plateau the solver stops for want of slope, a tiny part of an error from the edge.
         near = self.edge_distances(top.point, covariance).min() < (1e-3 if self.exact else 0.03)
-        if near or covariance.diagonal()[: self.model.structure.size].max() > FLAT**2:
+        if near or covariance.diagonal()[: self.model.structure.size].max() > PLATEAU_ERROR**2:
             return None
         llf = top.value if self.exact else self.likelihood.value(top.point)
         return JointFit(top.point, llf, covariance, 0.0)

@@ -24,7 +24,11 @@ def normality_test(model: TableModel, fit: PairFit, fitted: Floats, method: str)
     if statistic < 1e-12 * abs(saturated):
         statistic = 0.0
     df = max(_free_probabilities(model) - model.ties.shape[1], 0)
-    tie = ", at the fixed thresholds" if model.fixed else ", at equal thresholds" * model.equal
+    tie = ""
+    if model.fixed:
+        tie = ", at the fixed thresholds"
+    elif model.equal:
+        tie = ", at equal thresholds"
     name = "Likelihood-ratio test of bivariate normality"
     null = f"the table comes from cutting a bivariate normal distribution{tie}"
     # Robust errors alone leave the rows independent, which is all that the test needs.

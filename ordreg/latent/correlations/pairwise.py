@@ -101,33 +101,33 @@ class PairwiseFit:
     se: Floats
     nobs: Floats
     z: Floats  # atanh(matrix), with the digits that rho loses near +-1
-    prepared: FirstStep
+    first_step: FirstStep
     moments: ProductMoments
 
     @property
     def cuts(self) -> dict[int, Floats]:
         """The thresholds of the ordinal columns, by position."""
-        return self.prepared.cuts
+        return self.first_step.cuts
 
     def boundary_limits(self, drop: float) -> Floats:
         """The inner end (p, p) of the one-sided interval of each estimate at +1 or -1."""
         limits = self.matrix.copy()
-        for a, b, pairs, _ in self.prepared.batches():
+        for a, b, pairs, _ in self.first_step.batches():
             limits[a, b] = limits[b, a] = boundary_limits(pairs.terms, self.z[a, b], drop)
         return limits
 
 
 def fit_pairwise(items: ItemData) -> PairwiseFit:
     """Thresholds, means and variances from all of a column's values; then each correlation."""
-    prepared = first_step(items)
+    first_step = take_first_step(items)
     size, weights = len(items.columns), items.weights
     z, variance, nobs = np.zeros((3, size, size))
-    moments = ProductMoments.of(prepared.scores, weights, order=4)
-    among = np.ix_(prepared.continuous, prepared.continuous)
-    _refuse(items, ~(moments.central(2, 0) > 1e-12), *np.broadcast_arrays(*among))
+    moments = ProductMoments.of(first_step.scores, weights, order=4)
+    among = np.ix_(first_step.continuous, first_step.continuous)
+    _check_pairs(items, ~(moments.central(2, 0) > 1e-12), *np.broadcast_arrays(*among))
     with progress(None, "Correlations", size * (size - 1) // 2) as bar:
-        for batch in prepared.batches():
-            for target, values in zip((z, variance, nobs), _solve(prepared, batch), strict=True):
+        for batch in first_step.batches():
+            for target, values in zip((z, variance, nobs), _solve(first_step, batch), strict=True):
                 target[batch.a, batch.b] = target[batch.b, batch.a] = values
             bar.update(len(batch.a))
     matrix = np.tanh(z)
@@ -139,11 +139,11 @@ def fit_pairwise(items: ItemData) -> PairwiseFit:
         target[among] = (values + values.T) / 2
     np.fill_diagonal(matrix, 1.0)
     np.fill_diagonal(variance, 0.0)
-    np.fill_diagonal(nobs, prepared.totals)
-    return PairwiseFit(matrix, np.sqrt(variance), np.rint(nobs), z, prepared, moments)
+    np.fill_diagonal(nobs, first_step.totals)
+    return PairwiseFit(matrix, np.sqrt(variance), np.rint(nobs), z, first_step, moments)
 
 
-def first_step(items: ItemData) -> FirstStep:
+def take_first_step(items: ItemData) -> FirstStep:
     """Each column's thresholds or standard scores, and the table of each ordinal pair."""
     weights, columns = items.weights, items.columns
     ordinal = {j: column for j, column in enumerate(columns) if not column.is_numeric}
@@ -166,25 +166,25 @@ def first_step(items: ItemData) -> FirstStep:
     return FirstStep(items, cuts, np.array(totals), tables, starts, continuous, scores)
 
 
-def _solve(prepared: FirstStep, batch: Batch) -> tuple[Floats, Floats, Floats]:
+def _solve(first_step: FirstStep, batch: Batch) -> tuple[Floats, Floats, Floats]:
     """z, the variance of rho, and the count of complete pairs."""
     a, b, pairs, with_missing = batch
     if isinstance(pairs, TablePairs):
-        varied = [pairs.counts.any(axis).sum(1) > 1 for axis in (1, 2)]
-        _refuse(prepared.items, ~(varied[0] & varied[1]), a, b)
+        _check_pairs(first_step.items, ~pairs.both_vary(), a, b)
         assert with_missing is not None
         z = solve_each(pairs.terms, pairs.guess())
-        variance = (with_missing * prepared.table_influence(batch, pairs.scores(z)) ** 2).sum(
-            (1, 2)
-        )
-        return z, variance, pairs.counts.sum((1, 2))
+        influence = first_step.table_influence(batch, pairs.scores(z))
+        return z, (with_missing * influence**2).sum((1, 2)), pairs.counts.sum((1, 2))
     nobs = pairs.present @ (pairs.weights * (pairs.codes >= 0))
-    _refuse(prepared.items, nobs < np.maximum(prepared.totals[a], prepared.totals[b]), a, b)
+    _check_pairs(
+        first_step.items, nobs < np.maximum(first_step.totals[a], first_step.totals[b]), a, b
+    )
     z = solve_each(pairs.terms, pairs.guess())
     at, scores = pairs.sensitivity(z)
     return z, pairs.influence(at, slice(None), scores) ** 2 @ pairs.weights, nobs
 
 
-def _refuse(items: ItemData, suspect: np.ndarray, a: Ints, b: Ints) -> None:
+def _check_pairs(items: ItemData, suspect: np.ndarray, a: Ints, b: Ints) -> None:
+    """Look at the rows of each suspect pair, and refuse it if they give no correlation."""
     for i, j in zip(a[suspect], b[suspect], strict=True):
         refuse_uninformative(items.columns[min(i, j)], items.columns[max(i, j)])

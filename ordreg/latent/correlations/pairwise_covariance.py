@@ -8,7 +8,7 @@ import numpy as np
 
 from ordreg.errors import OrdregError
 from ordreg.latent.correlations.pairwise import PairwiseFit
-from ordreg.latent.correlations.two_step import through_thresholds
+from ordreg.latent.correlations.two_step import threshold_influence
 from ordreg.latent.correlations.two_step_serial import SerialPairs
 from ordreg.latent.design_errors import (
     Errors,
@@ -28,7 +28,7 @@ _PEARSON_BATCH = 256  # pairs at a time, at most
 
 def pairwise_covariance(fit: PairwiseFit) -> Floats:
     """The covariance of all thresholds, then of the matrix's upper triangle row by row."""
-    items, size = fit.prepared.items, count_parameters(fit)
+    items, size = fit.first_step.items, count_parameters(fit)
     if items.design is not None:
         return pairwise_errors(fit, items.design).covariance
     weights, parts = items.weights, _all_parts(fit)
@@ -42,7 +42,7 @@ def pairwise_covariance(fit: PairwiseFit) -> Floats:
 
 def pairwise_errors(fit: PairwiseFit, design: SamplingDesign) -> Errors:
     """The same under a design."""
-    items = fit.prepared.items.columns
+    items = fit.first_step.items.columns
     columns: list[tuple[int, ...]] = [(j,) for j, cuts in fit.cuts.items() for _ in cuts]
     columns += combinations(range(len(items)), 2)
 
@@ -82,8 +82,8 @@ def _threshold_parts(fit: PairwiseFit) -> list[Influence]:
     parts: list[Influence] = []
     start = 0
     for j, cuts in fit.cuts.items():
-        by_level = through_thresholds(np.eye(len(cuts)), cuts, fit.prepared.totals[j])
-        codes = fit.prepared.items.columns[j].values
+        by_level = threshold_influence(cuts, fit.first_step.totals[j])
+        codes = fit.first_step.items.columns[j].values
         parts.append((start + np.arange(len(cuts)), partial(_by_level, by_level, codes)))
         start += len(cuts)
     return parts
@@ -91,7 +91,7 @@ def _threshold_parts(fit: PairwiseFit) -> list[Influence]:
 
 def _correlation_parts(fit: PairwiseFit, start: int, at_once: int) -> Iterator[Influence]:
     """With positions from `start`, and so many of Pearson's correlations in a part."""
-    first, position = fit.prepared, np.zeros(fit.matrix.shape, dtype=np.intp)
+    first, position = fit.first_step, np.zeros(fit.matrix.shape, dtype=np.intp)
     position[np.triu_indices(len(position), 1)] = start + np.arange(_count_pairs(fit))
     position = position + position.T
     for batch in first.batches():
@@ -111,7 +111,7 @@ def _correlation_parts(fit: PairwiseFit, start: int, at_once: int) -> Iterator[I
 
 
 def _by_products(fit: PairwiseFit, i: Ints, j: Ints, rows: slice) -> Floats:
-    return fit.moments.influence(fit.prepared.scores[:, rows], i, j)
+    return fit.moments.influence(fit.first_step.scores[:, rows], i, j)
 
 
 def _by_level(values: Floats, codes: Ints, rows: slice) -> Floats:

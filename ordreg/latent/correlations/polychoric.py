@@ -11,7 +11,7 @@ from ordreg.latent.correlations.two_step import (
     TablePairs,
     boundary_limits,
     solve_each,
-    through_thresholds,
+    threshold_influence,
 )
 from ordreg.latent.design_errors import Errors, Influence, from_influence, from_scores, with_gaps
 from ordreg.latent.likelihood import FullInformation
@@ -43,7 +43,7 @@ class TableModel(PairModel):
 
     @cached_property
     def moments(self) -> StructuredModel:
-        """Its first parameter is rho, where a point has z."""
+        """The moment model. Its first parameter is rho, whereas that of a point is atanh(rho)."""
         rows, columns = self.counts.shape
         sets: list[int | Floats] = list(self.fixed or (rows - 1, columns - 1))
         thresholds = Thresholds.of(sets[:1], [0, 0]) if self.equal else Thresholds.of(sets, [0, 1])
@@ -131,7 +131,7 @@ class TableModel(PairModel):
         sizes = np.linalg.svd(np.sqrt(p)[:, None] * (scores - p @ scores), compute_uv=False)
         return len(sizes) == len(point) and bool(sizes[-1] > 1e-9 * max(sizes[0], 1.0))
 
-    def value_on_line(self, sign: int, point: Floats) -> float:
+    def value_at_boundary(self, sign: int, point: Floats) -> float:
         """The log-likelihood at rho = +-1."""
         value = 0.0
         for boxes in (self.observed, *self.regions):
@@ -154,7 +154,7 @@ def fit_table(model: TableModel) -> PairFit | None:
         # Most boundaries reproduce the table exactly, and need no search.
         best = saturated_llf(model.counts)
         for sign in signs:
-            if (value := model.value_on_line(sign, start)) >= best - 1e-13 * abs(best):
+            if (value := model.value_at_boundary(sign, start)) >= best - 1e-13 * abs(best):
                 return _on_boundary(model, sign, start, value)
     starts = [start]
     if model.fixed:
@@ -163,7 +163,7 @@ def fit_table(model: TableModel) -> PairFit | None:
     elif model.ascertained:
         starts += [model.start(unseen) for unseen in (0.1, 30.0)]
     top = max(map(model.climb, starts), key=lambda found: found.value + 1e-6 * found.converged)
-    edges = [(model.value_on_line(s, p), s, p) for s in signs for p in (start, top.point)]
+    edges = [(model.value_at_boundary(s, p), s, p) for s in signs for p in (start, top.point)]
     value, sign, point = max(edges, key=lambda edge: edge[0], default=(-np.inf, 0, start))
     if value >= top.value - 1e-8 - 1e-13 * abs(top.value):
         return _on_boundary(model, sign, point, value)
@@ -224,8 +224,8 @@ def _two_step_influence(
     x, y, n = pairs.cuts_x[0], pairs.cuts_y[0], np.array(model.counts.sum())
     # A pair moves each variable's thresholds by its level there: effects (parameter, level).
     by_x, by_y = np.zeros((len(model.ties), len(x) + 1)), np.zeros((len(model.ties), len(y) + 1))
-    by_x[1 : len(x) + 1] = through_thresholds(np.eye(len(x)), x, n)[:, 1:]
-    by_y[len(x) + 1 :] = through_thresholds(np.eye(len(y)), y, n)[:, 1:]
+    by_x[1 : len(x) + 1] = threshold_influence(x, n)[:, 1:]
+    by_y[len(x) + 1 :] = threshold_influence(y, n)[:, 1:]
     pooling = model.ties @ (model.ties / model.ties.sum(0)).T  # averages thresholds that are tied
     by_x, by_y = pooling @ by_x, pooling @ by_y
     cells, cross_x, cross_y = (part[0] for part in pairs.scores(z))
@@ -244,9 +244,8 @@ def fit_table_in_two_steps(model: TableModel) -> PairFit:
     on_rho, by_x, by_y = _two_step_influence(model, pairs, z)
     joint = by_x @ counts @ by_y.T
     covariance = by_x * counts.sum(1) @ by_x.T + by_y * counts.sum(0) @ by_y.T + joint + joint.T
-    covariance[0] = covariance[:, 0] = by_x @ (counts * on_rho).sum(1) + by_y @ (
-        counts * on_rho
-    ).sum(0)
+    totals = counts * on_rho
+    covariance[0] = covariance[:, 0] = by_x @ totals.sum(1) + by_y @ totals.sum(0)
     covariance[0, 0] = (counts * on_rho**2).sum()
     llf = float((counts * log_cells(x, y, rho, counts > 0)).sum())
     if not np.isfinite(llf):  # counts so vast that the maximum is nearer to +-1 than rho resolves

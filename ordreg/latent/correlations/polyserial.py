@@ -123,12 +123,12 @@ class SerialModel(PairModel):
         jacobian[0, :3], jacobian[1:, :3] = first, mean * first + beta * along
         jacobian[1:, 0] += tau * sinh
         jacobian[1:, 3:] = cosh * np.eye(len(tau))
-        bend = np.zeros((len(tau) + 3,) * 2)
-        bend[:3, :3] = (by_beta + mean * by_cut.sum()) * second
-        bend[:3, :3] += by_cut.sum() * (np.outer(first, along) + np.outer(along, first))
-        bend[0, 0] += cosh * by_cut @ tau
-        bend[0, 3:] = bend[3:, 0] = sinh * by_cut
-        information = jacobian.T @ given.information.toarray() @ jacobian - bend
+        curvature = np.zeros((len(tau) + 3,) * 2)
+        curvature[:3, :3] = (by_beta + mean * by_cut.sum()) * second
+        curvature[:3, :3] += by_cut.sum() * (np.outer(first, along) + np.outer(along, first))
+        curvature[0, 0] += cosh * by_cut @ tau
+        curvature[0, 3:] = curvature[3:, 0] = sinh * by_cut
+        information = jacobian.T @ given.information.toarray() @ jacobian - curvature
         return given.value, given.gradient @ jacobian, information
 
     def _probit(self, blocks: tuple[Block, ...], slope: float, cuts: Floats) -> Evaluation:
@@ -143,10 +143,10 @@ def fit_serial(model: SerialModel, design: SamplingDesign | None = None) -> Pair
     point, z = top.point.copy(), top.point[0]
     kept = [0, *range(3, len(point))]
     variance = VarianceMethod() if design is None else design.variance
-    # Separated levels leave a plateau, unless lone values hold the thresholds out of the gaps.
-    held = (
-        bool(model.lone) and top.converged and top.cholesky and top.cholesky.inverse()[0, 0] < 1e4
-    )
+    # If x separates the levels, the likelihood rises all the way to rho = +-1, unless ordinal
+    # values without an x keep the thresholds from settling in the gaps between the levels.
+    is_determined = top.converged and top.cholesky and top.cholesky.inverse()[0, 0] < 1e4
+    held = bool(model.lone) and is_determined
     if (model.separated and not held) or abs(z) > FARTHEST_Z - 1:
         point[0], covariance = np.sign(z) * np.inf, np.full((len(kept),) * 2, np.nan)
     elif top.converged and design is not None:

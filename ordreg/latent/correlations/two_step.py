@@ -14,7 +14,7 @@ from scipy import special
 
 from ordreg.errors import ConvergenceError
 from ordreg.latent.margins import level_means
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.interval import interval
 from ordreg.numerics.links import LINKS
@@ -26,7 +26,7 @@ FARTHEST_Z = 12.0
 # Longer steps can jump over a maximum, onto the plateau that an empty cell makes near +-1.
 LONGEST_STEP = 0.5
 # Less information than this in z, where the slope vanishes, is that plateau.
-FLAT = 1e-7
+_PLATEAU_INFORMATION = 1e-7
 _BEFORE, _AFTER = slice(None, -1), slice(1, None)  # the levels on each side of the thresholds
 
 Terms = Callable[[Floats, Ints], Floats]
@@ -55,7 +55,7 @@ def solve_each(terms: Terms, start: Floats) -> Floats:
 
     if not maximize(objective, z, max_iterations=200).converged:
         raise ConvergenceError("The search for a correlation did not converge.")
-    boundary = (np.abs(final) > FARTHEST_Z) | (np.abs(state[2]) < FLAT)
+    boundary = (np.abs(final) > FARTHEST_Z) | (np.abs(state[2]) < _PLATEAU_INFORMATION)
     return np.where(boundary, np.copysign(np.inf, final), final)
 
 
@@ -87,6 +87,11 @@ def through_thresholds(cross: Floats, cuts: Floats, n: Floats) -> Floats:
     return effect
 
 
+def threshold_influence(cuts: Floats, n: Floats) -> Floats:
+    """A row's influence (K - 1, K + 1) on each threshold, by its level, missing first."""
+    return through_thresholds(np.eye(len(cuts)), cuts, n)
+
+
 class TableScores(NamedTuple):
     """Derivatives at the estimates, over the information in rho; NaN for a boundary."""
 
@@ -102,6 +107,11 @@ class TablePairs:
     counts: Floats  # (m, R, C)
     cuts_x: Floats  # (m, R - 1)
     cuts_y: Floats  # (m, C - 1)
+
+    def both_vary(self) -> Bools:
+        """In which tables each variable has two levels or more."""
+        rows, columns = (self.counts.any(axis).sum(axis=1) for axis in (2, 1))
+        return (rows > 1) & (columns > 1)
 
     def guess(self) -> Floats:
         """The first-order estimate: the mean product of level means, over their variances."""

@@ -13,19 +13,17 @@ from typing import NamedTuple
 import numpy as np
 
 from ordreg.data.columns import Column
-from ordreg.errors import DataError, SeparationError, listing
+from ordreg.errors import DataError, listing
 from ordreg.latent.correlations.two_step import in_fishers_z, solve_each
 from ordreg.latent.margins import marginal_thresholds
+from ordreg.latent.probit import probit_regression, refuse_collinear
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
-from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.interval import interval
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.normal.bivariate import corners, log_rectangle, padded, rectangle
+from ordreg.numerics.rank import scaled_inverse
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.solve import fit_rows
 
 _PROBIT = LINKS["probit"]
 _CORNER_SIGNS = np.array([[1.0, -1.0], [-1.0, 1.0]])
@@ -52,12 +50,7 @@ class Margin:
     @classmethod
     def of(cls, column: Column, x: Floats, weights: Floats, names: Sequence[str]) -> "Margin":
         seen = ~column.missing()
-        independent = Moments.of(Matrix.from_array(x[seen])).independent()
-        if not independent.all():
-            raise DataError(
-                f"Where {column.name!r} is observed, {listing(np.array(names)[~independent])} is "
-                "constant or collinear with other covariates. Remove it from the model."
-            )
+        refuse_collinear(Matrix.from_array(x[seen]), names, column.name)
         fit = _linear if column.is_numeric else _probit
         values = np.where(seen, column.values, 0)
         params, coordinates, jacobian, scores, observed, expected = fit(
@@ -65,16 +58,13 @@ class Margin:
         )
         scores *= seen[:, None]
         products = scores.T * weights @ scores
-        influence = np.array([scores @ _inverse(matrix) for matrix in (observed, products)])
+        # A continuous variable with two values has singular cross-products.
+        influence = np.array(
+            [scores @ scaled_inverse(matrix)[0] for matrix in (observed, products)]
+        )
         kind = np.unique(np.column_stack([values, x]), axis=0, return_inverse=True)[1].ravel()
         is_ordinal = not column.is_numeric
         return cls(is_ordinal, params, seen, coordinates, jacobian, influence, expected, kind)
-
-
-def _inverse(information: Floats) -> Floats:
-    """A variable with two values has singular cross-products, which a pseudo-inverse allows."""
-    scale = np.outer(*[np.sqrt(information.diagonal()).clip(1e-150)] * 2)
-    return np.asarray(np.linalg.pinv(information / scale, 1e-12, hermitian=True) / scale)
 
 
 def _probit(
@@ -84,14 +74,9 @@ def _probit(
     slopes, cuts = np.empty(0), marginal_thresholds(sum_at(codes, weights, n_levels))
     if x.shape[1]:
         seen = weights > 0
-        none = Matrix.empty(int(seen.sum()))
-        rows = Rows(Matrix.from_array(x[seen]), none, none, None)
-        coordinates = Coordinates.of(Cumulative.of(_PROBIT, n_levels, rows), rows)
-        try:
-            fit = fit_rows(coordinates, rows, codes[seen], weights[seen], names=names)
-        except SeparationError as error:
-            raise SeparationError(f"Item {column.name!r}: {error}") from None
-        slopes, cuts = np.split(fit.params, [x.shape[1]])
+        rows, whose = Rows.parallel(Matrix.from_array(x[seen])), f"Item {column.name!r}"
+        fitted = probit_regression(rows, codes[seen], weights[seen], names, whose)
+        slopes, cuts = np.split(fitted, [x.shape[1]])
     sides = codes[:, None] + np.arange(2)
     ends = padded(cuts)[sides] - (x @ slopes)[:, None]
     by_cut = np.eye(n_levels + 1)[:, 1:-1][sides]
@@ -112,7 +97,7 @@ def _linear(
 ) -> tuple[Floats, ...]:
     design, origin = np.column_stack([np.ones(len(x)), x]), np.average(values, weights=weights)
     gram = design.T * weights @ design
-    slopes = _inverse(gram) @ (design.T @ (weights * (values - origin)))
+    slopes = scaled_inverse(gram)[0] @ (design.T @ (weights * (values - origin)))
     residuals = (values - origin - design @ slopes) * (weights > 0)
     variance = np.average(residuals**2, weights=weights)
     if not variance > 1e-12 * np.average((values - origin) ** 2, weights=weights):

@@ -65,7 +65,7 @@ class SerialPairs:
         return totals
 
     def sensitivity(self, z: Floats) -> tuple[Sensitivity, Floats]:
-        """How the estimates answer to the first step; and each row's score (m, n)."""
+        """How the estimates depend on those of the first step; and each row's score (m, n)."""
         inner = np.where(np.isinf(z), 0.0, z)
         cosh, sinh = np.cosh(inner)[:, None], np.sinh(inner)[:, None]
         size = len(self.cuts) + 2

@@ -102,7 +102,9 @@ def modification_indices(estimate: SemEstimate) -> pd.DataFrame:
         parts = list(chunks(len(candidates), len(fit.residuals), 2**21)) if len(candidates) else []
         for part in progress(parts, "Modification indices"):
             columns = np.zeros((len(fit.residuals), len(candidates[part])))
-            columns[fit.statistics.span(g)] = _columns(estimate, entries, now, candidates[part])
+            columns[fit.statistics.span(g)] = _candidate_jacobian(
+                estimate, entries, now, candidates[part]
+            )
             figures.append(np.column_stack(fit.score_tests(columns)))
         labels += [specification.in_group(entries[c]) for c in candidates]
         kinds += [states[c] for c in candidates]
@@ -118,7 +120,7 @@ def modification_indices(estimate: SemEstimate) -> pd.DataFrame:
     return table.dropna(subset="statistic").sort_values("statistic", ascending=False, kind="stable")
 
 
-def _columns(
+def _candidate_jacobian(
     estimate: SemEstimate, entries: Sequence[Entry], values: Floats, chosen: np.ndarray
 ) -> Floats:
     """The Jacobian of a group's statistics in some of its entries, each by itself."""
@@ -130,7 +132,10 @@ def _columns(
 
 
 def _constraints(specification: SemSpecification) -> np.ndarray:
-    """Each entry's: "fixed", "equal" or none. The second of an equal pair stands for both."""
+    """How each entry is constrained: "fixed", "equal", or an empty string.
+
+    Freeing either of two equal entries is the same test, so only the second is marked.
+    """
     sizes = Counter(tie for entry in specification.entries for tie in entry.ties)
     seen, states = set(), []
     for entry in specification.entries:

@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy.linalg import qr
 
-from ordreg.data.frames import read_frame
 from ordreg.errors import ConvergenceError, DataError, check_choice, check_count, check_flag
+from ordreg.latent.items import read_item_frame
 from ordreg.latent.least_squares import ESTIMATORS
 from ordreg.latent.sem.calls import sampling_plan
 from ordreg.latent.sem.efa_result import EfaResult, Rotated, unrotated_loadings
 from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.fitting import fit_model
-from ordreg.latent.sem.parallel import correlation_matrix, random_eigenvalues
+from ordreg.latent.sem.parallel import correlation_matrix, observed_eigenvalues, random_eigenvalues
 from ordreg.latent.sem.rotation import CRITERIA, Rotation
 from ordreg.latent.sem.sample import SemSample, read_sample
 from ordreg.latent.sem.specification import SemSpecification, Variables, list_entries
@@ -83,12 +82,9 @@ def efa(
         check_count("n_factors", n_factors)
     short = {"sampling_weights": sampling_weights, "cluster": cluster, "strata": strata}
     plan, normal = sampling_plan(estimator, robust, survey, subpop, **short)
-    is_array = isinstance(data, np.ndarray) and data.ndim == 2
-    frame = read_frame(pd.DataFrame(data) if is_array else data, missing)
-    reserved = [freq_weights, *(name for name in plan.columns.values() if isinstance(name, str))]
-    names = [name for name in frame.names if name not in reserved]
-    options = {"ordinal": ordinal, "levels": levels, "freq_weights": freq_weights}
-    sample = read_sample(frame, names, [], None, plan=plan, normal=normal, **options)  # type: ignore[arg-type]
+    frame, names = read_item_frame(data, missing, freq_weights, plan)
+    options: dict[str, Any] = {"ordinal": ordinal, "levels": levels, "freq_weights": freq_weights}
+    sample = read_sample(frame, names, [], None, plan=plan, normal=normal, **options)
     by_chance = None
     if n_factors is None:
         by_chance = random_eigenvalues(sample, np.random.default_rng(draws))
@@ -107,7 +103,7 @@ def _most_factors(n_items: int) -> int:
 
 
 def _count_factors(sample: SemSample, by_chance: Floats) -> int:
-    observed = np.linalg.eigvalsh(correlation_matrix(sample))[::-1]
+    observed = observed_eigenvalues(sample)
     count = int(np.cumprod(observed > by_chance).sum())
     if not count:
         raise DataError(
@@ -120,7 +116,11 @@ def _count_factors(sample: SemSample, by_chance: Floats) -> int:
 def _extracted(
     sample: SemSample, names: Sequence[str], n_factors: int, estimator: str
 ) -> SemEstimate:
-    """Uncorrelated factors, which zeros in a triangle of well-spread items keep from turning."""
+    """The unrotated fit, with uncorrelated factors.
+
+    A triangle of loadings fixed at zero identifies it. The items for that triangle are those whose
+    loadings differ most, as a pivoted QR decomposition of the principal axes finds them.
+    """
     if n_factors > (most := _most_factors(len(names))):
         raise DataError(
             f"{len(names)} items identify at most {most} of the {n_factors} factors asked for."

@@ -15,7 +15,7 @@ from ordreg.data.frames import new_frame
 from ordreg.errors import check_choice, check_fraction, in_formula
 from ordreg.latent.sem import assessment, scores
 from ordreg.latent.sem.estimate import SemEstimate
-from ordreg.latent.sem.parallel import correlation_matrix, random_eigenvalues
+from ordreg.latent.sem.parallel import observed_eigenvalues, random_eigenvalues
 from ordreg.latent.sem.result import describe_estimator, error_facts, item_facts
 from ordreg.latent.sem.rotation import Rotation, rotated
 from ordreg.latent.sem.solution import LOADINGS
@@ -35,7 +35,7 @@ _CORRELATIONS = Role("Correlations", bounds=(-1, 1))
 class Rotated(NamedTuple):
     name: str
     method: Rotation
-    turn: Floats  # T
+    turn: Floats  # the rotation matrix T of rotation.py
     n_agreeing: int
     n_starts: int
 
@@ -47,7 +47,7 @@ def unrotated_loadings(estimate: SemEstimate) -> tuple[Floats, Floats]:
     sd = np.sqrt(at.covariance.diagonal()[:p])
     loadings = at.matrices.paths[:p, p:] / sd[:, None]
     jacobian = np.zeros((*loadings.shape, specification.size))
-    of_variance = np.zeros((p, specification.size))  # a continuous item's, over that variance
+    of_variance = np.zeros((p, specification.size))  # the slopes of each item's log variance
     for entry, k in zip(specification.entries, specification.parameter, strict=True):
         _, j, column = entry.cell
         if k >= 0 and entry.is_loading:
@@ -121,7 +121,7 @@ class EfaResult(Result):
     @property
     def eigenvalues(self) -> pd.DataFrame:
         """Those of the matrix, `observed`, and the 95th percentile for independent items."""
-        observed = np.linalg.eigvalsh(correlation_matrix(self._estimate.sample))[::-1]
+        observed = observed_eigenvalues(self._estimate.sample)
         index = pd.RangeIndex(1, len(observed) + 1, name="number")
         return pd.DataFrame({"observed": observed, "by_chance": self._chance}, index, copy=True)
 
@@ -191,16 +191,14 @@ class EfaResult(Result):
     @cached_property
     @serial_blas
     def _parameters(self) -> ParameterTable:
-        (unrotated, inner), (_, method, turn, *_) = (
-            unrotated_loadings(self._estimate),
-            self._rotated,
-        )
+        unrotated, in_parameters = unrotated_loadings(self._estimate)
+        method, turn = self._rotated.method, self._rotated.turn
         items, factors = self._items, self._factors
         names = [f"{factor} =~ {item}" for factor in factors for item in items]
         if method.criterion.is_oblique:
             names += [f"{a} ~~ {b}" for a, b in combinations(factors, 2)]
         errors = self._estimate.errors.mapped(
-            method.jacobian(unrotated, turn)[: len(names)] @ inner
+            method.jacobian(unrotated, turn)[: len(names)] @ in_parameters
         )
         roles = {LOADINGS: unrotated.size, _CORRELATIONS: len(names) - unrotated.size}
         values, covariance = (
@@ -230,7 +228,7 @@ class EfaResult(Result):
 
 def _table(frame: pd.DataFrame, title: str) -> Table:
     rows = (
-        (str(label), *(f"{round(value, 2) + 0.0:.2f}" for value in values))
+        (str(label), *(f"{value:z.2f}" for value in values))
         for label, *values in frame.itertuples(name=None)
     )
     return Table(("", *frame.columns), tuple(rows), title=title)

@@ -12,15 +12,9 @@ from ordreg.core.compare import Maximum, NestedTest
 from ordreg.core.wald import name_of_test
 from ordreg.errors import OrdregError
 from ordreg.latent.design_errors import Errors, from_scores
-from ordreg.latent.least_squares import (
-    Discrepancy,
-    LeastSquaresFit,
-    Weights,
-)
+from ordreg.latent.least_squares import Discrepancy, LeastSquaresFit
 from ordreg.latent.sem import faults
-from ordreg.latent.sem.marginal import (
-    MarginalMaximum,
-)
+from ordreg.latent.sem.marginal import MarginalMaximum
 from ordreg.latent.sem.paths import PathModels, Solved
 from ordreg.latent.sem.rough import rough_discrepancy
 from ordreg.latent.sem.sample import SemSample
@@ -95,9 +89,10 @@ class SemEstimate(Maximum):
         """One that is quick to find, for measuring how far apart two models' moments are."""
 
     def why_no_test(self, smaller: "SemEstimate") -> str:
-        """Nothing, if this model fits the other's moments exactly (Bentler and Satorra 2010).
+        """Why the smaller model cannot be tested against this one; or an empty string.
 
-        It must also be identified there, which a factor whose loadings all vanish is not.
+        It is nested if this model can fit its implied moments exactly (Bentler and Satorra 2010).
+        This model must also be identified there, which it is not if a factor's loadings all vanish.
         """
         own, statistics = self._discrepancy, self._discrepancy.statistics
         implied = replace(own, model=smaller.models).implied(smaller.point)
@@ -143,8 +138,7 @@ class LeastSquaresEstimate(SemEstimate):
 
     @property
     def _discrepancy(self) -> Discrepancy:
-        statistics = self.sample.statistics
-        return Discrepancy(self.models, statistics, Weights.of(statistics, "dwls"))
+        return Discrepancy.of(self.models, self.sample.statistics)
 
     def figures(self) -> dict[str, float]:
         test = self.fit.test
@@ -178,8 +172,7 @@ class MarginalEstimate(SemEstimate):
     def least_squares(self) -> LeastSquaresFit:
         if skips := faults.skip_patterns(self.sample):
             raise OrdregError(f"This rests on the pairwise correlations. {skips} Use compare().")
-        statistics = self.sample.statistics
-        discrepancy = Discrepancy(self.models, statistics, Weights.of(statistics, "dwls"))
+        discrepancy = Discrepancy.of(self.models, self.sample.statistics)
         point = lowest_discrepancy(self.specification, discrepancy, self.point)
         return LeastSquaresFit(discrepancy, point)
 
@@ -197,7 +190,9 @@ class MarginalEstimate(SemEstimate):
         return ", ".join(filter(None, [self.link.name, self.equal]))
 
     def test_of(self, smaller: "MarginalEstimate") -> NestedTest:
-        if why := "not nested" if self.link is not smaller.link else self.why_no_test(smaller):
+        if self.link is not smaller.link:
+            return NestedTest.none("not nested")
+        if why := self.why_no_test(smaller):
             return NestedTest.none(why)
         if self.maximum.likelihood.n_latent != smaller.maximum.likelihood.n_latent:
             return NestedTest.none(EXTRA_FACTOR)

@@ -14,7 +14,7 @@ from ordreg.core.objective import Objective, Secant
 from ordreg.errors import DataError, OrdregError, listing
 from ordreg.latent.sem.faults import VANISHING
 from ordreg.latent.sem.measurement import FactorPosterior, Measurement
-from ordreg.latent.sem.nodes import Dimensions, RowBatch, panels
+from ordreg.latent.sem.nodes import Dimensions, RowBatch, place_nodes
 from ordreg.latent.sem.paths import PathModels
 from ordreg.latent.sem.quadrature import BatchIntegral
 from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
@@ -33,15 +33,17 @@ NODES = {
     2: (6, 8, 11, 15, 21, 31, 50, 90),
     3: (5, 7, 9, 12, 16, 24, 36),
 }
-MAX_WORK = 500_000_000  # probabilities for one pass over the rows, with the second of those
-_MOST_WORK = 4 * MAX_WORK  # the same, with any of them
+# A model is refused if one pass over the rows needs more probabilities than this at the second
+# number in `NODES`. Once it is accepted, its nodes may grow until a pass needs `_MOST_WORK`.
+MAX_WORK = 500_000_000
+_MOST_WORK = 4 * MAX_WORK
 SETTLED = 0.05  # standard errors: the most that more nodes may move any combination of estimates
 _STEP = 1e-5  # of central differences, in the parameters' own units
 _ROUGH_MODE = 0.3  # posterior deviations: the last step to a mode, which is then far nearer
 _MOST_ROUNDS = 20
 _ENOUGH_ROWS = 8000  # for the information that the first climb starts from
 _NODES_A_RATIO = 6  # see `nodes_needed`
-_REACH = 0.25  # on the log scale
+_REACH = 0.25  # how far the log of an item's `sharpness` may move before the nodes are placed anew
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +57,7 @@ class GroupRows:
     answers: Answers
     weights: Floats
     posterior: FactorPosterior | None = None
-    panels: Sequence[RowBatch] = ()
+    batches: Sequence[RowBatch] = ()
 
     def measurement(self, point: Floats) -> Measurement:
         """At a point that is allowed."""
@@ -67,7 +69,7 @@ class GroupRows:
         """With each row's posterior at the point, but no nodes yet."""
         start = None if self.posterior is None else self.posterior.mode
         posterior = self.measurement(point).posterior(self.answers, start, _ROUGH_MODE)
-        return replace(self, posterior=posterior, panels=())
+        return replace(self, posterior=posterior, batches=())
 
     def nodes_needed(self, point: Floats) -> float:
         """How many keep the gaps between nodes narrower than any ordinal item's rise.
@@ -84,10 +86,10 @@ class GroupRows:
 
     def with_nodes(self, point: Floats, n_nodes: int) -> "GroupRows":
         assert self.posterior is not None
-        found = panels(
+        found = place_nodes(
             self.measurement(point), self.answers, self.posterior, self.dimensions, n_nodes
         )
-        return replace(self, panels=found)
+        return replace(self, batches=found)
 
     def thinned(self) -> "GroupRows":
         """Some rows that stand for all, with one at least for each level of each item."""
@@ -105,12 +107,12 @@ class GroupRows:
     def sums(self, measurement: Measurement, order: int) -> tuple[Floats, ...]:
         """The log-likelihood and its gradient in the table; for order 2, the information too."""
 
-        def of_panel(panel: RowBatch) -> list[Floats]:
-            integral, weights = BatchIntegral(measurement, panel), self.weights[panel.rows]
+        def of_batch(batch: RowBatch) -> list[Floats]:
+            integral, weights = BatchIntegral(measurement, batch), self.weights[batch.rows]
             found = [weights @ integral.log_likelihood, integral.gradient(weights)]
             return [*found, integral.information(weights)] if order == 2 else found
 
-        return add_up(ordered_map(of_panel, self.panels, least=2))
+        return add_up(ordered_map(of_batch, self.batches, least=2))
 
 
 @dataclass(frozen=True, eq=False)
@@ -221,9 +223,9 @@ class MarginalLikelihood(Objective):
         """(rows, k): the gradient of each row's log-likelihood."""
         scores = np.zeros((sum(len(group.rows) for group in self.groups), len(point)))
         for group, measurement, jacobian in self._each(point):
-            for panel in group.panels:
-                own = BatchIntegral(measurement, panel).row_scores() @ jacobian
-                scores[np.ix_(group.rows[panel.rows], group.positions)] = own
+            for batch in group.batches:
+                own = BatchIntegral(measurement, batch).row_scores() @ jacobian
+                scores[np.ix_(group.rows[batch.rows], group.positions)] = own
         return scores
 
 

@@ -1,4 +1,4 @@
-"""How answers depend on independent standard normal variables z, given which they are independent.
+"""How answers depend on independent standard normal variables z. Given z, they are independent.
 
 An ordinal item is at or below level k with the probability F(cut_k - slopes @ x - loadings @ z).
 A continuous one is normal with the mean intercept + slopes @ x + loadings @ z.

@@ -23,9 +23,11 @@ from ordreg.latent.sem.measurement import FactorPosterior, Measurement
 from ordreg.latent.sem.sample import Answers
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 
-_SPREAD_STEP = 0.25  # rows in a cell have log deviations within this, and modes within one of those
+# The rows of a cell have log posterior deviations within this of each other, and modes within one
+# posterior deviation.
+_SPREAD_STEP = 0.25
 _FARTHEST_NODE = 10.0  # posterior deviations
-_PANEL = 2**21  # answers times nodes
+_BATCH = 2**21  # answers times nodes
 
 
 @dataclass(frozen=True)
@@ -98,17 +100,18 @@ def log_weights(basis: Floats, grid: Floats, standard: Floats, last: int) -> Flo
     return total
 
 
-def panels(
+def place_nodes(
     measurement: Measurement,
     answers: Answers,
     at: FactorPosterior,
     dimensions: Dimensions,
     n_nodes: int,
 ) -> list[RowBatch]:
+    """The rows in batches, each with the nodes that suit its rows' posteriors."""
     covariance = np.asarray(np.linalg.inv(at.precision), dtype=float)
     cell = _cells(answers.x, at.mode, np.sqrt(np.einsum("nii->ni", covariance)))
     order, found = np.argsort(cell, kind="stable"), []
-    for part in chunks(len(order), dimensions.work(n_nodes), _PANEL):
+    for part in chunks(len(order), dimensions.work(n_nodes), _BATCH):
         rows = order[part]
         own = cell[rows] - cell[rows[0]]
         x, mode, spread = (_cell_means(own, a[rows]) for a in (answers.x, at.mode, covariance))

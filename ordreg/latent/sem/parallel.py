@@ -21,6 +21,11 @@ def correlation_matrix(sample: SemSample) -> Floats:
     return _standardized(statistics.layout.covariance(statistics.values))
 
 
+def observed_eigenvalues(sample: SemSample) -> Floats:
+    """Those of the correlation matrix, from the largest down."""
+    return np.asarray(np.linalg.eigvalsh(correlation_matrix(sample))[::-1])
+
+
 def _standardized(covariance: Floats) -> Floats:
     return covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
 

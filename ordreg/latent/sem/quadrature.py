@@ -83,7 +83,7 @@ class _AnswersAtNodes:
 
 
 class BatchIntegral:
-    """A panel's rows at one point.
+    """A batch's rows at one point.
 
     Attributes:
         log_likelihood: Of each row.
@@ -91,16 +91,16 @@ class BatchIntegral:
         inner: Each block's posterior given the outer nodes: (n, outer nodes, inner nodes).
     """
 
-    def __init__(self, measurement: Measurement, panel: RowBatch) -> None:
-        self.panel, self.size = panel, measurement.table.size
+    def __init__(self, measurement: Measurement, batch: RowBatch) -> None:
+        self.batch, self.size = batch, measurement.table.size
         self.answers = [
             [_AnswersAtNodes(measurement, block, bundle) for bundle in block.bundles]
-            for block in panel.blocks
+            for block in batch.blocks
         ]
-        total, self.inner = panel.outer_log_weights[panel.cell], list[Floats]()
-        for block, bundles in zip(panel.blocks, self.answers, strict=True):
+        total, self.inner = batch.outer_log_weights[batch.cell], list[Floats]()
+        for block, bundles in zip(batch.blocks, self.answers, strict=True):
             n_inner = int(len(block.inner_weights) > 1)
-            logs = log_weights(block.basis, block.grid, block.inner_weights, n_inner)[panel.cell]
+            logs = log_weights(block.basis, block.grid, block.inner_weights, n_inner)[batch.cell]
             for one in bundles:
                 logs += one.bundle.incidence @ one.terms.log_p
             log_sum, posterior = _normalized(logs.reshape(*total.shape, -1))
@@ -132,15 +132,15 @@ class BatchIntegral:
         scores = scores.reshape(*inner.shape, -1)
         return scores, (inner[:, :, None] @ scores)[:, :, 0]
 
-    def _stretches(self) -> list[slice]:
-        blocks = zip(self.panel.blocks, self._places, strict=True)
+    def _row_chunks(self) -> list[slice]:
+        blocks = zip(self.batch.blocks, self._places, strict=True)
         width = max(len(block.grid) * len(places) for block, places in blocks)
         return list(chunks(len(self.outer), width, _CACHED))
 
     def row_scores(self) -> Floats:
         """(n, entries of the table): the gradient of each row's log-likelihood."""
         scores = np.zeros((len(self.outer), self.size))
-        for rows in self._stretches():
+        for rows in self._row_chunks():
             for block, places in enumerate(self._places):
                 means = self._scores(block, rows)[1]
                 scores[rows, places] = np.einsum("no,nop->np", self.outer[rows], means)
@@ -151,7 +151,7 @@ class BatchIntegral:
         every = np.concatenate(self._places)
         within = [np.zeros((len(places),) * 2) for places in self._places]
         between = np.zeros((len(every),) * 2)
-        for rows in self._stretches():
+        for rows in self._row_chunks():
             outer, given_outer = self.outer[rows] * weights[rows, None], []
             for block, total in enumerate(within):
                 scores, means = self._scores(block, rows)
@@ -172,10 +172,10 @@ class BatchIntegral:
 
     def moments(self, combinations: Floats) -> tuple[Floats, Floats]:
         """The posterior means and variances (n, m) of combinations (m, d) of z."""
-        cell, n_outer = self.panel.cell, self.outer.shape[1]
+        cell, n_outer = self.batch.cell, self.outer.shape[1]
         mean = np.zeros((*self.outer.shape, len(combinations), combinations.shape[1]))
         variance = np.ones((*self.outer.shape, combinations.shape[1]))  # where no item loads
-        for block, inner in zip(self.panel.blocks, self.inner, strict=True):
+        for block, inner in zip(self.batch.blocks, self.inner, strict=True):
             for back, k in enumerate(reversed(block.dimensions), start=1):
                 z = (block.basis[:, -back] @ block.grid.T)[cell].reshape(len(cell), n_outer, -1)
                 own = (inner * z).sum(axis=2)

@@ -11,7 +11,7 @@ import numpy as np
 from ordreg.latent.group_statistics import GroupStatistics
 from ordreg.latent.least_squares import Discrepancy, Weights, as_statistics
 from ordreg.latent.margins import level_means
-from ordreg.latent.moment_model import MomentModel, NormalMoments
+from ordreg.latent.moment_model import MomentModel, NormalMoments, standardize
 from ordreg.latent.sample_statistics import sample_statistics
 from ordreg.latent.sem.sample import SemSample
 from ordreg.latent.statistic_layout import StatisticLayout
@@ -23,9 +23,9 @@ _LEAST_LEFT = 0.1  # of a variable's variance, once the covariates have had thei
 
 def rough_discrepancy(sample: SemSample, model: MomentModel) -> Discrepancy:
     if not sample.x.shape[1]:
-        return Discrepancy(model, sample.statistics, Weights.of(sample.statistics, "dwls"))
+        return Discrepancy.of(model, sample.statistics)
     plain, layout = sample_statistics(sample.items, None, sample.group), sample.layout
-    groups, weights, before = [], [], plain.layout.spans["slopes"].start
+    groups, weights, first_slope = [], [], plain.layout.spans["slopes"].start
     for g, own in enumerate(Weights.of(plain, "dwls").groups):
         group, (x_mean, x_covariance) = plain.groups[g], sample.x_moments[g]
         slopes = _slopes(group, plain.layout, sample.x[group.rows])
@@ -33,14 +33,13 @@ def rough_discrepancy(sample: SemSample, model: MomentModel) -> Discrepancy:
         variances = covariance.diagonal().copy()
         covariance -= slopes @ x_covariance @ slopes.T
         np.fill_diagonal(covariance, covariance.diagonal().clip(_LEAST_LEFT * variances))
-        sd = np.where(np.arange(len(slopes)) < layout.n_ordinal, covariance.diagonal() ** 0.5, 1)
-        mean, owner = -slopes @ x_mean, layout.threshold_owner
+        mean = -slopes @ x_mean
         mean[layout.n_ordinal :] += group.values[layout.spans["means"]]
-        thresholds = (group.values[layout.spans["thresholds"]] - mean[owner]) / sd[owner]
-        parts = covariance / np.outer(sd, sd), mean, slopes / sd[:, None], thresholds
-        values = as_statistics(NormalMoments(*(part[None] for part in parts)), layout)
+        thresholds = group.values[layout.spans["thresholds"]]
+        given_x = NormalMoments(covariance[None], mean[None], slopes[None], thresholds[None])
+        values = as_statistics(standardize(given_x, sample.levels)[0], layout)
         of_slopes = group.nobs * np.outer(1 / variances, x_covariance.diagonal()).ravel()
-        weights.append(np.insert(own, before, of_slopes))
+        weights.append(np.insert(own, first_slope, of_slopes))
         groups.append(replace(group, values=values, known=weights[-1] > 0, parts=()))
     return Discrepancy(model, replace(plain, layout=layout, groups=tuple(groups)), Weights(weights))
 
@@ -52,9 +51,9 @@ def _slopes(group: GroupStatistics, layout: StatisticLayout, x: Floats) -> Float
         seen = ~column.missing()
         values, weights = column.values[seen], group.items.weights[seen]
         if not column.is_numeric:
-            means, shown = level_means(group.values[layout.margin_places(j)])
-            values = means[values] / shown
-        # Less its first row, a covariate that is constant is exactly zero.
+            means, variance = level_means(group.values[layout.margin_places(j)])
+            values = means[values] / variance
+        # Subtracting the first row makes a constant covariate exactly zero, without rounding.
         centred = x[seen] - x[seen][0]
         centred -= np.average(centred, axis=0, weights=weights)
         weighted = centred.T * weights

@@ -18,8 +18,14 @@ from ordreg.data.missing import Missing
 from ordreg.data.response import ordered_response
 from ordreg.data.text import finite_numbers
 from ordreg.errors import DataError, in_formula, listing, plural
-from ordreg.latent.design_columns import DesignColumns, any_of, refuse_one_cluster
-from ordreg.latent.items import ItemData, checked_items, item_columns, read_counts, refuse_constant
+from ordreg.latent.design_columns import DesignColumns, any_of
+from ordreg.latent.items import (
+    ItemData,
+    counts_in,
+    item_columns,
+    items_in_design,
+    refuse_constant,
+)
 from ordreg.latent.sample_statistics import SampleStatistics, sample_statistics
 from ordreg.latent.statistic_layout import StatisticLayout
 from ordreg.numerics.arrays import Floats, Ints
@@ -208,9 +214,7 @@ def read_sample(
         )
     if group in (*names, *covariates):
         raise DataError(f"{group!r} makes the groups, so it cannot be in the model too.")
-    counts = None
-    if freq_weights is not None:
-        counts = read_counts(frame.as_design_columns().column(freq_weights))
+    counts = counts_in(frame, freq_weights)
     if isinstance(levels, Mapping):  # one dict may serve several models of a frame
         unused = set(frame.names) - set(names)
         levels = {name: order for name, order in levels.items() if str(name) not in unused}
@@ -221,13 +225,9 @@ def read_sample(
     groups = [] if group is None else [read_groups(frame, group)]
     sampling = DesignColumns.of_frame(plan, frame) or DesignColumns(plan, {})
     used, design, notes = sampling.select([any_of(columns), *given, *groups], counts)
-    items = checked_items([column.take(used) for column in columns], design.frequency)
-    refuse_one_cluster(items.columns, design)
-    items = replace(
-        items, design=design if design.variance.is_design_based else None, subpop=sampling.subpop
-    )
-    x, described, said = _design_matrix([c.take(used) for c in given], items, frame)
-    items = replace(items, notes=(*notes, *items.notes, *said))
+    items = items_in_design(columns, used, design, notes, sampling.subpop)
+    x, described, covariate_notes = _design_matrix([c.take(used) for c in given], items, frame)
+    items = replace(items, notes=(*items.notes, *covariate_notes))
     codes: Ints = np.zeros(len(x), dtype=np.intp)
     labels = ("",)
     if groups:

@@ -12,7 +12,7 @@ from ordreg.latent.sem import faults
 from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.marginal import NODES
 from ordreg.latent.sem.measurement import Measurement
-from ordreg.latent.sem.nodes import panels
+from ordreg.latent.sem.nodes import place_nodes
 from ordreg.latent.sem.paths import Matrices
 from ordreg.latent.sem.quadrature import BatchIntegral
 from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_entries
@@ -43,9 +43,10 @@ def factor_scores(
         answers, group, rows = sample.read_new(frame)
     index = sample.index if frame is None else frame.index
     values = np.full((len(index), 2 * len(names)), np.nan)
+    posterior = _posterior_means if method == "eap" else _posterior_modes
     for g in np.unique(group).tolist():
         own, at = answers.take(np.flatnonzero(group == g)), estimate.solved[g]
-        mean, variance = (_means if method == "eap" else _modes)(estimate, g, own, combinations)
+        mean, variance = posterior(estimate, g, own, combinations)
         mean += (at.mean[p:] + own.x @ at.slopes[p:].T) @ combinations.T
         values[rows[group == g]] = np.hstack([mean, np.sqrt(variance)])
     return pd.DataFrame(values, index, [*names, *(f"{name}_se" for name in names)])
@@ -58,8 +59,8 @@ def _refuse_improper(estimate: SemEstimate) -> None:
         raise OrdregError(f"No factors could give this solution. {cases[0]}")
 
 
-def _any_measurement(estimate: SemEstimate, group: int) -> tuple[Measurement, Floats]:
-    """For any proper model; and the factors' loadings on z.
+def _general_measurement(estimate: SemEstimate, group: int) -> tuple[Measurement, Floats]:
+    """A `Measurement` for any proper model, unlike `ReducedForm`; and the factors' loadings on z.
 
     What the residuals have in common becomes further dimensions of z.
     """
@@ -85,10 +86,10 @@ def _any_measurement(estimate: SemEstimate, group: int) -> tuple[Measurement, Fl
     return Measurement.of(estimate.link, levels, at.matrices.thresholds, *moments), on_z
 
 
-def _modes(
+def _posterior_modes(
     estimate: SemEstimate, group: int, answers: Answers, combinations: Floats
 ) -> tuple[Floats, Floats]:
-    measurement, on_z = _any_measurement(estimate, group)
+    measurement, on_z = _general_measurement(estimate, group)
     wanted = combinations @ on_z
     mode, variance = np.empty((2, len(answers.x), len(wanted)))
     for rows in chunks(len(mode), on_z.shape[1] ** 2, 2**22):
@@ -98,7 +99,7 @@ def _modes(
     return mode, variance
 
 
-def _means(
+def _posterior_means(
     estimate: SemEstimate, group: int, answers: Answers, combinations: Floats
 ) -> tuple[Floats, Floats]:
     form = ReducedForm(estimate.models.models[group], estimate.link)
@@ -114,8 +115,8 @@ def _means(
         measurement.posterior(answers, None, 0.1),
     )
     mean, variance = np.empty((2, len(answers.x), len(wanted)))
-    for panel in panels(measurement, answers, at, dimensions, NODES[dimensions.depth][3]):
-        mean[panel.rows], variance[panel.rows] = BatchIntegral(measurement, panel).moments(wanted)
+    for batch in place_nodes(measurement, answers, at, dimensions, NODES[dimensions.depth][3]):
+        mean[batch.rows], variance[batch.rows] = BatchIntegral(measurement, batch).moments(wanted)
     return mean, variance
 
 
@@ -129,7 +130,10 @@ def mean_scores(estimate: SemEstimate, factor: str) -> Floats:
     _refuse_improper(estimate)
     scores, p = np.empty(len(sample.rows)), variables.n_observed
     for g, at in enumerate(estimate.solved):
-        rows, (measurement, _) = np.flatnonzero(sample.group == g), _any_measurement(estimate, g)
+        rows, (measurement, _) = (
+            np.flatnonzero(sample.group == g),
+            _general_measurement(estimate, g),
+        )
         answers = sample.answers.take(rows)
         slopes = measurement.in_means(answers, measurement.posterior(answers, None, 1e-5).mode)[1]
         scores[rows] = slopes @ (at.total[:p, variables.place[factor]] * measurement.scales)

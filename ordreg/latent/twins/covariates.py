@@ -1,7 +1,6 @@
 """The covariates of a twin model: conditioned columns, and a start that ignores kinship."""
 
 from collections.abc import Mapping, Sequence
-from itertools import compress
 
 import numpy as np
 
@@ -9,16 +8,13 @@ from ordreg.data.columns import Column
 from ordreg.data.formulas.formula import Term
 from ordreg.data.formulas.predictors import learn_predictors
 from ordreg.data.missing import Missing
-from ordreg.errors import DataError, OrdregError, SeparationError, listing
+from ordreg.errors import DataError, OrdregError
+from ordreg.latent.probit import probit_regression, refuse_collinear
 from ordreg.latent.twins.sample import Trait, TwinCovariates
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.conditioning import Moments
-from ordreg.numerics.links import LINKS
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.solving.coordinates import Coordinates
-from ordreg.regression.solving.solve import fit_rows
 
 MAX_COLUMNS = 200
 
@@ -71,9 +67,8 @@ def tells_sexes_apart(x: Floats, sex: Column | None, rows: Ints) -> bool:
     """Whether the covariates already hold a difference between the sexes."""
     if sex is None or not x.size:
         return False
-    return not Moments.of(Matrix.from_array(np.column_stack([x, sex.values[rows]]))).independent()[
-        -1
-    ]
+    with_sex = Matrix.from_array(np.column_stack([x, sex.values[rows]]))
+    return not Moments.of(with_sex).independent()[-1]
 
 
 def _refuse_far_from_zero(x: Floats, names: Sequence[str]) -> None:
@@ -103,11 +98,7 @@ def _observed(rows: Rows, trait: str, values: Floats, names: Sequence[str]) -> t
     seen = np.flatnonzero(~np.isnan(values))
     if len(seen) < len(rows):
         rows = rows.take(seen)
-        if lost := list(compress(names, ~Moments.of(rows.x).independent())):
-            raise DataError(
-                f"Where {trait!r} is observed, {listing(lost)} is constant or collinear with "
-                "earlier columns. Remove it from the formula."
-            )
+        refuse_collinear(rows.x, names, trait)
     return seen, rows
 
 
@@ -117,9 +108,5 @@ def _probit(
     """Slopes and thresholds as if twins were unrelated, which also finds separation."""
     seen, rows = _observed(rows, trait, values, names)
     codes = values[seen].astype(np.intp)
-    in_use = np.cumsum(np.bincount(codes) > 0)
-    coordinates = Coordinates.of(Cumulative.of(LINKS["probit"], int(in_use[-1]), rows), rows)
-    try:
-        return fit_rows(coordinates, rows, in_use[codes] - 1, weights[seen], names=names).params
-    except SeparationError as error:
-        raise SeparationError(f"Trait {trait!r}: {error}") from None
+    in_use = np.cumsum(np.bincount(codes) > 0) - 1  # numbers the levels that occur
+    return probit_regression(rows, in_use[codes], weights[seen], names, f"Trait {trait!r}")

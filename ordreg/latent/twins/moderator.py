@@ -5,7 +5,6 @@ each twin's mean depends on both twins' values, with separate slopes for MZ and 
 Sluis, Posthuma and Dolan 2012).
 """
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from ordreg.data.columns import Column
 from ordreg.data.formulas.formula import Term, parse_terms
 from ordreg.errors import DataError
+from ordreg.latent.correlations.product_moments import standardized
 from ordreg.latent.twins.families import N_TWINS
 from ordreg.latent.twins.relatives import Relatives
 from ordreg.latent.twins.sample import Moderator
@@ -33,8 +33,7 @@ def read_moderator(
     weights = relatives.weight[relatives.ids.values[rows]]
     if values.min() == values.max():
         raise DataError(f"The moderator {name!r} is constant: every twin has {values[0]:g}.")
-    mean = float(np.average(values, weights=weights))
-    scale = math.sqrt(np.average((values - mean) ** 2, weights=weights))
+    _, mean, scale = standardized(values, weights)
     # Fixed thresholds are standard normal scores where the covariates are zero.
     reference = 0.0 if fixed_thresholds else mean
     low, high = np.quantile(values, [0.01, 0.99])
@@ -75,6 +74,6 @@ def _with_co_twin(
         other[alike & gaps] = slope * own[alike & gaps]
     added = {f"{name} of co-twin": other, f"{name} in DZ": own * dz}
     added[f"{name} of co-twin in DZ"] = other * dz
-    # One that MZ twins always share, as sex is, needs fewer.
+    # If MZ twins always share the moderator, as they do sex, some of these columns are redundant.
     new = Moments.of(Matrix.from_array(np.column_stack([own, *added.values()]))).independent()[1:]
     return {key: values for (key, values), kept in zip(added.items(), new, strict=True) if kept}

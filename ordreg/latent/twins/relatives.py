@@ -9,7 +9,7 @@ from ordreg.data import screening
 from ordreg.data.columns import Column
 from ordreg.data.frames import Frame
 from ordreg.errors import DataError, listing, plural
-from ordreg.latent.items import read_counts
+from ordreg.latent.items import counts_in
 from ordreg.latent.twins.families import N_TWINS
 from ordreg.latent.twins.options import TwinOptions
 from ordreg.latent.twins.wide import MAX_SIBLINGS, StackedFrame
@@ -61,9 +61,9 @@ def read_relatives(frame: Frame, options: TwinOptions) -> Relatives:
     zygosity = replace(zygosity, values=np.where(place < N_TWINS, zygosity.values, -1))
     zygosities = read_zygosities(zygosity, options.mz, options.dz)
     weight = np.ones(len(ids.labels))
-    if (name := options.freq_weights) is not None:
-        counts = read_counts(frame.as_design_columns().column(name))
-        weight = agreed(ids, counts, f"the weight {name!r}, which counts identical pairs")
+    if (counts := counts_in(frame, options.freq_weights)) is not None:
+        what = f"the weight {options.freq_weights!r}, which counts identical pairs"
+        weight = agreed(ids, counts, what)
     label = _family_labels(ids, place, zygosities, options.zygosity)
     relatives = Relatives(ids, place, zygosities, label, weight)
     return relatives if options.sex is None else _with_sexes(relatives, frame, options.sex)

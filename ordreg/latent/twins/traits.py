@@ -1,6 +1,5 @@
 """The traits of a twin model: ordinal ones with their levels, and continuous ones."""
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from ordreg.data.columns import Column
 from ordreg.data.formulas.expressions import Expression
 from ordreg.data.labels import clean_label, positions_in
 from ordreg.errors import DataError, listing, plural
+from ordreg.latent.correlations.product_moments import standardized
 from ordreg.latent.items import by_name, continuous, on_shared_scales
 from ordreg.latent.tables import read_thresholds
 from ordreg.latent.twins.options import TwinOptions
@@ -88,9 +88,8 @@ def described(
         low, high = column.extent
         if low == high:
             raise DataError(f"{name!r} is constant: every twin has the value {low:g}.")
-        center = float(np.average(column.values[seen], weights=weights[seen]))
-        scale = math.sqrt(np.average((column.values[seen] - center) ** 2, weights=weights[seen]))
-        return Trait(name, center=center, scale=scale), (column.values - center) / scale
+        scores, center, scale = standardized(column.values, weights)
+        return Trait(name, center=center, scale=scale), scores
     fixed = _fixed_cuts(column, thresholds)
     if fixed is None:
         notes += check_levels(name, column.labels, column.counts())
