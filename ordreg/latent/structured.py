@@ -182,10 +182,8 @@ class StructuredModel(MomentModel, Generic[S]):
         )
 
     def moments(self, point: Floats) -> NormalMoments:
-        values, (means, slopes, cuts) = (
-            np.concatenate([point, self.thresholds.constants, [0.0]]),
-            self._positions,
-        )
+        values = np.concatenate([point, self.thresholds.constants, [0.0]])
+        means, slopes, cuts = self._positions
         return NormalMoments(self.structure.at(point), values[means], values[slopes], values[cuts])
 
     def jacobian(self, point: Floats) -> NormalMoments:

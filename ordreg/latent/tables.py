@@ -164,10 +164,8 @@ def _labelled(values: Floats, frame: pd.DataFrame, what: str) -> CountTable:
             f"{what} has NaN cells. If they are just empty, as unstack() and pivot_table() leave "
             "them, use .fillna(0). If they were impossible to sample, pass it by .to_numpy()."
         )
-    i, j = (
-        _meaningful_order(rows, frame.index, what),
-        _meaningful_order(columns, frame.columns, what),
-    )
+    i = _meaningful_order(rows, frame.index, what)
+    j = _meaningful_order(columns, frame.columns, what)
     x, y = (
         default if axis.name is None else str(axis.name)
         for axis, default in zip(frame.axes, "xy", strict=True)

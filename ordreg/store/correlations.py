@@ -44,10 +44,8 @@ def write_polychoric(result: Polychoric) -> Record:
 
 def read_polychoric(record: Record) -> Polychoric:
     (rows, columns), (x, y) = map(tuple, record["levels"]), record["names"]
-    counts, (only_x, only_y) = (
-        shaped(record["counts"], len(rows), len(columns)),
-        record["seen_alone"],
-    )
+    counts = shaped(record["counts"], len(rows), len(columns))
+    only_x, only_y = record["seen_alone"]
     fixed = record["fixed_thresholds"] and tuple(record["fixed_thresholds"])
     model = TableModel(counts, only_x, only_y, record["equal_thresholds"], fixed)
     table = CountTable(counts, rows, columns, (x, y))

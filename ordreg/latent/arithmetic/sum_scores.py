@@ -42,10 +42,8 @@ def sum_scores(loadings: Any, thresholds: Any) -> "SumScores":
         thresholds = thresholds.to_numpy()
     if not pd.api.types.is_list_like(thresholds) or not len(thresholds):
         raise OrdregError("thresholds needs an entry for each item, as in [1.0] * 10.")
-    cuts, slopes = (
-        [checked_cuts("thresholds", own) for own in thresholds],
-        number_list("loadings", loadings),
-    )
+    cuts = [checked_cuts("thresholds", own) for own in thresholds]
+    slopes = number_list("loadings", loadings)
     if len(slopes) not in (1, len(cuts)) or np.abs(slopes).max() > MAX_LOADING:
         raise OrdregError(
             f"loadings must be one number or {len(cuts)}, each between -{MAX_LOADING} and "

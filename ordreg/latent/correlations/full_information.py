@@ -80,10 +80,8 @@ def _errors(
     data = search.data
     codes = np.where(data.bounded, data.low, -1)
     gaps = np.hstack([codes < 0, np.isnan(data.values)])
-    scores, variables = (
-        search.likelihood.scores(fit.point)[1],
-        [*with_gaps(codes).T, *data.values.T],
-    )
+    scores = search.likelihood.scores(fit.point)[1]
+    variables = [*with_gaps(codes).T, *data.values.T]
     return from_scores(fit.covariance, scores, of_row, gaps, design, variables)
 
 

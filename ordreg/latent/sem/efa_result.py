@@ -201,10 +201,8 @@ class EfaResult(Result):
             method.jacobian(unrotated, turn)[: len(names)] @ in_parameters
         )
         roles = {LOADINGS: unrotated.size, _CORRELATIONS: len(names) - unrotated.size}
-        values, covariance = (
-            rotated(unrotated, turn),
-            DenseCovariance.from_matrix(errors.covariance),
-        )
+        values = rotated(unrotated, turn)
+        covariance = DenseCovariance.from_matrix(errors.covariance)
         return ParameterTable(names, values[: len(names)], covariance, roles, (), errors.variance)
 
     def _document(self) -> Document:

@@ -63,10 +63,8 @@ class PooledSem(Pooled[SemResult]):
 
     def reliability(self) -> pd.DataFrame:
         """The mean of the fits' reliabilities."""
-        tables, columns = (
-            [fit.reliability() for fit in self.fits],
-            ["ordinal_alpha", "omega", "categorical_omega"],
-        )
+        tables = [fit.reliability() for fit in self.fits]
+        columns = ["ordinal_alpha", "omega", "categorical_omega"]
         tables[0][columns] = sum(table[columns] for table in tables) / len(tables)
         return tables[0]
 

@@ -42,11 +42,9 @@ class _Scale:
 
     def __init__(self, estimate: SemEstimate, group: int, mean: Floats, covariance: Floats) -> None:
         layout, covariance = estimate.sample.layout, covariance.copy()
-        at, self.names, self.owner = (
-            estimate.solved[group],
-            estimate.sample.names,
-            layout.threshold_owner,
-        )
+        at = estimate.solved[group]
+        self.names = estimate.sample.names
+        self.owner = layout.threshold_owner
         self.is_ordinal = np.arange(len(mean)) < layout.n_ordinal
         ordinal = np.flatnonzero(self.is_ordinal)
         if estimate.link.name == "logit":

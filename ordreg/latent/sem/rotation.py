@@ -99,11 +99,9 @@ class Rotation:
             there, slopes = self._terms(unrotated, trials)
             fell = there < values[moving] - lengths[moving] * squares[moving] / 4
             better = moving[fell]
-            turns[better], values[better], gradients[better] = (
-                trials[fell],
-                there[fell],
-                slopes[fell],
-            )
+            turns[better] = trials[fell]
+            values[better] = there[fell]
+            gradients[better] = slopes[fell]
             lengths[moving] *= np.where(fell, 1.5, 0.5)
         turn = turns[values.argmin()]
         if squares[values.argmin()] > (100 * _FLAT) ** 2:

@@ -110,10 +110,8 @@ def _posterior_means(
             f'method="eap" integrates over at most {MAX_DEPTH} factors, given which the items must '
             'be independent. Use method="map".'
         )
-    wanted, at = (
-        combinations @ form.factor_loadings(given),
-        measurement.posterior(answers, None, 0.1),
-    )
+    wanted = combinations @ form.factor_loadings(given)
+    at = measurement.posterior(answers, None, 0.1)
     mean, variance = np.empty((2, len(answers.x), len(wanted)))
     for batch in place_nodes(measurement, answers, at, dimensions, NODES[dimensions.depth][3]):
         mean[batch.rows], variance[batch.rows] = BatchIntegral(measurement, batch).moments(wanted)
@@ -130,10 +128,8 @@ def mean_scores(estimate: SemEstimate, factor: str) -> Floats:
     _refuse_improper(estimate)
     scores, p = np.empty(len(sample.rows)), variables.n_observed
     for g, at in enumerate(estimate.solved):
-        rows, (measurement, _) = (
-            np.flatnonzero(sample.group == g),
-            _general_measurement(estimate, g),
-        )
+        rows = np.flatnonzero(sample.group == g)
+        measurement, _ = _general_measurement(estimate, g)
         answers = sample.answers.take(rows)
         slopes = measurement.in_means(answers, measurement.posterior(answers, None, 1e-5).mode)[1]
         scores[rows] = slopes @ (at.total[:p, variables.place[factor]] * measurement.scales)

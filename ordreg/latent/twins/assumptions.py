@@ -61,10 +61,8 @@ def twin_environment_test(models: TwinModels, spec: TwinSpecification) -> Hypoth
     larger.check(models.sample)
     test = nested_test(models, larger, models, spec.with_letters(letters))
     name = f"Test of a twin environment, {larger.letters} against {letters}"
-    null, df = (
-        "twins share no more of their environment than other siblings do",
-        np.nan_to_num(test.df),
-    )
+    null = "twins share no more of their environment than other siblings do"
+    df = np.nan_to_num(test.df)
     note = f"The test is: {test.name}."
     return HypothesisTest(
         name, null, test.statistic, int(df), test.pvalue, note, df_denom=test.df_denom
@@ -78,10 +76,8 @@ def refuse_contradicted_thresholds(models: TwinModels) -> None:
         if trait.fixed is None or sample.ascertainment:
             continue
         differ = bool((trait.fixed[0] != trait.fixed[1]).any())
-        alone, spec = (
-            TwinModels(sample.of_trait(t)),
-            TwinSpecification("ACE", sets="twins" if differ else "free"),
-        )
+        alone = TwinModels(sample.of_trait(t))
+        spec = TwinSpecification("ACE", sets="twins" if differ else "free")
         if (fit := alone.find(spec)) is None:
             continue
         fixed = trait.fixed.ravel() if differ else trait.fixed[0]

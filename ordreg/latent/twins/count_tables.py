@@ -30,10 +30,8 @@ def sample_of_tables(mz: Any, dz: Any, thresholds: Any) -> TwinSample:
         if (sampled & ~seen).any():
             keep = seen | ~sampled
             notes.append(empty_level_note("the tables", np.array(levels, dtype=object)[~keep]))
-            counts, levels = (
-                counts[:, keep][..., keep],
-                tuple(levels[j] for j in np.flatnonzero(keep)),
-            )
+            counts = counts[:, keep][..., keep]
+            levels = tuple(levels[j] for j in np.flatnonzero(keep))
     limit_levels("The trait", levels)
     ascertained = [z for z in range(2) if np.isnan(counts[z]).any()]
     for z in ascertained:

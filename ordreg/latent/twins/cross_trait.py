@@ -69,14 +69,10 @@ def cross_trait_table(estimate: TwinEstimate, alpha: float) -> pd.DataFrame:
 def profile_cross_trait(estimate: TwinEstimate, letters: str, alpha: float) -> pd.DataFrame:
     """Profile intervals of some components' correlations."""
     (cells, index), profiles = _cells(estimate), estimate.profiles(alpha)
-    table, chosen = (
-        cross_trait_table(estimate, alpha),
-        np.isin(index.get_level_values(0), list(letters)),
-    )
-    limits, searched = (
-        np.full((len(index), 2), np.nan),
-        chosen & table["estimate"].notna().to_numpy(),
-    )
+    table = cross_trait_table(estimate, alpha)
+    chosen = np.isin(index.get_level_values(0), list(letters))
+    limits = np.full((len(index), 2), np.nan)
+    searched = chosen & table["estimate"].notna().to_numpy()
     for i in progress(np.flatnonzero(searched), "Profiling"):
         (m, s, t), (r, error) = cells[:, i], table.iloc[i][["estimate", "std_error"]]
         ends = (-1.0, 1.0) if abs(r) <= 1 else (-np.inf, np.inf)

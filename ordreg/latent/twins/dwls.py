@@ -56,11 +56,9 @@ class CurvedDiscrepancy(Discrepancy):
     model: TwinModel
 
     def evaluate(self, point: Floats) -> Evaluation:
-        here, structure, layout = (
-            super().evaluate(point),
-            self.model.structure,
-            self.statistics.layout,
-        )
+        here = super().evaluate(point)
+        structure = self.model.structure
+        layout = self.statistics.layout
         if structure.is_affine or not np.isfinite(here.value):
             return here
         # Ordinal variances are one already, so the statistics are the model's own covariances.
@@ -146,11 +144,9 @@ class LeastSquaresModels(TwinModels):
                 )
 
     def _fit(self, spec: TwinSpecification) -> TwinMaximum | None:
-        model, statistics, (blocks, rest) = (
-            self.model(spec),
-            self.statistics(spec),
-            self._start(spec),
-        )
+        model = self.model(spec)
+        statistics = self.statistics(spec)
+        blocks, rest = self._start(spec)
         structure = model.structure
         if isinstance(structure.components, Paths):
             starts = structure.components.starts(admissible(self._direct(spec, blocks)))

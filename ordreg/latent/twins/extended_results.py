@@ -37,10 +37,8 @@ class MultivariateTwinResult(TwinResult):
     def correlation_matrix(self, component: str = "A") -> pd.DataFrame:
         """One component's correlations as a square table. For A, the genetic correlations."""
         check_choice("component", component, list(self.model))
-        matrix, names = (
-            self._estimate.fit.components[self.model.index(component)],
-            self._estimate.sample.names,
-        )
+        matrix = self._estimate.fit.components[self.model.index(component)]
+        names = self._estimate.sample.names
         positive = np.where(matrix.diagonal() > 1e-8, 1, np.nan)
         return pd.DataFrame(components.correlations_of(matrix * positive), names, names)
 

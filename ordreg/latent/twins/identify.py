@@ -76,16 +76,12 @@ class IdentifiedTwin(Result):
 
     def _liabilities(self) -> Iterator[tuple[Hashable, list[str], Ints, Ints, Ints]]:
         """Each one's name, its thresholds' labels, and its shares, slopes and thresholds."""
-        estimate, sample, spans = (
-            self._estimate,
-            self._estimate.sample,
-            self._estimate.parameters.spans,
-        )
-        n_letters, q, at = (
-            len(estimate.spec.letters),
-            len(sample.covariates.names),
-            spans[THRESHOLDS].start,
-        )
+        estimate = self._estimate
+        sample = self._estimate.sample
+        spans = self._estimate.parameters.spans
+        n_letters = len(estimate.spec.letters)
+        q = len(sample.covariates.names)
+        at = spans[THRESHOLDS].start
         by_sex = sample.by_sex or estimate.spec.sex_limitation is not None
         for t, trait in enumerate(sample.traits):
             n_cuts = max(len(trait.levels) - 1, 0)

@@ -52,11 +52,9 @@ def curves(
 
 
 def path_diagram(estimate: TwinEstimate, ax: "Axes | None", labels: Any) -> "Axes":
-    words, keys, letters = (
-        Words.of(labels),
-        owners(estimate.sample, estimate.fit)[0],
-        estimate.spec.letters,
-    )
+    words = Words.of(labels)
+    keys = owners(estimate.sample, estimate.fit)[0]
+    letters = estimate.spec.letters
     names, diagram = [words.variable(key) for key in keys], Diagram()
     if estimate.spec.sex_limitation:
         names = [f"{words.variable(estimate.sample.names[0])}, {name}" for name in names]
@@ -105,10 +103,8 @@ def _pathways(diagram: Diagram, estimate: TwinEstimate, names: list[str]) -> Non
         table.values[table.spans[r]].reshape(len(names), -1) for r in (LOADINGS, SPECIFIC)
     )
     step = max(2.0, _SPECIFIC_GAP * len(letters) + 0.3)
-    boxes, width = (
-        [diagram.box(name, step * t, 0) for t, name in enumerate(names)],
-        step * (len(names) - 1),
-    )
+    boxes = [diagram.box(name, step * t, 0) for t, name in enumerate(names)]
+    width = step * (len(names) - 1)
     height = 2.0 + 0.12 * width
     if FACTOR in table.spans:
         factors = [diagram.circle("F", width / 2, height)]

@@ -191,10 +191,8 @@ def _noncentrality(
     pairs = Families.of_pairs(
         np.arange(2).repeat(y.shape[1]), y.reshape(-1, 2), weight.ravel(), size
     )
-    models, letters = (
-        TwinModels(TwinSample(pairs, (Trait("", tuple(range(size))),))),
-        "".join(shares),
-    )
+    models = TwinModels(TwinSample(pairs, (Trait("", tuple(range(size))),)))
+    letters = "".join(shares)
     full, reduced = (
         models.require(TwinSpecification(x)) for x in (letters, letters.replace(test, ""))
     )

@@ -116,10 +116,8 @@ class Profiles:
             return limits
         # One trait's polygon gives the range, and admissible starts, for several traits as well.
         components = direct_components(letters, (True,), structure.linear.bounded)
-        single, row = (
-            FamilyStructure(components, MZ_AND_DZ, (2,)),
-            components.affine[component, 0, 0],
-        )
+        single = FamilyStructure(components, MZ_AND_DZ, (2,))
+        row = components.affine[component, 0, 0]
 
         def home(value: float) -> Floats:
             held = single.fixing(row, value)
@@ -129,10 +127,8 @@ class Profiles:
             return structure.spread(matrices[..., None])[..., 0]
 
         reach = row[0] + single.vertices() @ row[1:]
-        own, estimate = (
-            structure.linear.affine[component, trait, trait],
-            self.fit.components[component, trait, trait],
-        )
+        own = structure.linear.affine[component, trait, trait]
+        estimate = self.fit.components[component, trait, trait]
         return [
             limit if np.isfinite(limit) else self.held_limit(own, estimate, end, home)
             for limit, end in zip(limits, (reach.min(), reach.max()), strict=True)
