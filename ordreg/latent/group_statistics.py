@@ -134,7 +134,7 @@ def _table_parts(items: ItemData, layout: StatisticLayout, faults: dict) -> Iter
         yield _Part(layout.margin_places(j), cuts, influence, by_level**2 @ counts)
     for batch in first.batches():
         assert isinstance(batch.pairs, TablePairs)
-        is_seen, varies = batch.pairs.counts.any(axis=(1, 2)), batch.pairs.both_vary()
+        is_seen, varies = batch.pairs.counts.sum(axis=(1, 2)) > 0, batch.pairs.both_vary()
         faults["unseen"] += _column_pairs(batch, ~is_seen)
         faults["constant"] += _column_pairs(batch, is_seen & ~varies)
         if varies.any():
