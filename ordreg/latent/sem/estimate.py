@@ -78,6 +78,10 @@ class SemEstimate(Maximum):
     def variant(self) -> str:
         return self.equal
 
+    def require_factors(self) -> None:
+        if not self.specification.variables.factors:
+            raise OrdregError("The model has no factor.")
+
     def difference_in_data(self, other: "SemEstimate") -> str:
         if self.estimator != other.estimator or self.sample.normal != other.sample.normal:
             return "have different estimators"

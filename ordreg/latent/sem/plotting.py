@@ -29,8 +29,7 @@ def plot(
 ) -> "Axes | Figure":
     check_choice("plot", kind, ("loadings", "curves", "information"))
     sample, name = estimate.sample, words.variable
-    if not estimate.specification.variables.factors:
-        raise OrdregError("The model has no factor.")
+    estimate.require_factors()
     if group is not None and not sample.group_name:
         raise OrdregError("The fit has no groups.")
     if group is not None:

@@ -18,6 +18,7 @@ _LOGISTIC_AS_NORMAL = 1.702
 
 def reliability_table(estimate: SemEstimate) -> pd.DataFrame:
     """A factor's items are those that it reaches through loadings."""
+    estimate.require_factors()
     variables, frames = estimate.specification.variables, []
     p, size = variables.n_observed, len(variables.names)
     for g, at in enumerate(estimate.solved):

@@ -235,11 +235,10 @@ class SemResult(LikelihoodResult):
         """
         from ordreg.regression.scan.given_scores import ScoredRows, scan_scores
 
+        self._estimate.require_factors()
         sample, factors = self._estimate.sample, self._estimate.specification.variables.factors
         if on is None and len(factors) != 1:
-            raise OrdregError(
-                f"Name the factor with on=. The model has {listing(factors) or 'none'}."
-            )
+            raise OrdregError(f"Name the factor with on=. The model has {listing(factors)}.")
         on = factors[0] if on is None else on
         frame = read_frame(
             pd.DataFrame(index=sample.index) if sample.source is None else sample.source

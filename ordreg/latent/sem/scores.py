@@ -53,8 +53,7 @@ def factor_scores(
 
 
 def _refuse_improper(estimate: SemEstimate) -> None:
-    if not estimate.specification.variables.factors:
-        raise OrdregError("The model has no factor.")
+    estimate.require_factors()
     if cases := faults.heywood_cases(estimate.specification, estimate.solved):
         raise OrdregError(f"No factors could give this solution. {cases[0]}")
 

@@ -304,3 +304,11 @@ def test_scan_agrees_with_the_candidate_as_a_covariate(tmp_path):
     assert_allclose(doubled.scan(["g"])["statistic"], table["statistic"].iloc[0], rtol=0.05)
     with pytest.raises(ordreg.OrdregError, match="Name the factor"):
         both().scan(["age"])
+
+
+def test_what_needs_a_factor_refuses_a_path_model():
+    answers = ordreg.datasets.simulate_scale()
+    paths = ordreg.sem("q1 ~ q2; q2 ~~ q3", answers)
+    for call in (paths.reliability, lambda: paths.scan(answers[["q4"]], on="q1")):
+        with pytest.raises(ordreg.OrdregError, match="has no factor"):
+            call()
