@@ -87,7 +87,7 @@ def test_omega_of_a_second_order_factor_counts_its_variance_alone():
     total = (
         signs @ (ordreg.correlations(answers()[signs.index]).matrix - both().residuals()) @ signs
     )
-    general = both().loadings.abs().sum(axis=None) ** 2 * both().params["worry ~~ mood"]
+    general = both().loadings.abs().to_numpy().sum() ** 2 * both().params["worry ~~ mood"]
     assert_allclose(table.loc["g", "omega"], general / total, atol=1e-5)
 
 
