@@ -96,7 +96,7 @@ def _read_pair(record: Record) -> dict[str, Any]:
 def write_matrix(result: CorrelationMatrix) -> Record:
     estimate, size = result._estimate, len(result._items.columns)
     n_joint = size * (size - 1) // 2 + sum(map(len, estimate.cuts.values()))
-    is_at_end = bool(at_boundary(result._parameters.values, result._parameters.std_errors).any())
+    on_boundary = bool(at_boundary(result._parameters.values, result._parameters.std_errors).any())
     return {
         "method": result.method,
         "items": _write_items(result._items),
@@ -108,7 +108,7 @@ def write_matrix(result: CorrelationMatrix) -> Record:
         "variance": write_variance(estimate.variance),
         "llf": estimate.llf,
         "notes": list(estimate.notes),
-        "boundary_limits": _write_limits(estimate.boundary_limits, is_at_end, estimate.variance),
+        "boundary_limits": _write_limits(estimate.boundary_limits, on_boundary, estimate.variance),
     }
 
 
@@ -156,15 +156,16 @@ def _read_items(record: Record) -> ItemData:
 
 
 def _write_limits(
-    by_drop: Callable[[float], Any], is_at_end: bool, variance: VarianceMethod
+    by_drop: Callable[[float], Any], on_boundary: bool, variance: VarianceMethod
 ) -> list[Record] | None:
     """The inner limits of estimates at +1 or -1, which a design does not give."""
-    if variance.is_design_based or not is_at_end:
+    if variance.is_design_based or not on_boundary:
         return None
     return at_each_alpha(lambda alpha: by_drop(boundary_drop(alpha)))
 
 
 def _limit(records: list[Record], drop: float) -> Any:
+    """The limits that were stored by alpha, for a `drop` of `boundary_drop(alpha)`."""
     return ByAlpha(records)(math.exp(-drop))
 
 

@@ -30,7 +30,7 @@ from ordreg.store.predictors import (
     write_predictors,
     write_variable,
 )
-from ordreg.store.values import Record, as_given, shaped
+from ordreg.store.values import Record, as_given, from_record, shaped, to_record
 
 _TEST = ("statistic", "df", "pvalue", "unscaled")
 
@@ -98,15 +98,15 @@ class _SavedLeastSquares(LeastSquaresFit):
 
     @property
     def test(self) -> ScaledTest:
-        return ScaledTest(*(self.record["test"][key] for key in _TEST))
+        return ScaledTest(**from_record(self.record["test"], _TEST))
 
     @property
     def independence_test(self) -> ScaledTest:
-        return ScaledTest(*(self.record["independence_test"][key] for key in _TEST))
+        return ScaledTest(**from_record(self.record["independence_test"], _TEST))
 
 
 @dataclass(frozen=True, eq=False)
-class _Saved(SemEstimate):
+class _SavedEstimate(SemEstimate):
     record: Record = field(kw_only=True)
 
     @property
@@ -121,12 +121,12 @@ class _Saved(SemEstimate):
 
 
 @dataclass(frozen=True, eq=False)
-class _SavedByLeastSquares(_Saved, LeastSquaresEstimate):
+class _SavedByLeastSquares(_SavedEstimate, LeastSquaresEstimate):
     pass
 
 
 @dataclass(frozen=True, eq=False)
-class _SavedMarginal(_Saved, MarginalEstimate):
+class _SavedMarginal(_SavedEstimate, MarginalEstimate):
     pass
 
 
@@ -232,7 +232,7 @@ def _read_syntax(record: Record) -> Syntax:
         Statement(left, operator, right, (), Line(1, text))
         for left, operator, right, text in record["statements"]
     )
-    # A model needs a statement beside its definitions.
+    # The parser refuses a model of definitions alone, so it gets a statement that is dropped again.
     return Syntax(
         statements, parse_model("\n".join(["a ~~ b", *record["definitions"]])).definitions
     )
@@ -308,6 +308,6 @@ def _write_least_squares(fit: LeastSquaresFit) -> Record:
         ],
         "residuals": fit.residuals,
         "residual_variances": fit.residual_variances(),
-        "test": {key: getattr(fit.test, key) for key in _TEST},
-        "independence_test": {key: getattr(fit.independence_test, key) for key in _TEST},
+        "test": to_record(fit.test, _TEST),
+        "independence_test": to_record(fit.independence_test, _TEST),
     }

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import tempfile
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -76,12 +77,15 @@ def load(
     functions = {} if functions is None else functions
     if not (isinstance(functions, Mapping) and all(map(callable, functions.values()))):
         raise OrdregError("functions= takes a dict of functions by name, as in {'dose': dose}.")
-    record = _read_record(_checked_path(path))
+    record, written_by = _read_record(_checked_path(path))
     try:
         return read_fit(decode(record), functions)
     except NotAllowedError:
         raise
     except _MALFORMED as error:
+        # The checksum holds, so a later release may have written a model that this one lacks.
+        if _release(written_by) > _release(ordreg.__version__):
+            raise _newer(path, written_by, f"cannot read the fit in it ({error!r})") from error
         raise _damaged(path, f"it does not follow the format ({error!r})") from error
 
 
@@ -100,7 +104,8 @@ def _checked_path(path: Any) -> Path:
     return Path(path).expanduser()
 
 
-def _read_record(path: Path) -> Record:
+def _read_record(path: Path) -> tuple[Record, str]:
+    """The fit's record, and the release that wrote it."""
     name = repr(str(path))
     if (size := path.stat().st_size) > MAX_BYTES:
         raise OrdregError(
@@ -114,20 +119,33 @@ def _read_record(path: Path) -> Record:
     try:
         whole = json.loads(content)
     except (ValueError, RecursionError) as error:
-        raise _damaged(path, f"it is not complete JSON ({error})") from None
+        if b'"sha256"' in content:
+            raise _damaged(path, f"it is not complete JSON ({error})") from None
+        raise OrdregError(
+            f"{name} is damaged, or is not a fit that ordreg saved: it is not complete JSON."
+        ) from None
     if not isinstance(whole, dict) or whole.get("format") != FORMAT:
         raise OrdregError(f"{name} is not a fit that ordreg saved.")
     if type(version := whole.get("version")) is not int or version < 1:
         raise _damaged(path, "it has no valid version")
+    written_by = str(whole.get("written_by"))
     if version > VERSION:
-        raise OrdregError(
-            f"{name} is in version {version} of the format, from a newer ordreg "
-            f"({whole.get('written_by')}). This ordreg ({ordreg.__version__}) reads up to version "
-            f"{VERSION}. Upgrade it: pip install --upgrade ordreg"
-        )
+        raise _newer(path, written_by, f"reads version {VERSION} of the format, and not {version}")
     if "fit" not in whole or whole.get("sha256") != checksum(whole["fit"]):
         raise _damaged(path, "its content does not match its checksum")
-    return whole["fit"]
+    return whole["fit"], written_by
+
+
+def _release(version: str) -> list[int]:
+    """`0.10.1` as numbers, which compare as releases do."""
+    return [int(part) for part in re.findall(r"\d{1,9}", version)[:3]]
+
+
+def _newer(path: Any, written_by: str, why: str) -> OrdregError:
+    return OrdregError(
+        f"{str(path)!r} is from a newer ordreg ({written_by}). This one ({ordreg.__version__}) "
+        f"{why}. Upgrade it: pip install --upgrade ordreg"
+    )
 
 
 def _damaged(path: Any, why: str) -> OrdregError:

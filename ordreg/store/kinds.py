@@ -59,7 +59,8 @@ def read_fit(record: Record, functions: Functions) -> Result:
         case "regression":
             fit = regression.read_regression(record, functions)
         case name:
-            fit = _LATENT[name][2](record)
+            _, _, read = _LATENT[name]
+            fit = read(record)
     # Building the table now shows a record whose parts disagree, before anyone relies on it.
     if len(fit._parameters.names) != len(fit._parameters.values):
         raise ValueError("the parameters' names and values differ in number")

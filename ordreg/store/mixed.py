@@ -27,7 +27,7 @@ from ordreg.store.absent import NO_ROWS, ByAlpha, at_each_alpha, refuse
 from ordreg.store.covariances import read_bias_reduced, read_covariance, write_covariance
 from ordreg.store.predictors import Functions, read_variable, write_variable
 from ordreg.store.regression import Saved, read_description, read_estimate, write_regression
-from ordreg.store.values import Record, shaped
+from ordreg.store.values import Record, from_record, shaped, to_record
 
 _TEST = ("statistic", "df", "pvalue", "name", "df_denom")
 
@@ -58,7 +58,7 @@ class SavedMixed(Saved, MixedEstimate):
     def test_of(self, smaller: Estimate) -> NestedTest:
         if smaller is not self.without:
             refuse()
-        return NestedTest(**{key: self.record["test"][key] for key in _TEST})
+        return NestedTest(**from_record(self.record["test"], _TEST))
 
     @property
     def groups(self) -> Ints:
@@ -113,7 +113,7 @@ class SavedMixed(Saved, MixedEstimate):
 
 @dataclass(frozen=True, eq=False)
 class _SavedDf:
-    """What the two covariances below need in the place of the rows."""
+    """What a covariance with its own degrees of freedom holds in the place of the rows."""
 
     random: RandomTerms = field(kw_only=True)
     record: Record = field(kw_only=True)
@@ -149,7 +149,7 @@ def write_mixed(fit: MixedFit, random_effects: bool) -> Record:
         "mean_products": estimate.effect_products,
         "covariance_root": estimate.effects_root,
         "limits": at_each_alpha(lambda alpha: limits(positions, alpha)),
-        "test": {key: getattr(test, key) for key in _TEST},
+        "test": to_record(test, _TEST),
         "groups": _write_groups(estimate) if random_effects else None,
     }
     return record

@@ -11,7 +11,7 @@ from ordreg.core.roles import Role
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items, Table
 from ordreg.store.covariances import read_variance, write_variance
-from ordreg.store.values import Pairs, Record, shaped
+from ordreg.store.values import Pairs, Record, from_record, shaped, to_record
 
 _ROLE = ("heading", "bounds", "interval", "test", "is_threshold", "no_wald_test")
 
@@ -24,16 +24,13 @@ def write_parameters(table: ParameterTable) -> Record:
         "variances": table.covariance.diagonal(),
         "covariance": table.covariance.toarray(),
         "variance": write_variance(table.variance),
-        "roles": [
-            {key: getattr(role, key) for key in _ROLE} | {"count": count}
-            for role, count in table.roles.items()
-        ],
+        "roles": [to_record(role, _ROLE) | {"count": count} for role, count in table.roles.items()],
     }
 
 
 def read_parameters(record: Record) -> ParameterTable:
     """Without terms, and without limits of its own."""
-    roles = {Role(**{key: one[key] for key in _ROLE}): one["count"] for one in record["roles"]}
+    roles = {Role(**from_record(one, _ROLE)): one["count"] for one in record["roles"]}
     size = sum(roles.values())
     variances, matrix = shaped(record["variances"], size), shaped(record["covariance"], size, size)
     return ParameterTable(

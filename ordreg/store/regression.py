@@ -36,7 +36,7 @@ from ordreg.store.predictors import (
     write_expression,
     write_predictors,
 )
-from ordreg.store.values import Record, as_given, shaped
+from ordreg.store.values import Record, as_given, from_record, shaped, to_record
 
 # The arguments of `fit` and of `Survey` that are stored as they were given.
 _OPTIONS = (
@@ -45,6 +45,7 @@ _OPTIONS = (
 )
 _SURVEY = ("weights", "strata", "cluster", "fpc", "replicates", "method", "rho", "scale", "lonely")
 _STEP = ("term", "slopes", "statistic", "df", "df_denom", "p_value")
+_CENSORING = ("n_left", "n_right", "n_interval", "limits", "has_ranges", "is_restricted")
 _RESULTS = {"multinomial": MultinomialFit, "stereotype": StereotypeFit}
 
 
@@ -198,7 +199,7 @@ def _write_description(description: Description) -> Record:
             "declared_levels": list(description.declared_levels),
             "counts": description.counts,
             "ordered": description.ordered,
-            "censoring": description.censoring and _write_censoring(description.censoring),
+            "censoring": description.censoring and to_record(description.censoring, _CENSORING),
         },
         "predictors": write_predictors(description.predictors),
         "nonparallel": [
@@ -213,7 +214,7 @@ def _write_description(description: Description) -> Record:
         "n_rows": description.n_rows,
         "variance": write_variance(description.variance),
         "data_notes": list(description.notes),
-        "selection": [{key: getattr(step, key) for key in _STEP} for step in description.selection],
+        "selection": [to_record(step, _STEP) for step in description.selection],
     }
 
 
@@ -229,8 +230,8 @@ def read_description(record: Record, functions: Functions) -> Description:
         read_variance(record["variance"]),
         tuple(record["data_notes"]),
         response["ordered"],
-        response["censoring"] and _read_censoring(response["censoring"]),
-        tuple(SelectionStep(*(step[key] for key in _STEP)) for step in record["selection"]),
+        response["censoring"] and Censoring(**from_record(response["censoring"], _CENSORING)),
+        tuple(SelectionStep(**from_record(step, _STEP)) for step in record["selection"]),
     )
 
 
@@ -249,8 +250,8 @@ def _read_specification(
         for part in record["nonparallel"]
     )
     given = record["options"]
-    survey = given["survey"] and Survey(**{key: given["survey"][key] for key in _SURVEY})
-    options = Options(**{k: given[k] for k in _OPTIONS}, offset=predictors.offset, survey=survey)
+    survey = given["survey"] and Survey(**from_record(given["survey"], _SURVEY))
+    options = Options(**from_record(given, _OPTIONS), offset=predictors.offset, survey=survey)
     formula = Formula(record["formula"], (response,), terms, random)
     return Specification(formula, nonparallel, _terms(predictors.z), options, predictors.missing)
 
@@ -261,19 +262,3 @@ def _terms(design: Design) -> tuple[Term, ...]:
 
 def _listed(value: Any) -> Any:
     return list(value) if isinstance(value, tuple) else value
-
-
-def _write_censoring(censoring: Censoring) -> Record:
-    return {
-        "n_left": censoring.n_left,
-        "n_right": censoring.n_right,
-        "n_interval": censoring.n_interval,
-        "limits": censoring.limits,
-        "has_ranges": censoring.has_ranges,
-        "is_restricted": censoring.is_restricted,
-    }
-
-
-def _read_censoring(record: Record) -> Censoring:
-    keys = "n_left", "n_right", "n_interval", "limits", "has_ranges", "is_restricted"
-    return Censoring(**{key: record[key] for key in keys})

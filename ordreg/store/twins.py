@@ -31,7 +31,7 @@ from ordreg.store.printed import (
     write_page,
     write_parameters,
 )
-from ordreg.store.values import Record
+from ordreg.store.values import Record, from_record, to_record
 
 _MODEL = ("letters", "bounded", "structure", "sex_limitation", "moderated")
 _TRAIT = ("name", "fixed", "center", "scale")
@@ -179,7 +179,7 @@ def write_twin(result: TwinResult) -> Record:
         shares = np.arange(len(estimate.share_index))
         limits = at_each_alpha(lambda alpha: estimate._share_limits(shares, alpha))
     return {
-        "model": {key: getattr(estimate.spec, key) for key in _MODEL},
+        "model": to_record(estimate.spec, _MODEL),
         "estimator": "fiml" if estimate.fit.least_squares is None else "dwls",
         "no_likelihood_ratio": estimate.models.why_wald,
         "data": _write_sample(estimate.sample),
@@ -199,7 +199,7 @@ def write_twin(result: TwinResult) -> Record:
 
 def read_twin(record: Record) -> TwinResult:
     sample = _read_sample(record["data"])
-    spec = TwinSpecification(**{key: record["model"][key] for key in _MODEL})
+    spec = TwinSpecification(**from_record(record["model"], _MODEL))
     models = _SavedModels(sample, reason=record["no_likelihood_ratio"])
     estimate = _SavedEstimate(models, spec, record["llf"], record["n_params"], record=record)
     if len(sample.traits) > 1:
@@ -230,12 +230,11 @@ def _write_sample(sample: TwinSample) -> Record:
     covariates, moderator = sample.covariates, sample.moderator
     return {
         "traits": [
-            {key: getattr(trait, key) for key in _TRAIT} | {"levels": list(trait.levels)}
-            for trait in sample.traits
+            to_record(trait, _TRAIT) | {"levels": list(trait.levels)} for trait in sample.traits
         ],
         "sexes": list(sample.sexes),
         "thresholds_by_sex": sample.by_sex,
-        "moderator": moderator and {key: getattr(moderator, key) for key in _MODERATOR},
+        "moderator": moderator and to_record(moderator, _MODERATOR),
         "ascertainment": str(sample.ascertainment or ""),
         "covariates": list(covariates.names),
         "center": covariates.center,
@@ -250,8 +249,7 @@ def _write_sample(sample: TwinSample) -> Record:
 
 def _read_sample(record: Record) -> TwinSample:
     traits = tuple(
-        Trait(levels=tuple(one["levels"]), **{key: one[key] for key in _TRAIT})
-        for one in record["traits"]
+        Trait(levels=tuple(one["levels"]), **from_record(one, _TRAIT)) for one in record["traits"]
     )
     terms = {Term(tuple(map(_read_factor, t["factors"]))): t["columns"] for t in record["terms"]}
     families: Any = _Families(tuple(len(trait.levels) for trait in traits))
@@ -262,7 +260,7 @@ def _read_sample(record: Record) -> TwinSample:
         groups=NO_ROWS,
         sexes=tuple(record["sexes"]),
         by_sex=record["thresholds_by_sex"],
-        moderator=moderator and Moderator(**{key: moderator[key] for key in _MODERATOR}),
+        moderator=moderator and Moderator(**from_record(moderator, _MODERATOR)),
         ascertainment=record["ascertainment"] or None,
         covariates=TwinCovariates(tuple(record["covariates"]), NO_ROWS, record["center"], terms),
         notes=tuple(record["notes"]),

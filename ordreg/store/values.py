@@ -2,7 +2,7 @@
 
 import datetime
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -44,6 +44,16 @@ def as_given(value: Any) -> Any:
     if isinstance(value, set | frozenset):
         return sorted(map(as_given, value), key=repr)
     return list(map(as_given, value)) if pd.api.types.is_list_like(value) else value
+
+
+def to_record(source: object, keys: Sequence[str]) -> Record:
+    """Some attributes of an object, under their own names."""
+    return {key: getattr(source, key) for key in keys}
+
+
+def from_record(record: Record, keys: Sequence[str]) -> dict[str, Any]:
+    """The same as keyword arguments, without any keys that a later release has added."""
+    return {key: record[key] for key in keys}
 
 
 def encode(value: Any) -> Any:

@@ -73,6 +73,19 @@ def test_records_that_break_the_format_are_damaged(path, change):
         ordreg.load(edited(path, change))
 
 
+def test_a_model_that_only_a_later_release_has_is_not_called_damage(path):
+    whole = json.loads(edited(path, lambda fit: fit["model"].update(link="later")).read_text())
+    path.write_text(json.dumps(whole | {"written_by": "100.0.0"}))
+    with pytest.raises(ordreg.OrdregError, match=r"newer ordreg \(100.0.0\).*'later'.*Upgrade"):
+        ordreg.load(path)
+
+
+def test_a_data_file_is_not_taken_for_a_fit(path):
+    path.write_text("y,x\n1,2\n")
+    with pytest.raises(ordreg.OrdregError, match="not a fit that ordreg saved"):
+        ordreg.load(path)
+
+
 def test_a_file_may_be_reformatted_and_have_further_keys(path):
     whole = json.loads(edited(path, lambda fit: fit.update(later="ignored")).read_text())
     path.write_text(json.dumps(whole, indent=2, sort_keys=True), newline="\r\n")
