@@ -1,6 +1,6 @@
 """The columns of a correlation analysis: each ordinal or continuous, with its missing rows kept."""
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import combinations
 from typing import Any
@@ -11,13 +11,12 @@ import pandas as pd
 from ordreg.data import screening
 from ordreg.data.columns import Column
 from ordreg.data.frames import Frame, read_frame, read_values, require_column
-from ordreg.data.labels import fold, positions_in
 from ordreg.data.missing import Missing
 from ordreg.data.response import ordered_response
-from ordreg.data.scales import scale_ranks
 from ordreg.data.text import finite_numbers
-from ordreg.errors import DataError, listing, plural, suggestion, warn
+from ordreg.errors import DataError, listing, plural
 from ordreg.latent.design_columns import DesignColumns, any_of, refuse_one_cluster
+from ordreg.latent.item_levels import by_name, compact, on_shared_scales, spread_levels
 from ordreg.latent.tables import MAX_LEVELS
 from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.sampling.design import SamplingDesign
@@ -112,7 +111,7 @@ def item_columns(
             # Numbers become codes at once, which take a quarter of the memory.
             if column.is_numeric and levels is None:
                 suspects.append(screening.in_numbers(column, weights))
-                column = _compact(ordered_response(column))
+                column = compact(ordered_response(column))
         columns.append(column)
     if levels is not None and not isinstance(levels, Mapping):
         orders = spread_levels(levels, {j: columns[j] for j in orders})
@@ -166,17 +165,6 @@ def read_pair(
     return declared.applied(x), declared.applied(y), counts, declared, sampling
 
 
-def by_name(
-    option: str, values: Mapping[Any, Any], names: Collection[str], kind: str
-) -> dict[str, Any]:
-    """An option given as a dict by column, with its keys checked and made text."""
-    for name in map(str, values):
-        if name not in names:
-            hint = suggestion(name, names) or f" Choose from {listing(names)}."
-            raise DataError(f"{option}= names {name!r}, which is no {kind}.{hint}")
-    return {str(name): value for name, value in values.items()}
-
-
 def counts_in(frame: Frame, name: str | None) -> Floats | None:
     """The frequency weights in a frame's column, if one is named."""
     return None if name is None else read_counts(frame.as_design_columns().column(name))
@@ -202,27 +190,6 @@ def continuous(column: Column, remedy: str) -> Column:
         raise (error if column.is_numeric else DataError(f"{error} {remedy}")) from None
 
 
-def on_shared_scales(columns: Sequence[Column], orders: Sequence[Any]) -> list[Column]:
-    """Each column in order: by its entry in `orders`, else as the others on its scale are."""
-    words = [c for c in columns if not c.is_numeric and all(isinstance(x, str) for x in c.labels)]
-    unsettled = [c for c, order in zip(columns, orders, strict=True) if order is None]
-    declared = {c.labels: c.name for c in words if c.kind == "ordered" and c in unsettled}
-    _warn_of_two_orders(declared)
-    scales = list({c.labels: None for c in words})
-    ordered = []
-    for column, order in zip(columns, orders, strict=True):
-        if order is None and column.kind != "ordered" and column in words:
-            order = _borrowed_order(column.without_unused().labels, declared, scales)
-        try:
-            ordered.append(_compact(ordered_response(column, order)))
-        except DataError as error:
-            if all(given is None for given in orders) or len(columns) == 1:
-                raise
-            hint = f"For columns on different scales, write levels={{{column.name!r}: [...], ...}}."
-            raise DataError(f"{error}\n\n{hint}") from None
-    return ordered
-
-
 def checked_items(
     columns: Sequence[Column], weights: Floats | None, keep_levels: bool = False
 ) -> ItemData:
@@ -239,7 +206,7 @@ def checked_items(
     for j, column in enumerate(() if keep_levels else columns):
         refuse_constant(column)
         if not column.is_numeric:
-            used[j] = _compact(column.without_unused())
+            used[j] = compact(column.without_unused())
         if len(used[j].labels) < len(column.labels):
             lost = [column.labels[i] for i in np.flatnonzero(column.counts() == 0)]
             notes.append(empty_level_note(column.name, lost))
@@ -336,11 +303,6 @@ def refuse_uninformative(x: Column, y: Column) -> None:
         refuse_constant(one.take(both), f" where {other.name!r} is observed")
 
 
-def _compact(column: Column) -> Column:
-    small = len(column.labels) <= MAX_LEVELS
-    return replace(column, values=column.values.astype(np.int16, copy=False)) if small else column
-
-
 def _declared_ordinal(frame: Frame, names: list[str], ordinal: Any) -> set[str] | None:
     if ordinal is None or isinstance(ordinal, bool):
         return None if ordinal is None else set(names if ordinal else [])
@@ -365,50 +327,3 @@ def _looks_ordinal(column: Column, weights: Floats | None) -> bool:
     counts = sum_at(codes + 1, None if weights is None else np.nan_to_num(weights))[1:]
     piled = counts.sum() ** 2 <= _PILED * (counts @ counts)
     return bool(piled or np.count_nonzero(counts) <= FEW_VALUES)
-
-
-def spread_levels(levels: Any, columns: dict[int, Column]) -> dict[int, Any]:
-    """One list serves each ordinal column that holds any of its labels."""
-    if not pd.api.types.is_list_like(levels, allow_sets=False):
-        raise DataError(f"levels= must be a list, or a dict of lists by column, not {levels!r}.")
-    levels = list(levels)
-    known = [fold(x) for g in levels for x in (g if isinstance(g, tuple | list) else [g])]
-    orders = {
-        j: levels
-        if max(positions_in(known, [fold(x) for x in column.labelled().labels]), default=-1) >= 0
-        else None
-        for j, column in columns.items()
-    }
-    if all(order is None for order in orders.values()):
-        raise DataError(f"No ordinal column holds any of levels=[{listing(levels)}].")
-    return orders
-
-
-def _borrowed_order(
-    labels: tuple[Hashable, ...],
-    declared: Iterable[tuple[Hashable, ...]],
-    scales: list[tuple[Hashable, ...]],
-) -> list[Hashable] | None:
-    """The order that an ordered Categorical gives these labels, or that the other items settle."""
-    own = set(map(fold, labels))
-    for order in declared:
-        if own <= set(map(fold, order)):
-            return list(order)
-    if scale_ranks(labels) is not None:
-        return None
-    pooled = {fold(x): x for other in scales if own & set(map(fold, other)) for x in other}
-    ranks = scale_ranks(list(pooled)) or [None] * len(pooled)
-    known = sorted((rank, key) for rank, key in zip(ranks, pooled, strict=True) if rank is not None)
-    order_found = [pooled[key] for _, key in known if key in own]
-    return order_found if own and len(order_found) == len(own) else None
-
-
-def _warn_of_two_orders(declared: dict[tuple[Hashable, ...], str]) -> None:
-    first: dict[frozenset[Hashable], str] = {}
-    for labels, name in declared.items():
-        other = first.setdefault(frozenset(labels), name)
-        if other != name:
-            warn(
-                f"{other!r} and {name!r} have the same labels in different orders, and each keeps "
-                "its own. Pass levels= to give them one order, or to confirm each."
-            )

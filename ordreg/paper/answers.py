@@ -1,6 +1,6 @@
 """The columns that `shares` reads: items with ordered levels, groups and the design."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -14,7 +14,7 @@ from ordreg.data.labels import positions_in
 from ordreg.data.response import nominal_response
 from ordreg.data.scales import common_scale
 from ordreg.errors import DataError, listing
-from ordreg.latent.items import by_name, on_shared_scales, spread_levels
+from ordreg.latent.item_levels import level_orders, on_shared_scales
 from ordreg.numerics.arrays import Ints
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.plan import SamplingPlan
@@ -76,7 +76,7 @@ def read_answers(
     screening.refuse_header_rows({column.name: column for column in columns + groups})
     roles = plan.read(frame)
     frequency = roles["freq_weights"].values if "freq_weights" in roles else None
-    orders = _orders(levels, columns)
+    orders = level_orders(levels, columns, "item")
     suspects = [
         screening.in_response(column, frequency, order)
         for column, order in zip(columns, orders, strict=True)
@@ -96,16 +96,6 @@ def _names(given: Any) -> list[Any]:
     if given is None:
         return []
     return list(given) if pd.api.types.is_list_like(given, allow_sets=False) else [given]
-
-
-def _orders(levels: Any, columns: Sequence[Column]) -> list[Any]:
-    """What `levels=` gives each item, or None."""
-    if levels is None:
-        return [None] * len(columns)
-    if isinstance(levels, Mapping):
-        listed = by_name("levels", levels, [column.name for column in columns], "item")
-        return [listed.get(column.name) for column in columns]
-    return list(spread_levels(levels, dict(enumerate(columns))).values())
 
 
 def on_common_levels(imputations: Sequence[ItemColumns]) -> list[ItemColumns]:

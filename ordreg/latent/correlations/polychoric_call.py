@@ -1,6 +1,6 @@
 """The polychoric correlation, from two columns or from a table of counts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -21,15 +21,13 @@ from ordreg.latent.correlations.polychoric import (
     two_step_errors,
 )
 from ordreg.latent.design_columns import one_column
+from ordreg.latent.item_levels import level_orders, on_shared_scales
 from ordreg.latent.items import (
-    by_name,
     empty_level_note,
     missing_notes,
-    on_shared_scales,
     read_pair,
     refuse_uninformative,
     sampled_items,
-    spread_levels,
 )
 from ordreg.latent.tables import FIX_THRESHOLDS, CountTable, read_table, read_thresholds
 from ordreg.numerics.arrays import Floats, sum_at
@@ -267,15 +265,9 @@ def _refuse_unlike(table: CountTable) -> None:
 
 
 def _two_orders(levels: Any, *columns: Column) -> list[Any]:
-    names = [column.name for column in columns]
-    if levels is None:
-        return [None, None]
-    if isinstance(levels, Mapping):
-        return list(map(by_name("levels", levels, names, "column").get, names))
+    """Here `levels=` may also be a pair of lists."""
     lists = isinstance(levels, tuple | list) and all(isinstance(x, list | None) for x in levels)
-    if lists and len(levels) == 2:
-        return list(levels)
-    return list(spread_levels(levels, dict(enumerate(columns))).values())
+    return list(levels) if lists and len(levels) == 2 else level_orders(levels, columns, "column")
 
 
 def _on_one_scale(x: Column, y: Column) -> tuple[Column, Column]:

@@ -17,12 +17,12 @@ from ordreg.latent.correlations.product_moments import standardized
 from ordreg.latent.correlations.two_step import FARTHEST_Z
 from ordreg.latent.design_columns import one_column
 from ordreg.latent.design_errors import variance_of_some
+from ordreg.latent.item_levels import on_shared_scales
 from ordreg.latent.items import (
     FEW_VALUES,
     ItemData,
     checked_items,
     missing_notes,
-    on_shared_scales,
     read_pair,
     refuse_uninformative,
     sampled_items,

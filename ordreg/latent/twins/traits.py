@@ -12,7 +12,8 @@ from ordreg.data.formulas.expressions import Expression
 from ordreg.data.labels import clean_label, positions_in
 from ordreg.errors import DataError, listing, plural
 from ordreg.latent.correlations.product_moments import standardized
-from ordreg.latent.items import by_name, continuous, on_shared_scales
+from ordreg.latent.item_levels import by_name, on_shared_scales
+from ordreg.latent.items import continuous
 from ordreg.latent.tables import read_thresholds
 from ordreg.latent.twins.options import TwinOptions
 from ordreg.latent.twins.sample import Trait, limit_levels
