@@ -7,8 +7,9 @@ import pandas as pd
 
 from ordreg.errors import check_choice
 from ordreg.paper.latent_words import path_name
+from ordreg.report.estimates import label_columns
 from ordreg.report.side_by_side import EstimateColumn, Figures
-from ordreg.report.words import PER_UNIT, RELATIONS, Name, RowWords, Words
+from ordreg.report.words import PER_UNIT, RELATIONS, Name, RowWords, Words, capitalized
 
 _MOST_ACROSS = 12  # levels that get a column each unless the caller chooses
 _SUMMARIES = ("mean", "quantile", "linpred")  # whose one "level" only names the quantity
@@ -26,14 +27,14 @@ def frame_columns(
 
     Each value of the columns `across` gets a column. By default each level does.
     """
-    keys = list(frame.columns[: frame.columns.get_loc("estimate")])
+    keys = label_columns(frame)
     for key in across or ():
         check_choice("column in across=", key, keys)
     naming, kind = RowWords.of(frame, words), frame.attrs.get("quantity")
     outcome = ""
     if kind in _SUMMARIES and "level" in keys and frame["level"].nunique() == 1:
         keys.remove("level")
-        outcome = _outcome(frame["level"].iloc[0], naming)
+        outcome = capitalized(naming.summary(frame["level"].iloc[0]))
     if across is None:
         across = ["level"] if "level" in keys and frame["level"].nunique() <= _MOST_ACROSS else []
     across = [key for key in across if key in keys]
@@ -117,13 +118,6 @@ def _quantity(frame: pd.DataFrame) -> str:
     if frame.attrs.get("null") == 1:
         return "Ratio"
     return "Effect" if kind is not None and "contrast" in frame.columns else "Estimate"
-
-
-def _outcome(summary: str, naming: RowWords) -> str:
-    """`Mean of pain`."""
-    if summary == "linpred":
-        return "Linear predictor"
-    return f"{summary[0].upper()}{summary[1:]} of {naming.heading('level')}"
 
 
 def _index_name(label: Any, variables: Sequence[Any], words: Words) -> Name:

@@ -16,7 +16,7 @@ from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, 
 from ordreg.paper.answers import ItemColumns, on_common_levels, read_answers
 from ordreg.paper.frame_columns import frame_columns
 from ordreg.report.document import Document
-from ordreg.report.estimates import estimate_table, t_quantile
+from ordreg.report.estimates import estimate_table, label_columns, t_quantile
 from ordreg.report.plots.bars import Bars, share_bars
 from ordreg.report.printable import Printable
 from ordreg.report.side_by_side import EstimateColumn, Style, side_by_side
@@ -104,7 +104,7 @@ class Shares(Printable):
 
     def _bars(self, scale: Sequence[Hashable], words: Words) -> Bars:
         table, items = self._table, list(self._scales)
-        keys = ["item", *table.columns[2 : table.columns.get_loc("estimate")]]
+        keys = ["item", *label_columns(table)[2:]]
         bar = table.groupby(keys, sort=False, observed=True).ngroup().to_numpy()
         shares = np.zeros((bar.max() + 1, len(scale)))
         shares[bar, positions_in(scale, table["level"], exact=True)] = table["estimate"]
@@ -147,8 +147,8 @@ class Shares(Printable):
         if len(self._table) > _MOST_PRINTED:
             return Document("Shares", (f"See .table, which has {len(self._table):,} rows.",))
         style = Style("intervals", digits=1, alpha=self.alpha)
-        table, cells = side_by_side(self._columns("", Words(), None), style)
-        return Document("Shares", (table, " ".join([cells, *self.notes]).strip()))
+        table, cell_note = side_by_side(self._columns("", Words(), None), style)
+        return Document("Shares", (table, " ".join([cell_note, *self.notes]).strip()))
 
 
 def shares(
@@ -247,7 +247,7 @@ def _item_table(
     table = pd.concat([pd.DataFrame(front), estimates], axis=1).assign(
         count=np.rint(count).astype(np.int64),
         nobs=np.rint(domains.nobs[row_group]).astype(np.int64),
-        _size=domains.sizes_for_shares(*by_group[:2])[row_group],
+        _effective_size=domains.sizes_for_shares(*by_group[:2])[row_group],
     )
     return table, design.variance, row_counts
 
@@ -257,13 +257,15 @@ def _pooled(
 ) -> pd.DataFrame:
     """The counts become their means over the imputations."""
     pooled = pool_tables(tables, CompleteData.of(variances, None), alpha)
-    means = {name: stacked(tables, name).mean(axis=0) for name in ("count", "nobs", "_size")}
+    means = {
+        name: stacked(tables, name).mean(axis=0) for name in ("count", "nobs", "_effective_size")
+    }
     return pooled.assign(statistic=np.nan, p_value=np.nan, **means)
 
 
 def _with_limits(table: pd.DataFrame, alpha: float) -> pd.DataFrame:
     """Wilson's limits in the place of Wald's."""
-    share, error, size = table["estimate"], table["std_error"], table.pop("_size")
+    share, error, size = table["estimate"], table["std_error"], table.pop("_effective_size")
     df = table["df"].where(table["df"] > 0).to_numpy() if "df" in table else np.inf
     quantile = t_quantile(alpha, df)
     limits = wilson_limits(share.to_numpy(), error.to_numpy() ** 2, size.to_numpy(), quantile)

@@ -95,12 +95,12 @@ def table(
         uncertainty = "errors" if are_fits and not odds_ratios else "intervals"
     style = Style(uncertainty, digits, stars, p_values, below, alpha, 2 if odds_ratios else 3)
     if are_fits:
-        _refuse("fits", across=across)
-        request = _request(words, odds_ratios, style, method, terms, thresholds, statistics)
-        style = replace(style, alpha=request.alpha)
-        columns, remarks = fit_columns(parts, request)
+        _refuse_options("fits", across=across)
+        options = _table_options(words, odds_ratios, style, method, terms, thresholds, statistics)
+        style = replace(style, alpha=options.alpha)
+        columns, remarks = fit_columns(parts, options)
     else:
-        _refuse(
+        _refuse_options(
             "tables that are already computed",
             odds_ratios=odds_ratios or None,
             alpha=alpha,
@@ -113,8 +113,8 @@ def table(
             return PaperTable(plain_table(plain, words, digits), title, (*row_notes(plain), notes))
         columns, style, remarks = _from_tables(parts, words, _listed("across", across), style)
     _add_rows(columns, rows)
-    laid_out, cells = side_by_side([column for own in columns for column in own], style)
-    return PaperTable(laid_out, title, (cells, *remarks, style.key, notes))
+    laid_out, cell_note = side_by_side([column for own in columns for column in own], style)
+    return PaperTable(laid_out, title, (cell_note, *remarks, style.star_key, notes))
 
 
 def _by_heading(fits: Any) -> dict[str, Any]:
@@ -138,7 +138,7 @@ def _by_heading(fits: Any) -> dict[str, Any]:
     return parts
 
 
-def _refuse(kind: str, **options: Any) -> None:
+def _refuse_options(kind: str, **options: Any) -> None:
     for name, value in options.items():
         if value is not None:
             raise OrdregError(f"{name}= does not apply to {kind}. Leave it out.")
@@ -152,7 +152,7 @@ def _listed(option: str, names: Any) -> list[str] | None:
     return list(names)
 
 
-def _request(
+def _table_options(
     words: Words,
     odds_ratios: bool,
     style: Style,

@@ -61,10 +61,10 @@ class Table:
         return found
 
     def lengths(self, measure: Callable[[str], int] = len) -> list[int]:
-        """The characters that each column needs. A long heading widens the first under it."""
+        """The characters that each column needs. A long heading widens its first column."""
         full = [row for row in (self.header, *self.rows) if not self.is_subheading(row)]
         lengths = [
-            max(measure(text) + 2 * isinstance(text, Indented) for text in column)
+            max(measure(text) + (2 if isinstance(text, Indented) else 0) for text in column)
             for column in zip(*full, strict=True)
         ]
         for spans in reversed(self.spans()):
@@ -116,7 +116,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Facts:
-    """Names with their values, one pair a line."""
+    """Names with their values, one pair a line. Without any, it prints nothing."""
 
     pairs: tuple[tuple[str, str], ...]
 
@@ -169,6 +169,11 @@ def degrees(df: float) -> str:
 def p_clause(value: float) -> str:
     """`p = 0.287` or `p < 0.001`, for use in a sentence."""
     return "p < 0.001" if value < 0.001 else f"p = {p_value(value)}"
+
+
+def coverage(alpha: float) -> str:
+    """`95%`."""
+    return f"{100 * (1 - alpha):g}%"
 
 
 def cell(value: object) -> str:

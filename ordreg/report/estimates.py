@@ -85,6 +85,11 @@ def figures_table(
     return table
 
 
+def label_columns(table: pd.DataFrame) -> list[Any]:
+    """The columns before `estimate`, which say what each row is an estimate of."""
+    return list(table.columns[: table.columns.get_loc("estimate")])
+
+
 def exponentiated(table: pd.DataFrame) -> pd.DataFrame:
     """From a table of logarithms to one of ratios. The tests stay those of the logarithms."""
     with np.errstate(over="ignore"):
@@ -112,14 +117,19 @@ def estimate_rows(
             if math.isnan(statistic):
                 test = [""] * len(test)
             rows.append(
-                (str(label), *_alike(error, value, error), *test, *_alike(error, low, high))
+                (
+                    str(label),
+                    *_to_error_precision(error, value, error),
+                    *test,
+                    *_to_error_precision(error, low, high),
+                )
             )
     limits = (f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%")
     test_header = ("t", "df", "p") if student else ("z", "p")
     return Table(("", "estimate", "std. error", *test_header, *limits), tuple(rows))
 
 
-def _alike(error: float, *values: float) -> list[str]:
+def _to_error_precision(error: float, *values: float) -> list[str]:
     """Values to the decimal at which their standard error shows two digits, and three at least."""
     if not 1e-6 <= error < 1e7:
         return [number(value) for value in values]

@@ -24,7 +24,8 @@ class Writer(ABC, Generic[Part]):
                     parts.append(self.heading(block.title))
                 parts.append(self.table(block))
             elif isinstance(block, Facts):
-                parts.append(self.facts(block))
+                if block.pairs:
+                    parts.append(self.facts(block))
             elif isinstance(block, Items):
                 if block.items:
                     parts += [self.heading(block.title), self.items(block.items)]

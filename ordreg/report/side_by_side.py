@@ -3,12 +3,13 @@
 import math
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import compress
 from typing import NamedTuple, TypeVar
 
 import pandas as pd
 
 from ordreg.errors import OrdregError, check_choice, check_count, check_flag
-from ordreg.report.document import Document, Indented, Table, number, p_value
+from ordreg.report.document import Document, Indented, Table, coverage, number, p_value
 from ordreg.report.printable import Printable
 from ordreg.report.words import Name
 
@@ -90,7 +91,7 @@ class Style:
 
     @property
     def _coverage(self) -> str:
-        return "" if self.alpha is None else f"{100 * (1 - self.alpha):g}% "
+        return "" if self.alpha is None else f"{coverage(self.alpha)} "
 
     @property
     def bracket_heading(self) -> str:
@@ -102,7 +103,7 @@ class Style:
         return "standard error" if is_error else f"{self._coverage}confidence interval"
 
     @property
-    def key(self) -> str:
+    def star_key(self) -> str:
         """What the stars mean, if there are any."""
         if not self.stars:
             return ""
@@ -161,10 +162,10 @@ def side_by_side(columns: Sequence[EstimateColumn], style: Style) -> tuple[Table
 
 def _laid_out(columns: Sequence[EstimateColumn], style: Style, below: bool) -> Table:
     is_shown = (True, style.stars, style.uncertainty is not None and not below, style.p_values)
-    shown = [field for field, wanted in enumerate(is_shown) if wanted]
+    shown = list(compress(_Cells._fields, is_shown))
 
     def line(label: str, cells: Iterable[_Cells]) -> tuple[str, ...]:
-        return (label, *(one[field] for one in cells for field in shown))
+        return (label, *(getattr(one, part) for one in cells for part in shown))
 
     rows: list[tuple[str, ...]] = []
     for label, key in _row_order(columns):
@@ -192,7 +193,7 @@ def _laid_out(columns: Sequence[EstimateColumn], style: Style, below: bool) -> T
 
 
 def _heading_rows(columns: Sequence[EstimateColumn], with_quantity: bool) -> list[tuple[str, ...]]:
-    """The headings from the top. Those of a column that has fewer than others sink down."""
+    """The rows of headings, from the top. A column with fewer than others is blank at the top."""
     stacks = [[text for text in column.headings if text] for column in columns]
     for stack, column in zip(stacks, columns, strict=True):
         if not stack or (with_quantity and stack[-1].casefold() != column.quantity.casefold()):
@@ -202,7 +203,11 @@ def _heading_rows(columns: Sequence[EstimateColumn], with_quantity: bool) -> lis
 
 
 def _row_order(columns: Sequence[EstimateColumn]) -> Iterator[tuple[str, RowKey | str | None]]:
-    """Each line's label, with its row's key; or with a section's name, or None for a heading."""
+    """Each line's label, and what the line is.
+
+    That is a `RowKey` for a line of estimates, the section's name for a line that opens one, and
+    None for a heading without figures, such as a factor's name above its levels.
+    """
     nested = [_nested(column.rows) for column in columns]
     for section in merged_order(nested):
         if section:
@@ -242,7 +247,7 @@ def _cells(column: EstimateColumn, key: RowKey, decimals: int, style: Style) -> 
     if (figures := column.rows[key]) is None:
         return _Cells("ref.")
 
-    def fixed(value: float, sign: str = "z") -> str:
+    def fixed(value: float, sign: str = "z") -> str:  # "z" prints -0.00 as 0.00
         return f"{value:{sign}.{decimals}f}" if abs(value) < 1e9 else number(value)
 
     limits, bracket = (figures.conf_low, figures.conf_high), ""

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError
+from ordreg.report.estimates import label_columns
 
 TIMES = " \N{MULTIPLICATION SIGN} "
 PER_UNIT = ("dy/dx", "per unit")  # the contrasts of a number, which its name alone stands for
@@ -140,20 +141,23 @@ class RowWords:
 
     @classmethod
     def of(cls, table: pd.DataFrame, words: Words) -> "RowWords":
-        """Only by their place can the table's own columns be told from groups of the same name."""
+        """A group may be called `term` or `item` too, so the subjects are known by coming first."""
         first = tuple(table.columns[:2])
         subjects: tuple[str, ...] = first if first == ("term", "contrast") else ()
         if first == ("item", "level") and "count" in table.columns:
             subjects = ("item",)
         response, named = table.attrs.get("response", ""), table[subjects[0]] if subjects else ()
-        groups = table.columns[: table.columns.get_loc("estimate")]
-        return cls(words.knowing({response, *named, *groups}), response, subjects)
+        return cls(words.knowing({response, *named, *label_columns(table)}), response, subjects)
 
     def heading(self, column: str) -> str:
         """What a column's values are of; nothing where they speak for themselves."""
         if column == "level":
             return self.words.expression(self.response)
         return "" if column in self.subjects else self.words.variable(column)
+
+    def summary(self, name: str) -> str:
+        """A summary of the response, for the middle of a sentence: `mean of pain`."""
+        return "linear predictor" if name == "linpred" else f"{name} of {self.heading('level')}"
 
     def value(self, column: str, row: Mapping[str, Any]) -> str:
         value = row[column]
@@ -191,6 +195,11 @@ class RowWords:
     def _groups(self, row: Mapping[str, Any]) -> list[Name]:
         keys = [key for key in row if key not in self.subjects]
         return [Name(self.heading(key), self.value(key, row)) for key in keys]
+
+
+def capitalized(text: str) -> str:
+    """Unlike `str.capitalize`, it leaves the other letters as they are."""
+    return text[:1].upper() + text[1:]
 
 
 def value_text(value: object) -> str:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from ordreg.numerics.arrays import Floats
+from ordreg.report.document import coverage
 from ordreg.report.plots.canvas import DASHES, category_ticks, literal, panels, wrapped
 from ordreg.report.words import Name
 
@@ -47,7 +48,7 @@ def models_and_shares(view: AgainstShares) -> "Figure":
             else:  # a step across each group, since nothing lies between them
                 lines.append(ax.hlines(fitted[j], view.x - 0.35, view.x + 0.35, label=name, **line))
         ax.vlines(view.x, view.low[j], view.high[j], color="black", lw=0.8, zorder=3)
-        label = f"Observed, with {100 * (1 - view.alpha):g}% interval"
+        label = f"Observed, with {coverage(view.alpha)} interval"
         points = ax.plot(view.x, view.observed[j], "o", color="black", ms=3.5, label=label)
         ax.set_title(title, fontsize="medium")
         if view.ticks is not None:

@@ -39,8 +39,7 @@ def heat_map(matrix: pd.DataFrame, ax: "Axes | None", labels: Any = None) -> "Ax
     if size <= _MOST_WRITTEN:
         for (i, j), value in np.ndenumerate(values):
             color = "white" if abs(value) > 0.6 else "black"
-            text = f"{round(value, 2) + 0.0:.2f}"
-            ax.text(j, i, text, ha="center", va="center", color=color, size=9)
+            ax.text(j, i, f"{value:z.2f}", ha="center", va="center", color=color, size=9)
     elif size <= _MOST_NAMED:
         # In greyscale a negative correlation is as dark as a positive one, so it gets a sign.
         rows, columns = np.nonzero(values < -0.05)

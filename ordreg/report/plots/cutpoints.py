@@ -9,7 +9,7 @@ import pandas as pd
 
 from ordreg.errors import OrdregError, check_choice
 from ordreg.numerics.arrays import Floats
-from ordreg.report.document import p_clause
+from ordreg.report.document import coverage, p_clause
 from ordreg.report.plots.canvas import (
     GROUP_COLORS,
     GUIDE_COLOR,
@@ -52,7 +52,7 @@ def plot_cutpoints(
     """A panel for each term."""
     chosen = _chosen(list(view.table["term"].unique()), view.pvalues, terms)
     xlabel = "Cutpoint (dashed: the ordinal model)"
-    ylabel = f"Slope, with {100 * (1 - view.alpha):g}% interval"
+    ylabel = f"Slope, with {coverage(view.alpha)} interval"
     if ax is None:
         figure, axes = panels(len(chosen), 2 if len(chosen) == 4 else 3, (3.6, 2.8))
         figure.supylabel(ylabel, fontsize="medium")

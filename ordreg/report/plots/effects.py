@@ -6,9 +6,10 @@ from typing import Any
 import pandas as pd
 
 from ordreg.errors import OrdregError, check_choice
+from ordreg.report.estimates import label_columns
 from ordreg.report.plots.canvas import MOST_PANELS
 from ordreg.report.plots.series import Across, Chart
-from ordreg.report.words import RELATIONS, RowWords
+from ordreg.report.words import RELATIONS, RowWords, capitalized
 
 _FEWEST_ON_CURVE = 4  # values of a number that make it the x axis unasked
 _FEWEST_IN_BAND = 9  # values of a number that get a band, and not an interval each
@@ -21,19 +22,17 @@ _PROBABILITIES = {
 
 def _group_columns(table: pd.DataFrame, naming: RowWords) -> list[str]:
     """Those of `by` and `at`."""
-    labels = table.columns[: table.columns.get_loc("estimate")]
-    return [name for name in labels if name not in (*naming.subjects, "level")]
+    return [name for name in label_columns(table) if name not in (*naming.subjects, "level")]
 
 
 def _quantity_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
     """What is predicted, for the middle of a sentence: `P(pain >= mild)` or `mean of pain`."""
-    response = naming.heading("level")
     if which == "linpred":
-        return "linear predictor"
+        return naming.summary(which)
     level = naming.value("level", table.iloc[0]) if table["level"].nunique() == 1 else "level"
     if which in RELATIONS:
-        return f"P({response} {RELATIONS[which]} {level})"
-    return f"{level} of {response}"
+        return f"P({naming.heading('level')} {RELATIONS[which]} {level})"
+    return naming.summary(level)
 
 
 def prediction_chart(
@@ -42,7 +41,7 @@ def prediction_chart(
     """A panel for each group with a curve for each level; or the other way round, to `overlay`."""
     groups = [name for name in _group_columns(table, naming) if name != across.column]
     levels = ["level"] if table["level"].nunique() > 1 else []
-    quantity = _capitalized(_quantity_words(table, which, naming))
+    quantity = capitalized(_quantity_words(table, which, naming))
     if levels and which in _PROBABILITIES:
         quantity = "Probability" if overlay else _PROBABILITIES[which]
     if not overlay:
@@ -91,7 +90,7 @@ def effect_chart(
 
 def _effect_words(table: pd.DataFrame, which: str, naming: RowWords) -> str:
     if which.endswith(" ratio"):
-        return _capitalized(which)
+        return capitalized(which)
     verb = "Ratio of" if table.attrs["null"] == 1 else "Effect on"
     if table.attrs.get("is_compared"):
         verb = "Ratio of ratios of" if table.attrs["null"] == 1 else "Difference in the effect on"
@@ -129,7 +128,3 @@ def _over_time(table: pd.DataFrame, across: Across) -> Across:
 
 def _is_number(values: pd.Series) -> bool:
     return values.dtype.kind in "iuf"
-
-
-def _capitalized(text: str) -> str:
-    return text[:1].upper() + text[1:]

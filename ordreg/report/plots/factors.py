@@ -44,11 +44,12 @@ def loadings(table: pd.DataFrame, title: str, ax: "Axes | None") -> "Axes":
     ax.spines[:].set_visible(False)
     ax.set(title=literal(title), xlabel="Factor", ylabel="Item")
     ax.xaxis.set_label_position("top")
-    for (i, j), value in np.ndenumerate(values) if n_items <= _MOST_WRITTEN else ():
+    if n_items > _MOST_WRITTEN:
+        return ax
+    for (i, j), value in np.ndenumerate(values):
         if value:
             color = "white" if abs(value) > 0.6 else "black" if abs(value) >= 0.3 else GUIDE_COLOR
-            text = f"{round(value, 2) + 0.0:.2f}"
-            ax.text(j, i, text, ha="center", va="center", color=color, size=8)
+            ax.text(j, i, f"{value:z.2f}", ha="center", va="center", color=color, size=8)
     return ax
 
 

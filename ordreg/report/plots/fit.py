@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.numerics.arrays import Floats
+from ordreg.report.document import coverage
 from ordreg.report.plots.canvas import (
     GROUP_COLORS,
     GUIDE_COLOR,
@@ -84,7 +85,7 @@ def coefficients(table: pd.DataFrame, ratios: bool, alpha: float, ax: "Axes | No
         label_rows(ax, [Name(str(names[i])) for i in named], y[named], {})
     ax.set_ylabel("Predictor")
     what = "Odds ratio" if ratios else "Coefficient"
-    ax.set_xlabel(f"{what}, with {100 * (1 - alpha):g}% interval")
+    ax.set_xlabel(f"{what}, with {coverage(alpha)} interval")
     if ratios:
         ax.set_xscale("log")
         ratio_axis(ax.xaxis)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError
+from ordreg.report.document import coverage
 from ordreg.report.plots.canvas import GROUP_COLORS, GUIDE_COLOR, evenly, literal, panels, wrapped
 from ordreg.report.words import Words
 
@@ -51,7 +52,7 @@ def caterpillars(
             place, panel = next(places)
             _draw(panel, table.iloc[order], partial(_group_words, words, name), capacity)
             what = "intercept" if effect == "Intercept" else f"slope of {words.label(effect)}"
-            label = f"Random {what},\nwith {100 * (1 - alpha):g}% interval"
+            label = f"Random {what},\nwith {coverage(alpha)} interval"
             panel.set_xlabel(wrapped(label, width - 0.9))
             if k and place % columns:
                 panel.set_yticklabels([])

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from ordreg.report.plots.canvas import GROUP_COLORS, literal, single_axes, wrapped
+from ordreg.report.plots.canvas import GROUP_COLORS, single_axes, wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -77,7 +77,7 @@ class Diagram:
             ax.text(
                 node.center[0],
                 node.center[1],
-                literal(wrapped(node.text, _BOX[0] * _INCHES)),
+                wrapped(node.text, _BOX[0] * _INCHES),
                 fontsize=9,
                 **centred,
             )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ordreg.errors import OrdregError
 from ordreg.numerics.arrays import Floats
+from ordreg.report.estimates import label_columns
 from ordreg.report.plots.canvas import (
     DASHES,
     GROUP_COLORS,
@@ -252,7 +253,7 @@ def _label_curve_axis(ax: "Axes", places: Floats, chart: Chart) -> None:
 
 def _tick_texts(firsts: pd.DataFrame, chart: Chart) -> list[str]:
     column, ticks = chart.across.column, chart.across.ticks or {}
-    rows = firsts.iloc[:, : firsts.columns.get_loc("estimate")].to_dict("records")
+    rows = firsts[label_columns(firsts)].to_dict("records")
     texts = [ticks.get(row[column]) or chart.naming.value(column, row) for row in rows]
     return [text or "per unit" for text in texts] if chart.has_contrasts_across else texts
 

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from ordreg.report.document import coverage
 from ordreg.report.plots.canvas import (
     DASHES,
     GROUP_COLORS,
@@ -26,7 +27,7 @@ def plot_shares(
     tables: Mapping[str, pd.DataFrame], meanings: Mapping[str, str], alpha: float, ax: "Axes | None"
 ) -> "Axes":
     """Bars for each trait's table of estimates; side by side, since some may be negative."""
-    label = f"Share of variance, with {100 * (1 - alpha):g}% interval"
+    label = f"Share of variance, with {coverage(alpha)} interval"
     if len(tables) > _MOST_BARS:
         return _plot_by_trait(tables, meanings, label, ax)
     ax = single_axes(ax, (3.5 + 1.5 * max(len(tables), 4 / 3), 3.8))
