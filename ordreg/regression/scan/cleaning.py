@@ -19,7 +19,7 @@ from ordreg.regression.scan.candidates import ALL
 
 
 class Numbers(NamedTuple):
-    values: Floats  # (candidates, rows)
+    values: np.ndarray  # (candidates, rows)
     n_missing: Floats
     mean: Floats
 
@@ -59,14 +59,14 @@ class Cleaner:
         return coded
 
     def numbers(self, raw: np.ndarray, names: pd.Index) -> Numbers:
-        """Floats with each candidate's mean in its gaps.
+        """Floats with each candidate's mean in its gaps; or the block itself if it `is_plain`.
 
         Each is shifted to start from zero, so that values near 1e9 keep their digits in g'Wg.
         """
-        g, n_missing, total = raw.astype(float), np.zeros(len(raw)), self.repeats.sum()
+        n_missing, total = np.zeros(len(raw)), self.repeats.sum()
         if self.is_plain(raw):
-            return Numbers(g, n_missing, g @ self.repeats / total)
-        gaps = ~np.isfinite(raw)
+            return Numbers(raw, n_missing, np.einsum("ij,j->i", raw, self.repeats) / total)
+        g, gaps = raw.astype(float), ~np.isfinite(raw)
         if gaps.any() and (infinite := np.isinf(raw).any(axis=1)).any():
             raise DataError(
                 f"The candidates {listing(names[infinite], 3)} have infinite values. Correct "

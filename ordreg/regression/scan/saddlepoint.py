@@ -16,7 +16,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 
 _RADIUS = 1.5  # of the series, in units of the normal approximation's saddlepoint
 _SMALL = 0.6  # the most t g r in the series, whose next term is then 0.4% of its first
@@ -34,8 +34,12 @@ class RowScores:
     repeats: Floats  # (n,)
 
     def moment(self, power: int) -> Floats:
-        # NumPy's ** is far slower than products past the square.
-        return math.prod([self.values] * power, start=self.probabilities).sum(axis=0)
+        moments = np.empty(len(self.repeats))
+        for part in chunks(len(moments), len(self.values), 2**16):
+            # NumPy's ** is far slower than products past the square.
+            terms = math.prod([self.values[:, part]] * power, start=self.probabilities[:, part])
+            moments[part] = terms.sum(axis=0)
+        return moments
 
     @cached_property
     def cumulants(self) -> Floats:

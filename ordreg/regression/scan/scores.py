@@ -19,6 +19,7 @@ from ordreg.regression.scan.clusters import ClusteredScores, DesignEffects
 from ordreg.regression.scan.saddlepoint import RowScores
 
 _COLLINEAR = 1e-9  # share of g'Wg that is left; below it, rounding error would show
+CACHED_CELLS = 2**18
 N_ATOMS = 24  # values that stand for the distribution of given scores
 
 
@@ -87,14 +88,18 @@ class NullModel:
     def test(self, g: Floats) -> tuple[Floats, Floats, Floats]:
         """U, its information and its design effect, for each row of g (m, n). It overwrites g.
 
-        The information is NaN where the covariates explain the candidate.
+        The information is NaN where the covariates explain the candidate. Small whole numbers
+        become floats a piece at a time, which stays in cache however many the rows.
         """
         design_effect = np.ones(len(g))
         if self.design_effects is not None:
             with np.errstate(all="ignore"):  # nothing is left of a collinear candidate
-                design_effect = self.design_effects(g)
-        sums = g @ self.products.T
-        raw = np.square(g, out=g) @ self.scores.cumulants[0]
+                design_effect = self.design_effects(g.astype(float, copy=False))
+        sums, raw = np.zeros((len(g), len(self.products))), np.zeros(len(g))
+        for part in chunks(g.shape[1], len(g), CACHED_CELLS):
+            some = g[:, part].astype(float, copy=False)
+            sums += some @ self.products[:, part].T
+            raw += np.square(some, out=some) @ self.scores.cumulants[0, part]
         variance = raw - np.square(sums[:, 1:]).sum(axis=1)
         return sums[:, 0], np.where(variance > _COLLINEAR * raw, variance, np.nan), design_effect
 

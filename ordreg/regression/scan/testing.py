@@ -18,7 +18,7 @@ from ordreg.regression.maximum_likelihood import CumulativeEstimate
 from ordreg.regression.scan.candidates import Candidates
 from ordreg.regression.scan.cleaning import Cleaner, refuse_codes
 from ordreg.regression.scan.saddlepoint import two_sided_log_p
-from ordreg.regression.scan.scores import NullModel
+from ordreg.regression.scan.scores import CACHED_CELLS, NullModel
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.solve import fit_rows
 from ordreg.report.progress import progress
@@ -30,7 +30,6 @@ FLAGS = ("", "constant", "collinear", "separated", "not converged")
 
 _NORMAL_UP_TO = 2.0  # |z|; nearer the centre the saddlepoint formula is singular, and not needed
 _LEAST_EFFECTIVE_ROWS = 30  # for the likelihood ratio to be chi-square far into the tail
-_CACHED_CELLS = 2**18
 
 
 class Findings(NamedTuple):
@@ -82,7 +81,7 @@ def scan_regression(
 ) -> Findings:
     """Candidates with a p-value of at most `refit` are fitted in full."""
     sample, solution, design = estimate.sample, estimate.solution, estimate.sample.design
-    order = np.argsort(sample.y, kind="stable")
+    order = sample.y.astype(np.int16).argsort(kind="stable")  # a radix sort
     rows = solution.coordinates.condition(sample.rows, np.arange(sample.n_rows))
     repeats = design.weights_or_ones[order]
     with serial_blas:
@@ -91,7 +90,8 @@ def scan_regression(
         )
         if design.cluster is not None:
             null = null.with_clusters(design.cluster[order])
-    cutoff = -special.ndtri(refit / 2)
+    cutoff, places = -special.ndtri(refit / 2), np.empty_like(order)
+    places[order] = np.arange(len(order))
     full_fits = FullFits(
         estimate.family,
         solution.point,
@@ -99,7 +99,7 @@ def scan_regression(
         rows,
         sample.y,
         design,
-        order.argsort(),
+        places,
         cutoff,
     )
     return scan_candidates(null, order, candidates, missing, full_fits)
@@ -123,7 +123,7 @@ class _Scanner:
         found = self._score_tests(raw, names)
         cutoff = np.inf if self.full_fits is None else self.full_fits.cutoff
         further = np.flatnonzero(np.abs(found.statistic) >= min(_NORMAL_UP_TO, cutoff))
-        for part in chunks(len(further), raw.shape[1], 4 * _CACHED_CELLS) if len(further) else ():
+        for part in chunks(len(further), raw.shape[1], 4 * CACHED_CELLS) if len(further) else ():
             which = further[part]
             g = self.null.adjusted(self.cleaner.numbers(raw[which], names[which]).values)
             self._correct_tails(found, which, g)
@@ -140,7 +140,9 @@ class _Scanner:
         score, information = np.empty((2, len(raw)))
         # Comparing bytes is several times faster than comparing their floats.
         order = np.array(self.null.order_of_levels(raw)) if plain else np.empty((2, len(raw)), bool)
-        for part in chunks(len(raw), raw.shape[1], max(_CACHED_CELLS, 8 * raw.shape[1])):
+        # Each lot of candidates reads all of the null model's products, so it is never very small.
+        least = 32 if plain and self.null.design_effects is None else 8
+        for part in chunks(len(raw), raw.shape[1], max(CACHED_CELLS, least * raw.shape[1])):
             g, found.n_missing[part], found.mean[part] = self.cleaner.numbers(
                 raw[part], names[part]
             )
