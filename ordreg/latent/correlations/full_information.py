@@ -17,6 +17,7 @@ from ordreg.latent.items import ItemData
 from ordreg.latent.observations import Observations, distinct_rows
 from ordreg.latent.structured import free_entries
 from ordreg.numerics.arrays import Bools, Floats, Ints
+from ordreg.numerics.correlation import correlations_of
 from ordreg.report.progress import progress
 from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.variance import VarianceMethod
@@ -148,7 +149,7 @@ def _as_correlations(search: JointSearch, fit: JointFit, place_of: Ints) -> tupl
     data, sigma = search.data, search.matrix(fit.point)
     first, second = search.entries
     scale = np.sqrt(sigma.diagonal())
-    matrix = sigma / np.outer(scale, scale)
+    matrix = correlations_of(sigma)
     np.fill_diagonal(matrix, 1.0)
     i, j = (place_of[side] for side in np.triu_indices(data.n_variables, 1))
     # A last column takes the slopes in the ordinal variances, which are fixed.

@@ -10,6 +10,7 @@ from ordreg.latent.sem.paths import Solved
 from ordreg.latent.sem.sample import SemSample
 from ordreg.latent.sem.specification import SemSpecification
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.correlation import correlations_of
 from ordreg.numerics.rank import scaled_inverse, undetermined
 
 VANISHING = 5e-3  # a residual variance's share, below which a search is running off to infinity
@@ -33,7 +34,7 @@ def _some(texts: Sequence[str], most: int = 4) -> str:
 
 
 def pair_findings(sample: SemSample) -> tuple[list[str], list[str]]:
-    """The warnings and the notes that least squares owes on its pairwise statistics."""
+    """The warnings and the notes on pairs whose correlation is unknown or was adjusted."""
     if constant := _pairs(sample, "constant"):
         raise DataError(
             f"One item is constant wherever the other is observed, as under a skip pattern: "
@@ -55,9 +56,11 @@ def pair_findings(sample: SemSample) -> tuple[list[str], list[str]]:
 
 
 def skip_patterns(sample: SemSample) -> str:
-    """A sentence on any that the data show."""
+    """A sentence on the skip patterns that the data show, or an empty string."""
     found = _some(list(_skipped(sample)))
-    return found and f"There is a skip pattern, under which least squares is biased: {found}."
+    if not found:
+        return ""
+    return f"There is a skip pattern, under which least squares is biased: {found}."
 
 
 def _skipped(sample: SemSample) -> Iterator[str]:
@@ -83,15 +86,15 @@ def refuse_unidentified(
     rng, units = np.random.default_rng(0), natural_units(information, specification.sample.nobs)
     point = start * rng.uniform(0.8, 1.1, len(start)) + units * rng.uniform(0.02, 0.1, len(start))
     found = discrepancy.evaluate(point)
-    if np.isfinite(found.value) and (loose := undetermined(found.information.corner)).size:
+    if np.isfinite(found.value) and (unknown := undetermined(found.information.corner)).size:
         n_known = int(discrepancy.statistics.known.sum())
-        count = f" It has {len(start)} parameters for {n_known} statistics." * (
-            len(start) > n_known
-        )
+        count = ""
+        if len(start) > n_known:
+            count = f" It has {len(start)} parameters for {n_known} statistics."
         raise DataError(
             "The model is not identified: many values of "
-            f"{listing(specification.names_of(loose))} fit equally well.{count} "
-            f"{_remedy(specification, loose)}"
+            f"{listing(specification.names_of(unknown))} fit equally well.{count} "
+            f"{_remedy(specification, unknown)}"
         )
 
 
@@ -101,11 +104,11 @@ def natural_units(information: Floats, nobs: float) -> Floats:
     return np.sqrt(nobs / np.where(diagonal > 1e-12 * diagonal.max(), diagonal, nobs))
 
 
-def _remedy(specification: SemSpecification, loose: Ints) -> str:
+def _remedy(specification: SemSpecification, unknown: Ints) -> str:
     variables = specification.variables
     names, p = variables.names, variables.n_observed
     entries = [
-        specification.entries[e] for e in np.flatnonzero(np.isin(specification.parameter, loose))
+        specification.entries[e] for e in np.flatnonzero(np.isin(specification.parameter, unknown))
     ]
     own = {e.cell.column: specification.indicators(e.cell.column) for e in entries if e.is_loading}
     for entry in entries:
@@ -133,17 +136,17 @@ def _remedy(specification: SemSpecification, loose: Ints) -> str:
 
 def refuse_undetermined(specification: SemSpecification, information: Floats) -> None:
     """Refuse a solution at which the data leave some parameters open."""
-    if (loose := undetermined(information)).size:
+    if (unknown := undetermined(information)).size:
         raise DataError(
-            f"These data do not identify {listing(specification.names_of(loose))}, as when a "
-            f"loading or a correlation that they rest on is zero. {_remedy(specification, loose)}"
+            f"These data do not identify {listing(specification.names_of(unknown))}, as when a "
+            f"loading or a correlation that they rest on is zero. {_remedy(specification, unknown)}"
         )
 
 
 def heywood_cases(
     specification: SemSpecification, solved: Sequence[Solved], least: float = -1e-9
 ) -> list[str]:
-    """Residual variances whose share is below `least`, and factors that no real ones could be."""
+    """Residual variances whose share is below `least`, and correlations that are impossible."""
     names, p = specification.variables.names, specification.variables.n_observed
     exact = {
         (e.group, e.cell.row) for e in specification.entries if e.cell.is_variance and e.fixed == 0
@@ -160,8 +163,7 @@ def heywood_cases(
             found.append(_heywood_case(specification, g, j, size))
         for block, what in ((slice(p, None), "factors"), (slice(p), "residuals")):
             varying = np.arange(len(names))[block][residual.diagonal()[block] > 0]
-            sd = np.sqrt(residual.diagonal()[varying])
-            correlations = residual[np.ix_(varying, varying)] / np.outer(sd, sd)
+            correlations = correlations_of(residual[np.ix_(varying, varying)])
             if not low and np.linalg.eigvalsh(correlations).min(initial=1) < least:
                 off = np.abs(np.triu(correlations, 1))
                 a, b = np.unravel_index(off.argmax(), off.shape)

@@ -5,17 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from ordreg.errors import DataError, OrdregError, warn
-from ordreg.latent.least_squares import (
-    Discrepancy,
-    LeastSquaresFit,
-    Weights,
-)
+from ordreg.latent.least_squares import Discrepancy, LeastSquaresFit
 from ordreg.latent.sem import faults
 from ordreg.latent.sem.estimate import LeastSquaresEstimate, MarginalEstimate, SemEstimate
-from ordreg.latent.sem.marginal import (
-    MarginalLikelihood,
-    refuse_unsuited,
-)
+from ordreg.latent.sem.marginal import MarginalLikelihood, refuse_unsuited
 from ordreg.latent.sem.paths import PathModels
 from ordreg.latent.sem.reversed_items import check_reversals
 from ordreg.latent.sem.rough import rough_discrepancy
@@ -64,7 +57,7 @@ def _by_least_squares(
     models, statistics = PathModels.of(specification), specification.sample.statistics
     warnings, notes = faults.pair_findings(specification.sample)
     warnings += check_reversals(specification, statistics)
-    discrepancy = Discrepancy(models, statistics, Weights.of(statistics, estimator))
+    discrepancy = Discrepancy.of(models, statistics, estimator)
     point = lowest_discrepancy(specification, discrepancy, _start(specification, discrepancy)[0])
     shared = specification, models, point, estimator, LINKS["probit"], "", tuple(notes)
     return LeastSquaresEstimate(*shared, LeastSquaresFit(discrepancy, point)), warnings

@@ -139,16 +139,12 @@ class Invariance(Printable):
                 f"Equal {' and '.join(untested)} restrict nothing by themselves: with so few "
                 "levels, they only set the items' origins and units."
             )
-        formats = dict.fromkeys(self._table, _blank_or(_three_decimals))
+        formats = dict.fromkeys(self._table, _blank_or("{:z.3f}".format))
         formats |= dict.fromkeys(("chisq", "statistic", "aic", "bic"), _blank_or("{:.2f}".format))
         formats |= dict.fromkeys(("model_df", "n_params", "df", "df_denom"), _blank_or(degrees))
         table = frame_table(self._table, formats=formats | {"p_value": _blank_or(p_value)})
         blocks = Facts((*facts, *error_facts(last._estimate))), table, self._verdict()
         return Document("Measurement invariance", (*blocks, Items("Notes", tuple(notes))))
-
-
-def _three_decimals(value: float) -> str:
-    return f"{round(value, 3) + 0.0:.3f}"
 
 
 def _blank_or(write: Any) -> Any:

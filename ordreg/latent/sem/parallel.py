@@ -8,6 +8,7 @@ from ordreg.latent.margins import level_means
 from ordreg.latent.sample_statistics import sample_statistics
 from ordreg.latent.sem.sample import SemSample
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.correlation import correlations_of
 from ordreg.report.progress import progress
 
 N_DRAWS = 100
@@ -18,16 +19,12 @@ _NEARLY_NORMAL = 0.06  # with smaller errors than this, correlations near zero a
 def correlation_matrix(sample: SemSample) -> Floats:
     """With zero for a pair that has no correlation."""
     statistics = sample.statistics
-    return _standardized(statistics.layout.covariance(statistics.values))
+    return correlations_of(statistics.layout.covariance(statistics.values))
 
 
 def observed_eigenvalues(sample: SemSample) -> Floats:
     """Those of the correlation matrix, from the largest down."""
     return np.asarray(np.linalg.eigvalsh(correlation_matrix(sample))[::-1])
-
-
-def _standardized(covariance: Floats) -> Floats:
-    return covariance / np.sqrt(np.outer(covariance.diagonal(), covariance.diagonal()))
 
 
 def random_eigenvalues(sample: SemSample, rng: np.random.Generator) -> Floats:
@@ -40,7 +37,11 @@ def random_eigenvalues(sample: SemSample, rng: np.random.Generator) -> Floats:
     is_sparse, inflation = errors.max() > _NEARLY_NORMAL, np.sqrt(_design_effect(sample))
     found = []
     for _ in progress(range(N_DRAWS), "Parallel analysis"):
-        matrix = _shuffled(sample, rng) if is_sparse else errors * _normal(size, sample.nobs, rng)
+        matrix = (
+            _shuffled_correlations(sample, rng)
+            if is_sparse
+            else errors * _normal_correlations(size, sample.nobs, rng)
+        )
         matrix = np.where(np.eye(size, dtype=bool), 1.0, inflation * matrix)
         found.append(np.linalg.eigvalsh(matrix)[::-1])
     return np.asarray(np.quantile(found, QUANTILE, axis=0))
@@ -70,15 +71,15 @@ def _design_effect(sample: SemSample) -> float:
     )
 
 
-def _normal(size: int, nobs: float, rng: np.random.Generator) -> Floats:
+def _normal_correlations(size: int, nobs: float, rng: np.random.Generator) -> Floats:
     """Correlations of independent normal variables over their errors, by Bartlett's triangle."""
     rank = min(size, int(nobs) - 1)
     root = np.tril(rng.standard_normal((size, rank)), -1)
     np.fill_diagonal(root, np.sqrt(rng.chisquare(nobs - 1 - np.arange(rank))))
-    return _standardized(root @ root.T) * np.sqrt(nobs - 1)
+    return correlations_of(root @ root.T) * np.sqrt(nobs - 1)
 
 
-def _shuffled(sample: SemSample, rng: np.random.Generator) -> Floats:
+def _shuffled_correlations(sample: SemSample, rng: np.random.Generator) -> Floats:
     """Each column's answers are shuffled among the observations that have one."""
     items = sample.items
     rows = np.repeat(np.arange(len(items.repeats)), items.repeats.astype(int))
@@ -90,4 +91,4 @@ def _shuffled(sample: SemSample, rng: np.random.Generator) -> Floats:
     found = sample_statistics(
         replace(items, columns=tuple(columns), freq_weights=weights, design=None)
     )
-    return _standardized(found.layout.covariance(found.values))
+    return correlations_of(found.layout.covariance(found.values))

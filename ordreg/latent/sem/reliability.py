@@ -9,6 +9,7 @@ from scipy import special
 from ordreg.latent.sem.estimate import SemEstimate
 from ordreg.latent.sem.solution import by_group, total_moments
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.correlation import correlations_of
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.normal.bivariate import quick_cdf
 
@@ -51,8 +52,7 @@ class _Scale:
         if estimate.link.name == "logit":
             change = _LOGISTIC_AS_NORMAL**2 / estimate.link.variance - 1
             covariance[ordinal, ordinal] += change * at.matrices.residual[ordinal, ordinal]
-        sd = np.sqrt(covariance.diagonal())
-        self.implied = covariance / np.outer(sd, sd)
+        self.implied = correlations_of(covariance)
         if estimate.estimator != "ml":
             fit = estimate.least_squares
             residuals = layout.covariance(fit.residuals[fit.statistics.span(group)])
@@ -60,7 +60,7 @@ class _Scale:
             units = np.where(self.is_ordinal, np.sqrt(at.covariance.diagonal()[: len(mean)]), 1)
             covariance += residuals * np.outer(units, units)
         self.sd = np.sqrt(covariance.diagonal())
-        self.correlations = covariance / np.outer(self.sd, self.sd)
+        self.correlations = correlations_of(covariance)
         self.cuts = (at.matrices.thresholds - mean[self.owner]) / self.sd[self.owner]
 
     def row(self, loadings: Floats) -> dict[str, object]:
@@ -82,7 +82,7 @@ class _Scale:
         }
 
     def _of_scores(self, items: Ints, correlations: Floats) -> Floats:
-        """The covariance of answers scored 1, 2, ..., if their latent responses have these.
+        """The covariance of answers scored 1, 2, ..., given their latent responses' correlations.
 
         This is Green and Yang's (2009) sum over pairs of thresholds.
         """

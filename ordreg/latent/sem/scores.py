@@ -19,6 +19,7 @@ from ordreg.latent.sem.reduced_form import MAX_DEPTH, ReducedForm, dependent_ent
 from ordreg.latent.sem.sample import Answers
 from ordreg.latent.sem.solution import by_group, total_moments
 from ordreg.numerics.arrays import Floats, chunks
+from ordreg.numerics.correlation import correlations_of
 from ordreg.numerics.interval import interval, level_probabilities
 from ordreg.numerics.normal.bivariate import padded
 
@@ -65,7 +66,7 @@ def _general_measurement(estimate: SemEstimate, group: int) -> tuple[Measurement
     """
     at, p = estimate.solved[group], estimate.specification.variables.n_observed
     sd = np.sqrt(at.covariance.diagonal())
-    correlations = at.covariance / np.outer(sd, sd)
+    correlations = correlations_of(at.covariance)
     sizes, axes = np.linalg.eigh(correlations[p:, p:])
     axes, roots = axes[:, sizes > _EXACT], np.sqrt(sizes[sizes > _EXACT])
     loadings = correlations[:p, p:] @ axes / roots

@@ -6,19 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ordreg.errors import ConvergenceError, DataError
-from ordreg.latent.least_squares import (
-    TOLERANCE,
-    Discrepancy,
-)
+from ordreg.latent.least_squares import TOLERANCE, Discrepancy
 from ordreg.latent.sem import faults
-from ordreg.latent.sem.marginal import (
-    MarginalLikelihood,
-    MarginalMaximum,
-    maximize_marginal,
-)
+from ordreg.latent.sem.marginal import MarginalLikelihood, MarginalMaximum, maximize_marginal
 from ordreg.latent.sem.paths import PathModels, Solved
+from ordreg.latent.sem.signs import oriented
 from ordreg.latent.sem.specification import SemSpecification
-from ordreg.latent.sem.start import oriented
 from ordreg.numerics.arrays import Bools, Floats
 from ordreg.numerics.newton import Optimum
 from ordreg.numerics.rank import scaled_inverse
@@ -80,7 +73,10 @@ def lowest_discrepancy(
 
 
 def _loadings(specification: SemSpecification) -> tuple[Bools, Bools]:
-    """Which parameters are loadings; and which are one of an item's several, of unsure sign."""
+    """Which parameters are loadings, and which of those a restart may give the other sign.
+
+    Those are the loadings of items that load on several factors.
+    """
     entries = zip(specification.entries, specification.parameter, strict=True)
     items = [((entry.group, entry.cell.row), k) for entry, k in entries if entry.is_loading]
     counts, every = Counter(item for item, _ in items), np.arange(specification.size)

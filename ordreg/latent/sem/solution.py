@@ -55,7 +55,7 @@ def parameter_table(estimate: SemEstimate) -> ParameterTable:
     jacobian = np.eye(specification.size)[parameter[shown]]
     values = estimate.point[parameter[shown]]
     if specification.syntax.definitions:
-        defined, slopes = _linearized(
+        defined, slopes = _with_jacobian(
             estimate, lambda x: _defined(specification, specification.values(x))
         )
         values, jacobian = np.concatenate([values, defined]), np.vstack([jacobian, slopes])
@@ -72,7 +72,7 @@ def _defined(specification: SemSpecification, values: Floats) -> Floats:
     return np.array([known[one.name] for one in specification.syntax.definitions])
 
 
-def _linearized(
+def _with_jacobian(
     estimate: SemEstimate, function: Callable[[Floats], Floats]
 ) -> tuple[Floats, Floats]:
     """A function's values at the estimates and its Jacobian, for the delta method."""
@@ -138,7 +138,7 @@ def standardized_table(estimate: SemEstimate) -> ParameterTable:
             values[group.places] = group.values(point)
         return np.concatenate([values, _defined(specification, values)])
 
-    values, jacobian = _linearized(estimate, standardized)
+    values, jacobian = _with_jacobian(estimate, standardized)
     errors = np.sqrt(estimate.errors.covariance.diagonal())
     varies = np.abs(jacobian) @ errors > 1e-9
     shown = [e for e, entry in enumerate(entries) if varies[e] and entry.cell.kind != "scale"]
