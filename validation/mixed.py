@@ -2,7 +2,7 @@
 
 python validation/mixed.py PART [repeats]
 
-The parts are accuracy, intercept, slopes, few, weights and diagnose.
+The parts are accuracy, intercept, spread, slopes, few, weights and diagnose.
 """
 
 import sys
@@ -86,6 +86,17 @@ def intercept(repeats: int = 1000) -> None:
             }
 
         report((n, size, sd), trial, repeats)
+
+
+def spread(repeats: int = 1000) -> None:
+    for n, size, terms in [(20, 10, "arm"), (15, 30, "arm + a + b + c"), (8, 30, "arm")]:
+
+        def trial(seed: int, n: int = n, size: int = size, terms: str = terms) -> dict:
+            m = ordreg.fit(f"y ~ {terms} + t + (1 | id)", simulated(seed, n, size, 1.0))
+            low, high = m.conf_int().loc["sd: id"]
+            return {"covers": low <= 1 <= high, "too low": high < 1, "too high": low > 1}
+
+        report((n, size, terms), trial, repeats)
 
 
 def slopes(repeats: int = 400) -> None:
@@ -179,5 +190,5 @@ def diagnose(repeats: int = 300) -> None:
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (accuracy, intercept, slopes, few, weights, diagnose)}
+    parts = {f.__name__: f for f in (accuracy, intercept, spread, slopes, few, weights, diagnose)}
     parts[sys.argv[1]](*map(int, sys.argv[2:]))

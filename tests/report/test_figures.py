@@ -220,3 +220,12 @@ def test_hazard_ratios_are_drawn():
         assert ax.get_ylabel() == "Hazard ratio" and ax.get_yscale() == "log"
     with pytest.raises(ordreg.OrdregError, match="Use hazard_ratios"):
         fits[0].plot.coefficients(odds_ratios=True)
+
+
+def test_a_summarys_prose_is_in_words(tmp_path):
+    labels = {"pain": ("Ache", {TRIAL["pain"].max(): "Worst"}), "id": "Patient"}
+    m = ordreg.fit("pain ~ arm + (1 | id)", TRIAL)
+    m.save(tmp_path / "fit.json")
+    for fit in (m, ordreg.load(tmp_path / "fit.json")):
+        text = " ".join(str(fit.summary(labels=labels)).split())
+        assert "moves Ache up, toward Worst." in text and "for a given Patient;" in text

@@ -1,7 +1,7 @@
 """The summary of a fit."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ import pandas as pd
 from ordreg.core.parameters import PLAIN, ParameterTable, View
 from ordreg.core.roles import Role
 from ordreg.data.labels import number_in
-from ordreg.errors import check_flag, check_fraction, in_formula, plural
+from ordreg.errors import check_flag, check_fraction, in_formula, in_words, plural
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.inference.null_test import MOST_IN_SUMMARY, null_test
 from ordreg.regression.parameter_words import count_of_ratios, level_words, named_parameters
@@ -91,10 +91,25 @@ def view_of(estimate: Estimate, parameters: ParameterTable, odds_ratios: bool, l
 
 def reading_of(estimate: Estimate, view: View) -> str:
     """What the signs of the estimates mean."""
-    reading = estimate.wording.reading
+    if view.names is None:
+        return estimate.wording.reading
+    description, words = estimate.description, view.words
+    labels = description.labels._replace(
+        response=words.expression(description.response),
+        levels=tuple(level_words(description, words)),
+    )
+    reading = estimate.independent.family.wording(labels).reading
+    if reading and (terms := description.specification.formula.random):
+        groupings = dict.fromkeys(words.label(":".join(term.group)) for term in terms)
+        reading += f" {given_groups(groupings)}"
     if not view.n_ratios:
         return reading
     return f"Odds ratios are exponentials of coefficients, and are tested against 1. {reading}"
+
+
+def given_groups(groupings: Iterable[str]) -> str:
+    """How to read the coefficients of a model with random effects for these groupings."""
+    return f"Effects are for a given {in_words(groupings)}; predictions average over groups."
 
 
 def _levels(description: Description, ordered: bool, words: Words, counted: bool) -> str:

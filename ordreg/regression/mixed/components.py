@@ -30,6 +30,7 @@ from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.progress import progress
 from ordreg.report.whole_table import WholeTable
+from ordreg.report.words import Words
 
 
 def variance_components(estimate: MixedEstimate, tidy: pd.DataFrame) -> pd.DataFrame:
@@ -208,6 +209,7 @@ def mixed_summary(estimate: MixedEstimate, alpha: float, odds_ratios: bool, labe
         shares = np.atleast_1d(icc(estimate, estimate.params))
         each = zip(estimate.random.groupings, shares, strict=True)
         mean = "" if estimate.description.predictors.random is None else ", averaged over the rows"
-        listed = ", ".join(f"{share:.3f} within {grouping.name}" for grouping, share in each)
+        name_of = str if labels is None else Words.of(labels).label
+        listed = ", ".join(f"{share:.3f} within {name_of(g.name)}" for g, share in each)
         remark += f" Intraclass correlation{mean}: {listed}."
     return summarize(estimate, alpha, below, remark, odds_ratios=odds_ratios, labels=labels)

@@ -89,6 +89,7 @@ class _Sensitivity(NamedTuple):
     slopes: Floats  # (k, r, r): its derivatives, in coordinates where it is the identity
     bias: Floats  # (k,): how much larger those parameters would be by restricted likelihood
     covariance: Floats  # (k, k): of their estimates
+    counts: dict[int, tuple[float, float]]  # by effect: its number of like groups G, and G - p
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,11 +132,16 @@ class FewGroups(_MatchedDf):
         ]
         half = _inverse_root(np.array(expected))
         covariance = half @ half.T
-        return _Sensitivity(root, slopes, covariance @ np.einsum("kii->k", slopes) / 2, covariance)
+        bias = covariance @ np.einsum("kii->k", slopes) / 2
+        counts = {
+            int(effect): _group_counts(restricted[own, own], between[:, own])
+            for effect, own in of_effect.items()
+        }
+        return _Sensitivity(root, slopes, bias, covariance, counts)
 
     def _from_shares(self, shares: Floats) -> tuple[Floats, Floats]:
         """From the derivatives (n, k) of the logs of some variances."""
-        _, _, bias, covariance = self._sensitivity
+        bias, covariance = self._sensitivity.bias, self._sensitivity.covariance
         variances = np.einsum("nk,kl,nl->n", shares, covariance, shares)
         return 1 + (shares @ bias).clip(0), 2 / variances.clip(1e-12)
 
@@ -170,6 +176,18 @@ class FewGroups(_MatchedDf):
         roots = np.sqrt(inflation * df * np.log1p(t**2 / df))
         return np.where(np.isinf(_matched_df(inflation, df, 1)), z, roots)
 
+    def upper_root(self, effect: int, z: float) -> float:
+        """The root of the likelihood ratio that makes the upper limit of a standard deviation.
+
+        Among G like groups, their estimated variance over the true one is x = chi-square / G on
+        G - p df, and the likelihood ratio of the true one is G (x - 1 - log x).
+        """
+        count, df = self._sensitivity.counts.get(effect, (np.inf, np.inf))
+        if not 0.5 < df < np.inf:
+            return z
+        x = special.chdtri(df, special.ndtr(z)) / count
+        return max(z, float(np.sqrt(count * (x - 1 - np.log(x)))))
+
 
 @dataclass(frozen=True, eq=False)
 class SandwichDf(_MatchedDf):
@@ -200,6 +218,18 @@ class SandwichDf(_MatchedDf):
             return np.nan, np.nan, count
         inflation = self.each(gradients)[0].mean()
         return float(inflation * df / (df - count + 1)), df - count + 1, count
+
+
+def _group_counts(restricted: Floats, between: Floats) -> tuple[float, float]:
+    """G and G - p of the like groups that would estimate an effect's variance as well as these.
+
+    Satterthwaite's approximation gives G - p. The fixed terms take the share p / G of the trace.
+    """
+    left = float(np.trace(restricted))
+    if left <= 0:
+        return 0.0, 0.0
+    df = left**2 / float(np.vdot(restricted, restricted))
+    return df * (1 + float(np.vdot(between, between)) / left), df
 
 
 def _matched_df(inflation: Floats, df: Floats, count: int) -> Floats:

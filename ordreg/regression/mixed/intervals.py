@@ -93,4 +93,8 @@ class Intervals:
                 return (0.0, math.nan) if is_deviation else (-1.0, 1.0)
             by_model = coordinates.directions(solution.point, solution.root)[position]
             z *= error / float(np.linalg.norm(by_model))
-        return random_limits(likelihood(), solution, index, z)
+        upper = z
+        if is_deviation and isinstance(self.covariance, FewGroups):
+            # Few groups make the estimate too small. The lower limit then errs on the safe side.
+            upper = self.covariance.upper_root(index, z)
+        return random_limits(likelihood(), solution, index, (z, upper))

@@ -77,13 +77,13 @@ def _limits(
     point: Floats,
     g: ProfiledParameter,
     error: float,
-    z: float,
+    roots: tuple[float, float],
     ends: tuple[float, float] = (-math.inf, math.inf),
 ) -> tuple[float, float]:
-    """Where twice the fall from the maximum is z^2, on either side; or else the `ends`."""
+    """Where twice the fall from the maximum is each side's root squared; or else the `ends`."""
     here, center, limits = likelihood.evaluate(point), g.at(point)[0], []
     tolerance = 1e-4 if len(likelihood.coordinates.basis) == 1 else 1e-3
-    for sign, end in zip((-1, 1), ends, strict=True):
+    for sign, z, end in zip((-1, 1), roots, ends, strict=True):
         if abs(center - end) < z * error / 8:  # far too near for the profile to fall so much
             limits.append(end)
             continue
@@ -111,11 +111,11 @@ def fixed_limits(
         np.pad(own.linear, padding), own.constant, np.pad(own.log_slopes, padding)
     )
     error = float(np.linalg.norm(g.at(solution.point)[1] @ solution.root))
-    return _limits(likelihood, solution.point, g, error, z)
+    return _limits(likelihood, solution.point, g, error, (z, z))
 
 
 def random_limits(
-    likelihood: MixedLikelihood, solution: MixedSolution, index: int, z: float
+    likelihood: MixedLikelihood, solution: MixedSolution, index: int, roots: tuple[float, float]
 ) -> tuple[float, float]:
     """Those of a standard deviation or a correlation, by its position among them."""
     random = solution.coordinates.random
@@ -138,12 +138,12 @@ def random_limits(
         g = ProfiledParameter(entry(first, start), 0.0, log_slopes)
         # Near zero the curvature says little, and the first steps must stay in range.
         n_rows = sum(len(part.cell) for part in likelihood.blocks)
-        typical = coordinates.unit * np.linalg.norm(g.linear) / math.sqrt(z * n_rows**0.5)
+        typical = coordinates.unit * np.linalg.norm(g.linear) / math.sqrt(roots[0] * n_rows**0.5)
         typical *= math.exp(log_slopes @ point)
         return _limits(
-            likelihood, point, g, min(error, value + typical) or typical, z, (0, math.inf)
+            likelihood, point, g, min(error, value + typical) or typical, roots, (0, math.inf)
         )
     angle = _Angle(entry(second, start), 0.0, np.zeros(len(point)), across=entry(second, start + 1))
     error = min(error / math.sqrt(1 - value**2), 0.4) if error else 0.2
-    low, high = _limits(likelihood, point, angle, error, z, (0, math.pi))
+    low, high = _limits(likelihood, point, angle, error, roots, (0, math.pi))
     return math.cos(high), math.cos(low)

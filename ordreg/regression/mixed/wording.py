@@ -4,7 +4,7 @@ import numpy as np
 
 from ordreg.errors import in_words, plural
 from ordreg.regression.families.base import Wording
-from ordreg.regression.inference.summary import INTEGRATION
+from ordreg.regression.inference.summary import INTEGRATION, given_groups
 from ordreg.regression.mixed.likelihood import FEWEST_FOR_LOUIS
 from ordreg.regression.mixed.problem import MixedProblem
 from ordreg.regression.mixed.solve import LADDERS, MixedSolution, is_coarse
@@ -21,8 +21,7 @@ def mixed_wording(
     if problem.quadrature is not None:
         variant += f", {plural(problem.quadrature, 'node')}"
     if reading:
-        names = in_words(grouping.name for grouping in problem.groupings)
-        reading += f" Effects are for a given {names}; predictions average over groups."
+        reading += f" {given_groups(grouping.name for grouping in problem.groupings)}"
     what = (
         "a random intercept" if solution.coordinates.random.is_one_intercept else "random effects"
     )

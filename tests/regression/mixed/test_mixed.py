@@ -12,6 +12,7 @@ from support import LINKS, finite_differences, reference
 
 import ordreg
 from ordreg.datasets import simulate_trial
+from ordreg.regression.mixed.few_groups import FewGroups
 
 WINE = ordreg.datasets.load("wine")
 BITTER = "rating ~ temp + contact + (1 | judge)"
@@ -77,7 +78,19 @@ def test_soup_agrees_with_clmm(link):
     assert_like_clmm(m, reference("mixed")[f"soup {link}"])
 
 
-def test_the_interval_agrees_with_the_profile_of_clmm2():
+def test_few_groups_widen_the_interval_of_their_spread_as_in_the_normal_model():
+    """Large groups' intercepts are as good as observed, and their variance is a chi-square."""
+    rng, (n, size) = np.random.default_rng(0), (8, 1500)
+    group = np.arange(n * size) // size
+    latent = np.linspace(-1, 1, n)[group] + rng.logistic(size=n * size)
+    data = {"y": np.digitize(latent, [-1, 0, 1]), "arm": group % 2, "id": group}
+    row = ordreg.fit("y ~ arm + (1 | id)", data).tidy().loc["sd: id"]
+    exact = row["estimate"] * np.sqrt(n / special.chdtri(n - 2, 0.975))
+    assert row["conf_high"] == pytest.approx(exact, rel=0.01)
+
+
+def test_the_interval_agrees_with_the_profile_of_clmm2(monkeypatch):
+    monkeypatch.setattr(FewGroups, "upper_root", lambda self, effect, z: z)  # which R lacks
     m = ordreg.fit(BITTER, WINE)
     table, limits = m.random_intercept(), np.array(reference("mixed")["wine_profile"])
     assert_allclose(table.loc["sd", ["conf_low", "conf_high"]], limits, atol=1e-4)
