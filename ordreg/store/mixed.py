@@ -195,7 +195,7 @@ def _read_grouping(record: Record) -> Grouping:
 def _write_df(covariance: Covariance) -> Record:
     """What gives each quantity its own degrees of freedom, where the groups are few."""
     if isinstance(covariance, FewGroups):
-        root, slopes, bias, of_variances = covariance._sensitivity
+        root, slopes, bias, of_variances, _ = covariance._sensitivity
         own = {"root": root, "slopes": slopes, "bias": bias, "covariance": of_variances}
         return {"few_groups": {"jacobian": covariance.to_fixed, **own}}
     if isinstance(covariance, SandwichDf):

@@ -1,6 +1,6 @@
 """The fitted rows with a variable set to another value, or moved a little."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import NamedTuple
@@ -25,6 +25,24 @@ class RowsWithVariables(NamedTuple):
 
     rows: Rows
     columns: Mapping[str, Column]
+
+
+class GroupColumn(NamedTuple):
+    """A column that alone makes one of a mixed model's groupings."""
+
+    place: int  # of that grouping in `Rows.groups`
+    labels: Sequence[Hashable]
+
+
+@dataclass(frozen=True, eq=False)
+class PredictorsWithGroups(Predictors):
+    """Those of predictions within given groups, in which a setting can also name the group."""
+
+    settable: Mapping[str, GroupColumn]
+
+
+def settable_groups(predictors: Predictors) -> Mapping[str, GroupColumn]:
+    return predictors.settable if isinstance(predictors, PredictorsWithGroups) else {}
 
 
 class _DesignColumns(NamedTuple):
@@ -72,6 +90,7 @@ class Setter:
 
     parts: tuple[_DesignColumns, ...]  # of x, w and z, and of any random slopes
     offset: str | None
+    groups: Mapping[str, GroupColumn]  # those among the variables to hold
 
     @classmethod
     def of(cls, predictors: Predictors, names: Sequence[str]) -> "Setter":
@@ -79,7 +98,8 @@ class Setter:
             _DesignColumns.of(design, [factor.label for factor in factors_using(design, names)])
             for design in predictors.designs
         )
-        return cls(tuple(parts), predictors.offset)
+        groups = {name: own for name, own in settable_groups(predictors).items() if name in names}
+        return cls(tuple(parts), predictors.offset, groups)
 
     def __call__(self, stretch: RowsWithVariables, setting: Setting) -> RowsWithVariables:
         rows, n = stretch.rows, len(stretch.rows)
@@ -91,8 +111,16 @@ class Setter:
             for (at, design), matrix in zip(self.parts, matrices, strict=True)
         )
         offset = None if self.offset is None else columns[self.offset].values
-        rows = Rows(x, w, z, offset, random[0] if random else None, rows.groups)
+        rows = Rows(x, w, z, offset, random[0] if random else None, self._groups(rows, setting))
         return RowsWithVariables(rows, columns)
+
+    def _groups(self, rows: Rows, setting: Setting) -> Ints | None:
+        if rows.groups is None or not self.groups:
+            return rows.groups
+        groups = rows.groups.copy()
+        for name, column in self.groups.items():
+            groups[:, column.place] = setting[name].values[0]
+        return groups
 
 
 class VariableSpan(NamedTuple):

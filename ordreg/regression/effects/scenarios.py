@@ -16,6 +16,7 @@ from ordreg.data.formulas.altered import (
     VariableSpan,
     factors_using,
     has_shares,
+    settable_groups,
     summarized,
 )
 from ordreg.data.formulas.factors import Factor, conform_labels
@@ -229,8 +230,16 @@ def _reference(name: str, factors: Sequence[Factor], labels: list[Hashable]) -> 
 def _read_at(
     rows: FittedRows, at: Mapping[str, Any]
 ) -> tuple[dict[str, list[Hashable]], list[Setting]]:
+    predictors, formula = rows.description.predictors, rows.description.specification.formula
+    known = [*predictors.variables, *settable_groups(predictors)]
     for name in at:
-        check_choice("variable in at=", name, rows.description.predictors.variables)
+        if name not in known and name in formula.group_columns:
+            raise OrdregError(
+                f"{name!r} names groups. at= can set them only with conditional=True, and not in a "
+                f"nested term such as (1 | a/b). For each group's own rows, pass by={name!r} and "
+                "conditional=True."
+            )
+        check_choice("variable in at=", name, known)
     held = {name: _held_values(rows, name, values) for name, values in at.items()}
     if (count := prod(map(len, held.values()))) > MAX_SCENARIOS:
         raise OrdregError(f"at= makes {count:,} combinations; the limit is {MAX_SCENARIOS:,}.")
@@ -243,6 +252,9 @@ def _held_values(rows: FittedRows, name: str, values: Any) -> list[tuple[Hashabl
     """Each value to hold a variable at, with its label. A factor's mean is its levels' shares."""
     predictors = rows.description.predictors
     listed = list(values) if pd.api.types.is_list_like(values) else [values]
+    if name in settable_groups(predictors):
+        column = conform_labels(_given(name, listed), settable_groups(predictors)[name].labels)
+        return list(zip(_labels(column), _each(column), strict=True))
     means = [i for i, value in enumerate(listed) if isinstance(value, str) and value == "mean"]
     if not means or not has_shares(predictors, name) or "mean" in _bare(rows, name).labels:
         column = _read_setting(rows, name, values)
@@ -289,16 +301,21 @@ def _bare(rows: FittedRows, name: str) -> Column:
     return rows.description.predictors.variables[name]
 
 
+def _given(name: str, values: Any) -> Column:
+    column = read_values(values, name).named(name)
+    if not len(column) or column.missing().any():
+        raise DataError(f"The values given for {name!r} must be one or more, and none missing.")
+    return column
+
+
 def _read_setting(rows: FittedRows, name: str, values: Any) -> Column:
     """One or more values of a variable, coded as at the fit."""
     fitted = _bare(rows, name)
     values = values if pd.api.types.is_list_like(values) else [values]
-    column = read_values(values, name).named(name)
+    column = _given(name, values)
     if fitted.is_numeric and not column.as_numbers().is_numeric:
         values = [_read_number(rows, name, value) for value in values]
-        column = read_values(values, name)
-    if not len(column) or column.missing().any():
-        raise DataError(f"The values given for {name!r} must be one or more, and none missing.")
+        column = _given(name, values)
     if not fitted.is_numeric:
         conform_labels(column, _used_labels(rows, name))
     return rows.description.predictors.conform(column)

@@ -14,7 +14,8 @@ import pandas as pd
 from scipy import sparse
 
 from ordreg.data.columns import Column
-from ordreg.data.formulas.predictors import NewRows, Predictors
+from ordreg.data.formulas.altered import GroupColumn, PredictorsWithGroups
+from ordreg.data.formulas.predictors import NewRows
 from ordreg.data.frames import Frame
 from ordreg.data.groups import combined
 from ordreg.data.labels import positions_in
@@ -114,7 +115,7 @@ class _Conditional(ResponseModel):
 
 
 @dataclass(frozen=True, eq=False)
-class _GroupedPredictors(Predictors):
+class _GroupedPredictors(PredictorsWithGroups):
     """Gives new rows their groups: -1 for one that is not among the known."""
 
     groupings: tuple[Grouping, ...]
@@ -276,6 +277,7 @@ def _with_effects(
     given, predictors = estimate.family.given, estimate.description.predictors
     grouped = _GroupedPredictors(
         **{field.name: getattr(predictors, field.name) for field in fields(predictors)},
+        settable=_settable(estimate, groups),
         groupings=estimate.random.groupings,
         known_columns={name: column.without_rows() for name, column in columns.items()},
         known_groups=[group.without_rows() for group in groups],
@@ -286,6 +288,18 @@ def _with_effects(
     family = _Conditional(wide, estimate.random, places, given.n_levels)
     sample = estimate.sample_with_groups(description)
     return FittedModel(description, sample, family, params, covariance)
+
+
+def _settable(estimate: MixedEstimate, groups: Sequence[Column]) -> dict[str, GroupColumn]:
+    """The columns that can take another value without making a group that the fit did not see."""
+    groupings = estimate.random.groupings
+    combined_names = (name for one in groupings if len(one.columns) > 1 for name in one.columns)
+    taken = {*combined_names, *estimate.description.predictors.variables}
+    return {
+        grouping.columns[0]: GroupColumn(place, group.labels)
+        for place, (grouping, group) in enumerate(zip(groupings, groups, strict=True))
+        if grouping.columns[0] not in taken
+    }
 
 
 def _group_columns(frame: Frame, names: Mapping[str, Column], hint: str) -> dict[str, Column]:

@@ -8,9 +8,11 @@ that same 5% critical value, so that its df allow for both.
 """
 
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
+from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -89,7 +91,8 @@ class _Sensitivity(NamedTuple):
     slopes: Floats  # (k, r, r): its derivatives, in coordinates where it is the identity
     bias: Floats  # (k,): how much larger those parameters would be by restricted likelihood
     covariance: Floats  # (k, k): of their estimates
-    counts: dict[int, tuple[float, float]]  # by effect: its number of like groups G, and G - p
+    # By effect: its number of like groups G, and G - p. A saved fit has its limits instead.
+    counts: Mapping[int, tuple[float, float]] = MappingProxyType({})
 
 
 @dataclass(frozen=True, eq=False)

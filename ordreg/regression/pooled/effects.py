@@ -40,7 +40,7 @@ class EffectPooling:
     def shared(self, at: Any) -> dict[str, Any]:
         """`at=`, with one number in the place of each imputation's own `"mean"` of a number."""
         at = as_dict(at)
-        named = read_scenarios(self.estimates[0].fitted_rows, at, None).at
+        named = [name for name in at if name in self.estimates[0].description.predictors.variables]
         return at | {name: self._values(name, at[name]) for name in named}
 
     def _values(self, name: str, values: Any) -> Any:

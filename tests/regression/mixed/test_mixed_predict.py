@@ -182,3 +182,21 @@ def test_metrics_agree_on_the_fitted_rows_given_as_new(options):
     assert_allclose(found, m.metrics(data), rtol=1e-8)
     null = ordreg.fit("pain ~ 1", data, **options).metrics()["log_loss"]
     assert found["mcfadden_r2"] == pytest.approx(1 - found["log_loss"] / null)
+
+
+def test_at_puts_every_row_in_one_group(m):
+    averages = m.average_predictions({"id": [7, 3]}, which="mean", conditional=True)
+    own = [m.predict(TRIAL.assign(id=k), "mean", conditional=True).mean() for k in (7, 3)]
+    assert averages["id"].tolist() == [7, 3]
+    assert_allclose(averages["estimate"], own)
+    row = {"id": 7, "arm": "treated", "visit": 2}
+    pooled = ordreg.pool([m, ordreg.fit(PAIN, TRIAL.assign(visit=TRIAL["visit"] + 1e-6))])
+    for fit in (m, pooled):
+        held = fit.average_predictions(row, conditional=True)
+        assert_allclose(
+            held["std_error"], m.predict_interval(row, conditional=True)["std_error"], 1e-4
+        )
+    with pytest.raises(ordreg.DataError, match="did not have"):
+        m.average_predictions({"id": 9999}, conditional=True)
+    with pytest.raises(ordreg.OrdregError, match="only with conditional=True"):
+        m.average_predictions({"id": 7})

@@ -12,6 +12,7 @@ from support import finite_differences, reference
 
 import ordreg
 from ordreg.regression.mixed import likelihood, precision
+from ordreg.regression.mixed.few_groups import FewGroups
 
 NESTED = "y ~ t + arm + (1 | site/id)"
 CROSSED = "y ~ t + arm + (1 + t | id) + (1 | item)"
@@ -235,7 +236,8 @@ def profile_fall(m, loglik, name, value):
 @pytest.mark.parametrize(
     ("name", "side"), [("sd: t | id", "conf_high"), ("cor: Intercept, t | id", "conf_low")]
 )
-def test_intervals_of_the_components_are_profiles(name, side):
+def test_intervals_of_the_components_are_profiles(name, side, monkeypatch):
+    monkeypatch.setattr(FewGroups, "upper_root", lambda self, effect, z: z)  # as with many groups
     data = panel(30, 5, 3, seed=1, sd=(2, 0.7))
     m = ordreg.fit(SLOPE, data)
     limit = m.variance_components().loc[name, side]

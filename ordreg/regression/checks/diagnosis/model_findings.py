@@ -36,24 +36,27 @@ _MOST_SCALE_COLUMNS = 50
 
 def check_proportionality(fit: OrdinalEstimate) -> Outcome:
     test = _proportionality_test(fit)
-    if math.isnan(test.pvalue):
-        raise OrdregError(test.note)
-    result = f"{test.name.removesuffix(' of proportionality')}: {test.outcome}"
-    if test.pvalue > LEVELS["proportionality"]:
+    name, overall = test.name.removesuffix(" of proportionality"), test.pvalue
+    result, pvalues = f"{name}: {test.outcome}", test.table["p_value"].to_dict()
+    if math.isnan(overall):
+        # A survey can have too few clusters for all slopes at once, but enough for each term's.
+        pvalues, smallest = smallest_pvalue(test.table, "note")
+        overall = min(len(pvalues) * min(pvalues.values()), 1.0)  # Bonferroni's bound
+        result = f"{name}, term by term. {smallest}"
+    if overall > LEVELS["proportionality"]:
         return Outcome(result)
-    pvalues = test.table["p_value"].to_dict()
     by_label = {term.label: term for term in fit.description.predictors.terms}
     terms = [by_label[label] for label in holm(pvalues, ALPHA)]
     if "nonparallel" not in fit.family.options:
         culprits = f", most of all for {in_words(term.label for term in terms)}" if terms else ""
         text = (
-            f"One score for each level does not serve every term ({p_clause(test.pvalue)})"
+            f"One score for each level does not serve every term ({p_clause(overall)})"
             f"{culprits}. The multinomial model gives each term its own."
         )
         return Outcome(result, (Finding(text, "m.compare_multinomial()", Rank.NOT_PARALLEL),))
     if not terms:
         text = (
-            f"The slopes differ between cutpoints ({p_clause(test.pvalue)}), but no one term is "
+            f"The slopes differ between cutpoints ({p_clause(overall)}), but no one term is "
             "clearly the cause. Another link can have this effect too."
         )
         call = "m.nonparallel_tests()" if fit.family.n_scale else "m.brant().plot()"

@@ -1,0 +1,20 @@
+"""Checks of proportional odds where a design leaves little to estimate a covariance from."""
+
+import numpy as np
+
+import ordreg
+
+
+def test_diagnose_tests_each_term_where_clusters_are_too_few_for_all():
+    rng = np.random.default_rng(0)
+    x, rows = rng.normal(size=(6, 4000)), np.arange(4000)
+    cuts = np.array([-1.5, 0, 1.5]) + np.outer(x[0] > 0, [-0.9, 0, 0.9])
+    data = {f"x{j}": column for j, column in enumerate(x)} | {
+        "x0": x[0] > 0,
+        "y": (rng.logistic(size=(4000, 1)) > cuts).sum(axis=1),
+        "stratum": rows % 10,
+        "psu": rows // 2000,
+    }
+    m = ordreg.fit("y ~ x0 + x1 + x2 + x3 + x4 + x5", data, strata="stratum", cluster="psu")
+    assert np.isnan(m.brant().pvalue)
+    assert any("nonparallel='x0'" in finding.call for finding in m.diagnose().findings)
