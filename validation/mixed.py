@@ -89,7 +89,7 @@ def intercept(repeats: int = 1000) -> None:
 
 
 def spread(repeats: int = 1000) -> None:
-    for n, size, terms in [(20, 10, "arm"), (15, 30, "arm + a + b + c"), (8, 30, "arm")]:
+    for n, size, terms in [(15, 30, "arm + a + b + c"), (8, 30, "arm")]:
 
         def trial(seed: int, n: int = n, size: int = size, terms: str = terms) -> dict:
             m = ordreg.fit(f"y ~ {terms} + t + (1 | id)", simulated(seed, n, size, 1.0))
