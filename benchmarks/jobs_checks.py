@@ -9,7 +9,7 @@ import ordreg
 _ORDERED = "d$y <- ordered(d$y)"
 
 
-def beside_potest(n: int, p: int, floor: float | None) -> Job:
+def beside_potest(n: int, p: int, floor: float) -> Job:
     formula, data = simulated(n, p)
     m = ordreg.fit(formula, data)
     setup = f"{_ORDERED}; fit <- polr({formula}, d, Hess = TRUE)"
@@ -26,7 +26,7 @@ def brant() -> Job:
 
 
 def brant_small() -> Job:
-    return beside_potest(2_000, 4, floor=None)
+    return beside_potest(2_000, 4, floor=4)
 
 
 def beside_clm(name: str, call: str, **options: str) -> Job:

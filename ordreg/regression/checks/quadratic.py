@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import solve_triangular
+from scipy.linalg import lapack
 
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import Covariance
@@ -35,6 +35,9 @@ def wald_form(contrasts: Floats, params: Floats, bread: Floats, covariance: Cova
     """
     if not len(contrasts):
         return Form(0.0, 0, 0)
-    triangle = np.linalg.qr((contrasts @ bread).T, mode="r")
-    white = solve_triangular(triangle, contrasts, trans="T")
+    # LAPACK is called directly, because its wrappers take longer than a small test does.
+    triangle = lapack.dgeqrf((contrasts @ bread).T)[0][: len(contrasts)]
+    white, singular = lapack.dtrtrs(triangle, contrasts, trans=1)
+    if singular:
+        raise np.linalg.LinAlgError("The contrasts are not independent.")
     return standard_form(white, params, covariance)

@@ -29,7 +29,7 @@ def pooled_brant(
     check_fraction("alpha", alpha)
     each = [BinarySlopes.of(one) for one in progress(estimates, "Fitting cutpoints")]
     first, complete = estimates[0], pooled.each.complete
-    finite = np.all([[fit.finite for fit in one.binary.fits] for one in each], axis=0)
+    finite = np.all([one.binary.finite for one in each], axis=0)
     params = np.array([one.params for one in each])
     roots = np.hstack([one.covariance.root for one in each]) / math.sqrt(len(each))
     within = Covariance(np.asarray(np.linalg.qr(roots.T, mode="r")).T)
@@ -57,7 +57,7 @@ def pooled_brant(
         _table=tests_frame(
             {term.label: test(columns) for term, columns in by_term.items()}, "term"
         ),
-        _cutpoints=_cutpoints([one.table(alpha) for one in each], complete, alpha),
+        _cutpoints=_cutpoints([pd.DataFrame(one.columns(alpha)) for one in each], complete, alpha),
         _alpha=alpha,
         _description=first.description,
     )

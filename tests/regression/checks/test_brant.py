@@ -9,6 +9,7 @@ from scipy import stats
 from support import LINKS, reference
 
 import ordreg
+from ordreg.regression.checks.proportionality import binary_fits
 
 FROZEN = reference("checks")
 
@@ -98,6 +99,16 @@ def test_row_order_units_coding_and_missing_rows_do_not_matter():
     data = pd.concat([data.iloc[:7].assign(x=np.nan), data])
     expected = every_statistic(fitted(cluster="id"))
     assert_allclose(every_statistic(fitted(data=data, cluster="id")), expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("family", ["cumulative", "continuation"])
+def test_cutpoints_fitted_one_by_one_give_what_one_climb_does(monkeypatch, family):
+    data = draw(500).assign(o=np.linspace(0, 2, 500), n=1 + np.arange(500) % 3)
+    m = ordreg.fit("y ~ x + b", data, family=family, link="cloglog", offset="o", freq_weights="n")
+    together = m.brant()
+    monkeypatch.setattr(binary_fits, "_TOGETHER", 0)
+    pd.testing.assert_frame_equal(m.brant().cutpoints, together.cutpoints, rtol=1e-6)
+    assert_allclose(m.brant().statistic, together.statistic, rtol=1e-8)
 
 
 def test_reversed_levels_mirror_the_link():

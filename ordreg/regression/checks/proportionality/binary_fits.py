@@ -4,23 +4,29 @@ Under separation the likelihood's supremum predicts some rows perfectly. Those r
 information, and the others give finite estimates of whatever they identify.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial, reduce
+from functools import cached_property, reduce
+from itertools import combinations
 from operator import add
 
 import numpy as np
-from scipy.linalg import block_diag
 
 from ordreg.errors import ConvergenceError, SeparationError
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
+from ordreg.numerics.information import Cholesky
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import ordered_map
+from ordreg.regression.checks.proportionality.binary_likelihoods import (
+    BinaryLikelihoods,
+    block_diagonal,
+)
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.ordinal import OrdinalFamily
-from ordreg.regression.solving.blocks import Block, MemoryBlocks
+from ordreg.regression.solving.blocks import MemoryBlocks
 from ordreg.regression.solving.coordinates import Coordinates
 from ordreg.regression.solving.likelihood import Likelihood, is_regular
 from ordreg.regression.solving.separation import separating_direction
@@ -29,6 +35,7 @@ from ordreg.sampling.design import SamplingDesign
 from ordreg.sampling.sandwich import sandwich, with_meat
 
 _ZERO = 1e-7  # in units of a column's spread
+_TOGETHER = 2**18  # rows times parameters; below that, one climb for all cutpoints is quicker
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,49 +67,93 @@ class BinaryFits:
     y: Ints  # the ordered response
     fits: tuple[BinaryFit, ...]
 
+    @cached_property
+    def finite(self) -> Bools:
+        """(K - 1, p): which slopes have an estimate."""
+        return np.array([fit.finite for fit in self.fits])
+
+    @cached_property
+    def root(self) -> Floats:
+        """The fits' own roots along a diagonal, as if their estimates were independent."""
+        return block_diagonal([fit.root for fit in self.fits])
+
 
 def fit_cutpoints(
-    family: OrdinalFamily, rows: Rows, y: Ints, weights: Floats | None, starts: Floats
+    family: OrdinalFamily,
+    rows: Rows,
+    moments: Sequence[Moments],
+    y: Ints,
+    weights: Floats | None,
+    starts: Floats,
 ) -> BinaryFits:
     """Fit Y > j for each j, among the rows that the family's cutpoint j divides.
 
     The rows' columns are all parallel. `starts` (K - 1, p + 1) is on the natural scale.
     """
-    link = family.binary_link
-    ordinal = Coordinates.of(Cumulative.of(link, family.n_levels, rows), rows)
-    binary = replace(ordinal, family=Cumulative.of(link, 2, rows))
-    # Rows in order of level are in order for every dichotomy too, so one copy serves all.
-    blocks = MemoryBlocks.of(ordinal, rows, y, weights)
-    totals = sum_at(y, weights)
+    link, width = family.binary_link, rows.x.width
+    binary = Coordinates.from_moments(Cumulative.of(link, 2, rows), moments, rows.mean_offset)
+    ordinal = replace(binary, family=Cumulative.of(link, family.n_levels, rows))
+    blocks, totals = MemoryBlocks.of(ordinal, rows, y, weights), sum_at(y, weights)
+    ends = map(family.dichotomy, range(len(starts)))
+    bounds = np.array([(first, j + 1, last + 1) for j, (first, last) in enumerate(ends)])
+    points = _points(binary, starts)
 
-    def fit(j: int) -> BinaryFit:
-        first, last = family.dichotomy(j)
-        halves = blocks.changed(partial(_dichotomised, bounds=[first, j + 1, last + 1]))
-        sides = np.array([totals[first : j + 1].sum(), totals[j + 1 : last + 1].sum()])
-        divided = (first <= y) & (y <= last)
-        optimum = climb(Likelihood(binary, halves, sides), binary.point(starts[j]), good_start=True)
-        if is_regular(optimum):
-            solution = Solution.at(binary, optimum)
-            root, none_lost = solution.covariance().root, np.empty((rows.x.width, 0))
-            if divided.all():
-                return BinaryFit(solution.params, root, none_lost)
-            if not solution.cholesky.is_nearly_singular:  # as it is if a group has no rows here
-                return BinaryFit(solution.params, root, none_lost, divided)
+    def divided(j: int) -> Bools:
+        return (bounds[j, 0] <= y) & (y < bounds[j, 2])
+
+    def regular_fits(cutpoints: list[int]) -> list[BinaryFit]:
+        """Their fits, from one climb; or none, unless all of them have a clear maximum."""
+        own = bounds[cutpoints]
+        shared = totals[own[:, 0].max() : own[:, 2].min()]
+        likelihoods = BinaryLikelihoods(binary, blocks, shared, own)
+        optimum = climb(likelihoods, points[cutpoints].ravel(), good_start=True)
+        if optimum.cholesky is None or not is_regular(optimum):
+            return []
+        uses_all_rows = len(shared) == len(totals)
+        if not uses_all_rows and optimum.cholesky.is_nearly_singular:  # a group has no rows here
+            return []
+        informative = [None if uses_all_rows else divided(j) for j in cutpoints]
+        return _at_maximum(binary, optimum.point, optimum.cholesky, informative)
+
+    def fit_alone(j: int) -> BinaryFit:
+        if regular := regular_fits([j]):
+            return regular[0]
         try:
             above = (y > j).astype(np.intp)
-            return _fit_limit(binary, rows, above, weights, np.flatnonzero(divided))
+            return _fit_limit(binary, rows, above, weights, np.flatnonzero(divided(j)))
         except (ConvergenceError, SeparationError):
-            return BinaryFit.unknown(len(y), rows.x.width, converged=False)
+            return BinaryFit.unknown(len(y), width, converged=False)
 
-    return BinaryFits(family, binary, rows, y, tuple(map(fit, range(len(starts)))))
+    every = list(range(len(starts)))
+    fits = regular_fits(every) if starts.size * max(len(y), starts.size) <= _TOGETHER else []
+    return BinaryFits(family, binary, rows, y, tuple(fits or map(fit_alone, every)))
 
 
-def _dichotomised(block: Block, bounds: list[int]) -> Block:
-    """The rows of the levels from bounds[0] to before bounds[2], divided before bounds[1]."""
-    edges = block.edges[bounds]
-    rows = slice(edges[0], edges[2])
-    weights = None if block.weights is None else block.weights[rows]
-    return Block(block.rows.take(rows), weights, np.diff(edges), edges - edges[0])
+def _at_maximum(
+    binary: Coordinates, point: Floats, cholesky: Cholesky, informative: list[Bools | None]
+) -> list[BinaryFit]:
+    """The fits whose points lie end to end, and whose informations have this factor."""
+    count, size = len(informative), binary.size
+    params = binary.natural(point.reshape(count, size).T).T
+    whole = cholesky.backward(np.eye(len(point))).reshape(count, size, count, size)
+    roots = binary.directions(point[:size], np.hstack([whole[j, :, j] for j in range(count)]))
+    return [
+        BinaryFit(params[j], roots[:, j * size : (j + 1) * size], np.empty((size - 1, 0)), rows)
+        for j, rows in enumerate(informative)
+    ]
+
+
+def _conditioned(binary: Coordinates, moves: Floats) -> Floats:
+    """Changes (p + 1, r) in a binary fit's slopes and threshold, in the solver's coordinates."""
+    slopes, threshold = moves[:-1], moves[-1]
+    return np.vstack([binary.x.conditioned(slopes), threshold - binary.x.center @ slopes])
+
+
+def _points(binary: Coordinates, params: Floats) -> Floats:
+    """The points of several binary fits' parameters (fits, p + 1)."""
+    points = _conditioned(binary, params.T).T
+    points[:, -1] -= binary.offset_center
+    return points
 
 
 def _fit_limit(
@@ -172,29 +223,26 @@ def joint_covariance(binary: BinaryFits, design: SamplingDesign) -> Covariance:
             each.append(columns.times_rows(residual))
         return Matrix.side_by_side(each)
 
-    return sandwich(Covariance(block_diag(*(fit.root for fit in binary.fits))), scores, design)
+    return sandwich(Covariance(binary.root), scores, design)
 
 
 def _model_covariance(binary: BinaryFits, weights: Floats | None) -> Covariance:
     """inv(E_j) C_jl inv(E_l), where C is the covariance of the scores and E_j = C_jj."""
-    conditioner = binary.coordinates.x
-    white = [
-        np.vstack(
-            [conditioner.conditioned(f.root[:-1]), f.root[-1] - conditioner.center @ f.root[:-1]]
-        )
-        for f in binary.fits
-    ]
-    products = _score_covariance(binary, weights)
-    meat = [[a.T @ products[j, k] @ b for k, b in enumerate(white)] for j, a in enumerate(white)]
-    bread = [fit.root @ np.linalg.inv(meat[j][j]) for j, fit in enumerate(binary.fits)]
-    return with_meat(Covariance(block_diag(*bread)), np.block(meat))
+    coordinates, roots = binary.coordinates, [fit.root for fit in binary.fits]
+    white = block_diagonal([_conditioned(coordinates, root) for root in roots])
+    products = _score_covariance(binary, weights).swapaxes(1, 2).reshape(len(white), len(white))
+    meat = white.T @ products @ white
+    owner = np.arange(len(roots)).repeat([root.shape[1] for root in roots])
+    expected = np.where(owner[:, None] == owner, meat, 0)
+    bread: np.ndarray = np.linalg.solve(expected, binary.root.T).T
+    return with_meat(Covariance(bread), meat)
 
 
 def _score_covariance(binary: BinaryFits, weights: Floats | None) -> Floats:
     """(K - 1, K - 1, p + 1, p + 1), for conditioned columns."""
     coordinates, count = binary.coordinates, len(binary.fits)
     link = coordinates.family.link
-    points = np.array([coordinates.point(fit.params) for fit in binary.fits]).T
+    points = _points(coordinates, np.array([fit.params for fit in binary.fits])).T
 
     def of_rows(part: slice) -> Floats:
         total = np.zeros((count, count, len(points), len(points)))
@@ -219,6 +267,6 @@ def _score_covariance(binary: BinaryFits, weights: Floats | None) -> Floats:
 
     parts = list(chunks(len(binary.y), binary.rows.stored_width + count, 2**17))
     total = reduce(add, ordered_map(of_rows, parts))
-    lower = np.tril_indices(count, -1)
-    total[lower] = total[lower[::-1]]
+    for j, k in combinations(range(count), 2):
+        total[k, j] = total[j, k]
     return total

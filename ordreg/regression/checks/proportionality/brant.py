@@ -9,6 +9,7 @@ from scipy.linalg import block_diag, null_space
 
 from ordreg.errors import OrdregError, check_fraction, listing
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
@@ -31,7 +32,7 @@ from ordreg.regression.maximum_likelihood import OrdinalEstimate
 from ordreg.regression.parameter_words import column_words, cutpoint_words, level_values
 from ordreg.regression.sample import Description
 from ordreg.report.document import Document, Table, frame_table, number
-from ordreg.report.estimates import estimate_table
+from ordreg.report.estimates import COLUMNS, wald_figures
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.report.plots.cutpoints import CutpointSlopes, plot_cutpoints
 from ordreg.report.words import Words
@@ -71,7 +72,7 @@ class TermwiseTest(HypothesisTest):
 class BrantTest(TermwiseTest):
     """Brant's test of proportional odds, with the binary fits that it compares."""
 
-    _cutpoints: pd.DataFrame
+    _cutpoints: pd.DataFrame | dict[str, np.ndarray]  # the table, or its columns
     _alpha: float
     _description: Description
 
@@ -84,7 +85,7 @@ class BrantTest(TermwiseTest):
         share of the information on that slope which dichotomising at the cutpoint would discard:
         at 0.4, the binary fit is as precise as the ordinal fit to 60% of the rows.
         """
-        return self._cutpoints.copy()
+        return pd.DataFrame(self._cutpoints, copy=True)
 
     def plot(
         self,
@@ -103,7 +104,7 @@ class BrantTest(TermwiseTest):
         words, description = Words.of(labels), self._description
         values = level_values(description)
         view = CutpointSlopes(
-            self._cutpoints,
+            self.cutpoints,
             self._table["p_value"].to_dict(),
             column_words(description, words),
             cutpoint_words(description, words),
@@ -113,8 +114,9 @@ class BrantTest(TermwiseTest):
         return plot_cutpoints(view, terms, ax)
 
     def _details(self) -> tuple[Table | str, ...]:
-        names = tuple(self._cutpoints["cutpoint"].unique())
-        if len(names) > _PRINTED_CUTPOINTS or len(self._cutpoints) > _PRINTED_SLOPES * len(names):
+        slopes = self.cutpoints
+        names = tuple(slopes["cutpoint"].unique())
+        if len(names) > _PRINTED_CUTPOINTS or len(slopes) > _PRINTED_SLOPES * len(names):
             return ("The slopes of the binary fits are in .cutpoints.",)
         rows = tuple(
             (
@@ -124,7 +126,7 @@ class BrantTest(TermwiseTest):
                 else "",
                 *("-" if np.isnan(value) else number(value) for value in part["estimate"]),
             )
-            for name, part in self._cutpoints.groupby("coefficient", sort=False)
+            for name, part in slopes.groupby("coefficient", sort=False)
         )
         return (Table(("", "common", *names), rows, title="Slopes of the binary fits"),)
 
@@ -145,14 +147,14 @@ class BinarySlopes:
         sample, starts = fit.sample, _at_each_cutpoint(fit, fit.params)
         columns = Matrix.side_by_side([sample.rows.x, sample.rows.w])
         rows = Rows.parallel(columns, sample.rows.offset)
-        binary = fit_cutpoints(fit.family, rows, sample.y, sample.design.weights, starts)
-        bread = block_diag(*(one.root for one in binary.fits))
-        if not bread.size:
+        moments = list(map(Moments.of, rows.matrices)) if sample.rows.w.width else sample.moments
+        binary = fit_cutpoints(fit.family, rows, moments, sample.y, sample.design.weights, starts)
+        if not binary.root.size:
             why = _untested(fit, binary, slice(None))
             raise OrdregError(f"brant() has nothing to compare. {why}")
         covariance = joint_covariance(binary, sample.design)
         params = np.concatenate([one.params for one in binary.fits])
-        return cls(fit, binary, params, bread, covariance)
+        return cls(fit, binary, params, binary.root, covariance)
 
     def test(self, columns: Ints) -> HypothesisTest:
         """That each of these columns has one slope at all cutpoints."""
@@ -160,12 +162,15 @@ class BinarySlopes:
         note = _untested(self.fit, self.binary, columns)
         return design_test("Brant test", NULL, form, self.fit.description, note)
 
-    def table(self, alpha: float) -> pd.DataFrame:
-        """Without a sandwich, each fit's errors are those that fitting it alone would report."""
+    def columns(self, alpha: float) -> dict[str, np.ndarray]:
+        """The columns of `BrantTest.cutpoints`.
+
+        Without a sandwich, each fit's errors are those that fitting it alone would report.
+        """
         method = self.fit.description.variance
         own = self.covariance if method.is_design_based else Covariance(self.bread)
         df = method.t_df(own, np.eye(len(self.params)))
-        return _cutpoint_table(self.fit, self.binary, np.sqrt(own.diagonal()), df, alpha)
+        return _cutpoint_columns(self.fit, self.binary, np.sqrt(own.diagonal()), df, alpha)
 
 
 @serial_blas
@@ -184,7 +189,7 @@ def brant(estimate: OrdinalEstimate, alpha: float = 0.05) -> BrantTest:
         sentences(whole.note, description.variance.note),
         df_denom=whole.df_denom,
         _table=tests_frame(tests, "term"),
-        _cutpoints=slopes.table(alpha),
+        _cutpoints=slopes.columns(alpha),
         _alpha=alpha,
         _description=description,
     )
@@ -205,16 +210,16 @@ def _checked(fit: OrdinalEstimate) -> OrdinalEstimate:
 def _at_each_cutpoint(fit: OrdinalEstimate, values: Floats) -> Floats:
     """A value for each parameter, laid out as the binary fits are: (K - 1, p + 1)."""
     beta, gamma, _, tau = fit.family.layout.split(values)
-    return np.column_stack([np.tile(beta, (len(tau), 1)), gamma.T, tau])
+    return np.vstack([beta[:, None].repeat(len(tau), axis=1), gamma, tau]).T
 
 
 def _contrasts(binary: BinaryFits, columns: Ints) -> Floats:
     """All that can be estimated of the differences between cutpoints in these columns' slopes."""
     count, width = len(binary.fits), binary.coordinates.size
-    picks = np.eye(width)[columns]
-    if all(one.finite[columns].all() for one in binary.fits):
-        steps = np.eye(count - 1, count, 1) - np.eye(count - 1, count)
-        return np.einsum("ij,kl->ikjl", steps, picks).reshape(-1, count * width)
+    if binary.finite[:, columns].all():
+        places = (width * np.arange(count - 1)[:, None] + columns).reshape(-1, 1)
+        every = np.arange(count * width)
+        return (every == places + width).astype(float) - (every == places)
     # A separated reference group leaves no slope of its factor finite, but their differences are.
     known = [
         null_space(one.lost[columns].T, 1e-7).T if one.lost.size else np.eye(len(columns))
@@ -223,11 +228,13 @@ def _contrasts(binary: BinaryFits, columns: Ints) -> Floats:
     stacked = np.vstack(known)
     if not len(stacked):
         return np.empty((0, count * width))
-    picks *= binary.coordinates.x.scale[columns, None]
+    picks = np.eye(width)[columns] * binary.coordinates.x.scale[columns, None]
     return null_space(stacked.T, 1e-7).T @ block_diag(*(part @ picks for part in known))
 
 
 def _untested(fit: OrdinalEstimate, binary: BinaryFits, columns: Ints | slice) -> str:
+    if binary.finite[:, columns].all():
+        return ""
     predictors = fit.description.predictors
     names = np.array([*predictors.x.names, *predictors.w.names], dtype=object)[columns]
     gaps = [
@@ -236,19 +243,19 @@ def _untested(fit: OrdinalEstimate, binary: BinaryFits, columns: Ints | slice) -
         for cutpoint, one in zip(fit.description.cutpoint_names, binary.fits, strict=True)
         if not one.finite[columns].all()
     ]
-    return f"Not tested, for want of a finite binary slope: {'; '.join(gaps)}." if gaps else ""
+    return f"Not tested, for want of a finite binary slope: {'; '.join(gaps)}."
 
 
-def _cutpoint_table(
+def _cutpoint_columns(
     fit: OrdinalEstimate, binary: BinaryFits, errors: Floats, df: Floats, alpha: float
-) -> pd.DataFrame:
+) -> dict[str, np.ndarray]:
     predictors, cutpoints = fit.description.predictors, fit.description.cutpoint_names
     x, w = predictors.x, predictors.w
 
     def by_column(values: Floats) -> Floats:
         return np.reshape(values, (len(cutpoints), -1))[:, :-1].T.ravel()
 
-    finite = np.array([one.finite for one in binary.fits]).T.ravel()
+    finite = binary.finite.T.ravel()
     slopes = np.where(finite, by_column(np.array([one.params for one in binary.fits])), np.nan)
     errors = np.where(finite, by_column(errors), np.nan)
     labels = {
@@ -258,12 +265,11 @@ def _cutpoint_table(
     }
     with np.errstate(divide="ignore", invalid="ignore"):
         lost = 1 - (by_column(_at_each_cutpoint(fit, fit.std_errors)) / errors) ** 2
-    estimates = estimate_table(slopes, errors, alpha=alpha, df=by_column(df))
-    return pd.DataFrame(
-        {
-            **labels,
-            **dict(zip(estimates.columns, estimates.to_numpy().T, strict=True)),
-            "ordinal": by_column(_at_each_cutpoint(fit, fit.params)),
-            "precision_lost": lost,
-        }
-    )
+    df = by_column(df)
+    return {
+        **labels,
+        **dict(zip(COLUMNS, wald_figures(slopes, errors, alpha, df=df), strict=True)),
+        **({} if np.isinf(df).all() else {"df": df}),
+        "ordinal": by_column(_at_each_cutpoint(fit, fit.params)),
+        "precision_lost": lost,
+    }
