@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
+import time
 import tracemalloc
+from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 from harness import Job, python_peer, r_peer, simulated, survey, timed
 
 import ordreg
+from ordreg.regression.solving.blocks import Blocks
 
 WARM = "warm ~ male + white + age + ed"
 CLM_ANSWER = "c(m$beta, sqrt(diag(vcov(m)))[names(m$beta)])"
@@ -50,42 +54,93 @@ def statsmodels(formula, data):
     return python_peer("statsmodels", call, tolerance=1e-3)
 
 
-def peak_memory(formula, data):
+def peak_memory(call, cells):
     tracemalloc.start()
-    ours(formula, data)()
+    call()
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
+    return f"peak extra memory {peak / (8 * cells):.2f}x the design matrix"
+
+
+def cost_of_passes(call, n_rows):
+    """How far a fit is from the time that it spends summing the likelihood over all its rows."""
+    total, passes, runs = Blocks.total, [], []
+
+    def timed_total(blocks, function):
+        start = time.perf_counter()
+        sums = total(blocks, function)
+        if blocks.n_rows == n_rows:
+            passes.append(time.perf_counter() - start)
+        return sums
+
+    def run():
+        passes.clear()
+        call()
+        runs.append(sum(passes))
+
+    with mock.patch.object(Blocks, "total", timed_total):
+        whole = timed(run)[0]
+    seconds = np.median(runs)
     return (
-        f"peak extra memory {peak / (8 * len(data) * (data.shape[1] - 1)):.2f}x the design matrix"
+        f"its {len(passes)} passes over all rows take {1000 * seconds:.3g} ms, "
+        f"and the fit {whole / seconds:.1f} times that"
     )
 
 
 def small():
     name, data = survey()
     order = 'd$warm <- ordered(d$warm, c("SD", "D", "A", "SA"))'
-    clm = r_peer("`clm`", ["ordinal"], data, f"clm({WARM}, data = d)", CLM_ANSWER, order, floor=2)
+    clm = r_peer("`clm`", ["ordinal"], data, f"clm({WARM}, data = d)", CLM_ANSWER, order, floor=5)
     coded = data.assign(warm=data["warm"].map({"SD": 1, "D": 2, "A": 3, "SA": 4}))
-    return Job(f"{name}, 2,293 x 4", ours(WARM, data), [clm, statsmodels(WARM, coded)])
+    call, peers = ours(WARM, data), [clm, statsmodels(WARM, coded)]
+    return Job(f"{name}, 2,293 x 4", call, peers, note=lambda: cost_of_passes(call, len(data)))
 
 
-def medium():
-    formula, data = simulated(100_000, 10)
-    peers = [edi(data, "logit", 5), statsmodels(formula, data)]
-    return Job("100,000 x 10, 5 levels", ours(formula, data), peers)
+def correlated(data):
+    """The same model in predictors that correlate at 0.5, with means 1 to 3 deviations from 0."""
+    names = data.columns.drop("y")
+    mixing = np.linalg.cholesky(0.5 + 0.5 * np.eye(len(names)))
+    columns = mixing @ data[names].to_numpy().T + np.linspace(1, 3, len(names))[:, None]
+    return data.assign(**dict(zip(names, columns, strict=True)))
 
 
-def large_logit():
-    formula, data = simulated(1_000_000, 20)
-    peers = [edi(data, "logit", 6)]
+def beside_edi(n, p, link, *, is_correlated):
+    formula, data = simulated(n, p, link=link)
+    kind = "independent"
+    if is_correlated:
+        kind, data = "correlated and uncentred", correlated(data)
+    call = ours(formula, data, link=link)
     return Job(
-        "1,000,000 x 20, logit", ours(formula, data), peers, note=lambda: peak_memory(formula, data)
+        f"{n:,} x {p}, {link}, {kind}",
+        call,
+        [edi(data, link, floor=10)],
+        note=lambda: f"{cost_of_passes(call, n)}; {peak_memory(call, n * p)}",
     )
 
 
+def medium():
+    job = beside_edi(100_000, 10, "logit", is_correlated=False)
+    return replace(job, peers=[*job.peers, statsmodels(*simulated(100_000, 10))])
+
+
+def medium_correlated():
+    return beside_edi(100_000, 10, "logit", is_correlated=True)
+
+
+def large_logit():
+    return beside_edi(1_000_000, 20, "logit", is_correlated=False)
+
+
+def large_logit_correlated():
+    return beside_edi(1_000_000, 20, "logit", is_correlated=True)
+
+
 def large_probit():
-    formula, data = simulated(1_000_000, 20, link="probit")
-    call = ours(formula, data, link="probit")
-    return Job("1,000,000 x 20, probit", call, [edi(data, "probit", 4)])
+    return beside_edi(1_000_000, 20, "probit", is_correlated=False)
+
+
+def large_probit_correlated():
+    return beside_edi(1_000_000, 20, "probit", is_correlated=True)
 
 
 def many_levels():
@@ -129,4 +184,16 @@ def first_fit():
     return Job("new process: import and first fit", call, note=beyond)
 
 
-JOBS = [small, medium, large_logit, large_probit, many_levels, wide_factor, ten_million, first_fit]
+JOBS = [
+    small,
+    medium,
+    medium_correlated,
+    large_logit,
+    large_logit_correlated,
+    large_probit,
+    large_probit_correlated,
+    many_levels,
+    wide_factor,
+    ten_million,
+    first_fit,
+]
