@@ -59,12 +59,12 @@ def bracket_ranks(labels: Sequence[Hashable]) -> list[int] | None:
 
 def _read(label: Hashable) -> _Bracket | None:
     text = _SIGNS.sub("", fold(label)).strip()
-    text = re.sub(r"^[(\[]-inf, ?(.+)[)\]]$", r"<\1", text)  # as pd.cut writes open ends
-    text = re.sub(r"^[(\[](.+), ?inf[)\]]$", r">\1", text)
     if text in ("none", "never"):
         return _Bracket(0, 0, frozenset())
     if not any(map(str.isdigit, text)):
         return None
+    text = re.sub(r"^[(\[]-inf, ?(.+)[)\]]$", r"<\1", text)  # as pd.cut writes open ends
+    text = re.sub(r"^[(\[](.+), ?inf[)\]]$", r">\1", text)
     for form, pattern in _FORMS.items():
         if match := re.fullmatch(pattern, text):
             return _from_parts(form, [part for part in match.groups() if part])

@@ -41,7 +41,8 @@ class Column:
         """True only if no value is missing or infinite: one quick pass for the usual case."""
         if not self.is_numeric:
             return bool(self.values.min(initial=0) >= 0)
-        return all(map(math.isfinite, self._bounds))
+        low, high = self._bounds
+        return math.isfinite(low) and math.isfinite(high)
 
     @cached_property
     def _bounds(self) -> tuple[float, float]:
@@ -94,16 +95,16 @@ class Column:
         return replace(self, values=codes, labels=tuple(labels))
 
     def without_unused(self) -> "Column":
-        used = self.counts() > 0
-        if used.all():
+        if self._counts.all():
             return self
+        used = self._counts > 0
         return self.recode(np.cumsum(used) - 1, (self.labels[i] for i in np.flatnonzero(used)))
 
     def labelled(self) -> "Column":
         """The same variable as codes. Numbers become labels, in increasing order."""
         if not self.is_numeric:
             return self
-        codes, distinct = _sorted_codes(self.values)
+        codes, distinct = _sorted_codes(self.values, *self._bounds)
         if self.kind == "boolean" and ((distinct == 0) | (distinct == 1)).all():
             distinct = distinct.astype(bool)
         elif (np.abs(distinct) < 2**53).all() and (distinct == np.rint(distinct)).all():
@@ -156,9 +157,9 @@ class Column:
         return ", ".join([*shown, "..."] if len(positions) > most else shown)
 
 
-def _sorted_codes(values: np.ndarray) -> tuple[Ints, np.ndarray]:
+def _sorted_codes(values: np.ndarray, low: float, high: float) -> tuple[Ints, np.ndarray]:
     # Small whole numbers are the usual case, and counting them is much faster than hashing.
-    if len(values) and 0 <= values.min() <= values.max() < 2**16:
+    if len(values) and 0 <= low <= high < 2**16:
         whole = values.astype(np.intp)
         if (whole == values).all():
             present = np.bincount(whole) > 0

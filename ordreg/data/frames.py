@@ -1,7 +1,7 @@
 """pandas, polars and pyarrow frames, dicts and plain sequences, as checked columns."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -21,7 +21,7 @@ _SPSS_LABELS = "variable_value_labels"
 
 @dataclass(frozen=True, eq=False)
 class Frame:
-    """The caller's table, which is never changed. Each column that is read from it is a copy."""
+    """The caller's table, which is never changed. Columns are read as copies, unless borrowed."""
 
     native: Any  # a pandas or narwhals DataFrame
     names: tuple[str, ...]
@@ -49,21 +49,32 @@ class Frame:
         """One column, cleaned, with the values that `missing=` names made missing."""
         return self.missing.applied(self._read(name))
 
-    def _read(self, name: str) -> Column:
-        return with_file_codes(
-            read_series(self.series(name), name), self.value_labels.get(name, {})
-        )
+    def _read(self, name: str, *, borrow: bool = False) -> Column:
+        column = read_series(self.series(name), name, borrow=borrow)
+        return with_file_codes(column, self.value_labels.get(name, {}))
 
-    def columns(self, names: Sequence[str]) -> dict[str, Column]:
-        """Several columns. Copying long ones is worth sharing among threads."""
+    def columns(self, names: Collection[str], borrow: Collection[str] = ()) -> dict[str, Column]:
+        """Several columns. In a long frame, those in `borrow` may be read-only views of it."""
+        if len(self) <= _LONG:
+            frame = self._as_cells() if len(self) == 1 and self._is_mostly(names) else self
+            return {name: frame.column(name) for name in names}
 
         def read(name: str) -> Column:
-            column = self.column(name)
-            _ = column.is_complete  # while the copy is still in cache
+            column = self.missing.applied(self._read(name, borrow=name in borrow))
+            _ = column.is_complete  # a pass over the rows, which the threads can share
             return column
 
-        read_all = ordered_map(read, names) if len(self) > _LONG else map(self.column, names)
-        return dict(zip(names, read_all, strict=True))
+        return dict(zip(names, ordered_map(read, list(names)), strict=True))
+
+    def _is_mostly(self, names: Collection[str]) -> bool:
+        return len(self.names) <= 2 * len(names) + 1
+
+    def _as_cells(self) -> "Frame":
+        """pandas hands over a whole row in less time than it takes to hand over half as columns."""
+        if not isinstance(self.native, pd.DataFrame) or self.value_labels:
+            return self
+        cells = dict(zip(self.names, self.native.to_numpy(object)[0].tolist(), strict=True))
+        return _OneRow(cells, self.names, self.index, missing=self.missing)
 
     def with_missing(self, missing: Missing) -> "Frame":
         return replace(self, missing=missing)
@@ -80,7 +91,7 @@ class _OneRow(Frame):
         self.require(name)
         return pd.Series([self.native[name]], name=name)
 
-    def _read(self, name: str) -> Column:
+    def _read(self, name: str, *, borrow: bool = False) -> Column:
         self.require(name)
         return read_scalar(self.native[name], name)
 
@@ -113,9 +124,12 @@ def is_dask(data: object) -> bool:
     return hasattr(type(data), "__dask_graph__")
 
 
-def read_frame(data: Any, missing: Any = None) -> Frame:
-    """Accept any supported table, with the option `missing=`. A dict of scalars is one row."""
-    frame = _as_frame(data)
+def read_frame(data: Any, missing: Any = None, *, kept: bool = True) -> Frame:
+    """Accept any supported table, with the option `missing=`. A dict of scalars is one row.
+
+    A frame that is `kept` after the call does not follow the caller's later assignments.
+    """
+    frame = _as_frame(data, kept)
     return frame if missing is None else frame.with_missing(Missing.of(missing, frame.names))
 
 
@@ -127,10 +141,10 @@ def new_frame(newdata: Any, missing: Any) -> Frame | None:
         isinstance(name, str) and pd.api.types.is_scalar(value) for name, value in newdata.items()
     ):
         newdata = _OneRow(dict(newdata), tuple(newdata), pd.RangeIndex(1))
-    return None if newdata is None else read_frame(newdata, missing)
+    return None if newdata is None else read_frame(newdata, missing, kept=False)
 
 
-def _as_frame(data: Any) -> Frame:
+def _as_frame(data: Any, kept: bool) -> Frame:
     if isinstance(data, Frame):
         return data
     if is_dask(data):
@@ -146,6 +160,8 @@ def _as_frame(data: Any) -> Frame:
     if isinstance(data, pd.DataFrame):
         names = tuple(map(str, data.columns.tolist()))
         _refuse_shifted(data, names)
+        if not kept and not data.attrs:
+            return Frame(data, names, data.index, from_pandas)
         native = data.copy(deep=False)
         # pandas would copy all of the attributes, such as a file's codebook, with every column.
         labels, native.attrs = native.attrs.get(_SPSS_LABELS, {}), {}

@@ -17,8 +17,11 @@ from ordreg.errors import DataError, listing
 _DATES = (datetime.date, datetime.time, datetime.timedelta, np.datetime64, pd.Period)
 
 
-def read_series(series: pd.Series, name: str) -> Column:
-    """Any pandas dtype as a `Column`, which shares no memory with the series."""
+def read_series(series: pd.Series, name: str, *, borrow: bool = False) -> Column:
+    """Any pandas dtype as a `Column`, which shares no memory with the series.
+
+    With `borrow`, plain floats are not copied: the values are a read-only view of the series.
+    """
     dtype = series.dtype
     if isinstance(dtype, pd.ArrowDtype) and hasattr(dtype.pyarrow_dtype, "ordered"):
         return read_series(series.array.__arrow_array__().to_pandas(), name)
@@ -29,9 +32,12 @@ def read_series(series: pd.Series, name: str) -> Column:
         return _from_codes(name, kind, series.array.codes, dtype.categories.tolist())
     if dtype.kind in "biuf":
         plain = isinstance(dtype, np.dtype)
-        values = np.array(
-            series.values if plain else series.to_numpy(float, na_value=np.nan), float
-        )
+        values = series.values if plain else series.to_numpy(float, na_value=np.nan)
+        if borrow and values.dtype == float and values.flags.contiguous:
+            values = values.view()
+            values.flags.writeable = False
+        else:
+            values = np.array(values, float)
         return Column(name, "boolean" if dtype.kind == "b" else "number", values)
     if dtype.kind in "mM":
         raise _dates(name)

@@ -4,7 +4,7 @@ Both rest on a QR factor rather than on X'X, which squares the condition number 
 tell `year**3` from a combination of `year` and `year**2`.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache, cached_property, reduce
 from operator import add
 
@@ -38,13 +38,20 @@ class Conditioner:
         if not taken.width:
             return taken
         dense, entries = taken.packed(), taken.sparse
-        dense -= self.center[~self.is_sparse, None]
-        dense *= 1 / self.scale[~self.is_sparse, None]
+        center, factor = self._of_dense
+        dense -= center
+        dense *= factor
         if self.rotation is not None:
             dense[:] = self.rotation.T @ dense
         if entries is not None:
             entries.data /= self.scale[self.is_sparse][entries.indices]
-        return replace(taken, dense=dense)
+        return taken
+
+    @cached_property
+    def _of_dense(self) -> tuple[Floats, Floats]:
+        """The dense columns' centres and the reciprocals of their scales, each as a column."""
+        dense = ~self.is_sparse
+        return self.center[dense, None], 1 / self.scale[dense, None]
 
     def natural(self, coefficients: Floats) -> Floats:
         """Coefficients (first axis) of the conditioned columns, as those of the given ones."""
@@ -82,7 +89,7 @@ class Moments:
         size = max(_SAMPLE_ROWS, 16 * matrix.width)
         if matrix.sparse is None and matrix.n_rows > 2 * size:
             sample = cls.exact(matrix.take(spread_sample(matrix.n_rows, size)))
-            if sample._is_well_conditioned:
+            if sample.is_well_conditioned:
                 return sample
         return cls.exact(matrix)
 
@@ -144,12 +151,14 @@ class Moments:
 
         The columns in `first` count as standing before all others.
         """
+        if not len(self.is_sparse):
+            return self.is_sparse
         if first is not None and first.any():
             order = np.argsort(~first, kind="stable")
             return self._take(order).independent()[np.argsort(order)]
         keep = np.ones(len(self.is_sparse), dtype=bool)
         dense, moments = np.flatnonzero(~self.is_sparse), self
-        while (collinear := np.abs(np.diag(moments.root)) <= moments._noise).any():
+        while (collinear := np.abs(moments.root.diagonal()) <= moments._noise).any():
             keep[dense[keep[dense]][collinear.argmax()]] = False
             moments = self.select(keep)
         if self.is_sparse.any():
@@ -191,18 +200,18 @@ class Moments:
 
     def conditioner(self, center: bool = True) -> Conditioner:
         """The conditioning of independent columns."""
-        dense = ~self.is_sparse
-        if not len(dense):
+        if not len(self.is_sparse):
             return Conditioner(self.mean, self.mean, None, self.is_sparse)
+        dense = ~self.is_sparse
         middle, scale = np.zeros(len(dense)), np.ones(len(dense))
         spread = self._spread
         scale[dense] = np.hypot(spread / np.sqrt(self.n_rows), 0 if center else self.mean)
-        scale[self.is_sparse] = np.sqrt(np.diag(self.gram) / self.n_rows)
+        scale[self.is_sparse] = np.sqrt(self.gram.diagonal() / self.n_rows)
         rotation = None
         if center:
             middle[dense] = self.mean
         near_zero = center or (np.abs(self.mean) * np.sqrt(self.n_rows) <= 2 * spread).all()
-        if near_zero and not self._is_well_conditioned:
+        if near_zero and not self.is_well_conditioned:
             rotation = solve_triangular(self.root / spread, np.eye(len(spread)))
         return Conditioner(middle, scale, rotation, self.is_sparse)
 
@@ -220,13 +229,14 @@ class Moments:
         if len(size) < 2:
             return _ROUNDING * size
         with np.errstate(all="ignore"):
-            regressions = lapack.dtrtri(self.root / np.diag(self.root)[:, None], unitdiag=1)[0]
-            np.fill_diagonal(regressions, 1)
-            return _ROUNDING * (size[:, None] * np.abs(np.triu(regressions))).sum(axis=0)
+            regressions = lapack.dtrtri(self.root / self.root.diagonal()[:, None], unitdiag=1)[0]
+            carried = np.where(_above_diagonal(len(size)), size[:, None] * np.abs(regressions), 0)
+            return _ROUNDING * (size + carried.sum(axis=0))
 
     @cached_property
-    def _is_well_conditioned(self) -> bool:
-        unexplained = np.abs(np.diag(self.root))
+    def is_well_conditioned(self) -> bool:
+        """Whether every dense column is clearly no combination of the others."""
+        unexplained = np.abs(self.root.diagonal())
         return bool((unexplained > _WELL_CONDITIONED * self._spread + self._noise).all())
 
     def _standard_gram(self) -> Floats:
@@ -261,8 +271,14 @@ def _triangle(matrix: Floats) -> Floats:
     width = matrix.shape[1]
     root = np.zeros((width, width))
     if matrix.size:
-        root[: len(matrix)] = np.triu(lapack.dgeqrf(matrix)[0][:width])
+        root[: len(matrix)] = lapack.dgeqrf(matrix)[0][:width]
+        root[_above_diagonal(width).T] = 0
     return root
+
+
+def _above_diagonal(width: int) -> Bools:
+    places = np.arange(width)
+    return places[:, None] < places
 
 
 def _independent_in_gram(gram: Floats) -> Bools:

@@ -30,7 +30,12 @@ class Matrix:
 
     @classmethod
     def empty(cls, n_rows: int) -> "Matrix":
-        return cls.from_array(np.empty((n_rows, 0)))
+        return cls(n_rows, np.empty((0, n_rows)), None, np.empty(0, dtype=bool))
+
+    @classmethod
+    def from_columns(cls, n_rows: int, columns: Sequence[Floats]) -> "Matrix":
+        """Wrap separate dense columns, without copying them."""
+        return cls(n_rows, tuple(columns), None, np.zeros(len(columns), dtype=bool))
 
     @classmethod
     def from_entries(cls, columns: Ints, values: Floats, width: int) -> "Matrix":
@@ -81,11 +86,15 @@ class Matrix:
 
     def packed(self) -> Floats:
         """The dense columns as the rows of one array."""
-        return np.asarray(self.dense).reshape(len(self.dense), self.n_rows)
+        if isinstance(self.dense, np.ndarray):
+            return self.dense
+        return np.array(self.dense).reshape(len(self.dense), self.n_rows)
 
     def take(self, rows: Ints | slice, out: Floats | None = None) -> "Matrix":
         """Some rows, packed. Positions give a copy, in `out` if given; a slice may not copy."""
         n_rows = len(range(self.n_rows)[rows]) if isinstance(rows, slice) else len(rows)
+        if not self.width:
+            return Matrix.empty(n_rows)
         if not isinstance(rows, slice):
             dense = np.empty((len(self.dense), n_rows)) if out is None else out
             for source, target in zip(self.dense, dense, strict=True):
@@ -107,6 +116,8 @@ class Matrix:
         """Some columns."""
         if keep.all():
             return self
+        if not keep.any():
+            return Matrix.empty(self.n_rows)
         kept = np.flatnonzero(keep[self.is_sparse])
         entries = self.sparse[:, kept] if self.sparse is not None and kept.size else None
         dense = tuple(compress(self.dense, keep[~self.is_sparse]))

@@ -28,29 +28,33 @@ class _SerialBlas(ContextDecorator):
     On long, narrow matrices its own threads cost up to three times what they save, and they would
     make the last bits of a result depend on the number of cores.
 
-    The limit is shared by the whole process, and threadpoolctl lets only the thread that set it
-    lift it. So the outermost block of one thread sets and lifts it, and other blocks do nothing.
+    The limit is shared by the whole process, and only the thread that set it can safely lift it.
+    So the outermost block of one thread sets and lifts it, and other blocks do nothing.
     """
 
     def __init__(self) -> None:
         self._owner, self._blocks = threading.Lock(), _OpenBlocks()
 
     def __enter__(self) -> None:
-        undo = ExitStack()
+        undo = None
         if self._owner.acquire(blocking=False):
+            undo = ExitStack()
             undo.callback(self._owner.release)
-            # A limit of one is the user's own, which may be lifted while this block runs.
-            if any(library.num_threads > 1 for library in _blas().lib_controllers):
-                undo.enter_context(_blas().limit(limits=1))
+            for library in _blas().lib_controllers:
+                # A limit of one is the user's own, which may be lifted while this block runs.
+                if (count := library.num_threads) > 1:
+                    library.set_num_threads(1)
+                    undo.callback(library.set_num_threads, count)
         self._blocks.undos.append(undo)
 
     def __exit__(self, *_: object) -> None:
-        self._blocks.undos.pop().close()
+        if (undo := self._blocks.undos.pop()) is not None:
+            undo.close()
 
 
 class _OpenBlocks(threading.local):
     def __init__(self) -> None:
-        self.undos: list[ExitStack] = []
+        self.undos: list[ExitStack | None] = []
 
 
 serial_blas = _SerialBlas()

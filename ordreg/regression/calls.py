@@ -14,7 +14,7 @@ from ordreg.regression.families.location import LocationFamily
 from ordreg.regression.families.multinomial import Multinomial
 from ordreg.regression.maximum_likelihood import FamilyEstimate, fit_sample
 from ordreg.regression.options import Options, refuse_keywords
-from ordreg.regression.reading import read_sample
+from ordreg.regression.reading import detached, read_sample
 from ordreg.regression.reduced_bias import firth_obstacle, fit_firth
 from ordreg.regression.results.multinomial import MultinomialFit
 from ordreg.regression.results.ordinal import OrdinalFit
@@ -133,7 +133,7 @@ def fit(
     terms = {"nonparallel": options.nonparallel, "scale": options.scale, "offset": offset}
     model = choose_family(family, link, direction, thresholds, method=method, **terms)
     kind, result = FAMILIES[family], _RESULTS.get(family, OrdinalFit)
-    sample = None if is_dask(data) else read_sample(formula, data, options)
+    sample = None if is_dask(data) else read_sample(formula, data, options, borrow=True)
     if sample is not None and sample.groups:
         # The larger kinds of fit are imported when needed, to keep `import ordreg` quick.
         from ordreg.regression.mixed.estimate import fit_mixed
@@ -144,7 +144,7 @@ def fit(
                 f"family={family!r} takes no random effects. Remove them from the formula, and "
                 "pass cluster= for standard errors that allow for the groups."
             )
-        return MixedFit(_warned(fit_mixed(sample, model, method, quadrature)))
+        return MixedFit(_warned(fit_mixed(detached(sample), model, method, quadrature)))
     if quadrature is not None:
         raise OrdregError(
             "quadrature= applies only to a random intercept or slope, as in + (1 | group), fitted "
@@ -155,9 +155,9 @@ def fit(
             raise OrdregError(f"method={method!r} needs the rows in memory, not a Dask frame.")
         return result(_warned(_fit_dask(formula, data, options, model, ordered=True)))
     if method == "firth":
-        return result(_warned(fit_firth(sample, model)))
+        return result(_warned(fit_firth(detached(sample), model)))
     if sample.description.has_ranges:
-        return result(_warned(fit_censored(sample, model)))
+        return result(_warned(fit_censored(detached(sample), model)))
     remedy = ""
     if "method" in kind.options and not firth_obstacle(sample.description):
         remedy = "Fit with method='firth', which stays finite."
@@ -231,7 +231,7 @@ def multinomial(
     )
     if is_dask(data):
         return MultinomialFit(_fit_dask(formula, data, options, Multinomial.shaped, ordered=False))
-    sample = read_sample(formula, data, options, ordered=False)
+    sample = read_sample(formula, data, options, ordered=False, borrow=True)
     if sample.groups:
         raise OrdregError(
             "A multinomial model takes no random intercept. Remove it from the formula, and pass "

@@ -20,6 +20,7 @@ from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.ordinal import OrdinalFamily
 from ordreg.regression.fitted_rows import FittedRows
+from ordreg.regression.reading import detached
 from ordreg.regression.replicates import replicate_covariance
 from ordreg.regression.sample import Description, Sample
 from ordreg.regression.solving.coordinates import Coordinates, F, G
@@ -277,7 +278,7 @@ def fit_sample(
     family = checked_family(make_family, sample.description)
     names = family.parameter_names(sample.description.labels)
     solution = solve_globally(sample_likelihood(sample, family), None, names, remedy)
-    return FamilyEstimate.of(sample, solution)
+    return FamilyEstimate.of(detached(sample), solution)
 
 
 OrdinalEstimate = FamilyEstimate[OrdinalFamily]

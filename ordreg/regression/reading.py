@@ -1,19 +1,24 @@
 """From a formula, a frame and options to the checked rows of a regression."""
 
 from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ordreg.data import screening
 from ordreg.data.censoring import Bounds, Censoring, bounds_of_interval, bounds_of_limits
 from ordreg.data.columns import Column
+from ordreg.data.formulas.formula import variables_of
 from ordreg.data.frames import read_frame
 from ordreg.data.groups import combined, outermost
 from ordreg.data.response import nominal_response, ordered_response
 from ordreg.errors import DataError
 from ordreg.numerics import ranges
-from ordreg.numerics.arrays import Ints
+from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.threads import ordered_map
 from ordreg.regression.options import Options, Specification
 from ordreg.regression.sample import Description, Sample, check_levels, learn, read_response, screen
 from ordreg.sampling.reading import read_groups
@@ -27,10 +32,12 @@ def read_sample(
     *,
     ordered: bool = True,
     also_needed: Sequence[Column] = (),
+    borrow: bool = False,
 ) -> Sample:
     """Rows with a missing value or no weight are dropped first, before any transform.
 
-    `also_needed` are further columns in which a row must be complete.
+    `also_needed` are further columns in which a row must be complete. With `borrow`, the predictors
+    may be views of the caller's frame, and whoever keeps the sample must keep it `detached`.
     """
     frame = read_frame(data)
     spec = Specification.of(formula, frame.names, options)
@@ -39,7 +46,7 @@ def read_sample(
     for factor in (spec.response, *(f for term in spec.all_terms for f in term.factors)):
         factor.refuse_outside_rows(len(frame))
     frame = frame.with_missing(spec.missing)
-    columns = frame.columns(spec.variables)
+    columns = frame.columns(spec.variables, variables_of(spec.terms) if borrow else ())
     screening.refuse_header_rows(columns)
     roles = options.plan.read(frame)
     groups = {name: read_groups(frame, name) for name in spec.formula.group_columns}
@@ -86,6 +93,34 @@ def read_sample(
         index,
         positions,
         frame,
+    )
+
+
+def detached(sample: Sample) -> Sample:
+    """The sample with copies of the columns that it borrowed, which are the read-only ones.
+
+    A fit that makes them after the solver's own copy is gone never holds the predictors twice.
+    """
+    borrowed = [c.values for c in sample.columns.values() if not c.values.flags.writeable]
+    if not borrowed:
+        return sample
+    copies = dict(zip(map(id, borrowed), ordered_map(np.copy, borrowed), strict=True))
+
+    def own(values: Floats) -> Floats:
+        return copies.get(id(values), values)
+
+    def own_matrix(matrix: Matrix) -> Matrix:
+        if isinstance(matrix.dense, np.ndarray):  # packing made a copy
+            return matrix
+        return replace(matrix, dense=tuple(map(own, matrix.dense)))
+
+    x, w, z = map(own_matrix, sample.rows.matrices)
+    offset = None if sample.rows.offset is None else own(sample.rows.offset)
+    random = None if sample.rows.random is None else own_matrix(sample.rows.random)
+    return replace(
+        sample,
+        rows=replace(sample.rows, x=x, w=w, z=z, offset=offset, random=random),
+        columns={name: replace(c, values=own(c.values)) for name, c in sample.columns.items()},
     )
 
 

@@ -156,8 +156,9 @@ def _read_factor(record: Record, functions: Functions) -> Factor:
 
 def _write_design(design: Design, kept: Bools, aliases: Aliases | None = None) -> Record:
     products: dict[Term, list[list[Record]]] = {}
-    for term, codings in design.pieces:
-        products.setdefault(term, []).append([_write_coding(*pair) for pair in codings.items()])
+    for piece in design.pieces:
+        codings = [_write_coding(*pair) for pair in piece.codings.items()]
+        products.setdefault(piece.term, []).append(codings)
     return {
         "factors": [_write_factor(factor) for factor in design.factors.values()],
         "terms": [

@@ -4,6 +4,7 @@ import inspect
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 
@@ -22,6 +23,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import ordreg
 from ordreg import DataError, OrdregError, OrdregWarning
+from ordreg.data import frames
+from ordreg.regression.solving import blocks
 
 WINE = ordreg.datasets.load("wine")
 
@@ -186,6 +189,59 @@ def test_a_fit_never_follows_later_edits(frame):
         before, (m.predict(), m.marginal_effects(), m.metrics(simulated(6))), strict=True
     ):
         assert a.equals(b)
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("y ~ x + t", {"offset": "x", "scale": "t", "cluster": "year"}),
+        ("y ~ x + t", {"nonparallel": "t"}),
+        ("y ~ x + t", {"method": "firth"}),
+        ("y ~ x + t + (0 + x | year)", {"quadrature": 1}),
+        ("interval(y, high) ~ x + t", {}),
+        ("y ~ x + t", None),
+    ],
+)
+def test_a_fit_keeps_none_of_the_memory_that_it_borrowed(monkeypatch, formula, options):
+    monkeypatch.setattr(frames, "_LONG", 0)
+    data = simulated(5).assign(high=lambda d: np.minimum(d["y"] + d["a"] * d["b"], 4))
+    columns = {name: values.to_numpy(float, copy=True) for name, values in data.items()}
+    frame = pd.DataFrame(columns, copy=False)
+    m = (
+        quietly(formula, frame, **options)
+        if options is not None
+        else ordreg.multinomial(formula, frame)
+    )
+    kept = []
+    pickle.dumps(m, protocol=5, buffer_callback=kept.append)
+    assert kept
+    for buffer in kept:
+        assert not any(np.shares_memory(buffer.raw(), values) for values in columns.values())
+
+
+def test_a_long_fit_holds_the_predictors_once(monkeypatch):
+    monkeypatch.setattr(frames, "_LONG", 0)
+    monkeypatch.setattr(blocks, "_BLOCK_ROWS", 1_000)
+    rng = np.random.default_rng(0)
+    x = pd.DataFrame({f"x{j}": rng.normal(size=40_000) for j in range(20)})
+    data = x.assign(y=np.digitize(x["x0"] + rng.logistic(size=len(x)), [-1, 1]))
+    tracemalloc.start()
+    ordreg.fit("y ~ .", data)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.7 * 8 * x.size
+
+
+def test_a_start_from_a_subsample_changes_only_the_number_of_passes(monkeypatch):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200_000)
+    data = {"x": x, "y": np.digitize(x + rng.logistic(size=len(x)), [-1, 1])}
+    quick = ordreg.fit("y ~ x", data)
+    monkeypatch.setattr(blocks.Blocks, "least_subsample", len(x))
+    plain = ordreg.fit("y ~ x", data)
+    assert_allclose(quick.params, plain.params, rtol=1e-11)
+    assert_allclose(quick.bse, plain.bse, rtol=1e-7)
+    assert quick._estimate.iterations == 2 < plain._estimate.iterations
 
 
 LIMIT, SETTINGS = 2015, {"limit": 2015}

@@ -70,7 +70,7 @@ class Predictors:
         frame = self.frame(data)
         if self.offset is not None and self.offset not in frame.names:
             raise DataError(f"The fit has an offset, so new data need the column {self.offset!r}.")
-        columns = {name: self.conform(frame.column(name)) for name in self.variables}
+        columns = {k: self.conform(column) for k, column in frame.columns(self.variables).items()}
         suspects = [screening.in_new_numbers(columns[k], *at) for k, at in self.extents.items()]
         screening.refuse_suspects(suspects, frame.missing, columns)
         usable = complete_rows(columns.values())
@@ -78,7 +78,7 @@ class Predictors:
             columns = {name: column.take(usable) for name, column in columns.items()}
         n_rows = len(frame if usable is None else usable)
         rows = self.rows(columns, n_rows)
-        if (undetermined := self.undetermined(columns, n_rows)).any():
+        if self.aliases and (undetermined := self.undetermined(columns, n_rows)).any():
             warn(
                 f"The data do not determine the predictions for {plural(undetermined.sum(), 'row')}"
                 ", which get NaN. Such a row lies in an empty cell, or differs in a column that "
@@ -125,7 +125,8 @@ class Learned(NamedTuple):
 def coded_like(column: Column, fitted: Column) -> Column:
     """A column with the kind and the labels of another."""
     if fitted.is_numeric:
-        return Column(column.name, fitted.kind, finite_numbers(column))
+        values = finite_numbers(column)
+        return column if column.kind == fitted.kind else Column(column.name, fitted.kind, values)
     return replace(conform_labels(column, fitted.labels), kind=fitted.kind)
 
 
@@ -283,7 +284,7 @@ class Split:
 
 
 def _dropped(design: Design, keep: Bools, where: str) -> Iterable[str]:
-    names = [name for name, kept in zip(design.names, keep, strict=True) if not kept]
+    names = [design.names[column] for column in (~keep).nonzero()[0]]
     for label, factor in design.factors.items():
         if factor.unused:
             yield f"Dropped the unused categories {listing(factor.unused)} of {label!r}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from itertools import accumulate, compress, groupby, pairwise, product
 from math import prod
-from typing import NamedTuple
+from operator import attrgetter
 
 import numpy as np
 import pandas as pd
@@ -48,15 +48,22 @@ class FactorAtMean(Column):
         return cls(*parts, levels=levels, shares=totals / totals.sum())
 
 
-class Piece(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Piece:
     """The product of some factors' columns. Most terms are one piece."""
 
     term: Term
     codings: dict[str, Coding]  # by factor label
 
-    @property
+    @cached_property
     def width(self) -> int:
         return prod(len(coding.names) for coding in self.codings.values())
+
+    @cached_property
+    def is_sparse(self) -> bool:
+        """Whether it has many columns for each value that a row stores."""
+        stored = prod(len(c.names) for c in self.codings.values() if c.column_of_level is None)
+        return self.width >= _SPARSE_FROM * stored
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +87,8 @@ class Design:
         constant: bool = True,
     ) -> "tuple[Design, Matrix]":
         """Learn from complete rows, and build their matrix. Columns may still be collinear."""
+        if not terms:
+            return _NO_TERMS, Matrix.empty(n_rows)
         factors, values = {}, {}
         for label, expression in {f.label: f for term in terms for f in term.factors}.items():
             state = state_from_repeats(expression, columns, frequency)
@@ -186,6 +195,8 @@ class Design:
 
     def select(self, keep: Bools) -> "Design":
         """The design of some of the columns."""
+        if keep.any() and keep.all():  # empty x, w and z must remain three objects
+            return self
         narrowed = self.keep.copy()
         narrowed[self.keep] = keep
         return replace(self, keep=narrowed)
@@ -206,31 +217,43 @@ class Design:
 
         Factors in `given` are evaluated by those functions instead of their own.
         """
-        if n_rows == 0 or not self.names:
-            return Matrix.from_array(np.empty((n_rows, len(self.names))))
-        needed = dict.fromkeys(label for piece, _ in self._kept for label in piece.codings)
+        if not self.names:
+            return Matrix.empty(n_rows)
+        if n_rows == 0:
+            return Matrix.from_array(np.empty((0, len(self.names))))
+        pieces, keep = self._kept
+        needed = dict.fromkeys(label for piece in pieces for label in piece.codings)
         evaluators = {k: (given or {}).get(k) or self.factors[k].evaluate for k in needed}
         if not any(isinstance(column, FactorAtMean) for column in columns.values()):
             return self._assemble({k: own(columns) for k, own in evaluators.items()}, n_rows)
-        parts = [
-            _at_shares(piece, evaluators, columns, n_rows).select(keep)
-            for piece, keep in self._kept
-        ]
-        return Matrix.side_by_side([Matrix.empty(n_rows), *parts])
+        parts = [_at_shares(piece, evaluators, columns, n_rows) for piece in pieces]
+        return Matrix.side_by_side(parts).select(keep)
 
     @cached_property
     def _widths(self) -> Ints:
         return np.array([piece.width for piece in self.pieces], dtype=int)
 
     @cached_property
-    def _kept(self) -> list[tuple[Piece, Bools]]:
-        edges = accumulate((piece.width for piece in self.pieces), initial=0)
-        keeps = (self.keep[start:stop] for start, stop in pairwise(edges))
-        return [(p, keep) for p, keep in zip(self.pieces, keeps, strict=True) if keep.any()]
+    def _kept(self) -> tuple[list[Piece], Bools]:
+        """The pieces that have columns here, and which of their columns those are."""
+        flags, edges = self.keep.tolist(), accumulate(self._widths.tolist(), initial=0)
+        used = [any(flags[start:stop]) for start, stop in pairwise(edges)]
+        keep = self.keep[np.array(used, dtype=bool).repeat(self._widths)]
+        return list(compress(self.pieces, used)), keep
 
     def _assemble(self, values: Values, n_rows: int) -> Matrix:
-        parts = [_piece_matrix(piece, values, n_rows).select(keep) for piece, keep in self._kept]
-        return Matrix.side_by_side(parts) if parts else Matrix.empty(n_rows)
+        pieces, keep = self._kept
+        parts = []
+        for is_sparse, run in groupby(pieces, attrgetter("is_sparse")):
+            if is_sparse:
+                parts += [_sparse_matrix(piece, values, n_rows) for piece in run]
+            else:
+                dense = [column for piece in run for column in _dense_columns(piece, values)]
+                parts.append(Matrix.from_columns(n_rows, dense))
+        return Matrix.side_by_side(parts).select(keep) if parts else Matrix.empty(n_rows)
+
+
+_NO_TERMS = Design({}, (), np.empty(0, dtype=bool))  # the scale of most fits
 
 
 def _crossed(lists: Sequence[Sequence]) -> Iterable[tuple]:
@@ -239,14 +262,19 @@ def _crossed(lists: Sequence[Sequence]) -> Iterable[tuple]:
 
 
 def _piece_matrix(piece: Piece, values: Values, n_rows: int) -> Matrix:
-    parts = [(coding, values[label]) for label, coding in piece.codings.items()]
-    stored = prod(len(coding.names) for coding, _ in parts if coding.column_of_level is None)
-    if piece.width < _SPARSE_FROM * stored:
-        dense = reduce(_products, [_dense(*part) for part in parts])
-        return Matrix(n_rows, tuple(dense), None, np.zeros(len(dense), dtype=bool))
+    if piece.is_sparse:
+        return _sparse_matrix(piece, values, n_rows)
+    return Matrix.from_columns(n_rows, _dense_columns(piece, values))
+
+
+def _dense_columns(piece: Piece, values: Values) -> list[Floats]:
+    return reduce(_products, [_dense(coding, values[k]) for k, coding in piece.codings.items()])
+
+
+def _sparse_matrix(piece: Piece, values: Values, n_rows: int) -> Matrix:
     places, entries, stride = np.zeros((n_rows, 1), dtype=np.intp), np.ones((n_rows, 1)), 1
-    for coding, columns in parts:
-        at, entry = _entries(coding, columns)
+    for label, coding in piece.codings.items():
+        at, entry = _entries(coding, values[label])
         places = (stride * at[:, :, None] + places[:, None, :]).reshape(n_rows, -1)
         entries = (entry[:, :, None] * entries[:, None, :]).reshape(n_rows, -1)
         stride *= len(coding.names)

@@ -179,7 +179,7 @@ def _all_moments(
     if len(frames) > 2 * FEW_PARTITIONS:
         found = frames.some(FEW_PARTITIONS).total(of_frame, add_each)
         if found is not None and all(
-            m._is_well_conditioned and not m.is_sparse.any() for m in found
+            m.is_well_conditioned and not m.is_sparse.any() for m in found
         ):
             return found
     return frames.total(of_frame, add_each)

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import TYPE_CHECKING, TypeVar
 
@@ -25,7 +25,6 @@ Sums = tuple[Floats, ...]
 _FEW_LEVELS = 40
 _VIOLATION = 1e-9
 _BLOCK_ROWS = 2**15
-_THREADED_BLOCKS = 16  # with fewer, handing the interpreter back and forth costs more than it saves
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +138,13 @@ class Block:
             sums[0] = upper.toarray().T
         return sums
 
+    @cached_property
+    def _has_every_level(self) -> bool:
+        return bool(self.counts.all())
+
     def sum_by_level(self, values: Floats) -> Floats:
         """Sum (..., rows) within levels: (..., K)."""
-        if self.counts.all():
+        if self._has_every_level:
             return np.add.reduceat(values, self.edges[:-1], axis=-1)
         sums = np.zeros((*values.shape[:-1], len(self.counts)))
         present = np.flatnonzero(self.counts)
@@ -239,10 +242,10 @@ class MemoryBlocks(Blocks):
             own_last = None if last is None else last[order]
             return Block(conditioned, block_weights, counts, edges, order, own_last)
 
-        return cls(tuple(ordered_map(build, range(count), _THREADED_BLOCKS)), len(y))
+        return cls(tuple(ordered_map(build, range(count))), len(y))
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
-        return ordered_map(function, self.blocks, _THREADED_BLOCKS)
+        return ordered_map(function, self.blocks)
 
     def start_weights(self, level_weights: Floats) -> Floats:
         """Few of the levels that ranges allow end up with mass, so start from the fewest."""

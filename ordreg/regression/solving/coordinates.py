@@ -132,11 +132,13 @@ class Coordinates(Generic[F]):
         """Linear in `values`, along their first axis. Any scores are those of `point`."""
         layout = self.family.layout
         beta, gamma, zeta, tau = layout.split(self.expand(values))
-        beta, gamma = self.x.natural(beta), self.w.natural(gamma)
+        beta = self.x.natural(beta)
         at_centre = np.einsum("k,k...->...", self.x.center, beta)
         if layout.n_scores:
             at_centre = np.multiply.outer(layout.loadings(point), at_centre)
-        at_centre = at_centre + np.einsum("k,k...->...", self.w.center, gamma)
+        if len(gamma):
+            gamma = self.w.natural(gamma)
+            at_centre = at_centre + np.einsum("k,k...->...", self.w.center, gamma)
         tau = tau - self.family.constant_sign * at_centre
         zeta = np.concatenate([self.z.natural(zeta), values[layout.phi]])
         return Layout.join(beta, gamma, zeta, tau)

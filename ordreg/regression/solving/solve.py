@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Generic
 
 import numpy as np
@@ -46,7 +47,7 @@ class Solution(Generic[F]):
         assert optimum.cholesky is not None
         return cls(coordinates, optimum.point, optimum.value, optimum.cholesky, optimum.iterations)
 
-    @property
+    @cached_property
     def params(self) -> Floats:
         return self.coordinates.natural(self.point)
 

@@ -173,6 +173,24 @@ def test_a_dict_of_scalars_is_a_frame_of_one_row(age, male):
     pd.testing.assert_frame_equal(FIT.predict(row), FIT.predict(pd.DataFrame([row])))
 
 
+@pytest.mark.parametrize(
+    "dtypes",
+    [
+        {"male": object, "age": np.float32},
+        {"male": "category", "age": "Int64", "ed": "category"},
+        {"male": "string", "age": "Float64", "ed": str},
+    ],
+)
+def test_a_row_alone_is_predicted_as_among_others(dtypes):
+    m = ordreg.fit("warm ~ male + age + C(ed)", DATA[DATA["ed"].between(10, 14)])
+    new = DATA.loc[DATA["ed"].between(10, 14), ["male", "age", "ed"]].head(4).astype(dtypes)
+    new.iloc[1, 0] = new.iloc[2, 1] = np.nan
+    new["date"] = pd.Timestamp("2020-01-01")
+    alone = pd.concat([m.predict(new.iloc[[i]], missing={"age": [-1]}) for i in range(4)])
+    pd.testing.assert_frame_equal(alone, m.predict(new), rtol=1e-13)
+    assert alone.isna().all(axis=1).tolist() == [False, True, True, False]
+
+
 def test_renaming_a_prediction_leaves_the_next_alone():
     FIT.predict().columns.name = "other"
     assert FIT.predict().columns.name == "warm"
