@@ -28,7 +28,6 @@ from ordreg.regression.results.base import Fit
 from ordreg.report.estimates import exponentiated
 from ordreg.report.side_by_side import EstimateColumn, Figures
 from ordreg.report.words import Words
-from ordreg.sampling.variance import design_words
 
 # Each statistic's name in the table, and its format.
 STATISTICS = {
@@ -272,7 +271,7 @@ def _sentences(fit: Result, options: TableOptions) -> list[str]:
     if estimate is not None:
         sentences += [*_model_sentences(estimate, options), *_table_sentences(estimate, options)]
     if errors := fit._parameters.variance.text if estimate is None else variance_text(estimate):
-        sentences.append(f"Standard errors: {design_words(errors, options.words)}.")
+        sentences.append(f"Standard errors: {options.words.design(errors)}.")
     if isinstance(fit, Pooled):
         sentences += ["Pooled by Rubin's rules.", *fit._cautions]
     return sentences + fit._parameters.untested_notes()

@@ -26,7 +26,7 @@ from ordreg.sampling.few_clusters import FEW
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.rows import RowCounts
 from ordreg.sampling.survey import Survey
-from ordreg.sampling.variance import VarianceMethod, design_words
+from ordreg.sampling.variance import VarianceMethod
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -282,7 +282,7 @@ def _design_notes(method: _Method, table: pd.DataFrame, words: Words) -> list[st
     if plan.subpop is not None:
         notes.append(f"Subpopulation: {words.variable(plan.subpop)}.")
     if variance.text:
-        notes.append(f"Standard errors: {design_words(variance.text, words)}.")
+        notes.append(f"Standard errors: {words.design(variance.text)}.")
     if plan.has_plain_clusters and (table["df"] < FEW).any():
         notes.append(f"They are bias-reduced for a group in fewer than {FEW} clusters.")
     if n_frames > 1:

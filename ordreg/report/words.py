@@ -25,6 +25,7 @@ _AS_FACTOR = re.compile(rf"\b(?:C|factor)\(({_NAME})(?:,{_ARGUMENTS})?\)")
 _PROSE = re.compile(r"[^`(\[]*\w \w[^`\[]*")  # words in a row, which no formula has
 _CALL = re.compile(r"[\w.]+\(.*\)")
 _AS_IS = re.compile(rf"\b[CI]\(({_ARGUMENTS})\)")
+_RESCALED = re.compile(r"(?<![\w.])(center|scale)\(((?:[^(),]|\([^()]*\))*)\)")  # without options
 # Text in quotes, or a name that is not a function's with the level that may follow it.
 _TOKEN = re.compile(rf"""'[^']*'|"[^"]*"|({_NAME})(?![\w.(])(?:\[T\.(.*?\]?)\])?""")
 
@@ -96,6 +97,11 @@ class Words:
         pattern = rf"(?:^|(?<= [-/>] )|(?<= vs\. )|(?<=\())({levels})(?=$| [-/>] | vs\. |\))"
         return re.sub(pattern, lambda match: self.level(variable, match[1]), text)
 
+    def design(self, text: str) -> str:
+        """A line on a sampling design, such as `30 clusters in psu, 15 strata in stratum`."""
+        columns = r"(?:(?<=clusters in )|(?<=strata in )|(?<=, then ))[^,]+"
+        return re.sub(columns, lambda name: self.variable(name[0]), text)
+
     def expression(self, text: str) -> str:
         """A variable, or a formula's call on one: `log(Income)` for `np.log(inc)`."""
         return self._rewritten(text) if _CALL.fullmatch(text) else self.variable(text)
@@ -117,7 +123,7 @@ class Words:
         text = whole[1] if (whole := _AS_IS.fullmatch(text)) else _AS_IS.sub(r"(\1)", text)
         text = re.sub(r"\b(np|pd)\.(?=\w+\()", "", text)
         text = re.sub(r" \*\* ([23])(?![\d.])", lambda match: _POWERS[match[1]], text)
-        return _TOKEN.sub(self._token, text)
+        return _TOKEN.sub(self._token, _RESCALED.sub(_rescaled, text))
 
     def _token(self, match: re.Match[str]) -> str:
         if match[1] is None:
@@ -200,6 +206,10 @@ class RowWords:
 def capitalized(text: str) -> str:
     """Unlike `str.capitalize`, it leaves the other letters as they are."""
     return text[:1].upper() + text[1:]
+
+
+def _rescaled(call: re.Match[str]) -> str:
+    return f"{call[2]} ({'centred' if call[1] == 'center' else 'standardised'})"
 
 
 def value_text(value: object) -> str:

@@ -1,7 +1,6 @@
 """How a fit's covariance was found, and the reference distributions that follow from it."""
 
 import math
-import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,7 +10,6 @@ from scipy import special
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import CovarianceOperator
 from ordreg.numerics.matrix import Matrix
-from ordreg.report.words import Words
 from ordreg.sampling.few_clusters import EstimatedCovariance
 
 
@@ -67,12 +65,6 @@ class VarianceMethod:
             if isinstance(covariance, EstimatedCovariance)
             else self.df
         )
-
-
-def design_words(text: str, words: Words) -> str:
-    """The `text` of a `VarianceMethod`, with the caller's words for the columns that it names."""
-    columns = r"(?:(?<=clusters in )|(?<=strata in )|(?<=, then ))[^,]+"
-    return re.sub(columns, lambda name: words.variable(name[0]), text)
 
 
 class Verdict(NamedTuple):

@@ -398,3 +398,8 @@ def test_word_wraps_a_table_before_it_splits_one():
         ordreg.table(result, labels).to_docx(stream)
         [grid] = docx.Document(stream).tables
         assert sum(column.width.inches for column in grid.columns) < 6.51
+
+
+def test_centred_and_standardised_variables_are_in_words():
+    found = names("center(log(age)) + scale(ed)", {"age": "Age"})
+    assert found == ["log(Age) (centred)", "ed (standardised)"]
