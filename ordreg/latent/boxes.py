@@ -51,38 +51,43 @@ def log_boxes(
     if d == 2:
         sides = lower[:, 0], upper[:, 0], lower[:, 1], upper[:, 1]
         log_p, gradient, hessian = log_rectangle(*sides, correlation[:, 0, 1])
-        hessian = hessian[:, _LOWS_FIRST[:, None], _LOWS_FIRST]
-        boxes = Rectangles(log_p, gradient[:, _LOWS_FIRST], hessian)
+        hessian = hessian.T[_LOWS_FIRST[:, None], _LOWS_FIRST].T
+        boxes = Rectangles(log_p, gradient.T[_LOWS_FIRST].T, hessian)
     else:
         boxes = log_rectangles(lower, upper, correlation, order, plan=plan, points=points)
     if unit_variances or order == 0:
         return boxes
     pairs = np.broadcast_to(correlation, (n, d, d))[:, *covariance_entries(d, False)]
-    standard = np.hstack([lower, upper, pairs])
+    standard = np.vstack([lower.T, upper.T, pairs.T])
     standard[np.isinf(standard)] = 0
-    return _in_variances(boxes, standard, np.einsum("nii->ni", covariance), order)
+    return _in_variances(boxes, standard, np.einsum("nii->in", covariance), order)
 
 
 def _in_variances(boxes: Rectangles, standard: Floats, variances: Floats, order: int) -> Rectangles:
     """The chain rule through standardising.
 
     Each standard coordinate is a raw one times the variances to some powers: -1/2 for the one
-    variable of a limit, and for each of the two of a correlation.
+    variable of a limit, and for each of the two of a correlation. The rows come last in `standard`
+    and `variances`, and in all that follows, so that each product is one of large matrices.
     """
-    d, (n, w) = variances.shape[1], standard.shape
+    d, (w, n) = len(variances), standard.shape
     (first, second), eye = covariance_entries(d, False), np.eye(d)
     powers = -np.vstack([eye, eye, eye[first] + eye[second]]) / 2
-    rates = np.hstack([np.exp(np.log(variances) @ powers.T), 1 / variances])
+    inverse_sd = 1 / np.sqrt(variances)
+    rates = np.vstack(
+        [inverse_sd, inverse_sd, inverse_sd[first] * inverse_sd[second], 1 / variances]
+    )
     # Until `rates` scales them, derivatives are in the standard coordinates and log variances.
-    by_log = (boxes.gradient * standard) @ powers
-    gradient = np.hstack([boxes.gradient, by_log]) * rates
+    by_standard = boxes.gradient.T
+    by_log = powers.T @ (by_standard * standard)
+    gradient = np.vstack([by_standard, by_log]) * rates
     if order == 1:
-        return boxes._replace(gradient=gradient)
-    moves = standard[:, :, None] * powers
-    mixed = boxes.hessian @ moves + boxes.gradient[:, :, None] * powers
-    hessian = np.empty((n, w + d, w + d))
-    hessian[:, :w, :w], hessian[:, :w, w:] = boxes.hessian, mixed
-    hessian[:, w:, :w] = mixed.swapaxes(1, 2)
-    hessian[:, w:, w:] = moves.swapaxes(1, 2) @ mixed - by_log[:, :, None] * eye
-    hessian *= rates[:, :, None] * rates[:, None]
-    return Rectangles(boxes.log_p, gradient, hessian)
+        return boxes._replace(gradient=gradient.T)
+    hessian = np.empty((w + d, w + d, n))
+    hessian[:w, :w] = boxes.hessian.T
+    mixed = powers.T @ (hessian[:w, :w] * standard) + powers[..., None] * by_standard[:, None]
+    hessian[:w, w:], hessian[w:, :w] = mixed, mixed.swapaxes(0, 1)
+    hessian[w:, w:] = powers.T @ (hessian[w:, :w] * standard) - eye[..., None] * by_log
+    hessian *= rates
+    hessian *= rates[:, None]
+    return Rectangles(boxes.log_p, gradient.T, hessian.T)

@@ -42,7 +42,7 @@ class Densities:
         self.log_density = -((residual * self.pull[:, d:]).sum(axis=1) + constant[self.block]) / 2
         explained = np.einsum("ndc,nc->nd", self._by_row(-self.unexplained[:, :, d:]), residual)
         self.centre = mean[:, :d] + explained
-        self.covariance = (self.unexplained @ sigma[:, :, :d])[self.block]
+        self.covariance = (self.unexplained @ sigma[:, :, :d]).take(self.block, axis=0)
 
     def _by_row(self, blocks: Floats) -> Floats:
         return of_rows(blocks, self.block)
@@ -76,7 +76,7 @@ class Densities:
         centre = unexplained @ of_mean + jacobians.covariance.times(through_pull, self.group)
         first, second = (self.unexplained[:, side] for side in entries)
         products = (first[..., None] * second[:, :, None]).reshape(len(first), -1, p * p)
-        return centre, jacobians.covariance.times(products, self.group[self.starts])[self.block]
+        return centre, self._by_row(jacobians.covariance.times(products, self.group[self.starts]))
 
     def scores(self, jacobians: Jacobians, of_mean: Floats) -> Floats:
         """The gradient (n, m) of each row's log density."""

@@ -40,7 +40,7 @@ class GroupJacobian:
         (n, r, k), m = left.shape, self.matrices.shape[2]
         starts = run_starts(group) if len(self.matrices) > 1 else np.zeros(1, dtype=int)
         if len(starts) > _FEW_RUNS:
-            return left @ self.matrices[group]
+            return left @ of_rows(self.matrices, group)
         product = np.empty((n, r, m))
         for run in runs(starts, n):
             flat = left[run].reshape(-1, k) @ self.of_group(group[run.start])
@@ -82,7 +82,7 @@ class Jacobians(NamedTuple):
 
 def of_rows(part: Floats, group: Ints) -> Floats:
     """Each row's value of a moment. One that all groups share is left to broadcast."""
-    return part[group] if len(part) > 1 else part
+    return part.take(group, axis=0) if len(part) > 1 else part
 
 
 def sum_by_group(values: Floats, group: Ints, n_groups: int) -> Floats:
@@ -97,8 +97,9 @@ def sum_by_group(values: Floats, group: Ints, n_groups: int) -> Floats:
 
 def run_starts(keys: np.ndarray) -> Ints:
     """The first row of each run of equal keys (n,) or (n, k)."""
-    changes = (keys[1:] != keys[:-1]).any(axis=tuple(range(1, keys.ndim)))
-    return np.concatenate([[0], 1 + np.flatnonzero(changes)])
+    is_first = np.zeros(max(len(keys), 1), dtype=bool)
+    is_first[0] = is_first[1 + (keys[1:] != keys[:-1]).nonzero()[0]] = True
+    return is_first.nonzero()[0]
 
 
 def runs(starts: Ints, n_rows: int) -> Iterator[slice]:

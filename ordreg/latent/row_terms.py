@@ -69,6 +69,7 @@ class RowLikelihoods(RowMoments):
             self.limits, self.covariance, order, unit_variances=unit, plan=plan, points=points
         )
         self.log_p = self.boxes.log_p
+        self._last_slopes: tuple[Floats, tuple[Floats, Floats]] | None = None
         if self.densities is not None:
             self.log_p = self.log_p + self.densities.log_density
 
@@ -99,6 +100,11 @@ class RowLikelihoods(RowMoments):
 
     def _row_slopes(self, weight: Floats) -> tuple[Floats, Floats]:
         """Slopes in each row's means, and in the covariance of each row or block."""
+        if self._last_slopes is None or self._last_slopes[0] is not weight:
+            self._last_slopes = weight, self._find_row_slopes(weight)
+        return self._last_slopes[1]
+
+    def _find_row_slopes(self, weight: Floats) -> tuple[Floats, Floats]:
         d, slopes = self.d, weight[:, None] * self.boxes.gradient
         by_centre = -(slopes[:, :d] + slopes[:, d : 2 * d])
         by_covariance = np.zeros((len(slopes), d, d))
@@ -167,7 +173,7 @@ class RowLikelihoods(RowMoments):
     def _boxes_hessian(self, weight: Floats) -> Floats:
         tangents, places, n_limits = self._tangents, self.places, 2 * self.d
         (n, w, m), (n_sets, n_thresholds) = tangents.shape, self.moments.thresholds.shape
-        curvatures = weight[:, None, None] * self.boxes.hessian
+        curvatures = np.multiply(weight[:, None, None], self.boxes.hessian, order="C")
         bent = curvatures @ tangents
         width = n_thresholds + 2
         with_others = self._by_threshold(

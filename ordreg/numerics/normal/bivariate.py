@@ -20,8 +20,8 @@ from ordreg.numerics.normal.bivariate_tail import log_small_rectangle
 QUICK_LIMIT = 1e-6
 _FAR = 40.0  # the normal tail beyond is exactly zero in double precision
 _LOG_2PI = math.log(2 * math.pi)
-_SIGNS = np.array([-1.0, 1.0])  # of the lower and the upper limit
-_CORNER_SIGNS = np.outer(_SIGNS, _SIGNS)
+_SIGNS = np.array([[-1.0], [1.0]])  # of the lower and the upper limit
+_CORNER_SIGNS = _SIGNS[:, None] * _SIGNS
 
 
 class Rectangle(NamedTuple):
@@ -70,7 +70,8 @@ def rectangle(
     lower_x: ArrayLike, upper_x: ArrayLike, lower_y: ArrayLike, upper_y: ArrayLike, rho: ArrayLike
 ) -> Floats:
     """P(lower_x < X <= upper_x, lower_y < Y <= upper_y). rho may be +-1."""
-    return np.exp(_log_p(*_sides(lower_x, upper_x, lower_y, upper_y, rho)))
+    arguments = lower_x, upper_x, lower_y, upper_y, rho
+    return np.exp(_log_p(*_sides(*arguments)).reshape(np.broadcast(*arguments).shape))
 
 
 def log_rectangle(
@@ -80,33 +81,25 @@ def log_rectangle(
 
     `log_p` is -inf for an empty rectangle; its derivatives then mean nothing.
     """
-    x, y, r = _sides(lower_x, upper_x, lower_y, upper_y, rho)
-    return with_derivatives(x, y, r, _log_p(x, y, r))
-
-
-def with_derivatives(x: Floats, y: Floats, r: Floats, log_p: Floats) -> Rectangle:
-    """The same from limits (..., 2), rho (...) and log probabilities (...) already at hand."""
-    gradient, second = np.empty((*r.shape, 5)), np.zeros((*r.shape, 5, 5))
+    arguments = lower_x, upper_x, lower_y, upper_y, rho
+    (limits, r), shape = _sides(*arguments), np.broadcast(*arguments).shape
+    log_p, (x, y) = _log_p(limits, r), limits
+    # The rows come last until the end: NumPy is slow where the last axis is short.
+    gradient, second = np.empty((5, len(r))), np.zeros((5, 5, len(r)))
     with np.errstate(all="ignore"):
-        limits = np.array([x, y])
-        finite = _finite(limits)
-        edges = _edges(limits, finite, r, log_p)
-        at = corners(x[..., :, None], y[..., None, :], r[..., None, None])
-        mass = np.exp(at.log_density - log_p[..., None, None]) * _CORNER_SIGNS
-        gradient[..., :2], gradient[..., 2:4] = edges
-        gradient[..., 4] = _sum_of_corners(mass)
-        second[..., :2, 2:4], second[..., 2:4, :2] = mass, mass.swapaxes(-1, -2)
-        diagonal = second.reshape(*r.shape, 25)[..., ::6]
-        for own, of_limit, masses, slope in (
-            (slice(0, 2), finite[0] * edges[0], mass, at.slope_x),
-            (slice(2, 4), finite[1] * edges[1], mass.swapaxes(-1, -2), at.slope_y.swapaxes(-1, -2)),
-        ):
-            diagonal[..., own] = -of_limit - r[..., None] * (masses[..., 0] + masses[..., 1])
-            moved = masses * slope
-            second[..., own, 4] = second[..., 4, own] = moved[..., 0] + moved[..., 1]
-        second[..., 4, 4] = _sum_of_corners(mass * at.slope_rho)
-        second -= gradient[..., :, None] * gradient[..., None, :]
-    return Rectangle(log_p, gradient, second)
+        edges, at = _edges(limits, r, log_p), corners(x[:, None], y, r)
+        mass = np.exp(at.log_density - log_p) * _CORNER_SIGNS
+        by_limit = np.concatenate([mass.sum(axis=1), mass.sum(axis=0)])
+        gradient[:4], gradient[4] = edges, by_limit[0] + by_limit[1]
+        second[:2, 2:4], second[2:4, :2] = mass, mass.swapaxes(0, 1)
+        second.reshape(25, -1)[:24:6] = -_finite(limits).reshape(4, -1) * edges - r * by_limit
+        second[:2, 4] = second[4, :2] = (mass * at.slope_x).sum(axis=1)
+        second[2:4, 4] = second[4, 2:4] = (mass * at.slope_y).sum(axis=0)
+        second[4, 4] = (mass * at.slope_rho).sum(axis=(0, 1))
+        second -= gradient[:, None] * gradient
+    return Rectangle(
+        log_p.reshape(shape), gradient.T.reshape(*shape, 5), second.T.reshape(*shape, 5, 5)
+    )
 
 
 def log_cells(
@@ -165,18 +158,22 @@ def _finite(x: Floats) -> Floats:
     return np.where(np.isfinite(x), x, 0.0)
 
 
-def _sides(*arguments: ArrayLike) -> tuple[Floats, Floats, Floats]:
-    """Limits of x (..., 2), limits of y (..., 2) and rho (...)."""
-    together = np.empty((*np.broadcast(*arguments).shape, 5))
+def _sides(*arguments: ArrayLike) -> tuple[Floats, Floats]:
+    """The limits (2, 2, n) of x and of y, and rho (n,)."""
+    together = np.empty((5, *np.broadcast(*arguments).shape))
     for i, argument in enumerate(arguments):
-        together[..., i] = argument
-    return together[..., :2], together[..., 2:4], together[..., 4]
+        together[i] = argument
+    return together[:4].reshape(2, 2, -1), together[4].ravel()
 
 
-def _log_p(x: Floats, y: Floats, rho: Floats) -> Floats:
-    below = quick_cdf(x[..., :, None], y[..., None, :], rho[..., None, None])
-    quick = cell_differences(below)[..., 0, 0]
-    return _refined_log(quick, x[..., 0], x[..., 1], y[..., 0], y[..., 1], rho)
+def _log_p(limits: Floats, rho: Floats) -> Floats:
+    """Owen's function is costly, and a corner at infinity does not need it."""
+    (x, y), (below_x, below_y), inside = limits, special.ndtr(limits), np.isfinite(limits)
+    below = below_x[:, None] * below_y
+    i, j, row = np.nonzero(inside[0, :, None] & inside[1])
+    below[i, j, row] = quick_cdf(x[i, row], y[j, row], rho[row])
+    quick = (below[1, 1] - below[0, 1]) - (below[1, 0] - below[0, 0])
+    return _refined_log(quick, *x, *y, rho)
 
 
 def _refined_log(quick: Floats, *limits_and_rho: Floats) -> Floats:
@@ -191,17 +188,18 @@ def _refined_log(quick: Floats, *limits_and_rho: Floats) -> Floats:
     return log_p
 
 
-def _sum_of_corners(values: Floats) -> Floats:
-    """Over the last two axes, of length two: NumPy's own sum is slow over axes so short."""
-    return values[..., 0, 0] + values[..., 0, 1] + values[..., 1, 0] + values[..., 1, 1]
-
-
-def _edges(limits: Floats, finite: Floats, rho: Floats, log_p: Floats) -> Floats:
-    """d log p in the limits (2, ..., 2) of x and y, which are `finite` with zeros for infinity.
+def _edges(limits: Floats, rho: Floats, log_p: Floats) -> Floats:
+    """d log p (4, n) in the limits (2, 2, n) of x and y.
 
     It is the density at a limit, times the probability of the other's interval given it, over p.
     """
-    r = rho[..., None, None]
-    z = residual(limits[::-1, ..., None, :], finite[..., None], r) / np.sqrt((1 - r) * (1 + r))
-    given = interval(LINKS["probit"], z[..., 0], z[..., 1]).log_p
-    return _SIGNS * np.exp(given - (limits * limits + _LOG_2PI) / 2 - log_p[..., None])
+    own = limits.reshape(4, -1)
+    side, row = np.nonzero(np.isfinite(own))
+    at, r, (lower, upper) = own[side, row], rho[row], limits[1 - side // 2, :, row].T
+    spread = np.sqrt((1 - r) * (1 + r))
+    ends = (residual(end, at, r) / spread for end in (lower, upper))
+    given = interval(LINKS["probit"], *ends).log_p
+    edges = np.zeros(own.shape)
+    edges[side, row] = np.exp(given - (at * at + _LOG_2PI) / 2 - log_p[row])
+    edges[::2] *= -1
+    return edges
