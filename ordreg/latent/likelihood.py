@@ -71,16 +71,23 @@ class FullInformation(Objective):
         return Evaluation(float(value), gradient, Information.dense(-hessian))
 
     def climb(
-        self, starts: Sequence[Floats], tolerance: float = 1e-14, max_iterations: int = 100
+        self,
+        start: Floats,
+        tolerance: float = 1e-14,
+        max_iterations: int = 100,
+        find_rivals: Callable[[Optimum], Sequence[Floats]] | None = None,
     ) -> Optimum:
-        """The highest maximum that Newton's method finds from any of the starts.
+        """The highest maximum from the start, or from those that `find_rivals` gives at its end.
 
-        On a lattice the coarsest does the climbing, and a finer one corrects where it ends.
+        On a lattice the coarsest does the climbing, and a finer one corrects where it ends. All
+        starts share one plan, so that the lattice's error cancels between their maxima.
         """
-        if self.exact:
-            tops = [self.maximize(start, tolerance, max_iterations) for start in starts]
-        else:
-            tops = [self._climb_coarsely(start, starts[0], max_iterations // 2) for start in starts]
+        climbed, limits = self, (tolerance, max_iterations)
+        if not self.exact and _is_positive_definite(self.model.moments(start).covariance):
+            climbed, limits = self.planned(start), (0.3, max_iterations // 2)
+        tops = [climbed.maximize(start, *limits)]
+        if find_rivals is not None:
+            tops += [climbed.maximize(rival, *limits) for rival in find_rivals(tops[0])]
         top = max(tops, key=lambda found: found.value + 1e-4 * found.converged)
         if self.exact or not top.converged:
             return top
@@ -106,12 +113,6 @@ class FullInformation(Objective):
             for points in (_FOR_GRADIENT, _FOR_HESSIAN)
         )
         return replace(planned, tilt=NormalMoments(*map(np.subtract, fine, coarse)))
-
-    def _climb_coarsely(self, start: Floats, planned_at: Floats, max_iterations: int) -> Optimum:
-        """Starts share one plan, so that the lattice's error cancels between their maxima."""
-        if not _is_positive_definite(self.model.moments(planned_at).covariance):
-            return self.maximize(start, max_iterations=0)
-        return self.planned(planned_at).maximize(start, 0.3, max_iterations)
 
     def near(self, start: Floats) -> Objective:
         """The objective to climb from `start`.
@@ -188,7 +189,7 @@ class FullInformation(Objective):
         with np.errstate(all="ignore"):
             value, *derivatives = add_up(
                 _sums(terms, weight, data.n_boxes, order, in_moments)
-                for data in (self.rows, *self.regions)
+                for data in (self.rows.condensed, *self.regions)
                 for terms, weight in self._terms(data, moments, jacobians, order, points)
             )
         return [value + sum(region.constant for region in self.regions), *derivatives]
@@ -228,7 +229,7 @@ class FullInformation(Objective):
                 RowLikelihoods(data, rows, moments, jacobians, order, plan, own),
                 data.weight[rows],
             )
-            if data is self.rows:
+            if data not in self.regions:
                 self.tick((rows.stop - rows.start) / n)
 
     def _points(self, single: int) -> Ints:

@@ -1,11 +1,12 @@
 """Rows of ordinal and continuous values, as the full-information likelihood takes them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from ordreg.latent.jacobians import run_starts
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 
 
@@ -85,6 +86,38 @@ class Observations:
     def design(self) -> Floats:
         """A column of ones, and the covariates."""
         return np.column_stack([np.ones(len(self.x)), self.x])
+
+    @cached_property
+    def condensed(self) -> "Observations":
+        """Fewer rows with the same likelihood, if all variables are continuous.
+
+        A run of rows with one group and the same gaps then counts only through its total weight
+        and the means and covariances of its k columns. Those are matched by 2k rows.
+        """
+        if self.levels:
+            return self
+        gaps, columns = np.isnan(self.values), np.hstack([self.values, self.x])
+        starts, k = run_starts(np.column_stack([self.group, gaps])), columns.shape[1]
+        lengths = np.diff(starts, append=len(columns))
+        weight, kept = self.weight.copy(), np.ones(len(columns), dtype=bool)
+        for start, length in np.column_stack([starts, lengths])[lengths > 4 * k]:
+            run, first = slice(start, start + length), slice(start, start + 2 * k)
+            total, filled = weight[run].sum(), np.where(np.isnan(columns[run]), 0, columns[run])
+            mean = weight[run] @ filled / total
+            spread = np.sqrt(k * weight[run, None] / total) * (filled - mean)
+            root = np.asarray(np.linalg.qr(spread, "r"))
+            columns[first], weight[first] = mean + np.vstack([root, -root]), total / (2 * k)
+            kept[first.stop : run.stop] = False
+        values, x = np.hsplit(columns[kept], [gaps.shape[1]])
+        return replace(
+            self,
+            low=self.low[kept],
+            high=self.high[kept],
+            values=np.where(gaps[kept], np.nan, values),
+            x=x,
+            group=self.group[kept],
+            weight=weight[kept],
+        )
 
 
 def distinct_rows(integers: Ints, reals: Floats, weight: Floats) -> tuple[Ints, Ints, Floats]:

@@ -6,7 +6,7 @@ what the other components leave.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations_with_replacement
@@ -16,7 +16,7 @@ import numpy as np
 
 from ordreg.latent.twins.families import Kinds
 from ordreg.numerics.affine import affine_at
-from ordreg.numerics.arrays import Floats, chunks
+from ordreg.numerics.arrays import Floats, Ints, chunks
 
 # The correlation of each component in MZ twins, DZ twins and other siblings.
 KINSHIP = {
@@ -42,19 +42,42 @@ def slopes_along(function: Callable[[Floats], Floats], at: Floats, directions: F
 
     The function must take a stack of arguments, and use only arithmetic that complex numbers have.
     """
-    return np.moveaxis(function(at + 1j * _STEP * directions).imag / _STEP, 0, -1)
+    slopes = function(at + 1j * _STEP * directions).imag / _STEP
+    return slopes.transpose(*range(1, slopes.ndim), 0)
 
 
-def hessian_of(function: Callable[[Floats], Floats], point: Floats) -> Floats:
-    """That of such a function with one value, by central differences of its exact slopes."""
-    (first, second), eye = np.triu_indices(len(point)), np.eye(len(point))
-    hessian = np.empty(eye.shape)
+def values_and_slopes(
+    function: Callable[[Floats], Sequence[Floats]], point: Floats
+) -> tuple[list[Floats], list[Floats]]:
+    """The same in all parameters, for a function with several results, and with those results."""
+    results = function(point + 1j * _STEP * np.eye(len(point)))
+    slopes = [part.imag.transpose(*range(1, part.ndim), 0) / _STEP for part in results]
+    return [part[0].real for part in results], slopes
+
+
+def hessian_of(
+    function: Callable[[Floats], Floats], point: Floats, directions: Floats | None = None
+) -> Floats:
+    """That (k, k, ...) of such a function, by central differences of its exact slopes.
+
+    It is in the parameters, or along k `directions`.
+    """
+    along = np.eye(len(point)) if directions is None else directions
+    first, second, place = _triangle(len(along))
+    changes = []
     for part in chunks(len(first), len(point), 2**16):
-        i, j = first[part], second[part]
-        moved = point + _REAL_STEP * np.array([eye[j], -eye[j]]) + 1j * _STEP * eye[i]
-        ahead, behind = function(moved).imag / _STEP
-        hessian[i, j] = hessian[j, i] = (ahead - behind) / (2 * _REAL_STEP)
-    return hessian
+        steps, tilted = _REAL_STEP * along[second[part]], point + 1j * _STEP * along[first[part]]
+        ahead, behind = function(tilted + np.array([steps, -steps])).imag
+        changes.append(ahead - behind)
+    return np.concatenate(changes)[place] / (2 * _REAL_STEP * _STEP)
+
+
+@cache
+def _triangle(size: int) -> tuple[Ints, Ints, Ints]:
+    """The rows and columns of a symmetric matrix's upper triangle, and each entry's place in it."""
+    (first, second), place = np.triu_indices(size), np.empty((size, size), dtype=np.intp)
+    place[first, second] = place[second, first] = np.arange(len(first))
+    return first, second, place
 
 
 def relations(kinds: Kinds) -> np.ndarray:
@@ -85,9 +108,9 @@ class Components(ABC):
         """(M, B, B, k)."""
         return slopes_along(self.at, point, np.eye(self.size))
 
-    def weighted_sum(self, point: Floats, weights: Floats) -> Floats:
-        """The sum of the matrices' entries, each times its weight (M, B, B)."""
-        return np.tensordot(self.at(point), weights, 3)
+    def curvature(self, point: Floats, weights: Floats) -> Floats:
+        """The Hessian (k, k) of the sum of the matrices' entries, each times its weight."""
+        return hessian_of(lambda at: (self.at(at) * weights).sum(axis=(-3, -2, -1)), point)
 
     def basis(self, kinds: Kinds) -> Floats:
         return np.ones((*kinds.sex.shape, 1))

@@ -20,6 +20,7 @@ from ordreg.latent.twins.components import shares, variances
 from ordreg.latent.twins.maximum import Derived, OfComponents, TwinMaximum
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.parameters import (
+    Label,
     RoleParameters,
     location_blocks,
     owners,
@@ -130,7 +131,7 @@ class TwinEstimate(Maximum):
         if len(keys) == 1:
             return pd.Index(letters, name="component", dtype=object)
         names = ["sex" if self.spec.sex_limitation else "trait", "component"]
-        return pd.MultiIndex.from_tuples([(k, m) for k in keys for m in letters], names=names)
+        return _index_of([(k, m) for k in keys for m in letters], names)
 
     @cached_property
     def parameters(self) -> ParameterTable:
@@ -151,7 +152,7 @@ class TwinEstimate(Maximum):
             covariance[: len(labels), : len(labels)] = slopes @ self.spread.covariance @ slopes.T
         every = [label for block in blocks for label in block.labels]
         if len(sample.traits) > 1:
-            index = pd.MultiIndex.from_tuples(every, names=["trait", "term"])
+            index = _index_of(every, ["trait", "term"])
             names = [f"{key}: {label}" for key, label in every]
         else:
             by_sex = sum(len(block.labels) for block in own) if len(keys) > 1 else 0
@@ -242,6 +243,14 @@ class TwinEstimate(Maximum):
             own = profiles.limits(self.shares, (key, m), errors[i], bounds)
             limits.append(profiles.share_limits(m, key, own))
         return np.array(limits).T
+
+
+def _index_of(labels: Sequence[Label], names: list[str]) -> pd.MultiIndex:
+    """As `MultiIndex.from_tuples`, which alone would take a tenth of the time of a quick fit."""
+    columns = list(zip(*labels, strict=True))
+    levels = [sorted(set(column), key=str) for column in columns]
+    codes = [list(map(level.index, column)) for level, column in zip(levels, columns, strict=True)]
+    return pd.MultiIndex(levels, codes, names=names, verify_integrity=False)
 
 
 def dense_covariance(covariance: Floats) -> DenseCovariance:

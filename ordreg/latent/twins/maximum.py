@@ -17,10 +17,12 @@ from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.structured import StructuredModel
 from ordreg.latent.twins.components import ZERO, Components, LinearComponents, slopes_along
 from ordreg.latent.twins.paths import Paths, Roots, admissible
+from ordreg.latent.twins.rivals import Entries, rival_starts
 from ordreg.latent.twins.structure import SLACK, FamilyStructure
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.newton import Optimum
+from ordreg.numerics.newton import Evaluation, Optimum
+from ordreg.numerics.saddles import among_saddles
 from ordreg.sampling.variance import VarianceMethod
 
 if TYPE_CHECKING:
@@ -31,8 +33,9 @@ if TYPE_CHECKING:
 FLAT = 1e4
 _BARRIERS = (1.0, 3e-2, 1e-3, 1e-5, 1e-7)
 _FLOOR = 1e-4  # the least eigenvalue of a family's matrix behind the barrier
-# Near a bound a variance may be the fourth power of a parameter, where Newton's method is slow.
-_PATHS_TOLERANCE = 1e-10
+# In squared standard errors, before a last step. Near a bound a variance may be the fourth power of
+# a parameter, where Newton's method is slow.
+_TOLERANCE = 1e-10
 
 TwinModel = StructuredModel[FamilyStructure]
 OfComponents = Callable[[Floats], Floats]
@@ -53,6 +56,10 @@ class TwinLikelihood(FullInformation):
     @property
     def structure(self) -> FamilyStructure:
         return self.model.structure
+
+    def evaluate(self, point: Floats) -> Evaluation:
+        here = super().evaluate(point)
+        return here if self.structure.is_affine else among_saddles(here)
 
     def with_structure(self, structure: FamilyStructure) -> "TwinLikelihood":
         return replace(self, model=replace(self.model, structure=structure))
@@ -140,8 +147,15 @@ def fit_paths(likelihood: TwinLikelihood, direct: Floats, rest: Floats) -> TwinM
     """Maximise over paths, from the direct components (M, T, T) of a neighbouring model."""
     paths = likelihood.structure.components
     assert isinstance(paths, Paths)
-    starts = [np.concatenate([start, rest]) for start in paths.starts(admissible(direct))]
-    top = likelihood.climb(starts, _PATHS_TOLERANCE, 100)
+    first, *others = paths.starts(admissible(direct))
+
+    def find_rivals(top: Optimum) -> list[Floats]:
+        entries = Entries.of(paths)
+        rivals = rival_starts(likelihood.with_components(entries), entries, top, others)
+        return [np.concatenate([own, rest]) for own in others] if rivals is None else rivals
+
+    start = np.concatenate([first, rest])
+    top = likelihood.climb(start, _TOLERANCE, 100, find_rivals if others else None)
     fit = _regular(likelihood, top)
     return fit and replace(fit, on_bound=paths.on_bound(fit.own))
 
@@ -156,7 +170,8 @@ def fit_linear(
     """
     structure = likelihood.structure
     start = np.concatenate([_admissible(structure, guess, home), rest])
-    top = likelihood.climb([start], max_iterations=50)
+    # A polygon's edges are found by how far the climb goes toward them, so it goes all the way.
+    top = likelihood.climb(start, 1e-14 if structure.is_polygon else _TOLERANCE, 50)
     fit = free = _regular(likelihood, top)
     if free and structure.linear.least_bounded(free.point) >= -SLACK:
         return free

@@ -7,11 +7,11 @@ import numpy as np
 
 from ordreg.errors import ConvergenceError, OrdregError
 from ordreg.latent.design_errors import from_scores
-from ordreg.latent.margins import level_means, marginal_thresholds
 from ordreg.latent.structured import StructuredModel
 from ordreg.latent.twins.ascertainment import unidentified
 from ordreg.latent.twins.components import direct_components
 from ordreg.latent.twins.families import MZ_AND_DZ, N_TWINS, Kinds
+from ordreg.latent.twins.guess import guess_covariances
 from ordreg.latent.twins.locations import SETS, Locations, place_locations
 from ordreg.latent.twins.maximum import FLAT, TwinLikelihood, TwinMaximum, fit_linear, fit_paths
 from ordreg.latent.twins.sample import TwinSample
@@ -116,37 +116,7 @@ class TwinModels:
 
     @cached_property
     def _guess(self) -> Floats:
-        """First-order covariances: products of level means, over those means' variances."""
-        families, n_traits = self.sample.families, len(self.sample.traits)
-        if self.sample.ascertainment is not None:
-            return np.multiply.outer([2 / 3, 1 / 2, 1], np.eye(n_traits))
-        seen, scores = families.seen[:, :N_TWINS], np.nan_to_num(families.y[:, :N_TWINS])
-        variances = np.ones(n_traits)
-        for t, size in enumerate(families.sizes):
-            if size:
-                totals = families.totals(t)[0]
-                means, variances[t] = level_means(marginal_thresholds(totals + 1e-9))
-                scores[..., t] = means[scores[..., t].astype(np.intp)]
-            elif starts := self.sample.covariates.starts:
-                scores[..., t] -= families.x[:, :N_TWINS] @ starts[t]
-        weights = families.weight * (families.dz == np.arange(2)[:, None])
-
-        def totals_of(values: Floats) -> Floats:
-            flat = values.reshape(len(values), -1)
-            products = ((flat.T * weights[:, None]) @ flat).reshape(
-                2, N_TWINS, n_traits, N_TWINS, -1
-            )
-            within = (products[:, 0, :, 0] + products[:, 1, :, 1]).sum(axis=0, keepdims=True)
-            return np.concatenate([products[:, 0, :, 1] + products[:, 1, :, 0], within])
-
-        means = totals_of(scores * seen) / np.maximum(totals_of(seen.astype(float)), 1e-9)
-        sd = np.sqrt(np.where(families.sizes, 1, means[2].diagonal()))
-        first_order = means / np.outer(variances * sd, variances * sd)
-        # The first order overshoots, the more so the rarer the levels.
-        size = np.abs(first_order) * (1 - np.sqrt(np.outer(variances, variances)))
-        guess = np.clip(first_order / (1 + size / 2), -0.9, 0.9)
-        np.fill_diagonal(guess[2], 1)
-        return np.asarray(guess * np.outer(sd, sd))
+        return guess_covariances(self.sample)
 
     def _with_design(self, likelihood: TwinLikelihood, fit: TwinMaximum) -> TwinMaximum:
         """The fit with the covariance that the sampling design calls for."""

@@ -6,12 +6,14 @@ E is never shared, so it needs a path only where a moderator acts on it.
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from ordreg.latent.twins.components import ZERO, Components
 from ordreg.latent.twins.families import Kinds
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Bools, Floats
 
 _LEAST_START = 0.03  # a path of zero has no slope, so a climb could not leave it
 
@@ -43,17 +45,30 @@ class Paths(Components):
     def starts(self, direct: Floats) -> list[Floats]:
         """Points to climb from, given components (M, T, T) that `admissible` has made."""
 
-    def split(self, point: Floats) -> list[Floats]:
-        return np.split(point, np.cumsum(self.sizes)[:-1], axis=-1)
+    @property
+    def unit_variances(self) -> tuple[bool, ...]:
+        """For each row of the matrices, whether their diagonal entries there sum to one."""
+        return self.ordinal
+
+    @cached_property
+    def _spans(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(self.sizes, initial=0))]
+
+    @cached_property
+    def is_continuous(self) -> Bools:
+        return ~np.array(self.ordinal)
+
+    def split(self, point: np.ndarray) -> list[np.ndarray]:
+        return [point[..., span] for span in self._spans]
 
     def unique_variances(self, shared: Floats, free: Floats) -> Floats:
         """Each trait's E: what `shared` leaves of one, or a continuous trait's `free` value."""
         unique = 1 - shared
-        unique[..., ~np.array(self.ordinal)] = free
+        unique[..., self.is_continuous] = free
         return np.asarray(unique)
 
     def continuous_start(self, direct: Floats) -> Floats:
-        return np.asarray(direct[-1].diagonal()[~np.array(self.ordinal)])
+        return np.asarray(direct[-1].diagonal()[self.is_continuous])
 
     def on_bound(self, point: Floats) -> bool:
         return bool((np.einsum("mtt->mt", self.at(point)).max(axis=1) < ZERO).any())
@@ -150,6 +165,10 @@ class BySex(Paths):
             return self.n_shared, 1, 1
         return 2 * self.n_shared, 2 * self.n_continuous, int(self.limitation == "qualitative")
 
+    @property
+    def unit_variances(self) -> tuple[bool, ...]:
+        return self.ordinal * 2
+
     def basis(self, kinds: Kinds) -> Floats:
         return np.eye(2)[kinds.sex]
 
@@ -211,6 +230,10 @@ class Moderated(Paths):
     @property
     def sizes(self) -> tuple[int, ...]:
         return self.n_shared, self.n_continuous, len(self._sloped)
+
+    @property
+    def unit_variances(self) -> tuple[bool, ...]:
+        return *self.ordinal, False
 
     def basis(self, kinds: Kinds) -> Floats:
         return np.stack([np.ones_like(kinds.moderator), kinds.moderator], axis=-1)

@@ -5,11 +5,15 @@ Each trait also has components of its own, which are called specific.
 
 from abc import abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from ordreg.latent.twins.paths import Paths, diagonal, outer
-from ordreg.numerics.arrays import Floats
+from ordreg.latent.twins.components import hessian_of, values_and_slopes
+from ordreg.latent.twins.paths import Paths, outer
+from ordreg.numerics.arrays import Floats, Ints, sum_at
+
+_MOST_LEADERS = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,20 +22,52 @@ class Pathways(Paths):
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         """The factors' variances (..., M), the loadings (..., M, T), and the specific variances."""
 
+    @property
+    @abstractmethod
+    def kinds_by_trait(self) -> Ints:
+        """The parameters (kinds, T) of each trait's `parts`, but for a continuous one's E."""
+
     def at(self, point: Floats) -> Floats:
         factors, loadings, specific = self.parts(point)
-        return factors[..., None, None] * outer(loadings) + diagonal(specific)
+        matrices = (factors[..., None] * loadings)[..., None] * loadings[..., None, :]
+        np.einsum("...tt->...t", matrices)[...] += specific
+        return matrices
 
-    def weighted_sum(self, point: Floats, weights: Floats) -> Floats:
-        """Without forming the matrices, which for twenty traits is several times as fast."""
-        factors, loadings, specific = self.parts(point)
-        total = np.tensordot(specific, np.einsum("mtt->mt", weights), 2)
-        for m, own in enumerate(weights):
-            columns = loadings[..., m, :]
-            total += factors[..., m] * (np.tensordot(columns, own, 1) * columns).sum(axis=-1)
-        return total
+    def curvature(self, point: Floats, weights: Floats) -> Floats:
+        """That of the matrices in their `parts`, and then that of the parts themselves.
 
-    def _by_component(self, values: Floats) -> Floats:
+        A trait's parts depend on few parameters, so one step serves all traits at once.
+        """
+        (factors, loadings, _), (of_factors, of_loadings, _) = values_and_slopes(self.parts, point)
+        both = weights + weights.swapaxes(1, 2)
+        pull = (both @ loadings[..., None])[..., 0]
+        mixed = of_factors.T @ (pull[:, None] @ of_loadings)[:, 0]
+        among = of_loadings.swapaxes(1, 2) @ (factors[:, None, None] * both) @ of_loadings
+        by_factor, by_loading = pull * loadings / 2, factors[:, None] * pull
+        by_specific = weights.diagonal(axis1=1, axis2=2)
+
+        def by_trait(at: Floats) -> Floats:
+            factors, loadings, specific = self.parts(at)
+            terms = by_factor * factors[..., None] + by_loading * loadings + by_specific * specific
+            return np.asarray(terms.sum(axis=-2))
+
+        directions, cells = self._joint_steps
+        own = sum_at(cells, hessian_of(by_trait, point, directions).ravel(), (self.size + 1) ** 2)
+        return own.reshape(self.size + 1, -1)[:-1, :-1] + among.sum(axis=0) + mixed + mixed.T
+
+    @cached_property
+    def _joint_steps(self) -> tuple[Floats, Ints]:
+        """A direction for each kind of parameter, and where each trait's Hessian in them belongs.
+
+        An ordinal trait's missing variance has a further row and column.
+        """
+        variances = np.full(len(self.ordinal), self.size)
+        variances[self.is_continuous] = self.split(np.arange(self.size))[-1]
+        places = np.vstack([self.kinds_by_trait, variances])
+        directions = (places[..., None] == np.arange(self.size)).any(axis=1).astype(float)
+        return directions, (places[:, None] * (self.size + 1) + places).ravel()
+
+    def _by_component(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(*values.shape[:-1], self.n_shared, len(self.ordinal))
 
     def _unique(self, common: Floats, specific: Floats, free: Floats) -> Floats:
@@ -50,6 +86,11 @@ class CommonPathway(Pathways):
     def sizes(self) -> tuple[int, ...]:
         n = len(self.ordinal)
         return self.n_shared, n, self.n_shared * n, self.n_continuous
+
+    @property
+    def kinds_by_trait(self) -> Ints:
+        paths, loadings, own, _ = self.split(np.arange(self.size))
+        return np.vstack([paths[:, None] + 0 * loadings, loadings, self._by_component(own)])
 
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         paths, loadings, own, free = self.split(point)
@@ -70,7 +111,7 @@ class CommonPathway(Pathways):
         left = np.einsum("mtt->mt", direct) - factors[:, None] * loadings**2
         left = left.clip(0.02)
         left *= (np.einsum("mtt->t", direct) - loadings**2) / left.sum(axis=0)
-        unique = (left[-1] + factors[-1] * loadings**2)[~np.array(self.ordinal)]
+        unique = (left[-1] + factors[-1] * loadings**2)[self.is_continuous]
         return [
             np.concatenate([np.sqrt(factors[:-1]), loadings, np.sqrt(left[:-1]).ravel(), unique])
         ]
@@ -89,6 +130,10 @@ class IndependentPathways(Pathways):
         n = len(self.ordinal)
         return self.n_shared * n, self.n_shared * n, n, self.n_continuous
 
+    @property
+    def kinds_by_trait(self) -> Ints:
+        return np.arange(self.size - self.n_continuous).reshape(-1, len(self.ordinal))
+
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         common, own, angles, free = self.split(point)
         loadings, specific = self._by_component(common), self._by_component(own) ** 2
@@ -98,24 +143,26 @@ class IndependentPathways(Pathways):
         return np.ones_like(loadings[..., 0]), loadings, specific
 
     def starts(self, direct: Floats) -> list[Floats]:
-        """The weakest component has several maxima, so it also starts from its other axes."""
+        """A weak factor has several maxima, each led by another trait. So it starts from each."""
         sd, starts = np.sqrt(np.einsum("mtt->mt", direct)), []
         loadings = np.array([_one_factor(matrix) for matrix in direct])
         weakest = int(np.argmin((loadings**2).sum(axis=1)))
-        for axis in range(3):
-            loadings[weakest] = _one_factor(direct[weakest], axis)
+        led = 0.9 * direct[weakest] / sd[weakest, :, None]
+        strongest = np.argsort(-(led**2).sum(axis=1))[:_MOST_LEADERS]
+        for weak in (loadings[weakest].copy(), *led[strongest]):
+            loadings[weakest] = weak
             own, angles = np.sqrt(sd**2 - loadings**2)[:-1], np.arcsin(loadings[-1] / sd[-1])
             parts = loadings[:-1].ravel(), own.ravel(), angles, self.continuous_start(direct)
             starts.append(np.concatenate(parts))
         return starts
 
 
-def _one_factor(matrix: Floats, axis: int = 0) -> Floats:
+def _one_factor(matrix: Floats) -> Floats:
     """Loadings by principal axes, which leave each trait some variance of its own."""
     sd, reduced = np.sqrt(matrix.diagonal()), matrix.copy()
-    for _ in range(1 if axis else 8):
+    for _ in range(8):
         sizes, axes = np.linalg.eigh(reduced)
-        loadings = np.sqrt(max(sizes[-1 - axis], 0)) * axes[:, -1 - axis]
+        loadings = np.sqrt(max(sizes[-1], 0)) * axes[:, -1]
         loadings = loadings.clip(-0.9 * sd, 0.9 * sd)
         np.fill_diagonal(reduced, loadings**2)
     return np.asarray(loadings)

@@ -1,5 +1,6 @@
 """The covariance matrix of each kind of family, from the components and the relatives' kinship."""
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
@@ -7,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from ordreg.latent.structured import AffineStructure, CovarianceStructure
-from ordreg.latent.twins.components import Components, LinearComponents, hessian_of, relations
+from ordreg.latent.twins.components import Components, LinearComponents, relations
 from ordreg.latent.twins.families import N_TWINS, FamilyVariables, Kinds, variables_for
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats, Ints
@@ -75,9 +76,10 @@ class FamilyStructure(CovarianceStructure):
         weights, n_traits = self._weights, len(self.sizes)
         blocks = np.zeros((*weights.shape[:3], n_traits, n_traits))
         blocks[:, *self._cells] = slopes
-        by_entry = np.tensordot(weights, blocks, ((0, 1, 2), (0, 1, 2)))
-        by_entry = by_entry.reshape(self.components.at(point).shape)
-        return hessian_of(lambda at: self.components.weighted_sum(at, by_entry), point)
+        by_entry = weights.reshape(-1, weights.shape[-1]).T @ blocks.reshape(-1, n_traits**2)
+        n_matrices = len(self.components.letters)
+        side = math.isqrt(by_entry.size // n_matrices)
+        return self.components.curvature(point, by_entry.reshape(n_matrices, side, side))
 
     def of_relatives(self, blocks: Floats) -> Floats:
         """The matrices (G, p, p) made of blocks (3, T, T): of MZ twins, DZ twins and one person."""

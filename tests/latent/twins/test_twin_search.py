@@ -1,0 +1,54 @@
+"""The shortcuts on the way to a twin model's maximum change nothing but its cost."""
+
+import numpy as np
+import pytest
+from twin_support import common_pathway, simulate_families, wide_fit
+
+from ordreg.latent.twins.components import Components
+from ordreg.latent.twins.guess import guess_covariances
+from ordreg.latent.twins.paths import admissible
+from ordreg.latent.twins.pathways import CommonPathway, IndependentPathways
+
+
+@pytest.mark.parametrize("kind", [CommonPathway, IndependentPathways])
+@pytest.mark.parametrize("letters", ["ACE", "AE", "E"])
+def test_curvature_by_trait_is_that_of_all_parameters(kind, letters):
+    paths, random = kind(letters, (True, False, True, False)), np.random.default_rng(0)
+    point, weights = random.uniform(0.1, 0.4, paths.size), random.normal(size=(len(letters), 4, 4))
+    expected = Components.curvature(paths, point, weights)
+    np.testing.assert_allclose(paths.curvature(point, weights), expected, atol=1e-8)
+
+
+def test_condensed_rows_have_the_likelihood_of_all():
+    wide = simulate_families(600, common_pathway([0.8, 0.7]))
+    wide.loc[::3, "y0_2"] = wide.loc[:4, "y1_1"] = np.nan
+    wide["n"] = 1 + np.arange(600) % 4
+    estimate = wide_fit("y0 + y1 ~ m", wide, continuous=True, freq_weights="n")._estimate
+    likelihood, point = estimate.models.likelihood(estimate.spec), estimate.fit.point + 0.02
+    assert len(likelihood.rows.condensed.weight) < 200
+    (log_p, scores), here = likelihood.scores(point), likelihood.evaluate(point)
+    assert here.value == pytest.approx(likelihood.rows.weight @ log_p, rel=1e-13)
+    np.testing.assert_allclose(here.gradient, likelihood.rows.weight @ scores, atol=1e-8)
+
+
+def test_the_guess_is_consistent():
+    wide = simulate_families(20_000, common_pathway([0.8, 0.7]), cuts=[None, [1.0]])
+    sample = wide_fit("y0 + y1 ~ 1", wide, continuous=["y0"])._estimate.sample
+    a, c, e = (path @ path.T for path in common_pathway([0.8, 0.7]).values())
+    np.testing.assert_allclose(guess_covariances(sample), [a + c, a / 2 + c, a + c + e], atol=0.03)
+
+
+def test_a_higher_maximum_is_found_from_a_later_start():
+    """Every start is climbed here on the likelihood itself, without the quadratic's screening."""
+    found = 0
+    for seed in range(6):
+        paths = common_pathway([0.8, 0.7, 0.6, 0.5], (0.5, 0.05, 0.45))
+        wide = simulate_families(500, paths, seed)
+        fit = wide_fit("y0 + y1 + y2 + y3 ~ 1", wide, continuous=True, structure="independent")
+        models, spec = fit._estimate.models, fit._estimate.spec
+        likelihood, direct = models.likelihood(spec), models._direct(spec, models._guess)
+        starts = likelihood.structure.components.starts(admissible(direct))
+        heights = [likelihood.climb(np.append(s, np.zeros(4)), 1e-10).value for s in starts]
+        assert fit._estimate.fit.value > max(heights) - 1e-6
+        found += max(heights) > heights[0] + 0.01
+    assert found
