@@ -11,11 +11,12 @@ from ordreg.core.compare import NestedTest
 from ordreg.core.parameters import ParameterTable, TermParameters
 from ordreg.core.roles import Role
 from ordreg.core.wald import name_of_test, wald_statistic, wald_verdict, with_denominators
-from ordreg.latent.twins.maximum import TwinMaximum
+from ordreg.latent.twins.maximum import TwinLikelihood, TwinMaximum
 from ordreg.latent.twins.models import TwinModels
 from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.covariance import DenseCovariance
+from ordreg.numerics.rank import scaled_inverse
 from ordreg.report.whole_table import WholeTable
 from ordreg.sampling.variance import Verdict
 
@@ -56,6 +57,14 @@ def nested_by_wald(
     if fit.least_squares and small.least_squares and len(kept) == kept.shape[1]:
         test = fit.least_squares.difference_test(small.least_squares)
         return NestedTest(test.statistic, test.df, test.pvalue, "scaled difference")
+    lacking = np.kron(np.eye(len(ours.traits)), null_space(kept.T).T)
+    of_slopes = lacking @ np.eye(len(fit.point))[fit.model.slope_span]
+    if spec.has_paths and spec != smaller and not fit.least_squares:
+        # Paths cannot give a negative component, so the model that they contain has none.
+        inside = small if smaller.has_paths else others.require(replace(smaller, bounded=True))
+        if fit.on_bound or inside.on_bound:
+            df = models.count_parameters(spec) - others.count_parameters(smaller)
+            return _scaled_ratio(models.likelihood(spec), fit, inside, of_slopes, df)
     # The covariances' distance from the smaller model, across the directions that it can move in.
     structure = replace(small.structure, kinds=fit.structure.kinds)
     gap = (fit.structure.at(fit.point) - structure.at(small.point)).ravel()
@@ -67,14 +76,29 @@ def nested_by_wald(
         structure.jacobian(small.point).reshape(gap.size, -1),
     )
     across = (basis @ null_space(within.T @ basis, _NO_DIRECTION)).T
-    lacking = np.kron(np.eye(len(ours.traits)), null_space(kept.T).T)
-    of_slopes = lacking @ np.eye(len(fit.point))[fit.model.slope_span]
     rows = np.vstack([fit.padded(across @ gap, across @ slopes).jacobian, of_slopes])
     if not len(rows):
         return NestedTest.none("all that the smaller fit lacks is on a bound in the larger")
     values = np.concatenate([across @ gap, of_slopes @ fit.point])
     statistic, df, pvalue, df_denom = verdict_on(fit, rows, values)
     return NestedTest(statistic, df, pvalue, name_of_test(True, fit.variance.reason), df_denom)
+
+
+def _scaled_ratio(
+    likelihood: TwinLikelihood, fit: TwinMaximum, small: TwinMaximum, of_slopes: Floats, df: int
+) -> NestedTest:
+    """The likelihood ratio over the mean design effect (Rao and Scott 1984), as an F test.
+
+    A path of zero has no slope, so a Wald test would lose or gain that direction, and test another
+    hypothesis. The design effect is that of the covariances, and of the tested slopes.
+    """
+    slopes = fit.structure.jacobian(fit.point).reshape(-1, len(fit.own))
+    moving = orth(slopes.T, _NO_DIRECTION).T @ np.eye(len(fit.point))[: len(fit.own)]
+    rows, information = np.vstack([moving, of_slopes]), likelihood.evaluate(fit.point).information
+    plain = rows @ scaled_inverse(information.corner)[0] @ rows.T
+    effect = np.linalg.solve(plain, rows @ fit.covariance @ rows.T).trace() / len(rows)
+    verdict = Verdict.of(2 * (fit.value - small.value) / effect, df, fit.variance.df)
+    return NestedTest(*verdict[:3], "scaled likelihood ratio", verdict.df_denom)
 
 
 def equal_locations(models: TwinModels, spec: TwinSpecification) -> Verdict | str:
