@@ -65,6 +65,7 @@ class TwinCorrelations:
 
     models: TwinModels
     spec: TwinSpecification
+    shared_thresholds: bool = False  # whether the groups keep the model's thresholds and means
 
     @cached_property
     def relationships(self) -> list[Relationship]:
@@ -76,8 +77,23 @@ class TwinCorrelations:
         sample = self.models.sample
         if len(sample.groups) == 2 and not sample.has_siblings:
             return self.spec.full()
-        apart = len(sample.groups) > 2 and sample.ascertainment is None
-        return TwinSpecification("", sets="both" if apart else "model")
+        if len(sample.groups) == 2 or sample.ascertainment or self.shared_thresholds:
+            return TwinSpecification("")
+        # Sorted twins would look more alike than they are, if each had thresholds of its own.
+        return TwinSpecification("", sets="zygosity" if sample.sorted_by else "both")
+
+    @cached_property
+    def _apart(self) -> TwinSpecification | None:
+        """For one trait, the model that gives each group's twins their own margins, if any can."""
+        sample = self.models.sample
+        fixed = sample.traits[0].fixed
+        if sample.ascertainment or (fixed is not None and (fixed[0] != fixed[1]).any()):
+            return None
+        if len(sample.groups) > 2:
+            return self.free
+        if (fit := self.models.find(self.free)) is None or fit.singular:  # there is no Wald test
+            return None
+        return TwinSpecification("", sets="both", saturated=True)
 
     @cached_property
     def _kinds(self) -> Kinds:
@@ -172,9 +188,9 @@ class TwinCorrelations:
 
         It comes with the largest ratio of two standard deviations.
         """
-        if self.models.sample.traits[0].levels or self.free.sets == "model":
+        if self.models.sample.traits[0].levels or self._apart is None:
             return None
-        if (fit := self.models.find(self.free)) is None:
+        if (fit := self.models.find(self._apart)) is None:
             return None
         structure = replace(fit.structure, kinds=self._kinds)
         twins = np.array([one.is_twins for one in self.relationships])
@@ -191,15 +207,15 @@ class TwinCorrelations:
         return verdict_on(fit, contrasts @ jacobian, contrasts @ logs), ratio
 
     def unequal_locations(self) -> tuple[Verdict, float] | None:
-        """For one trait, the test that its groups share their thresholds or means.
+        """For one trait, the test that all its twins share their thresholds or means.
 
-        It comes with the largest gap between two groups, in standard deviations.
+        It comes with the largest gap between two sets of them, in standard deviations.
         """
-        if self.free.sets == "model" or (fit := self.models.find(self.free)) is None:
+        if self._apart is None or (fit := self.models.find(self._apart)) is None:
             return None
-        if isinstance(verdict := equal_locations(self.models, self.free), str):
+        if isinstance(verdict := equal_locations(self.models, self._apart), str):
             return None
-        locations = self.models.locations(self.free)
+        locations = self.models.locations(self._apart)
         values = fit.point[fit.model.slope_span.stop :].reshape(locations.n_sets, -1)
         gaps = (
             np.ptp(values[locations.base == base], axis=0).max() for base in set(locations.base)

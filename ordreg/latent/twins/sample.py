@@ -16,6 +16,7 @@ from ordreg.sampling.variance import VarianceMethod
 
 ZYGOSITIES = ("MZ", "DZ")
 MAX_LEVELS = 100
+_TOO_MANY_ONE_WAY = 20  # pairs that differ, among which chance cannot always put one twin higher
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +109,22 @@ class TwinSample:
         """What standardising the continuous traits adds to the log-likelihood."""
         people = self.families.weight @ self.families.seen.sum(axis=1)
         return float(people @ np.log([trait.scale for trait in self.traits]))
+
+    @cached_property
+    def sorted_by(self) -> Trait | None:
+        """A trait in which the same twin is always the higher one, as if pairs were sorted by it.
+
+        Ascertainment can do that by design, and opposite-sex twins have been put in order of sex.
+        """
+        if self.ascertainment is not None:
+            return None
+        families = self.counted
+        weight = families.weight * (families.sex[:, 0] == families.sex[:, 1])
+        for trait, gaps in zip(self.traits, (families.y[:, 0] - families.y[:, 1]).T, strict=True):
+            fewer, more = sorted([weight @ (gaps > 0), weight @ (gaps < 0)])
+            if not fewer and more >= _TOO_MANY_ONE_WAY:
+                return trait
+        return None
 
     def of_trait(self, t: int) -> "TwinSample":
         """The same families with one of their traits."""

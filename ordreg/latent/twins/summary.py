@@ -3,20 +3,19 @@
 import numpy as np
 import pandas as pd
 
-from ordreg.core.wald import as_test
 from ordreg.latent.correlations.matrix_result import level_order
 from ordreg.latent.design_errors import NO_INTERVAL, design_facts, invalid, likelihood_fact
 from ordreg.latent.twins.components import COMPONENT_NAMES
-from ordreg.latent.twins.correlations import TwinCorrelations, one_trait_each
+from ordreg.latent.twins.correlations import TwinCorrelations
 from ordreg.latent.twins.cross_trait import cross_trait_table
 from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.families import N_TWINS
 from ordreg.latent.twins.parameters import SPECIFIC
 from ordreg.latent.twins.sample import TwinSample
+from ordreg.latent.twins.unlike import sex_in_covariates, unlike_groups
 from ordreg.report.document import Document, Facts, Items, frame_table
 from ordreg.report.estimates import estimate_rows
 from ordreg.report.hypothesis import HypothesisTest
-from ordreg.sampling.variance import Verdict
 
 _NEGATIVE = {
     "A": "DZ twins are more alike, beside MZ twins, than this model's genes allow",
@@ -25,9 +24,6 @@ _NEGATIVE = {
     "D": "the DZ correlation is over half the MZ one, as shared environment would make it. Try "
     "model='ACE'",
 }
-_GROUPS_DIFFER = 0.01  # the p-value below which the page leads with it
-_LEAST_GAP = 0.2  # in standard deviations: a smaller gap between means hardly moves the shares
-_LEAST_RATIO = 1.1  # of two standard deviations, likewise
 _MOST_CROSSED = 6  # traits whose components' correlations are printed
 
 
@@ -47,10 +43,8 @@ def pair_counts(sample: TwinSample) -> pd.DataFrame:
 
 def twin_document(estimate: TwinEstimate, alpha: float) -> Document:
     sample, spec, n_traits = estimate.sample, estimate.spec, len(estimate.sample.traits)
-    warnings, components = (
-        _groups_that_differ(estimate),
-        estimate.components(alpha, estimate.profiled),
-    )
+    warnings = unlike_groups(estimate.models, spec)
+    components = estimate.components(alpha, estimate.profiled)
     shares, *others = estimate.parameters.roles
     heading = shares.heading
     if sample.moderator is not None:
@@ -86,67 +80,6 @@ def twin_document(estimate: TwinEstimate, alpha: float) -> Document:
         *sample.notes,
     ]
     return Document(spec.title, (*blocks, Items("Notes", tuple(notes))))
-
-
-def _groups_that_differ(estimate: TwinEstimate) -> list[str]:
-    """A paragraph for each way in which a trait differs between groups that the model equates."""
-    traits, paragraphs = one_trait_each(estimate.models, estimate.spec), []
-    opening, level = (
-        "Warning: groups that this model equates differ in their",
-        _GROUPS_DIFFER / len(traits),
-    )
-    for correlations in traits:
-        trait = correlations.models.sample.traits[0]
-        if (verdict := correlations.unequal_correlations()) and verdict.pvalue < level:
-            r, sets = correlations.table(0.05)["estimate"], correlations.equated()
-            shown = "; ".join(
-                ", ".join(f"{r.index[i]} {r.iloc[i]:.2f}" for i in own) for own in sets
-            )
-            paragraphs.append(
-                f"{opening} correlations for {trait.name} ({shown}; {_outcome(verdict)}). The "
-                f"shares below may mislead. {_remedy(estimate)}"
-            )
-        if (
-            (found := correlations.unequal_locations())
-            and found[0].pvalue < level
-            and found[1] > _LEAST_GAP
-        ):
-            remedy = "" if estimate.sample.sexes else "If the groups differ in sex, pass sex=. "
-            paragraphs.append(
-                f"{opening} {'thresholds' if trait.levels else 'means'} for {trait.name}, by up to "
-                f"{found[1]:.2f} standard deviations ({_outcome(found[0])}). The shares below may "
-                f"mislead. {remedy}Put whatever else sets them apart in the formula."
-            )
-        spread = None if estimate.spec.moderated else correlations.unequal_variances()
-        if spread and spread[0].pvalue < level and spread[1] > _LEAST_RATIO:
-            remedy = (
-                ""
-                if estimate.spec.sex_limitation
-                else (" If the groups differ in sex, fit it with sex= and sex_limitation='scalar'.")
-            )
-            paragraphs.append(
-                f"{opening} variances for {trait.name}, by a factor of up to {spread[1] ** 2:.2f} "
-                f"({_outcome(spread[0])}). The shares below may mislead.{remedy}"
-            )
-    return paragraphs
-
-
-def _outcome(verdict: Verdict) -> str:
-    return as_test("", "", verdict).outcome
-
-
-def _remedy(estimate: TwinEstimate) -> str:
-    sample, spec, ways = estimate.sample, estimate.spec, []
-    if len(sample.groups) > 2 and spec.sex_limitation not in ("quantitative", "qualitative"):
-        alone = " to that trait alone" if len(sample.traits) > 1 else ""
-        alone += " without the moderator" if spec.moderated else ""
-        option = "" if sample.sexes else "sex= and "
-        ways.append(
-            f"If the groups differ in sex, pass {option}sex_limitation='qualitative'{alone}."
-        )
-    if sample.has_siblings and "T" not in spec.letters:
-        ways.append("If siblings differ from DZ twins, see twin_environment_test().")
-    return " ".join(ways) or "Check the labels of zygosity."
 
 
 def _named(frame: pd.DataFrame, level: int) -> pd.DataFrame:
@@ -262,10 +195,10 @@ def _method_notes(estimate: TwinEstimate) -> list[str]:
             "Shares are of the variance that the covariates leave. A positive slope moves the "
             "trait up, and thresholds and means are for covariates of zero."
         )
-    if len(sample.groups) == 2 and not sample.sexes and (name := _looks_like_sex(sample)):
+    if len(sample.groups) == 2 and (found := sex_in_covariates(sample)):
         notes.append(
-            f"Some DZ twins differ in {name}, and no MZ twins do. If it is sex, pass sex= too: "
-            "opposite-sex pairs that are less alike than other DZ pairs would inflate A unseen."
+            f"DZ twins can differ in {found[0]}, unlike MZ twins. If it is sex, pass sex= too, "
+            "which gives opposite-sex pairs their own place in correlations and compare()."
         )
     if sample.has_fixed_thresholds:
         notes.append("Thresholds without a standard error were fixed.")
@@ -275,18 +208,6 @@ def _method_notes(estimate: TwinEstimate) -> list[str]:
             "with thresholds= if the population's proportions are known."
         )
     return notes
-
-
-def _looks_like_sex(sample: TwinSample) -> str:
-    """The first covariate of two values that only DZ twins differ in, if there is one."""
-    families, covariates = sample.families, sample.covariates
-    whole = families.present[:, :N_TWINS].all(axis=1)
-    x = (families.x[whole, :N_TWINS] @ np.linalg.inv(covariates.natural)).round(8)
-    for name, pairs in zip(covariates.names, np.moveaxis(x, 2, 0), strict=True):
-        differ = pairs[:, 0] != pairs[:, 1]
-        if len(np.unique(pairs)) == 2 and differ.any() and families.dz[whole][differ].all():
-            return name
-    return ""
 
 
 def _implied(estimate: TwinEstimate) -> pd.Series:

@@ -1,5 +1,7 @@
 """Registries' files: wide rows, zygosity codes, siblings, and models that they cannot identify."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import polars as pl
@@ -97,6 +99,49 @@ def test_the_summary_leads_with_groups_that_differ():
     assert "Warning" not in str(wide_fit("y ~ 1", data, sex="sex", sex_limitation="qualitative"))
 
 
+def opening(result):
+    """What the summary prints before its facts."""
+    return " ".join(str(result).partition("Log-likelihood")[0].split())
+
+
+@pytest.mark.parametrize("formula", ["y ~ sex", "y ~ m * C(sex)"])
+def test_the_summary_leads_with_opposite_sex_pairs_that_only_a_covariate_shows(formula):
+    data = simulate_families(1500, ace(0.4, 0.3), cuts=[[0.3]])
+    opposite = data["zygosity"] == "DOS"
+    data["zygosity"] = np.where(data["zygosity"].str[0] == "M", "MZ", "DZ")
+    data.loc[0, "sex_2"] = "M"  # a mistake in one MZ pair
+    data.loc[5:40, "y_1"] = np.nan
+    assert "Warning" not in opening(wide_fit(formula, data, mz=None, dz=None))
+    data.loc[opposite, "y_2"] = np.roll(data.loc[opposite, "y_2"], 1)
+    m = wide_fit(formula, data, mz=None, dz=None)
+    assert re.search(r"their correlations.*DZ unlike in \S+ -?0\.[01].*pass sex= and", opening(m))
+    assert "ADE" not in str(m)
+    assert m.correlations.index.tolist() == ["MZ", "DZ"]
+
+
+def test_the_summary_of_two_groups_leads_with_twins_whose_thresholds_differ():
+    def tables(second):
+        cells = (ordreg.liability.cell_probabilities(r, [0, 1], second) for r in (0.7, 0.45))
+        return [(1000 * table.to_numpy()).round() for table in cells]
+
+    assert "Warning" not in opening(ordreg.twin_table(*tables([0, 1])))
+    shifted = opening(ordreg.twin_table(*tables([0.5, 1.5])))
+    assert re.search(r"their thresholds, by up to 0\.5[01] standard deviations", shifted)
+    given = ordreg.twin_table(*tables([0.5, 1.5]), thresholds=([0, 1], [0.5, 1.5]))
+    assert "Warning" not in opening(given)
+
+
+@pytest.mark.parametrize("cuts", [[0.3], None])
+def test_pairs_that_are_sorted_by_the_trait_keep_their_correlations(cuts):
+    data = simulate_families(1000, ace(0.4, 0.3), cuts=[cuts])
+    plain = wide_fit("y ~ 1", data, continuous=cuts is None)
+    data[["y_1", "y_2"]] = np.sort(data[["y_1", "y_2"]])
+    m = wide_fit("y ~ 1", data, continuous=cuts is None)
+    assert "the same one of the two is higher" in opening(m)
+    assert opening(m).count("Warning") == 1
+    assert_allclose(m.correlations["estimate"], plain.correlations["estimate"], atol=0.02)
+
+
 def test_the_summary_leads_with_a_sex_difference_that_was_left_out():
     data = simulate_families(1000, ace(0.6, 0.1))
     data = data.assign(**{f"y_{k}": data[f"y_{k}"] + (data[f"sex_{k}"] == "M") for k in "12"})
@@ -111,6 +156,17 @@ def test_the_summary_leads_with_unequal_variances():
     data, options = simulate_families(1000, paths), {"continuous": True, "sex": "sex"}
     assert "differ in their variances" in " ".join(str(wide_fit("y ~ 1", data, **options)).split())
     assert "Warning" not in str(wide_fit("y ~ 1", data, sex_limitation="scalar", **options))
+
+
+def test_weighted_tests_of_sex_limitation_keep_their_df_on_a_bound():
+    data = simulate_families(2000, ace(0.5, 0.0), seed=1, cuts=[[0, 1]]).assign(w=7.0)
+    options = {"sex": "sex", "sex_limitation": "qualitative"}
+    plain, weighted = (wide_fit("y ~ 1", data, **options, sampling_weights=w) for w in (None, "w"))
+    assert weighted.boundary
+    ours, theirs = weighted.compare().iloc[1:], plain.compare().iloc[2:]
+    assert ours["df"].tolist() == [1, 2, 2, 3, 5]
+    # Equal weights have a design effect near one, so F times df is near the likelihood ratio.
+    assert_allclose(ours["statistic"] * ours["df"], theirs["statistic"], rtol=0.1, atol=0.01)
 
 
 def test_thresholds_at_zero_and_one_are_an_identification():
