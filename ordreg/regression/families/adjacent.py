@@ -14,8 +14,9 @@ from scipy import sparse
 
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.rows import Rows
-from ordreg.regression.families.all_cuts import ShiftableCuts, running_sums, sums_from_top
+from ordreg.regression.families.all_cuts import ShiftableCuts
 from ordreg.regression.families.base import Wording, dense_sums
+from ordreg.regression.families.cut_slopes import running_sums, sums_from_top
 from ordreg.regression.families.location import RowTerms
 from ordreg.regression.families.logits import (
     LogitCuts,
@@ -52,6 +53,11 @@ class Adjacent(LogitCuts, ShiftableCuts):
 
     def to_cuts(self, by_logit: Floats) -> Floats:
         return -sums_from_top(by_logit[1:])
+
+    def slope_factors(
+        self, cuts: Floats, p: Floats, below: Floats, above: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        return below, below * above, above
 
     def start(self, level_weights: Floats) -> Floats:
         return np.log(level_weights[:-1] / level_weights[1:])

@@ -15,6 +15,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints, chunks
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Direction, Rows
+from ordreg.regression.families.cut_slopes import CutSlopes, running_sums, sums_from_top
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.location import LocationFamily, RowTerms, ShiftedRows
 from ordreg.regression.families.ordinal import CutPairs, OrdinalFamily
@@ -34,6 +35,12 @@ class AllCuts(OrdinalFamily):
     @abstractmethod
     def mean_slopes(self, cuts: Floats, p: Floats, values: Floats) -> Floats:
         """The derivatives in the cuts of the mean, under p, of values (K, n) or (K, 1)."""
+
+    @abstractmethod
+    def slope_factors(
+        self, cuts: Floats, p: Floats, below: Floats, above: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """`earlier`, `own` and `later` of `CutSlopes`."""
 
     def cut_curvature(self, params: Floats, rows: Rows, y: Ints) -> CutPairs:
         """Each row's observed information in its cuts. With a logit, it is the expected one."""
@@ -76,13 +83,9 @@ class AllCuts(OrdinalFamily):
         return self.mean_slopes(flat, self.level_probabilities(flat), values).reshape(cuts.shape)
 
     def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:
-        cuts = self.cuts(params, rows).T
-        p, at_or_below = self.level_probabilities(cuts), np.tri(len(cuts), self.n_levels)
-        gradients = [
-            self.total_gradient(params, rows, weights * self.mean_slopes(cuts, p, values[:, None]))
-            for values in at_or_below
-        ]
-        return Totals(at_or_below @ (p @ weights), np.array(gradients), np.empty(0))
+        slopes = self._cut_slopes(params, self.cuts(params, rows).T)
+        gradients = self._total_gradients(params, rows, slopes, weights)
+        return Totals(slopes.below @ weights, gradients, np.empty(0))
 
     def slope_totals(
         self, params: Floats, rows: Rows, weights: Floats, directions: Sequence[Direction]
@@ -90,24 +93,43 @@ class AllCuts(OrdinalFamily):
         """With parallel slopes a direction only moves x'beta, so one difference serves them all."""
         if self.n_nonparallel:
             return super().slope_totals(params, rows, weights, directions)
-        at, cuts, n_cuts = self.layout, self.cuts(params, rows).T, self.n_levels - 1
-        loadings = at.loadings(params)
+        at, cuts = self.layout, self.cuts(params, rows).T
+        loadings = at.loadings(params)[:, None]
         step = _STEP / np.abs(loadings).max()
-        sides = [cuts - sign * step * loadings[:, None] for sign in (1, -1)]
-        sides_and_p = [(side, self.level_probabilities(side)) for side in sides]
-        moves = [direction.offset + direction.x.dot(params[at.beta]) for direction in directions]
-        values, gradients = np.empty((len(moves), n_cuts)), np.empty((len(moves), n_cuts, at.size))
-        for j, at_or_below in enumerate(np.tri(n_cuts, self.n_levels)):
-            up, down = (weights * self.mean_slopes(*s, at_or_below[:, None]) for s in sides_and_p)
-            by_cut, change = (up + down) / 2, (up - down) / (2 * step)
-            slope = -loadings @ by_cut  # of P(Y <= j) in x'beta
-            for d, (direction, move) in enumerate(zip(directions, moves, strict=True)):
-                gradient = self.total_gradient(params, rows, change * move)
-                # The parameters also act through the move itself, and through the loadings.
-                np.add.at(gradient, direction.x.columns, direction.x.values.transpose_dot(slope))
-                gradient[at.phi] -= by_cut[at.scored] @ move
-                values[d, j], gradients[d, j] = slope @ move, gradient
-        return [Totals(*pair, np.empty(0)) for pair in zip(values, gradients, strict=True)]
+        up, here, down = (self._cut_slopes(params, cuts - k * step * loadings) for k in (1, 0, -1))
+        found, slopes = [], (here.in_location * weights).T
+        for direction in directions:
+            move = weights * (direction.offset + direction.x.dot(params[at.beta]))
+            ends = [self._total_gradients(params, rows, end, move) for end in (up, down)]
+            gradients = (ends[0] - ends[1]) / (2 * step)
+            # The parameters also act through the move itself, and through the loadings.
+            np.add.at(gradients.T, direction.x.columns, direction.x.values.transpose_dot(slopes))
+            if at.n_scores:
+                gradients[:, at.phi] -= here.total(move)[:, at.scored]
+            found.append(Totals(here.in_location @ move, gradients, np.empty(0)))
+        return found
+
+    def _cut_slopes(self, params: Floats, cuts: Floats) -> CutSlopes:
+        p = self.level_probabilities(cuts)
+        below, above = running_sums(p[:-1]), sums_from_top(p[1:])
+        factors = self.slope_factors(cuts, p, below, above)
+        return CutSlopes(below, above, *factors, self.layout.loadings(params))
+
+    def _total_gradients(
+        self, params: Floats, rows: Rows, slopes: CutSlopes, weights: Floats
+    ) -> Floats:
+        """The gradient of the weighted sum of each P(Y <= j): (K - 1, P)."""
+        at, gradients = self.layout, np.empty((self.n_levels - 1, self.layout.size))
+        gradients[:, at.beta] = rows.x.transpose_dot((slopes.in_location * weights).T).T
+        gradients[:, at.tau] = slopes.total(weights)
+        if at.n_scores:
+            gradients[:, at.phi] = -slopes.total(weights * self.location(params, rows))[
+                :, at.scored
+            ]
+        for j in range(len(gradients)) if self.n_nonparallel else ():
+            by_cut = slopes.of_cutpoint(j) * weights
+            gradients[j, at.gamma] = -rows.w.transpose_dot(by_cut.T).ravel()
+        return gradients
 
     def scores(self, params: Floats, rows: Rows, y: Ints) -> Matrix:
         return self.row_gradients(params, rows, self.cut_scores(params, rows, y))
@@ -188,16 +210,3 @@ class _ShiftedCuts(ShiftedRows):
     def at(self, shift: Floats) -> RowTerms:
         cuts = self.cuts if shift.ndim == 1 else self.cuts[:, None]
         return self.family.weighted_terms(cuts - shift, self.block)
-
-
-def running_sums(values: Floats) -> Floats:
-    """The cumulative sums along the first axis. For a short axis, far quicker than `cumsum`."""
-    sums = values.copy()
-    for j in range(1, len(sums)):
-        sums[j] += sums[j - 1]
-    return sums
-
-
-def sums_from_top(values: Floats) -> Floats:
-    """For each j, the sum of values[j:]."""
-    return running_sums(values[::-1])[::-1]

@@ -22,8 +22,9 @@ from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import Optimum
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families import peaks
-from ordreg.regression.families.all_cuts import ShiftableCuts, sums_from_top
+from ordreg.regression.families.all_cuts import ShiftableCuts
 from ordreg.regression.families.base import Wording
+from ordreg.regression.families.cut_slopes import sums_from_top
 from ordreg.regression.families.location import RowTerms
 from ordreg.regression.families.ordinal import CutPairs
 from ordreg.regression.families.response_model import Labels
@@ -138,6 +139,16 @@ class Continuation(ShiftableCuts):
             slopes[j] *= -onward
             onward = onward * passing[j]
         return self._in_stage_order(slopes, are_cuts=True)
+
+    def slope_factors(
+        self, cuts: Floats, p: Floats, below: Floats, above: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        """The chance to get past a cutpoint is a product, whose log has the hazards as slopes."""
+        stages = cuts if self._is_forward else -cuts
+        hazards, none = np.nan_to_num(lower_tail(self.link.mirror, -stages)[1]), np.zeros_like(cuts)
+        if self._is_forward:
+            return hazards, above * hazards, none
+        return none, below * hazards, hazards
 
     def _in_stage_order(self, values: Floats, *, are_cuts: bool = False) -> Floats:
         """Values by level or cutpoint, as the forward model has them; and back again.

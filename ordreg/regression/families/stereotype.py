@@ -146,6 +146,11 @@ class Stereotype(LogitCuts):
         phi = (by_cut @ self.location(params, rows))[self.layout.scored]
         return np.concatenate([-beta, -phi, by_cut.sum(axis=1)])
 
+    def slope_factors(
+        self, cuts: Floats, p: Floats, below: Floats, above: Floats
+    ) -> tuple[Floats, Floats, Floats]:
+        return -p[1:], below * p[1:], p[1:]
+
     def cut_information(self, params: Floats, rows: Rows, y: Ints) -> CutPairs:
         p = self.probabilities(params, rows).T[1:]
         for j, k in combinations_with_replacement(range(len(p)), 2):
