@@ -26,7 +26,7 @@ def ours(formula, data, **options):
     return call
 
 
-def edi(data, link, floor):
+def edi(data, link, floor, **options):
     """edi-kernels gets bare arrays in its own layout, made outside the timing."""
     x, y = np.asfortranarray(data.drop(columns="y")), data["y"].to_numpy(float)
 
@@ -37,7 +37,7 @@ def edi(data, link, floor):
             "logit": kernels.fast_ordinal_regression,
             "probit": kernels.fast_ordinal_probit_regression,
         }
-        result = by_link[link](x, y)
+        result = by_link[link](x, y, **options)
         return result["b"], np.sqrt(np.diag(result["vcov"]))[-x.shape[1] :]
 
     return python_peer("edi-kernels", call, floor=floor, tolerance=1e-3)
@@ -106,16 +106,18 @@ def correlated(data):
 
 def beside_edi(n, p, link, *, is_correlated):
     formula, data = simulated(n, p, link=link)
-    kind = "independent"
+    kind, options = "independent", {}
     if is_correlated:
+        # Here its default, L-BFGS, is no quicker than Newton's method and stops up to 0.03 short.
+        options = {"optimization_alg": "newton_raphson"}
         kind, data = "correlated and uncentred", correlated(data)
     call = ours(formula, data, link=link)
-    return Job(
-        f"{n:,} x {p}, {link}, {kind}",
-        call,
-        [edi(data, link, floor=10)],
-        note=lambda: f"{cost_of_passes(call, n)}; {peak_memory(call, n * p)}",
-    )
+
+    def note():
+        passes = cost_of_passes(call, n)
+        return f"{passes}; {peak_memory(call, n * p)}" if n >= 1_000_000 else passes
+
+    return Job(f"{n:,} x {p}, {link}, {kind}", call, [edi(data, link, 10, **options)], note=note)
 
 
 def medium():

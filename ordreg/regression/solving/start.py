@@ -10,7 +10,7 @@ from ordreg.regression.solving.likelihood import Likelihood
 _SHARE = 16  # the subsample has one row in so many
 _MOST_ROWS = 500_000
 _ROWS_PER_PARAMETER = 60
-_AMPLE_ROWS_PER_PARAMETER = 1_500
+_AMPLE_ROWS_PER_PARAMETER = 2_400
 _LONG_STEP = 0.2
 
 
