@@ -87,7 +87,7 @@ class ParameterTable:
 
     @cached_property
     def labels(self) -> pd.Index:
-        return pd.Index(self.names) if self.index is None else self.index
+        return pd.Index(self.names, dtype=str) if self.index is None else self.index
 
     @cached_property
     def spans(self) -> dict[Role, slice]:
@@ -147,7 +147,7 @@ class ParameterTable:
         return (positions[:, None] == np.arange(len(self))).astype(float)
 
     def series(self, values: Floats, part: slice = slice(None)) -> pd.Series:
-        return pd.Series(values[part], index=self.labels[part], copy=True)
+        return pd.Series(values[part].copy(), index=self.labels[part], copy=False)
 
     def tidy(self, alpha: float = 0.05) -> pd.DataFrame:
         """The table of estimates."""

@@ -135,6 +135,8 @@ def in_response(
         return in_predictor(column, counts)
     else:
         odd = {*coded_labels(column, counts), *_off_the_scale(column, used.tolist())}
+    if not odd:
+        return Suspects(column.name, [])
     shown = sorted(odd)
     reason = _reason(column.name, column.cells(shown))
     if levels is None and (order := with_midpoint([labels[i] for i in used])):

@@ -10,6 +10,7 @@ A model without that structure has a corner only. A censored response that spans
 links the thresholds at its two ends, and T is then sparse, and is factored as a wider band.
 """
 
+import math
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -113,7 +114,7 @@ class Information:
             schur, failed = lapack.dpotrf(schur, lower=1)
             if failed:
                 return None
-        if not np.isfinite(schur.trace() + band[0].sum()):
+        if not math.isfinite(schur.trace() + band[0].sum()):
             return None
         return Cholesky(band, coupling, schur, places)
 

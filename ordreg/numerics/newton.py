@@ -116,13 +116,15 @@ def advance(
             growth = (change[1:] - change[:-1]) / gaps
             if loose is not None:
                 gaps, growth = np.where(loose, np.diff(after), gaps), np.where(loose, 0.0, growth)
-            if growth.min(initial=0) < -0.5:
+            lowest = growth.min(initial=0)
+            if lowest < -0.5:
                 factors = np.where(growth < -0.5, 0.5 * np.exp(2 * growth + 1), 1 + growth)
                 after[1:] = after[:1] + np.cumsum(gaps * factors)
-            elif 0 < len(gaps) <= _FEW_GAPS and np.abs(growth).max() < 0.1:
+            elif 0 < len(gaps) <= _FEW_GAPS and lowest > -0.1 and growth.max() < 0.1:
                 # A narrow gap g enters a likelihood much as n log g - c g, whose maximum is at
                 # g / (1 - growth). Going there near the end often saves a pass over the rows.
                 narrow = gaps * (gaps < _WIDE_GAP)
-                extra = np.concatenate([[0], (narrow * growth**2 / (1 - growth)).cumsum()])
-                after += extra - extra.sum() / len(extra)
+                extra = (narrow * growth**2 / (1 - growth)).cumsum()
+                after[1:] += extra
+                after -= extra.sum() / len(after)
     return moved

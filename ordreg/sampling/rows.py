@@ -23,6 +23,8 @@ def usable_rows(columns: Sequence[Column], roles: Roles) -> tuple[Ints | None, l
 
     They lie in the subpopulation, are complete in the columns and the roles, and have weight.
     """
+    if not roles and all(column.is_complete for column in columns):
+        return None, []
     counts, positions = count_rows(columns, roles)
     return positions, counts.notes()
 
