@@ -20,11 +20,11 @@ FORMULA = "y ~ group + x + z"
 SHARES = np.array([0.2, 0.5, 0.8])
 
 
-def respond(data, uniform, link="logit"):
+def respond(data, uniform, link="logit", shares=SHARES):
     """Four levels from a cumulative model, given each row's uniform error."""
     ppf = get_link(link).ppf
     location = 0.6 * (data["group"] - 0.5) + 0.5 * data["x"] - 0.3 * data["z"]
-    return data.assign(y=np.searchsorted(ppf(SHARES), location + ppf(uniform)))
+    return data.assign(y=np.searchsorted(ppf(shares), location + ppf(uniform)))
 
 
 def predictors(rng, n):
@@ -69,6 +69,12 @@ def survey(rng):
     return ordreg.fit(FORMULA, data, cluster="id", strata="stratum", sampling_weights="w")
 
 
+def rare(rng, n=600):
+    """Robust errors, and a top level of about four rows."""
+    data = respond(predictors(rng, n), rng.random(n), shares=np.array([0.3, 0.6, 0.994]))
+    return ordreg.fit(FORMULA, data, robust=True)
+
+
 DESIGNS = {
     "logit": independent,
     "probit": partial(independent, link="probit"),
@@ -79,6 +85,7 @@ DESIGNS = {
     "few_clusters": partial(clusters, count=40, size=25),
     "weights": weights,
     "survey": survey,
+    "rare": rare,
 }
 
 

@@ -18,3 +18,13 @@ def test_diagnose_tests_each_term_where_clusters_are_too_few_for_all():
     m = ordreg.fit("y ~ x0 + x1 + x2 + x3 + x4 + x5", data, strata="stratum", cluster="psu")
     assert np.isnan(m.brant().pvalue)
     assert any("nonparallel='x0'" in finding.call for finding in m.diagnose().findings)
+
+
+def test_a_robust_brant_test_keeps_its_size_with_a_rare_level():
+    """The plain sandwich rejects about half of these true models."""
+    rng, rejected = np.random.default_rng(0), 0
+    for _ in range(40):
+        data = dict(zip("abc", rng.normal(size=(3, 300)), strict=True))
+        data["y"] = rng.permutation(np.repeat([0, 1, 2], [150, 147, 3]))
+        rejected += ordreg.fit("y ~ a + b + c", data, robust=True).brant().pvalue < 0.05
+    assert rejected <= 4

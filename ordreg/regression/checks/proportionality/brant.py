@@ -19,6 +19,7 @@ from ordreg.regression.checks.proportionality.binary_fits import (
     fit_cutpoints,
     joint_covariance,
 )
+from ordreg.regression.checks.proportionality.rare_sides import steadied
 from ordreg.regression.checks.quadratic import wald_form
 from ordreg.regression.checks.verdicts import (
     check_free_size,
@@ -152,7 +153,7 @@ class BinarySlopes:
         if not binary.root.size:
             why = _untested(fit, binary, slice(None))
             raise OrdregError(f"brant() has nothing to compare. {why}")
-        covariance = joint_covariance(binary, sample.design)
+        covariance = steadied(joint_covariance(binary, sample.design), binary, sample.design)
         params = np.concatenate([one.params for one in binary.fits])
         return cls(fit, binary, params, binary.root, covariance)
 
