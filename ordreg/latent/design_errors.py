@@ -26,10 +26,6 @@ Influence = tuple[Ints, Callable[[slice], Floats]]
 _MOSTLY = 0.5  # of a variable's sum of squares
 _NEARLY_WHOLE = 0.95  # a cluster's own scores show only roughly that it alone informs a direction
 
-NO_INTERVAL = (
-    "The one-sided interval at a boundary rests on the likelihood, so a design gives none."
-)
-
 
 @dataclass(frozen=True, eq=False)
 class FewClusters(VarianceMethod):
@@ -181,21 +177,6 @@ def variances_from_influence(
         own = _of_totals(values, plain).diagonal()
         variances[np.atleast_1d(at)] = np.where(np.isnan(values[:, 0]), np.nan, own)
     return variances
-
-
-def design_facts(variance: VarianceMethod, subpop: str) -> list[tuple[str, str]]:
-    """The lines of a summary that describe the design."""
-    facts = ("Subpopulation", subpop), ("Standard errors", variance.text)
-    return [(name, text) for name, text in facts if text]
-
-
-def likelihood_fact(variance: VarianceMethod, llf: float) -> tuple[str, str]:
-    return "Log-likelihood" if variance.has_likelihood else "Log pseudo-likelihood", f"{llf:.3f}"
-
-
-def invalid(what: str, variance: VarianceMethod) -> str:
-    """A sentence that rules out something which rests on the likelihood."""
-    return f"Because of the {variance.reason.removeprefix('a ')}, {what} would be invalid."
 
 
 def _all_rows(of_rows: Callable[[slice], Floats], design: SamplingDesign) -> Floats:

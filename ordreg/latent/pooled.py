@@ -13,9 +13,9 @@ from ordreg.errors import check_fraction
 from ordreg.latent.correlations.matrix_result import CorrelationMatrix
 from ordreg.latent.correlations.nearest import nearest_correlation
 from ordreg.latent.correlations.pair_results import METHODS, LatentCorrelation
-from ordreg.latent.design_errors import design_facts
 from ordreg.latent.twins import pictures
 from ordreg.latent.twins.result import TwinResult
+from ordreg.latent.wording import design_facts
 from ordreg.report.plots.correlations import heat_map
 
 if TYPE_CHECKING:

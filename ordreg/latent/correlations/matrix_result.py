@@ -16,9 +16,9 @@ from ordreg.errors import check_choice, check_fraction, listing, plural
 from ordreg.latent.boundary import boundary_drop, one_sided
 from ordreg.latent.correlations.nearest import nearest_correlation
 from ordreg.latent.correlations.product_moments import ProductMoments, standardized
-from ordreg.latent.design_errors import NO_INTERVAL, design_facts, likelihood_fact
 from ordreg.latent.items import ItemData
 from ordreg.latent.tables import threshold_labels
+from ordreg.latent.wording import NO_INTERVAL, design_facts, likelihood_fact, scale_facts
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items, Table
@@ -250,12 +250,7 @@ class CorrelationMatrix(Result):
         facts += design_facts(self._estimate.variance, self._items.subpop)
         if not np.isnan(self.llf):
             facts.append(likelihood_fact(self._estimate.variance, self.llf))
-        scales: dict[tuple, list[str]] = {}
-        for column in self._items.columns:
-            scales.setdefault(column.labels, []).append(column.name)
-        for levels, names in scales.items():
-            order = f" ({level_order(levels)})" if levels else ""
-            facts.append(("Ordinal" if levels else "Continuous", _some(names) + order))
+        facts += scale_facts(self._items.columns, most=30)
         size = len(self._items.columns)
         rest = f"These are the first {_SHOWN} of {size} columns; .matrix and .se hold them all."
         blocks = (Facts(tuple(facts)), self._table(), rest if size > _SHOWN else "")
@@ -298,12 +293,3 @@ def level_scores(levels: tuple) -> Floats:
     """The levels' own scores if those increase, else 1, 2, 3, ..."""
     scores = Scores.of(levels).values
     return scores if (np.diff(scores) > 0).all() else np.arange(1.0, len(scores) + 1)
-
-
-def level_order(levels: tuple) -> str:
-    """`low < mid < high`, without the middle of a long scale."""
-    return " < ".join(map(str, levels if len(levels) <= 12 else (*levels[:3], "...", levels[-1])))
-
-
-def _some(names: list[str], most: int = 30) -> str:
-    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if names[most:] else "")

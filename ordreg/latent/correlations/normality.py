@@ -10,7 +10,7 @@ from ordreg.latent.correlations.polychoric import (
     saturated_llf,
     saturated_with_lone_values,
 )
-from ordreg.latent.design_errors import invalid
+from ordreg.latent.wording import invalid
 from ordreg.numerics.arrays import Floats
 from ordreg.report.hypothesis import HypothesisTest
 

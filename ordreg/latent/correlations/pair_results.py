@@ -14,20 +14,15 @@ from ordreg.core.result import Result
 from ordreg.core.roles import CORRELATIONS, THRESHOLDS
 from ordreg.errors import OrdregError, check_choice, check_fraction
 from ordreg.latent.boundary import boundary_drop, one_sided
-from ordreg.latent.correlations.matrix_result import level_order, level_scores, pearson_matrix
+from ordreg.latent.correlations.matrix_result import level_scores, pearson_matrix
 from ordreg.latent.correlations.normality import normality_test
 from ordreg.latent.correlations.one_correlation import PairFit
 from ordreg.latent.correlations.polychoric import TableModel, sampled_probabilities
 from ordreg.latent.correlations.product_moments import table_pearson
-from ordreg.latent.design_errors import (
-    NO_INTERVAL,
-    design_facts,
-    invalid,
-    likelihood_fact,
-    variance_of_some,
-)
+from ordreg.latent.design_errors import variance_of_some
 from ordreg.latent.items import ItemData
 from ordreg.latent.tables import CountTable, threshold_labels
+from ordreg.latent.wording import NO_INTERVAL, design_facts, invalid, level_order, likelihood_fact
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.document import Document, Facts, Items

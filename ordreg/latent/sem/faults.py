@@ -9,6 +9,7 @@ from ordreg.latent.least_squares import Discrepancy
 from ordreg.latent.sem.paths import Solved
 from ordreg.latent.sem.sample import SemSample
 from ordreg.latent.sem.specification import SemSpecification
+from ordreg.latent.wording import first_few
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.correlation import correlations_of
 from ordreg.numerics.rank import scaled_inverse, undetermined
@@ -28,36 +29,31 @@ def _pairs(sample: SemSample, sort: str) -> list[str]:
     ]
 
 
-def _some(texts: Sequence[str], most: int = 4) -> str:
-    rest = f"; and {len(texts) - most:,} more" if len(texts) > most else ""
-    return "; ".join(texts[:most]) + rest
-
-
 def pair_findings(sample: SemSample) -> tuple[list[str], list[str]]:
     """The warnings and the notes on pairs whose correlation is unknown or was adjusted."""
     if constant := _pairs(sample, "constant"):
         raise DataError(
             f"One item is constant wherever the other is observed, as under a skip pattern: "
-            f"{_some(constant)}. Least squares needs their correlation. {_USE_ML}"
+            f"{first_few(constant)}. Least squares needs their correlation. {_USE_ML}"
         )
     warnings, notes = [], []
     if skips := skip_patterns(sample):
         warnings.append(f"{skips} {_USE_ML}")
     if perfect := _pairs(sample, "perfect"):
         warnings.append(
-            f"These correlations would be +1 or -1, and are left out of the fit: {_some(perfect)}. "
-            "If one item repeats the other, drop it."
+            f"These correlations would be +1 or -1, and are left out of the fit: "
+            f"{first_few(perfect)}. If one item repeats the other, drop it."
         )
     if unseen := _pairs(sample, "unseen"):
-        notes.append(f"Never observed together, and so not fitted: {_some(unseen)}.")
+        notes.append(f"Never observed together, and so not fitted: {first_few(unseen)}.")
     if filled := _pairs(sample, "filled"):
-        notes.append(f"Half a row was moved into the empty cell of: {_some(filled)}.")
+        notes.append(f"Half a row was moved into the empty cell of: {first_few(filled)}.")
     return warnings, notes
 
 
 def skip_patterns(sample: SemSample) -> str:
     """A sentence on the skip patterns that the data show, or an empty string."""
-    found = _some(list(_skipped(sample)))
+    found = first_few(list(_skipped(sample)))
     if not found:
         return ""
     return f"There is a skip pattern, under which least squares is biased: {found}."

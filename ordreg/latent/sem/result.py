@@ -20,11 +20,10 @@ from ordreg.errors import (
     listing,
     plural,
 )
-from ordreg.latent.correlations.matrix_result import level_order
-from ordreg.latent.design_errors import design_facts, likelihood_fact
 from ordreg.latent.sem import assessment, plotting, scores, solution
 from ordreg.latent.sem.estimate import MarginalEstimate, SemEstimate
 from ordreg.latent.sem.reliability import reliability_table
+from ordreg.latent.wording import design_facts, likelihood_fact, scale_facts
 from ordreg.numerics.threads import serial_blas
 from ordreg.report.document import Document, Facts, Items
 from ordreg.report.words import Words
@@ -339,19 +338,7 @@ def describe_estimator(estimate: SemEstimate) -> str:
 
 def item_facts(estimate: SemEstimate) -> list[tuple[str, str]]:
     """The items, by their levels from low to high."""
-    scales: dict[tuple, list[str]] = {}
-    for column in estimate.sample.items.columns:
-        scales.setdefault(column.labels, []).append(column.name)
-    return [
-        ("Ordinal", f"{_span(names)} ({level_order(levels)})")
-        if levels
-        else ("Continuous", _span(names))
-        for levels, names in scales.items()
-    ]
-
-
-def _span(names: Sequence[str]) -> str:
-    return ", ".join(names if len(names) <= 12 else [*names[:8], f"and {len(names) - 8} more"])
+    return scale_facts(estimate.sample.items.columns, most=12)
 
 
 def error_facts(estimate: SemEstimate) -> list[tuple[str, str]]:

@@ -9,10 +9,10 @@ from ordreg.errors import DataError
 from ordreg.latent.least_squares import Weights
 from ordreg.latent.sample_statistics import SampleStatistics
 from ordreg.latent.sem.specification import SemSpecification
+from ordreg.latent.wording import first_few
 from ordreg.numerics.arrays import Floats, Ints
 
 _CLEAR = 3.0  # standard errors from zero, beyond which a correlation's sign is trusted
-_MOST_NAMED = 4
 
 
 class _Reversal(NamedTuple):
@@ -27,9 +27,7 @@ def check_reversals(specification: SemSpecification, statistics: SampleStatistic
     """A warning that names such items; or an error, if their loadings are to be equal."""
     if not (found := list(dict.fromkeys(_reversals(specification, statistics)))):
         return []
-    named = "; ".join(_described(specification, one) for one in found[:_MOST_NAMED])
-    if len(found) > _MOST_NAMED:
-        named += f"; and {len(found) - _MOST_NAMED:,} more"
+    named = first_few([_described(specification, one) for one in found])
     finding = (
         "An item seems to be coded the other way round, since its correlations with its factor's "
         f"other items change sign: {named}."

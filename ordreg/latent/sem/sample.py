@@ -28,6 +28,7 @@ from ordreg.latent.items import (
 )
 from ordreg.latent.sample_statistics import SampleStatistics, sample_statistics
 from ordreg.latent.statistic_layout import StatisticLayout
+from ordreg.latent.wording import first_few
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.sampling.plan import SamplingPlan
 from ordreg.sampling.reading import read_groups
@@ -297,9 +298,8 @@ def _checked_groups(group: Column, items: ItemData, orders: Mapping[str, Any]) -
             gaps.append(f"level {listing([column.labels[level]])} of {column.name!r} {where}")
             merged[column.name] = _merged_levels(column, counts, orders.get(column.name, ()))
     if gaps:
-        more = f", and {len(gaps) - 4} more" if len(gaps) > 4 else ""
         raise DataError(
-            f"No row has {'; '.join(gaps[:4])}{more}. Each group needs every level, so merge "
+            f"No row has {first_few(gaps)}. Each group needs every level, so merge "
             f"those with a neighbour:\n\n    levels={ {**orders, **merged} }"
         )
     return group.values.astype(np.intp), group.labels

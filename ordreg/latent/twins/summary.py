@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from ordreg.latent.correlations.matrix_result import level_order
-from ordreg.latent.design_errors import NO_INTERVAL, design_facts, invalid, likelihood_fact
 from ordreg.latent.twins.components import COMPONENT_NAMES
 from ordreg.latent.twins.correlations import TwinCorrelations
 from ordreg.latent.twins.cross_trait import cross_trait_table
@@ -13,6 +11,7 @@ from ordreg.latent.twins.families import N_TWINS
 from ordreg.latent.twins.parameters import SPECIFIC
 from ordreg.latent.twins.sample import TwinSample
 from ordreg.latent.twins.unlike import sex_in_covariates, unlike_groups
+from ordreg.latent.wording import NO_INTERVAL, design_facts, invalid, level_order, likelihood_fact
 from ordreg.report.document import Document, Facts, Items, frame_table
 from ordreg.report.estimates import estimate_rows
 from ordreg.report.hypothesis import HypothesisTest
