@@ -26,6 +26,7 @@ for (p in c("jsonlite", {packages}))
   if (!suppressMessages(require(p, character.only = TRUE))) quit(status = 3)
 d <- read.csv("{folder}/data.csv", stringsAsFactors = TRUE)
 {setup}
+file.create("{folder}/started")
 times <- c()
 while (sum(times) < {budget} && length(times) < 200) {{
   start <- Sys.time()
@@ -39,6 +40,10 @@ write_json(result, "{folder}/out.json", digits = NA)
 
 class NotInstalled(Exception):
     """A peer is missing, and is skipped."""
+
+
+class TooSlow(Exception):
+    """A peer was stopped. It had run for at least the seconds that are the argument."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +92,13 @@ def r_peer(
     call: str,
     answer: str,
     setup: str = "",
+    patience: float | None = None,
     **options: Any,
 ) -> Peer:
-    """R code on the data frame `d`. Only `call` is timed, and `answer` finds its value in `m`."""
+    """R code on the data frame `d`. Only `call` is timed, and `answer` finds its value in `m`.
+
+    R is stopped after `patience` seconds, and the ratio is then a lower bound.
+    """
 
     def run() -> tuple[float, Any]:
         if shutil.which("Rscript") is None:
@@ -106,7 +115,11 @@ def r_peer(
                 answer=answer,
             )
             (folder / "job.R").write_text(script)
-            done = subprocess.run(["Rscript", folder / "job.R"], capture_output=True, text=True)
+            command = ["Rscript", folder / "job.R"]
+            try:
+                done = subprocess.run(command, capture_output=True, text=True, timeout=patience)
+            except subprocess.TimeoutExpired:
+                raise TooSlow(time.time() - (folder / "started").stat().st_mtime) from None
             if done.returncode == 3:
                 raise NotInstalled
             if done.returncode:

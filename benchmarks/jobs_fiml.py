@@ -33,7 +33,9 @@ def fit(data: pd.DataFrame) -> np.ndarray:
 
 def beside_openmx(size: int) -> Job:
     data, call = items(size), "mxRun(model, silent = TRUE, suppressWarnings = TRUE)"
-    peer = r_peer("OpenMx", ["OpenMx"], data, call, "m$R$values", _MODEL, floor=5, tolerance=2e-3)
+    peer = r_peer(
+        "OpenMx", ["OpenMx"], data, call, "m$R$values", _MODEL, 30, floor=5, tolerance=2e-3
+    )
     return Job(f"full information, {size} items x 1,500", partial(fit, data), [peer])
 
 

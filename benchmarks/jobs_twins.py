@@ -1,6 +1,7 @@
 """Twin models beside OpenMx. Its models are built beforehand, so only its fit is timed."""
 
 import sys
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -82,17 +83,21 @@ def two_traits_covariate() -> Job:
     return from_rows(name, "smoking + drinking ~ age", 500, arguments, 1e-2)
 
 
+def family_peer(
+    wide: pd.DataFrame, built: str, name: str = "OpenMx", tolerance: float = 1e-3
+) -> Peer:
+    """`built` builds OpenMx's model. Its answer is the shares of A and C."""
+    setup = f'source("{_FAMILY_BUILDER.as_posix()}")\nd$zygosity <- as.character(d$zygosity)'
+    setup += f"\nmodel <- {built}"
+    call, answer = "mxRun(model, silent = TRUE, suppressWarnings = TRUE)", "t(m$shares$result)"
+    numbers = wide.drop(columns=wide.filter(like="sex_").columns)
+    return r_peer(name, ["OpenMx"], numbers, call, answer, setup, 30, floor=10, tolerance=tolerance)
+
+
 def of_families(
     name: str, wide: pd.DataFrame, built: str, formula: str, tolerance: float = 1e-3, **options
 ) -> Job:
-    """`built` builds OpenMx's. Both give the shares of A and C."""
-    setup = f'source("{_FAMILY_BUILDER.as_posix()}")\nd$zygosity <- as.character(d$zygosity)'
-    call, answer = "mxRun(model, silent = TRUE, suppressWarnings = TRUE)", "t(m$shares$result)"
-    if "moderator" in options:
-        answer = "m$shares$result"
-    numbers = wide.drop(columns=wide.filter(like="sex_").columns)
-    setup += f"\nmodel <- {built}"
-    peer = r_peer("OpenMx", ["OpenMx"], numbers, call, answer, setup, floor=10, tolerance=tolerance)
+    peer = family_peer(wide, built, tolerance=tolerance)
 
     def ours() -> np.ndarray:
         shares = wide_fit(formula, wide, **options).components["estimate"]
@@ -111,13 +116,11 @@ def continuous() -> Job:
 
 def mixed() -> Job:
     wide = simulate_families(2000, common_pathway([0.8, 0.7]), cuts=[None, _THREE])
-    # OpenMx's default conditions on the ordinal values, which is quicker but only approximate.
-    exact = 'fit = mxFitFunctionML(jointConditionOn = "continuous")'
-    model, name = (
-        f"traits_model(d, c(y0 = 0, y1 = 3), {exact})",
-        "a continuous and an ordinal trait",
-    )
-    return of_families(name, wide, model, "y0 + y1 ~ 1", continuous=["y0"])
+    model, name = "traits_model(d, c(y0 = 0, y1 = 3){})", "a continuous and an ordinal trait"
+    # OpenMx's default conditions on the ordinal values, which is quick but only approximate.
+    job = of_families(name, wide, model.format(""), "y0 + y1 ~ 1", 1e-2, continuous=["y0"])
+    exact = model.format(', fit = mxFitFunctionML(jointConditionOn = "continuous")')
+    return replace(job, peers=[*job.peers, family_peer(wide, exact, "OpenMx, exact mode")])
 
 
 def _sex_limitation(name: str, cuts: list[float] | None) -> Job:

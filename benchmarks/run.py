@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from harness import Job, NotInstalled, timed
+from harness import Job, NotInstalled, TooSlow, timed
 
 
 def jobs(wanted: list[str]) -> Iterator[Job]:
@@ -45,6 +45,13 @@ def report(job: Job) -> bool:
             theirs, their_answer = peer.run()
         except NotInstalled:
             print(f"{head} {peer.name} | not installed | | | |", flush=True)
+            continue
+        except TooSlow as stopped:
+            ratio, floor = stopped.args[0] / seconds, peer.floor or 0
+            well = well and ratio >= floor
+            cells = peer.name, f"over {duration(stopped.args[0])}", f"over {ratio:,.0f}x"
+            shown = f"{floor:g}x{'' if ratio >= floor else ' NOT SHOWN'}" if floor else ""
+            print(f"{head} {' | '.join(cells)} | {shown} | |", flush=True)
             continue
         gap = np.abs(np.ravel(answer) - np.ravel(their_answer)).max()
         agrees, fast = gap <= peer.tolerance, theirs / seconds >= (peer.floor or 0)
