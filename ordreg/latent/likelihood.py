@@ -30,7 +30,8 @@ _PRIMES = np.array([7, 13, 31, 61, 127, 251, 509, 1021, 2039, 4093, 8191, 16381,
 _FOR_HESSIAN, _FOR_GRADIENT, _FOR_VALUE = 31, 251, 1021
 # Small samples get more points and large ones down to a quarter, toward the work of so many rows.
 _FEWEST_ROWS, _MOST_ROWS = 400, 8000
-_NEARBY = 1.0  # in squared standard errors
+# In squared standard errors: how far a correction reaches, and a Newton step that ends well within.
+_NEARBY, _LAST_STEP = 1.0, 4.0
 _FEW_ANSWERS = 6  # up to which half the points are enough
 
 
@@ -84,7 +85,9 @@ class FullInformation(Objective):
         """
         climbed, limits = self, (tolerance, max_iterations)
         if not self.exact and _is_positive_definite(self.model.moments(start).covariance):
-            climbed, limits = self.planned(start), (0.3, max_iterations // 2)
+            # Without rivals to compare, it is enough to come near.
+            coarse_tolerance = _LAST_STEP if find_rivals is None else 0.3
+            climbed, limits = self.planned(start), (coarse_tolerance, max_iterations // 2)
         tops = [climbed.maximize(start, *limits)]
         if find_rivals is not None:
             tops += [climbed.maximize(rival, *limits) for rival in find_rivals(tops[0])]
@@ -93,7 +96,7 @@ class FullInformation(Objective):
             return top
         for _ in range(3):
             center = top.point
-            top = self.around(center).maximize(center, 1e-5, max_iterations // 2)
+            top = self.around(center).maximize(center, 1e-4, max_iterations // 2)
             if (top.point - center) @ top.information.corner @ (top.point - center) < _NEARBY:
                 break
         return replace(top, value=self.value(top.point))

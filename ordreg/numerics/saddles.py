@@ -22,7 +22,9 @@ def without_signs(matrix: Floats) -> Floats:
     return np.asarray(axes * np.abs(sizes).clip(_FLOOR * np.abs(sizes).max()) @ axes.T)
 
 
-class _SaddleInformation(Information):
+class SaddleInformation(Information):
+    """A dense information that gives such steps where it is not positive definite."""
+
     def damped_cholesky(self, tied: Bools | None = None) -> tuple[Cholesky | None, bool]:
         if exact := self.cholesky():
             return exact, True
@@ -31,4 +33,4 @@ class _SaddleInformation(Information):
 
 def among_saddles(here: Evaluation) -> Evaluation:
     """The same evaluation, with a dense information that gives such steps."""
-    return replace(here, information=_SaddleInformation.dense(here.information.corner))
+    return replace(here, information=SaddleInformation.dense(here.information.corner))

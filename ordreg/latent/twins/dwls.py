@@ -15,8 +15,8 @@ from ordreg.latent.twins.paths import Paths, admissible
 from ordreg.latent.twins.sample import ZYGOSITIES, TwinSample
 from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.numerics.arrays import Bools, Floats, Ints
-from ordreg.numerics.information import Information
 from ordreg.numerics.newton import Evaluation
+from ordreg.numerics.saddles import SaddleInformation
 
 MAX_ORDINAL = 12  # answers of one family that full information takes
 MAX_VARIABLES = 40
@@ -71,7 +71,7 @@ class CurvedDiscrepancy(Discrepancy):
         slopes[:, continuous, continuous] = pull[:, layout.spans["variances"]]
         information = here.information.corner
         information[:k, :k] -= structure.curvature(point[:k], slopes)
-        return replace(here, information=Information.dense(information))
+        return replace(here, information=SaddleInformation.dense(information))
 
 
 @dataclass(frozen=True, eq=False)

@@ -28,6 +28,7 @@ from ordreg.latent.twins.structure import FamilyStructure
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.information import Information
 from ordreg.numerics.profile import Evaluated, Profiled, find_crossing, profile_limit
+from ordreg.numerics.saddles import SaddleInformation
 
 _USUAL_ERROR = 0.05  # the first step where there is no standard error, as on a bound
 _AT_END = 0.04  # in standard errors
@@ -53,7 +54,7 @@ class _Quantity(Profiled):
     def bent(self, information: Information, point: Floats, pull: float) -> Information:
         k, corner = self.components.size, information.corner.copy()
         corner[:k, :k] += pull * hessian_of(self._of_parameters, point[:k])
-        return Information.dense(corner)
+        return SaddleInformation.dense(corner)
 
 
 @dataclass(frozen=True, eq=False)

@@ -176,6 +176,19 @@ class _Faces:
             self.swept[fixed] = density, limits, matrix
         return self.swept[fixed]
 
+    def _find_faces(self, n_fixed: int) -> None:
+        """All faces of one size. They are few and small, so one call integrates them all."""
+        sets, limits, matrices = list(combinations(range(self.size), n_fixed)), [], []
+        for fixed in sets:
+            _, h, r = self._sweep(fixed)
+            free = np.array([k for k in range(self.size) if k not in fixed], dtype=np.intp)
+            spread = np.sqrt(r[free, free])
+            limits.append(h[free] / spread)
+            matrices.append(r[free[:, None], free] / (spread * spread[:, None]))
+        orthants = _orthant(np.hstack(limits), np.concatenate(matrices, axis=2).clip(-1, 1))
+        for fixed, orthant in zip(sets, orthants.reshape(len(sets), -1), strict=True):
+            self.known[fixed, ()] = self._sweep(fixed)[0] * orthant
+
     def _of_face(self, fixed: tuple[int, ...], more: tuple[int, ...]) -> Floats:
         if (fixed, more) not in self.known:
             self.known[fixed, more] = self._differentiate(fixed, more)
@@ -184,12 +197,11 @@ class _Faces:
     def _differentiate(self, fixed: tuple[int, ...], more: tuple[int, ...]) -> Floats:
         if more and more[0] not in fixed:
             return self._of_face(tuple(sorted((*fixed, more[0]))), more[1:])
-        density, h, r = self._sweep(fixed)
-        free = [k for k in range(self.size) if k not in fixed]
         if not more:
-            spread = np.sqrt(r[free, free])
-            given = r[np.ix_(free, free)] / (spread * spread[:, None])
-            return density * _orthant(h[free] / spread, np.clip(given, -1, 1))
+            self._find_faces(len(fixed))
+            return self.known[fixed, ()]
+        _, h, r = self._sweep(fixed)
+        free = [k for k in range(self.size) if k not in fixed]
         i, rest = more[0], more[1:]
         total = -h[i] * self._of_face(fixed, rest)
         for at, j in enumerate(rest):

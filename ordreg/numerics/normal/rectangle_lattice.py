@@ -16,6 +16,7 @@ from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.interval import interval
 from ordreg.numerics.links import LINKS
 from ordreg.numerics.normal.lattice_derivatives import Draws, derivatives
+from ordreg.numerics.threads import ordered_map
 
 _QUICK_LIMIT = 1e-4  # a smaller difference of two probabilities near one has lost digits
 
@@ -101,10 +102,7 @@ def _lattice(points: int, size: int) -> Floats:
     Each component minimises the worst-case error for periodic integrands. Ordering the
     candidates by powers of a primitive root makes that search one circular convolution.
     """
-    for root in range(2, points):
-        powers = np.array([pow(root, k, points) for k in range(points - 1)])
-        if len(set(powers.tolist())) == points - 1:
-            break
+    powers = next(filter(_is_permutation, (_powers(root, points) for root in range(2, points))))
     kernel = 2 * np.pi**2 * ((powers / points - 0.5) ** 2 - 1 / 12)
     product, vector = np.ones(points - 1), []
     for k in range(size):
@@ -114,6 +112,19 @@ def _lattice(points: int, size: int) -> Floats:
         vector.append(powers[best])
         product = product * (1 + 0.1 * 0.85**k * np.roll(kernel, -best))
     return np.outer(vector, np.arange(points)) % points / points
+
+
+def _powers(root: int, prime: int) -> Ints:
+    """The first `prime - 1` powers of a root, modulo the prime."""
+    powers = np.ones(1, dtype=np.int64)
+    while len(powers) < prime - 1:
+        powers = np.append(powers, powers * pow(root, len(powers), prime) % prime)
+    return powers[: prime - 1]
+
+
+def _is_permutation(powers: Ints) -> bool:
+    """Powers repeat from where they first return to one."""
+    return not (powers[1:] == 1).any()
 
 
 def _nodes(shift: Floats, points: int) -> tuple[Floats, Floats]:
@@ -135,10 +146,14 @@ def lattice_rectangle(
 ) -> list[Floats]:
     """log p and its derivatives up to `order`, for variables already in the plan's order."""
     n, d = lower.shape
-    pieces = []
-    for rows in chunks(n, points * (d if order == 2 else 1), 2**14 if order == 2 else 2**13):
+
+    def integrate(rows: slice) -> list[Floats]:
         arguments = lower[rows], upper[rows], correlation[rows], plan.take(rows)
-        pieces.append(_integrate(*arguments, _nodes(plan.shift[rows, : d - 1], points), order))
+        with np.errstate(all="ignore"):
+            return _integrate(*arguments, _nodes(plan.shift[rows, : d - 1], points), order)
+
+    runs = list(chunks(n, points * (d if order == 2 else 1), 2**15 if order == 2 else 2**14))
+    pieces = ordered_map(integrate, runs, least=2)
     return [np.concatenate(part) for part in zip(*pieces, strict=True)]
 
 
