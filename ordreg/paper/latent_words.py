@@ -19,8 +19,8 @@ def path_name(label: str, words: Words, group_column: str = "") -> Name | None:
     if label in words.names or not (match := _PATH.fullmatch(label)):
         return None
     first, operator, second, group = match.groups()
-    is_formula = operator == "~" and re.search(r" [+*] |\(.+ \| ", second)
-    if is_formula or (operator == "|" and not re.fullmatch(r"t\d+", second)):
+    is_whole_model = re.search(r" [+*] |; |\(.+ \| ", second)
+    if is_whole_model or (operator == "|" and not re.fullmatch(r"t\d+", second)):
         return None
     left, right = words.variable(first), words.label(second)
     where = "" if group is None else f" ({words.level(group_column, group)})"
@@ -49,7 +49,10 @@ def parameter_name(fit: Result, label: str, words: Words) -> Name:
 def latent_sentences(fit: Result) -> list[str]:
     """What the figures of a factor or twin model are."""
     if isinstance(fit, SemResult):
-        return [f"Estimated by {describe_estimator(fit._estimate)}, and not standardised."]
+        sentences = [f"Estimated by {describe_estimator(fit._estimate)}."]
+        if fit.estimator != "ml" and not fit._estimate.sample.normal:
+            sentences.append("Errors and tests do not assume that the latent responses are normal.")
+        return sentences
     if isinstance(fit, EfaResult):
         return [f"Standardised estimates by {describe_estimator(fit._estimate)}."]
     if isinstance(fit, TwinResult):

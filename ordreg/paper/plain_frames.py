@@ -10,6 +10,7 @@ import pandas as pd
 
 from ordreg.paper.latent_words import path_name
 from ordreg.report.document import Table, cell, frame_table, p_value
+from ordreg.report.whole_table import row_notes, with_short_names
 from ordreg.report.words import Words
 
 # The columns of ordreg's own tables: each one's heading, and its decimals if they are not as usual.
@@ -44,20 +45,24 @@ _COLUMNS: dict[str, tuple[str, int | None]] = {
 _OF_TESTS = ("p_value", "pvalue", "df", "df_denom", "model_df")  # which `digits=` leaves alone
 
 
-def plain_table(frame: pd.DataFrame, words: Words, digits: int | None) -> Table:
-    """Columns of text that are empty throughout are left out, and NaN is left blank."""
+def plain_table(frame: pd.DataFrame, words: Words, digits: int | None) -> tuple[Table, list[str]]:
+    """The table and its notes. Columns of empty text are left out, and NaN is left blank."""
+    notes, key = row_notes(frame), list[str]()
     frame = pd.DataFrame(frame).drop(columns="note", errors="ignore")
     frame = frame.loc[:, [not all(_is_blank(x) for x in column) for _, column in frame.items()]]
     for depth, name in enumerate(frame.index.names):
         frame = frame.rename(index=partial(_row_label, words, name), level=depth)
+    if frame.index.name == "model" and any("~" in label for label in frame.index):  # `compare`
+        frame, key = with_short_names(frame)
     formats = {name: own for name in frame.columns if (own := _format(name, digits))}
     laid_out = frame_table(frame, formats=formats)
     names, figures = laid_out.header[: laid_out.labels], laid_out.header[laid_out.labels :]
-    return replace(
+    laid_out = replace(
         laid_out,
         header=(*map(words.variable, names), *(_heading(words, frame, x) for x in figures)),
         rows=tuple(tuple("" if x == "NaN" else x for x in row) for row in laid_out.rows),
     )
+    return laid_out, [*(f"{line}." for line in key), *notes]
 
 
 def _is_blank(value: object) -> bool:

@@ -15,7 +15,6 @@ from ordreg.paper.shares import Shares
 from ordreg.report.document import cell
 from ordreg.report.printable import Printable
 from ordreg.report.side_by_side import EstimateColumn, PaperTable, Style, side_by_side
-from ordreg.report.whole_table import row_notes
 from ordreg.report.words import Words
 
 
@@ -110,7 +109,8 @@ def table(
             statistics=statistics,
         )
         if (plain := _plain_frame(parts)) is not None:
-            return PaperTable(plain_table(plain, words, digits), title, (*row_notes(plain), notes))
+            laid_out, remarks = plain_table(plain, words, digits)
+            return PaperTable(laid_out, title, (*remarks, notes))
         columns, style, remarks = _from_tables(parts, words, _listed("across", across), style)
     _add_rows(columns, rows)
     laid_out, cell_note = side_by_side([column for own in columns for column in own], style)

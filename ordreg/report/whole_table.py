@@ -13,12 +13,7 @@ class WholeTable(Printable, pd.DataFrame):
     """A DataFrame like any other, but for how it prints. What is derived from it is a plain one."""
 
     def __repr__(self) -> str:
-        frame, key = pd.DataFrame(self), []
-        longest = max(map(len, map(str, frame.index)), default=0)
-        if frame.index.nlevels == 1 and longest > _LONG_NAME:
-            key = [f"({i}) {name}" for i, name in enumerate(frame.index, 1)]
-            numbers = pd.Index([f"({i + 1})" for i in range(len(key))], name=frame.index.name)
-            frame = frame.set_axis(numbers)
+        frame, key = with_short_names(pd.DataFrame(self))
         text, notes = Text(), row_notes(frame)
         parts = [*key, text.table(frame_table(frame.drop(columns="note", errors="ignore")))]
         if notes:
@@ -32,6 +27,16 @@ class WholeTable(Printable, pd.DataFrame):
     def _document(self) -> Document:
         table = frame_table(self.drop(columns="note", errors="ignore"))
         return Document("", (table, Items("Notes", row_notes(self))))
+
+
+def with_short_names(frame: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
+    """Rows with long names get numbers instead. The list says what each number stands for."""
+    longest = max(map(len, map(str, frame.index)), default=0)
+    if frame.index.nlevels > 1 or longest <= _LONG_NAME:
+        return frame, []
+    numbers = pd.Index([f"({i + 1})" for i in range(len(frame))], name=frame.index.name)
+    key = [f"{number} {name}" for number, name in zip(numbers, frame.index, strict=True)]
+    return frame.set_axis(numbers), key
 
 
 def row_notes(frame: pd.DataFrame) -> tuple[str, ...]:

@@ -24,7 +24,7 @@ from ordreg.report.render import Writer
 _FONT_SIZE = 9
 _CHARACTER = 5.0  # the width of a digit, with a little to spare
 _MARGIN = 4.0  # on each side of a cell
-_SPARE = 2.0  # in each cell, in case the font is a wide one
+_SPARE = 0.5  # in each cell, against rounding
 _LONGEST_LABEL = 32  # characters; a longer one wraps
 _SHORTEST_WRAPPED = 12  # the same, where the table would otherwise be split
 _ROWS_ON_PAGE = 40
@@ -125,7 +125,7 @@ def _wrapped_lengths(table: Table) -> Floats:
     """The characters that each column needs if words wrap. Figures and intervals never do."""
 
     def length(text: str) -> float:
-        return len(text) - 0.4 * sum(map(text.count, " .,()-"))  # these are narrow
+        return len(text) - 0.45 * sum(map(text.count, " .,()-"))  # these are narrow
 
     def longest_word(text: str) -> float:
         return 0.9 * max(map(len, re.split("[ -]", text))) + 0.7  # small letters, and a capital

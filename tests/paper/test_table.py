@@ -366,6 +366,7 @@ def test_tables_of_tests_have_headings_for_readers():
         "p",
     ]
     assert cells["AIC"].tolist() == [f"{m.aic:.1f}" for m in (SMALL, larger)]
+    assert cells["model"].tolist() == ["(1)", "(2)"]
     brant = SMALL.brant()
     statistic = brant.table.loc["age", "statistic"]
     assert rows(ordreg.table(brant, {"age": "Years"}, digits=4))["Years"][0] == f"{statistic:.4f}"
@@ -380,6 +381,8 @@ def test_a_factor_model_is_in_words_and_has_its_fit_indices():
     assert names[names.index("Worry (Late)") + 1] == "Tense"
     assert cells["Tense with q2 (Late)"] == [f"{s.params['q1 ~~ q2 [2]']:.3f}"]
     assert cells["RMSEA"] == [f"{s.fit_indices['rmsea']:.3f}"] and "WLSMV" in str(table)
+    plain = ordreg.sem("worry =~ q1 + q2 + q3 + q4", answers, group="g")
+    assert "(1) worry =~ q1 + q2 + q3 + q4" in str(ordreg.table(ordreg.compare(plain, s)))
 
 
 def test_a_twin_models_slopes_do_not_stand_among_its_shares():
