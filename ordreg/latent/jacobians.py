@@ -16,6 +16,7 @@ from ordreg.latent.moment_model import NormalMoments
 from ordreg.numerics.arrays import Floats, Ints, sum_at
 
 _FEW_RUNS = 16
+_SMALL = 2**14  # numbers: a loop costs more than multiplying so few at once
 _SPARSE_FROM = 150  # parameters: a moment then depends on few of them
 
 
@@ -122,8 +123,7 @@ def trace_form(
     a `group`, and its own matrices `inner` (p, p) and `outer` (s, r).
     """
     (n, p, _), (_, s, r), m = inner.shape, outer.shape, first.matrices.shape[2]
-    starts = run_starts(group)
-    if len(starts) > _FEW_RUNS:
+    if n * p * max(r, s) * m < _SMALL or len(starts := run_starts(group)) > _FEW_RUNS:
         moved = (inner @ of_rows(second.matrices, group).reshape(-1, p, s * m)).reshape(n, p, s, m)
         moved = outer.swapaxes(1, 2)[:, None] @ moved
         left = np.broadcast_to(of_rows(first.matrices, group), (n, p * r, m))

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -126,12 +127,14 @@ def distinct_rows(integers: Ints, reals: Floats, weight: Floats) -> tuple[Ints, 
     Returns one row of each kind, each row's kind, and the kinds' total weights. Kinds are sorted
     by the integers, from the first column on.
     """
-    ranks = [np.unique(column, return_inverse=True)[1] for column in reals.T]
+    ranks = (np.unique(column, return_inverse=True)[1] for column in reals.T)
     key = np.zeros(len(weight), dtype=np.int64)
-    for digit in [*(integers.T + np.int64(1)), *ranks]:
+    for place, digit in enumerate(chain(integers.T + np.int64(1), ranks)):
         base = int(digit.max()) + 1
         if (int(key.max()) + 1) * base >= 2**63:
             key = np.unique(key, return_inverse=True)[1]
         key = key * base + digit
+        if place >= integers.shape[1] and np.diff(np.sort(key)).all():
+            break  # a measurement or two usually tell all rows apart
     _, rows, kind = np.unique(key, return_index=True, return_inverse=True)
     return rows, kind, sum_at(kind, weight)

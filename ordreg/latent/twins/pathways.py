@@ -100,7 +100,7 @@ class CommonPathway(Pathways):
             self._by_component(own) ** 2,
         )
         unique = self._unique(common[..., :-1, :], specific, free) - common[..., -1, :]
-        every = np.broadcast_to(loadings[..., None, :], common.shape)
+        every = loadings[..., None, :].repeat(len(self.letters), axis=-2)
         return factors, every, np.concatenate([specific, unique[..., None, :]], axis=-2)
 
     def starts(self, direct: Floats) -> list[Floats]:
