@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import ClassVar
 
 import numpy as np
@@ -19,6 +19,7 @@ from ordreg.latent.twins.comparisons import nested_test
 from ordreg.latent.twins.components import shares, variances
 from ordreg.latent.twins.maximum import Derived, OfComponents, TwinMaximum
 from ordreg.latent.twins.models import TwinModels
+from ordreg.latent.twins.moderated_limits import moderated_limits
 from ordreg.latent.twins.parameters import (
     Label,
     RoleParameters,
@@ -182,7 +183,7 @@ class TwinEstimate(Maximum):
     def _share_role(self, profile: bool) -> Role:
         whose = "the liability's" if all(self.sample.families.sizes) else "the"
         role = Role(f"Shares of {whose} variance")
-        if profile or self.spec.letters == "E":
+        if profile or self.spec.moderated or self.spec.letters == "E":
             role = replace(role, interval="own")
         if self.spec.bounded or self.spec.has_paths:
             role = replace(role, bounds=(0, 1), test="greater")
@@ -198,9 +199,8 @@ class TwinEstimate(Maximum):
 
     def components(self, alpha: float, profile: bool) -> pd.DataFrame:
         span = slice(0, len(self.share_index))
-        return self.parameters.rows(self._share_role(profile), alpha, span).set_axis(
-            self.share_index
-        )
+        table = replace(self.parameters, own_limits=partial(self._share_limits, profile=profile))
+        return table.rows(self._share_role(profile), alpha, span).set_axis(self.share_index)
 
     def variances(self, alpha: float) -> pd.DataFrame:
         _, basis, units = owners(self.sample, self.fit)
@@ -223,9 +223,12 @@ class TwinEstimate(Maximum):
         z = math.sqrt(2 * boundary_drop(alpha)) if self.fit.singular else critical_value(alpha)
         return Profiles(self.models.likelihood(self.spec), self.fit, z)
 
-    def _share_limits(self, positions: Ints, alpha: float) -> Floats:
+    def _share_limits(self, positions: Ints, alpha: float, profile: bool | None = None) -> Floats:
+        """`profile` is by default as `profiled` has it."""
         if self.spec.letters == "E":
             return np.ones((2, len(positions)))
+        if self.spec.moderated and not (self.profiled if profile is None else profile):
+            return moderated_limits(self.parameters, np.zeros(1), alpha)[:, positions]
         if alpha not in self._profiles:
             self._profiles[alpha] = warn_of_gaps(self._profile_shares(alpha))
         return self._profiles[alpha][:, positions]

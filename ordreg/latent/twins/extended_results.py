@@ -10,7 +10,9 @@ from ordreg.core.roles import Role
 from ordreg.errors import OrdregError, check_choice, check_flag
 from ordreg.latent.twins import components, pictures
 from ordreg.latent.twins.cross_trait import LIMITS, cross_trait_table, profile_cross_trait
+from ordreg.latent.twins.moderated_limits import moderated_limits
 from ordreg.latent.twins.result import TwinResult
+from ordreg.numerics.arrays import Floats
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -77,6 +79,8 @@ class ModeratedTwinResult(TwinResult):
     def components_at(self, values: Any, standardized: bool = True) -> pd.DataFrame:
         """The shares at some values of the moderator, as a table of estimates.
 
+        The intervals come from those of the paths, so they are not symmetric.
+
         Args:
             values: A number or a list, on the moderator's own scale.
             standardized: False gives variances instead. Those of a liability sum to one at the
@@ -93,13 +97,16 @@ class ModeratedTwinResult(TwinResult):
             [at, list(self.model)], names=[moderator.name, "component"]
         )
         unit = estimate.sample.traits[0].scale ** 2
-        if standardized:
-            role = Role("", bounds=(0, 1), test="none")
-            return estimate.table(lambda m: components.shares(m, basis), role, index, self._alpha)
-        role = Role("", bounds=(0, np.inf), test="none")
-        return estimate.table(
-            lambda m: unit * components.variances(m, basis), role, index, self._alpha
-        )
+
+        def wanted(matrices: Floats) -> Floats:
+            if standardized:
+                return components.shares(matrices, basis)
+            return unit * components.variances(matrices, basis)
+
+        table = estimate.table(wanted, Role("", test="none"), index, self._alpha)
+        offsets = at - moderator.reference
+        table[LIMITS] = moderated_limits(estimate.parameters, offsets, self._alpha, standardized).T
+        return table
 
     def plot(  # type: ignore[override]
         self, ax: "Axes | None" = None, standardized: bool = True, *, labels: Any = None

@@ -276,3 +276,17 @@ def test_known_errors_remove_a_false_interaction():
     data, found = study["scored"](0, 2000), study["_finds_moderation"]
     assert found("sum ~ m", data, "m", continuous=True)
     assert not found("score ~ m", data, "m", continuous=True, information="information")
+
+
+def test_moderated_intervals_stay_wide_where_a_path_nears_zero():
+    paths = {"A": lambda _, m: 0.65 + 0.15 * m, "C": lambda _, m: 0.5 - 0.25 * m, "E": 0.55}
+    m = wide_fit("y ~ 1", simulate_families(1000, paths), moderator="m", continuous=True)
+    mean = m._estimate.sample.moderator.reference
+    zero = -m.params["path: C"] / m.params["m: C"]
+    path = m.contrast(lambda p: p["path: C"] + zero * p["m: C"]).iloc[0]
+    c = m.components_at(mean + zero, standardized=False).iloc[1]
+    assert c["conf_low"] == 0
+    assert c["conf_high"] == pytest.approx(path["conf_high"] ** 2, rel=0.01)
+    assert_allclose(m.components_at(mean).iloc[:, 4:], m.conf_int(), atol=1e-9)
+    assert_allclose(m.tidy().iloc[:3, 4:], m.conf_int(), atol=1e-9)
+    assert_allclose(m.conf_int(), m.conf_int(method="profile"), atol=0.03)
