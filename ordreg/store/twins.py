@@ -108,6 +108,10 @@ class _SavedEstimate(TwinEstimate):
     def nobs(self) -> float:
         return self.record["nobs"]
 
+    @property
+    def limits_by_paths(self) -> bool:
+        return bool(self.record.get("limits_by_paths", False))
+
     @cached_property
     def parameters(self) -> ParameterTable:
         table = read_parameters(self.record["parameters"])
@@ -190,6 +194,7 @@ def write_twin(result: TwinResult) -> Record:
         "maximum": _write_maximum(estimate.fit),
         "errors_from": estimate.spread and _write_maximum(estimate.spread),
         "share_limits": limits,
+        "limits_by_paths": estimate.limits_by_paths,
         "pairs": write_frame(result.pairs),
         "correlations": _write_correlations(result),
         "implied_correlations": write_frame(result.implied_correlations.to_frame()),

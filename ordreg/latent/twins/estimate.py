@@ -97,6 +97,11 @@ class TwinEstimate(Maximum):
         """Whether the default intervals are by profile, since Wald's fail at a boundary."""
         return len(self.sample.traits) == 1 and self.boundary and not self.models.why_wald
 
+    @property
+    def limits_by_paths(self) -> bool:
+        """Whether the components' Wald intervals are formed on the scale of their paths."""
+        return bool(self.spec.moderated)
+
     @cached_property
     def spread(self) -> TwinMaximum | None:
         """The fit whose covariance describes the components.
@@ -183,7 +188,7 @@ class TwinEstimate(Maximum):
     def _share_role(self, profile: bool) -> Role:
         whose = "the liability's" if all(self.sample.families.sizes) else "the"
         role = Role(f"Shares of {whose} variance")
-        if profile or self.spec.moderated or self.spec.letters == "E":
+        if profile or self.limits_by_paths or self.spec.letters == "E":
             role = replace(role, interval="own")
         if self.spec.bounded or self.spec.has_paths:
             role = replace(role, bounds=(0, 1), test="greater")
@@ -227,7 +232,7 @@ class TwinEstimate(Maximum):
         """`profile` is by default as `profiled` has it."""
         if self.spec.letters == "E":
             return np.ones((2, len(positions)))
-        if self.spec.moderated and not (self.profiled if profile is None else profile):
+        if self.limits_by_paths and not (self.profiled if profile is None else profile):
             return moderated_limits(self.parameters, np.zeros(1), alpha)[:, positions]
         if alpha not in self._profiles:
             self._profiles[alpha] = warn_of_gaps(self._profile_shares(alpha))

@@ -103,9 +103,11 @@ class ModeratedTwinResult(TwinResult):
                 return components.shares(matrices, basis)
             return unit * components.variances(matrices, basis)
 
-        table = estimate.table(wanted, Role("", test="none"), index, self._alpha)
-        offsets = at - moderator.reference
-        table[LIMITS] = moderated_limits(estimate.parameters, offsets, self._alpha, standardized).T
+        role = Role("", bounds=(0, 1 if standardized else np.inf), test="none")
+        table = estimate.table(wanted, role, index, self._alpha)
+        if estimate.limits_by_paths:
+            parameters, offsets = estimate.parameters, at - moderator.reference
+            table[LIMITS] = moderated_limits(parameters, offsets, self._alpha, standardized).T
         return table
 
     def plot(  # type: ignore[override]
