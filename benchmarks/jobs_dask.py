@@ -3,19 +3,20 @@
     python benchmarks/jobs_dask.py            # 50,000,000 rows: 4 GB in a temporary folder
     python benchmarks/jobs_dask.py 5000000
 
-Under run.py, the environment variable ORDREG_DASK_ROWS sets the size.
+The fit may take twice the sum of one read of the files and a fit of the same rows in memory, which
+needs three times their size. Under run.py, the environment variable ORDREG_DASK_ROWS sets the size.
 """
 
 import os
 import sys
 import tempfile
 import time
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from harness import Job
+from harness import Job, timed
 
 import ordreg
 
@@ -64,10 +65,26 @@ def cluster(limit: float, folder: Path):
         yield client
 
 
-def fit(folder: Path):
+def frame(folder: Path):
     import dask.dataframe as dd
 
-    return ordreg.fit(FORMULA, dd.read_parquet(folder / "data"))
+    return dd.read_parquet(folder / "data")
+
+
+def fit(folder: Path):
+    return ordreg.fit(FORMULA, frame(folder))
+
+
+def read(folder: Path) -> int:
+    """Every partition with all its columns, as pandas frames on the workers."""
+    import dask
+
+    return sum(dask.compute(*map(dask.delayed(len), frame(folder).to_delayed())))
+
+
+def seconds_in_memory(folder: Path) -> float:
+    rows = pd.read_parquet(folder / "data")
+    return timed(lambda: ordreg.fit(FORMULA, rows))[0]
 
 
 def fit_losing_a_worker(client, folder: Path, after: float):
@@ -86,43 +103,54 @@ def fit_losing_a_worker(client, folder: Path, after: float):
     return result
 
 
-def measure(folder: Path, n_rows: int) -> str:
-    size, limit = size_and_limit(n_rows)
-    with cluster(limit, folder) as client:
-        start = time.perf_counter()
-        whole = fit(folder)
-        seconds = time.perf_counter() - start
-        start = time.perf_counter()
-        again = fit_losing_a_worker(client, folder, seconds / 2)
-        with_loss = time.perf_counter() - start
+def with_a_loss(client, folder: Path, whole, seconds: float) -> str:
+    """Hold the `whole` fit, which took `seconds`, to the truth and to one that loses a worker."""
+    start = time.perf_counter()
+    again = fit_losing_a_worker(client, folder, seconds / 2)
+    with_loss = time.perf_counter() - start
     gap = max((whole.params - again.params).abs().max(), (whole.bse - again.bse).abs().max())
     error = ((whole.params - np.concatenate([SLOPES, CUTS])) / whole.bse).abs().max()
     if gap > 1e-10 or error > 5:
         raise RuntimeError(f"The fits differ by {gap:.0e}, and miss by {error:.1f} errors.")
     return (
-        f"{size / 1e9:.2g} GB on {WORKERS} workers of {limit / 1e9:.2g} GB: {seconds:.3g} s on a "
-        f"running cluster, within {error:.1f} standard errors of the truth; {with_loss:.3g} s "
-        f"with a worker lost midway, differing by {gap:.0e}"
+        f"within {error:.1f} standard errors of the truth; {with_loss:.3g} s with a worker lost "
+        f"midway, differing by {gap:.0e}"
     )
 
 
 def parquet(n_rows: int = ROWS) -> Job:
-    temporary = tempfile.TemporaryDirectory()  # removed with the job, which refers to it
-    (Path(temporary.name) / "data").mkdir()
-    write(Path(temporary.name) / "data", n_rows)
+    """The files and the cluster last until the job's note has been made."""
+    stack = ExitStack()
+    folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+    (folder / "data").mkdir()
+    write(folder / "data", n_rows)
+    in_memory, (size, limit) = seconds_in_memory(folder), size_and_limit(n_rows)
+    client = stack.enter_context(cluster(limit, folder))
+    ordreg.fit(FORMULA, frame(folder).partitions[: 2 * WORKERS])  # the workers import everything
+    reading, last = timed(lambda: read(folder))[0], {}
 
     def ours():
-        with cluster(size_and_limit(n_rows)[1], Path(temporary.name)):
-            return fit(Path(temporary.name)).params
+        start = time.perf_counter()
+        last.update(whole=fit(folder), seconds=time.perf_counter() - start)
+        return last["whole"].params
 
-    return Job(
-        f"Dask, {n_rows:,} x {len(SLOPES)} from Parquet, with the cluster's start",
-        ours,
-        note=lambda: measure(Path(temporary.name), n_rows),
-    )
+    def note() -> str:
+        with stack:
+            return (
+                f"{size / 1e9:.2g} GB on {WORKERS} workers of {limit / 1e9:.2g} GB; one read takes "
+                f"{reading:.3g} s and the fit in memory {in_memory:.3g} s; "
+                + with_a_loss(client, folder, **last)
+            )
+
+    name = f"Dask, {n_rows:,} x {len(SLOPES)} from Parquet, on a running cluster"
+    return Job(name, ours, limit=2 * (reading + in_memory), note=note)
 
 
 JOBS = [parquet]
 
 if __name__ == "__main__":
-    print(parquet(int(sys.argv[1]) if sys.argv[1:] else ROWS).note())
+    job = parquet(int(sys.argv[1]) if sys.argv[1:] else ROWS)
+    seconds = timed(job.ours)[0]
+    print(f"{job.name}: {seconds:.3g} s, of {job.limit:.3g} s allowed", flush=True)
+    print(job.note())
+    sys.exit(seconds > job.limit)

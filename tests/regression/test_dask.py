@@ -5,6 +5,7 @@ import subprocess
 import sys
 import warnings
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -16,9 +17,11 @@ import ordreg
 from ordreg import DataError, OrdregError, OrdregWarning, SeparationError
 from ordreg.data.distributed import tallies
 from ordreg.numerics.sketch import Sketch
-from ordreg.regression import distributed
-from ordreg.regression.distributed import census
+from ordreg.regression.distributed import census, sample, start
+from ordreg.regression.distributed import fit as partitioned
 from ordreg.regression.distributed.fit import PartitionedBlocks
+from ordreg.regression.solving import solve
+from ordreg.regression.solving.blocks import MemoryBlocks
 
 dask = pytest.importorskip("dask")
 dd = pytest.importorskip("dask.dataframe")
@@ -263,18 +266,42 @@ def test_a_few_partitions_stand_for_all_only_where_they_can(order, monkeypatch):
         frame["u"] *= frame.index >= 15_900
     reads = []
 
-    def read(start):
-        reads.append(start)
-        return frame.iloc[start : start + 1000]
+    def read(first):
+        reads.append(first)
+        return frame.iloc[first : first + 1000]
 
-    for module in (distributed.fit, distributed.sample):
+    for module in (partitioned, sample):
         monkeypatch.setattr(module, "FEW_PARTITIONS", 3)
     monkeypatch.setattr(PartitionedBlocks, "least_subsample", 2000)
-    monkeypatch.setattr(distributed.fit, "_ALIKE", 0.1)
+    monkeypatch.setattr(partitioned, "_ALIKE", 0.1)
     lazy = dd.from_map(read, range(0, 16_000, 1000), meta=frame.iloc[:0])
     fit = fits("y ~ x + u", frame, lazy)
-    if order == "random":  # the census and Newton's steps are the only whole passes
-        assert len(reads) == 16 * (1 + fit._estimate.iterations) + 2 * 3
+    if order == "random":  # the whole passes are the census, the start and Newton's steps
+        assert len(reads) == 16 * (2 + fit._estimate.iterations) + 2 * 3
+
+
+def test_a_pass_in_stages_ends_nearer_than_one_with_a_single_step(monkeypatch):
+    estimate = ordreg.fit("y ~ x + u", simulate(2**19).sample(frac=1, random_state=0))._estimate
+    likelihood = estimate.likelihood()
+    blocks = likelihood.blocks.blocks
+    rough = SimpleNamespace(point=estimate.solution.point * 1.02)
+    monkeypatch.setattr(start, "subsample_fit", lambda _: (likelihood, rough))
+
+    def error(*edges):
+        stages = [MemoryBlocks(blocks[a:b], 0) for a, b in pairwise(edges)]
+        return np.abs(start.start_by_stages(likelihood, stages) - estimate.solution.point).max()
+
+    assert error(0, 1, 2, 4, 8, len(blocks)) < error(0, len(blocks)) / 2 < 1e-3
+
+
+def test_very_long_data_stop_sooner_with_six_digits(monkeypatch):
+    frame = simulate(40_000).sample(frac=1, random_state=0)
+    exact = ordreg.fit("y ~ x + g", frame)
+    monkeypatch.setattr(solve, "_VERY_LONG_DATA", 40_000)
+    monkeypatch.setattr(PartitionedBlocks, "least_subsample", 4000)
+    fit = ordreg.fit("y ~ x + g", split(frame, range(0, 40_001, 10_000)))
+    assert_allclose(fit.params, exact.params, rtol=1e-8)
+    assert_allclose(fit.bse, exact.bse, rtol=5e-6)
 
 
 def test_limits(monkeypatch):

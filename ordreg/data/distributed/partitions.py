@@ -1,10 +1,11 @@
 """Work on the pieces of a Dask collection where they lie. Dask loads only once one is seen."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from ordreg.data.frames import Frame, require_column
@@ -12,6 +13,7 @@ from ordreg.errors import DataError, OrdregError
 from ordreg.numerics.conditioning import spread_sample
 
 _FAN_IN = 8
+_GOLDEN = (1 + 5**0.5) / 2  # whose multiples have evenly spread fractions
 
 
 def dask_names(data: Any) -> tuple[str, ...]:
@@ -72,6 +74,13 @@ class Partitions:
         """About evenly spaced pieces."""
         chosen = spread_sample(len(self), min(count, len(self)))
         return replace(self, pieces=tuple(self.pieces[i] for i in chosen))
+
+    def stages(self, least: int) -> Iterator["Partitions"]:
+        """All the pieces in groups, each spread evenly and as large as those before it together."""
+        order = np.argsort(np.arange(len(self)) * _GOLDEN % 1)
+        doublings = max(0, int(np.log2(len(self) / least)))
+        for chosen in np.split(order, len(self) >> np.arange(doublings, 0, -1)):
+            yield replace(self, pieces=tuple(self.pieces[i] for i in np.sort(chosen)))
 
     def total(self, function: Callable[[Any], Any], add: Callable[[Any, Any], Any]) -> Any:
         """The function's values, added on the workers in a fixed order. None if there are none."""

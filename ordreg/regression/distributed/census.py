@@ -12,6 +12,7 @@ from ordreg.data.columns import Column
 from ordreg.data.distributed.factors import refuse_unless_rowwise
 from ordreg.data.distributed.tallies import LabelCounts, Tally
 from ordreg.data.formulas.factors import Factor
+from ordreg.data.formulas.formula import variables_of
 from ordreg.data.frames import Frame
 from ordreg.data.screening import refuse_header_rows
 from ordreg.data.text import finite_numbers, refuse_case_twins, refuse_infinite
@@ -39,7 +40,10 @@ class Raw(NamedTuple):
     @classmethod
     def of(cls, spec: Specification, frame: Frame) -> "Raw":
         frame = frame.with_missing(spec.missing)
-        columns = {name: frame.column(name) for name in spec.variables}
+        if len(frame) > 1:
+            columns = frame.columns(spec.variables, borrow=variables_of(spec.terms))
+        else:  # `columns` would read a lone row as cells, without their dtypes
+            columns = {name: frame.column(name) for name in spec.variables}
         refuse_header_rows(columns)
         response, roles = read_response(spec.response, columns), spec.options.plan.read(frame)
         counts, usable = count_rows([*columns.values(), response], roles)

@@ -1,6 +1,6 @@
 """Fit any family to rows that stay in their partitions."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from operator import add
@@ -15,6 +15,7 @@ from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.rows import Rows
 from ordreg.regression.distributed.rows import FEW_PARTITIONS, Part, PartitionedSample
+from ordreg.regression.distributed.start import start_by_stages
 from ordreg.regression.families.base import Family, Shape
 from ordreg.regression.fitted_rows import FittedRows
 from ordreg.regression.maximum_likelihood import FamilyEstimate, checked_family, design_covariance
@@ -91,7 +92,8 @@ class PartitionedBlocks(Blocks):
         return self.partitions.total(partial(_Stored.map, function=function), add) or []
 
     def total(self, function: Callable[[Block], Sums]) -> Sums:
-        return tuple(self.partitions.total(partial(_Stored.total, function=function), add_each))
+        sums = self.partitions.total(partial(_Stored.total, function=function), add_each)
+        return tuple(sums or ())
 
     def changed(self, function: Callable[[Block], Block]) -> "PartitionedBlocks":
         changed = self.partitions.then(partial(_Stored.changed, function=function))
@@ -111,6 +113,9 @@ class PartitionedBlocks(Blocks):
         own_stride = max(1, stride * len(partitions) // len(self.partitions))
         some = replace(self, partitions=partitions, n_rows=self.n_rows // stride)
         return some.changed(partial(Block.thinned, stride=own_stride)).kept()
+
+    def stages(self) -> Iterator["PartitionedBlocks"]:
+        return (replace(self, partitions=some) for some in self.partitions.stages(FEW_PARTITIONS))
 
     def kept(self, share: float = 1.0) -> "PartitionedBlocks":
         count = int(share * len(self.partitions))
@@ -132,7 +137,8 @@ def fit_partitioned(
     width = 2 + sum(len(m.mean) + 2 * m.is_sparse.any() for m in sample.moments)
     share = min(1.0, _KEPT_SHARE * cluster_memory() / (8 * width * description.n_rows))
     likelihood = Likelihood(coordinates, blocks := blocks.kept(share), sample.level_weights)
-    solution = solve_globally(likelihood, None, names)
+    start = start_by_stages(likelihood, blocks.stages())
+    solution = solve_globally(likelihood, start, names)
     crossed = partial(_crossed, family, coordinates.expand(solution.point))
     return PartitionedEstimate(
         description=description,

@@ -26,6 +26,8 @@ _PATIENCE_WITH_TIES = 60  # finding which levels have mass takes more
 # the estimates exact, and their small standard errors keep seven digits.
 LONG_DATA = 32_000
 _LOOSER_ON_LONG_DATA = 1e3
+_VERY_LONG_DATA = 10**7  # the same again, for standard errors with six digits
+_LOOSER_ON_VERY_LONG_DATA = 1e5
 _MANY_CUTPOINTS = 100
 _WIDE = 500  # coefficients, with which a climb costs far more than the check for separation
 _TRACE = 1e-12
@@ -197,6 +199,11 @@ def climb(likelihood: Likelihood, start: Floats, good_start: bool = False) -> Op
     """As far as a regular fit can need. `good_start` says that `start` is a fit to similar rows."""
     long_data = likelihood.blocks.n_rows >= LONG_DATA
     looser = _LOOSER_ON_LONG_DATA if good_start and long_data else 1.0
+    if good_start and likelihood.blocks.n_rows >= _VERY_LONG_DATA:
+        optimum = likelihood.climb(start, _PATIENCE, _LOOSER_ON_VERY_LONG_DATA)
+        if is_regular(optimum) or not optimum.converged:
+            return optimum
+        start = optimum.point  # a rare level or group is still moving
     optimum = likelihood.climb(start, _PATIENCE, looser)
     if optimum.converged or not optimum.information.loose.any():
         return optimum
