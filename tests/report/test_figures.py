@@ -229,3 +229,8 @@ def test_a_summarys_prose_is_in_words(tmp_path):
     for fit in (m, ordreg.load(tmp_path / "fit.json")):
         text = " ".join(str(fit.summary(labels=labels)).split())
         assert "moves Ache up, toward Worst." in text and "for a given Patient;" in text
+
+
+def test_no_line_joins_the_effects_in_two_coded_groups():
+    m = ordreg.fit("pain ~ arm * odd", TRIAL.assign(odd=TRIAL["id"] % 2))
+    assert m.plot.odds_ratios("arm", by="odd").lines[0].get_linestyle() == "None"

@@ -67,7 +67,9 @@ def effect_chart(
     along = _axis_variable(table, groups, along, needs_one=overlay or not levels)
     held = [name for name in groups if name != along and table[name].nunique() == 1]
     groups = [name for name in groups if name != along and name not in held]
-    if along is not None:
+    if along is not None and table[along].isin([0, 1]).all():  # two groups, and nothing between
+        across = Across(along, "points")
+    elif along is not None:
         across = _over_time(table, Across(along, "curve" if _is_number(table[along]) else "points"))
     elif not levels:
         across = Across("contrast", "points")
