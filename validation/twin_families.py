@@ -1,6 +1,8 @@
 """Recovery, coverage and size of the extended twin models, on simulated families.
 
-python validation/twin_families.py [groups|sexes|siblings|moderation|scores|traits|power] [samples]
+python validation/twin_families.py [STUDY] [SAMPLES]
+
+The studies are groups, sexes, weighted, siblings, moderation, scores, traits and power.
 """
 
 import sys
@@ -42,6 +44,9 @@ def groups(seed):
         fit = wide_fit("y ~ 1", data)
         found |= {f"{name}the summary warns": "Warning" in str(fit)}
         found |= rejected(fit.compare(), ["ACE"], name)
+        two = data.assign(zygosity=np.where(data["zygosity"].str[0] == "M", "MZ", "DZ"))
+        fit = wide_fit("y ~ sex", two, mz=None, dz=None)
+        found[f"{name}it warns with two labels"] = "Warning" in str(fit)
     return found
 
 
@@ -62,6 +67,14 @@ def sexes(seed):
             fit.compare(), ["qualitative", "quantitative", "no sex differences"], name
         )
     return found
+
+
+def weighted(seed):
+    """2,000 pairs with weights of 1 or 5, three levels, A = 0.4 and C = 0.05 in both sexes."""
+    data = simulate_families(2000, ace(0.4, 0.05), seed, cuts=[THREE])
+    data["w"] = np.random.default_rng([seed, 1]).choice([1.0, 5.0], len(data))
+    fit = wide_fit("y ~ 1", data, sex="sex", sex_limitation="qualitative", sampling_weights="w")
+    return rejected(fit.compare(), ["quantitative", "no sex differences"])
 
 
 def siblings(seed):
@@ -170,7 +183,7 @@ def power(seed):
 
 
 def main(name=None, samples=200):
-    for study in (groups, sexes, siblings, moderation, scores, traits, power):
+    for study in (groups, sexes, weighted, siblings, moderation, scores, traits, power):
         if name in (None, study.__name__):
             seeds = progress(range(int(samples)), study.__name__)
             found = pd.DataFrame(map(study, seeds), dtype=float)
