@@ -1,7 +1,7 @@
 """Wald tests and contrasts of the parameters of any model."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import compress
 from typing import Any
 
@@ -13,13 +13,15 @@ from scipy.linalg import null_space
 from ordreg.core.hypotheses import is_equation, parse_equation, split_equations
 from ordreg.core.parameters import ParameterTable
 from ordreg.errors import OrdregError, listing
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.covariance import check_covariance_size
 from ordreg.report.estimates import estimate_table
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.sampling.variance import Verdict
 
 TOO_FEW_CLUSTERS = "There are too few clusters to test these parameters."
+
+_RUN = 64  # parameters that are probed together
 
 
 def wald_test(table: ParameterTable, hypothesis: str | Sequence[str]) -> HypothesisTest:
@@ -132,8 +134,9 @@ def _linearized(
     center = at(table.values)
     # Each step is small beside the estimate's error, and large beside its rounding.
     steps = np.maximum(1e-4 * table.std_errors, 1e-9 * np.abs(table.values)).clip(1e-300)
-    jacobian = np.empty((len(center), len(table)))
-    for i, (step, unit) in enumerate(zip(steps, np.eye(len(table)), strict=True)):
+    jacobian = np.zeros((len(center), len(table)))
+    for i in _used(lambda values: at(values).equals(center), table.values, steps):
+        step, unit = steps[i], np.eye(1, len(table), i)[0]
         if np.isnan(step):  # on a boundary, where whatever depends on it has no standard error
             jacobian[:, i] = np.where(at(table.values + 1e-4 * unit) == center, 0, np.nan)
         else:
@@ -142,6 +145,19 @@ def _linearized(
             )
     labels = [": ".join(map(str, x)) if isinstance(x, tuple) else x for x in center.index]
     return labels, center.to_numpy(), jacobian
+
+
+def _used(is_same: Callable[[Floats], bool], values: Floats, steps: Floats) -> Iterator[int]:
+    """The parameters that a function may depend on. Few of a thousand thresholds are among them.
+
+    A run of parameters is moved at once, by irregular steps so that no two moves cancel.
+    """
+    irregular = np.nan_to_num(steps, nan=1e-4) * np.random.default_rng(0).uniform(1, 2, len(steps))
+    for run in chunks(len(values), 1, _RUN):
+        moves = np.zeros(len(values))
+        moves[run] = irregular[run]
+        if len(values) <= _RUN or not (is_same(values + moves) and is_same(values - moves)):
+            yield from range(run.start, run.stop)
 
 
 def _on_fishers_z(table: ParameterTable, matrix: Floats, values: Floats) -> tuple[Floats, Floats]:

@@ -5,7 +5,7 @@ g' V g would lose every digit. The square of g' root loses half as many.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -82,6 +82,22 @@ class DenseCovariance(CovarianceOperator):
 
     def toarray(self) -> Floats:
         return self._matrix.copy()
+
+
+@dataclass(frozen=True, eq=False)
+class MeanCovariance(CovarianceOperator):
+    """The mean of some covariances, none of which need be formed."""
+
+    parts: Sequence[CovarianceOperator]
+
+    def of(self, gradients: Floats) -> Floats:
+        return np.mean([part.of(gradients) for part in self.parts], axis=0)
+
+    def diagonal(self, which: slice = slice(None)) -> Floats:
+        return np.mean([part.diagonal(which) for part in self.parts], axis=0)
+
+    def toarray(self) -> Floats:
+        return np.mean([part.toarray() for part in self.parts], axis=0)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,7 +14,12 @@ from ordreg.core.pooled.scales import Scales
 from ordreg.core.pooled.tables import pooled_estimates
 from ordreg.core.roles import Role
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.covariance import DenseCovariance, check_covariance_size
+from ordreg.numerics.covariance import (
+    CovarianceOperator,
+    DenseCovariance,
+    MeanCovariance,
+    check_covariance_size,
+)
 from ordreg.report.document import degrees
 from ordreg.report.estimates import estimate_rows, upper_tail
 
@@ -67,11 +72,10 @@ class Imputations:
 
     def with_mean_covariance(self, pooled: Floats) -> Iterator[ParameterTable]:
         """The pooled estimates and then each imputation's, as the D1 test needs them."""
-        first, shared = self.tables[0], DenseCovariance.from_matrix(self._within)
-        is_linear = (self.scales.names == "linear").all()
+        first, is_linear = self.tables[0], (self.scales.names == "linear").all()
         for values in (pooled, *self.values):
-            own = shared
-            if not is_linear:
+            own: CovarianceOperator = MeanCovariance([table.covariance for table in self.tables])
+            if not is_linear or np.isnan(self.errors).any():
                 own = DenseCovariance.from_matrix(self._natural(self._within, values))
             yield ParameterTable(first.names, values, own, self.roles, first.terms)
 

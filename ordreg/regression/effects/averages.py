@@ -43,12 +43,12 @@ class Cumulatives:
         return self.model.family.n_levels - 1
 
     def of_rows(self, rows: Rows) -> Floats:
-        """(n, width)."""
-        return self.model.family.cumulative(self.model.params, rows)
+        """(n, width), or at the nodes of a `coarse` model that has a basis."""
+        return self.coarse.family.cumulative(self.coarse.params, rows)
 
     @cached_property
     def coarse(self) -> Coarse:
-        """The model that `totals` and `slope_totals` are of."""
+        """The model that `of_rows`, `totals` and `slope_totals` are of."""
         return self.model.family.coarse(self.model.params)
 
     def totals(self, rows: Rows, weights: Floats) -> Totals:
@@ -155,7 +155,7 @@ class Averages:
         return self._hold(RowsWithVariables(part.rows.take(rows), columns), values)
 
     def of_rows(self, stretch: RowsWithVariables, places: Iterable[int]) -> Iterator[Floats]:
-        """What each row brings to the wanted averages at these places: (n, width) for each.
+        """What each row brings to the wanted averages at these places, as `Cumulatives.of_rows`.
 
         The derivatives are short chords that all start from one prediction.
         """
@@ -170,11 +170,12 @@ class Averages:
                 end = self.averaged.of_rows(stretch.rows.moved(direction, length))
                 yield (end - start) / length[:, None]
 
-    def stretch_size(self, part: Sample, n_levels: int) -> int:
+    def stretch_size(self, part: Sample) -> int:
         """The rows to take at a time.
 
         With many levels a stretch outgrows the cache, or rebuilding columns would dominate.
         """
+        n_levels = self.averaged.coarse.family.n_levels
         cells = 2**19 if n_levels < 500 else 2**22
         return max(1, cells // (part.rows.stored_width + 4 * n_levels))
 
@@ -217,7 +218,7 @@ class Averages:
             rows = some if isinstance(members, slice) else members[some]
             return self._totals(self.held(part, rows, group, setting), shares[some])
 
-        size = self.stretch_size(part, self.averaged.coarse.family.n_levels)
+        size = self.stretch_size(part)
         stretches = ordered_map(of_stretch, list(chunks(len(shares), 1, size)))
         sums = next(stretches)
         for more in stretches:

@@ -7,6 +7,7 @@ averaged (Graubard and Korn 1999, "Predictive margins with survey data").
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csc_array
@@ -38,6 +39,15 @@ def errors_of(averages: Averages, quantities: Linearized) -> tuple[Floats, Float
     variances = [_InPopulation(averages, quantities[part]).variances() for part in parts]
     errors = np.sqrt(np.concatenate(variances).clip(0))
     return errors, np.full(len(errors), model.description.variance.df)
+
+
+class _Use(NamedTuple):
+    """How some quantities depend on a row's part in one average, per unit of the row's weight."""
+
+    which: int  # the average
+    users: Ints  # the quantities
+    derivatives: csc_array | Floats
+    at_mean: Floats  # their product with the average itself
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,18 +99,26 @@ class _InPopulation:
         return model.covariance.variances(gradients) + with_estimates.sum(axis=1)
 
     @cached_property
-    def uses(self) -> dict[int, list[tuple[int, Ints, csc_array]]]:
-        """By scenario: each average in use, the quantities that use it, and their derivatives."""
-        means = self.averages.values.value
+    def uses(self) -> dict[int, list[_Use]]:
+        """By scenario."""
+        means, basis = self.averages.values.value, self.averages.averaged.coarse.basis
         _, n_scenarios, width = means.shape
-        jacobian = self.quantities.jacobian(means.size).tocsc()
-        uses: dict[int, list[tuple[int, Ints, csc_array]]] = {}
+        jacobian, uses = self.quantities.jacobian(means.size).tocsc(), dict[int, list[_Use]]()
         for place in np.unique(self.quantities.inputs // width).tolist():
             which, scenario = divmod(place, n_scenarios)
             block = jacobian[:, place * width : (place + 1) * width]
             users = np.unique(block.indices)
-            uses.setdefault(scenario, []).append((which, users, block[users]))
+            share = 1 / self.averages.scenarios.groups.weights[self._group_of(scenario)]
+            derivatives = block[users] * share
+            at_mean = derivatives @ means[which, scenario]
+            derivatives = derivatives if basis is None else derivatives @ basis
+            if 8 * derivatives.nnz > np.prod(derivatives.shape):
+                derivatives = derivatives.toarray()
+            uses.setdefault(scenario, []).append(_Use(which, users, derivatives, at_mean[:, None]))
         return uses
+
+    def _group_of(self, scenario: int) -> int:
+        return scenario // len(self.averages.scenarios.settings)
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,7 +137,7 @@ class _AsAveraged:
 
     def stretches(self, rows: slice) -> list[slice]:
         averages = self.population.averages
-        size = averages.stretch_size(self.part, averages.model.family.n_levels)
+        size = averages.stretch_size(self.part)
         parts = chunks(rows.stop - rows.start, 1, size)
         return [slice(rows.start + some.start, rows.start + some.stop) for some in parts]
 
@@ -130,20 +148,22 @@ class _AsAveraged:
 
     def _own(self, rows: Ints) -> Floats:
         averages, groups = self.population.averages, self._group_of_row[rows]
-        scenarios, means = averages.scenarios, averages.values.value
         influence = np.zeros((len(self.population.quantities.value), len(groups)))
         for scenario, uses in self.population.uses.items():
-            group, setting = divmod(scenario, len(scenarios.settings))
+            group, setting = divmod(scenario, len(averages.scenarios.settings))
             members = np.flatnonzero(groups == group)
             if not len(members):
                 continue
             stretch = averages.held(self.part, rows[members], group, setting)
-            by_average = averages.of_rows(stretch, [which for which, _, _ in uses])
-            for (which, users, derivatives), of_rows in zip(uses, by_average, strict=True):
-                deviations = of_rows - means[which, scenario]
-                # Whole rows are far quicker to add to than a grid of places.
-                places = users if len(members) == len(rows) else np.ix_(users, members)
-                influence[places] += derivatives @ deviations.T / scenarios.groups.weights[group]
+            by_average = averages.of_rows(stretch, [use.which for use in uses])
+            for use, of_rows in zip(uses, by_average, strict=True):
+                deviations = use.derivatives @ of_rows.T - use.at_mean
+                if len(members) < len(rows):
+                    influence[np.ix_(use.users, members)] += deviations
+                    continue
+                # Whole rows are far quicker to add to, one by one, than a grid of places.
+                for user, values in zip(use.users, deviations, strict=True):
+                    influence[user] += values
         return influence
 
     @cached_property

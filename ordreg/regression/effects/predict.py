@@ -13,6 +13,7 @@ from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, 
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.rows import Rows
 from ordreg.numerics.threads import serial_blas
+from ordreg.regression.effects.coarse_mean import CoarseMean
 from ordreg.regression.effects.quantiles import (
     checked_share,
     level_limits,
@@ -41,9 +42,12 @@ def new_rows(estimate: FittedModel, newdata: Any) -> NewRows:
     return new
 
 
-def row_chunks(estimate: FittedModel, rows: Rows) -> Iterator[tuple[slice, Rows]]:
-    """Stretches of rows whose predictions at every level fit in cache."""
-    for part in chunks(len(rows), rows.stored_width + 4 * estimate.family.n_levels):
+def row_chunks(
+    estimate: FittedModel, rows: Rows, mean: CoarseMean | None = None
+) -> Iterator[tuple[slice, Rows]]:
+    """Stretches of rows whose predictions at every level, or at every node, fit in cache."""
+    family = estimate.family if mean is None else mean.coarse.family
+    for part in chunks(len(rows), rows.stored_width + 4 * family.n_levels):
         yield part, rows.take(part)
 
 
@@ -88,9 +92,12 @@ def predict(
     new, description = new_rows(estimate, newdata), estimate.description
     if which in BY_LEVEL:
         _check_size(new, len(description.levels), MAX_CELLS)
-    values = _by_chunks(
-        estimate, new, lambda rows: predicted(estimate, estimate.params, rows, which, share)
-    )
+    if mean := CoarseMean.of(estimate, new.rows) if which == "mean" else None:
+        values = _by_chunks(estimate, new, mean.values, mean)
+    else:
+        values = _by_chunks(
+            estimate, new, lambda rows: predicted(estimate, estimate.params, rows, which, share)
+        )
     if which in AS_LEVELS:
         return level_series(description, values, new.index)
     if values.ndim == 1:
@@ -118,10 +125,15 @@ def predict_interval(
     if which == "linpred" and estimate.predictor_names:
         labels = pd.Index(estimate.predictor_names)
     _check_size(new, len(labels), MAX_INTERVALS)
+    mean = CoarseMean.of(estimate, new.rows) if which == "mean" else None
 
     def figures_and_df(rows: Rows) -> Floats:
-        value = predicted(estimate, estimate.params, rows, which).ravel()
-        error, df = _errors(estimate, rows, which, len(labels))
+        if mean is None:
+            value = predicted(estimate, estimate.params, rows, which).ravel()
+            error, df = _errors(estimate, rows, which, len(labels))
+        else:
+            value, error = mean.values(rows), mean.errors(rows)
+            df = np.full(len(rows), description.variance.df)
         limits = None
         if which != "linpred":
             margin = t_quantile(alpha, df) * error
@@ -129,7 +141,7 @@ def predict_interval(
         columns = [*wald_figures(value, error, alpha, limits, df=df), df]
         return np.column_stack(columns).reshape(len(rows), len(labels), len(columns))
 
-    found = _by_chunks(estimate, new, figures_and_df)
+    found = _by_chunks(estimate, new, figures_and_df, mean)
     figures, df = np.split(found.reshape(-1, found.shape[-1]).T, [-1])
     has_df = description.variance.is_design_based or np.isfinite(df).any()
     table = figures_table(figures, None, df[0] if has_df else math.inf)
@@ -250,11 +262,14 @@ def _errors(estimate: FittedModel, rows: Rows, which: str, each: int) -> Floats:
 
 
 def _by_chunks(
-    estimate: FittedModel, new: NewRows, function: Callable[[Rows], np.ndarray]
+    estimate: FittedModel,
+    new: NewRows,
+    function: Callable[[Rows], np.ndarray],
+    mean: CoarseMean | None = None,
 ) -> np.ndarray:
     """The function's values, with NaN (or the code -1) in the place of each incomplete row."""
     values = np.empty(0)
-    for part, rows in row_chunks(estimate, new.rows):
+    for part, rows in row_chunks(estimate, new.rows, mean):
         value = function(rows)
         if part.start == 0:
             values = np.empty((len(new.index), *value.shape[1:]), dtype=value.dtype)

@@ -11,7 +11,11 @@ import pandas as pd
 from ordreg.errors import ConvergenceError, DataError, OrdregError, plural
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.conditioning import spread_sample
-from ordreg.regression.checks.prediction.cross_validation import CrossValidation, cross_validate
+from ordreg.regression.checks.prediction.cross_validation import (
+    CrossValidation,
+    checked_folds,
+    cross_validate,
+)
 from ordreg.regression.checks.prediction.lineup import Rivals
 from ordreg.regression.checks.prediction.scores import SCORES, log_probabilities
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
@@ -128,6 +132,7 @@ def compare_multinomial(estimate: OrdinalEstimate, folds: int, seed: Any) -> Mul
 def _cross_validate_all(rivals: Rivals, folds: int, seed: Any) -> CrossValidation:
     """The multinomial's size limit refuses the call. Another rival's only leaves its row empty."""
     models, failures = {"multinomial": rivals["multinomial"]}, {}
+    checked_folds(rivals.estimate.sample, folds, seed)  # before the rivals' slow starts
     for name in rivals.names:
         try:
             models[name] = rivals[name]

@@ -1,6 +1,7 @@
 """Does another model predict rows that it has not seen better than the ordinal one does?"""
 
 from collections.abc import Iterator, Mapping
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -54,10 +55,7 @@ def cross_validate(
         DataError: No row can be held out.
     """
     sample, design = estimate.sample, estimate.sample.design
-    check_count("folds", folds, 2)
-    folds = min(folds, design.n_clusters or design.nobs)
-    if folds > MAX_FOLDS:
-        raise DataError(f"{plural(folds, 'fold')} are past the limit, {MAX_FOLDS:,}.")
+    folds = checked_folds(sample, folds, seed)
     fits, failures, penalized = {}, {}, dict.fromkeys(models, 0)
     for name, model in models.items():
         try:
@@ -80,12 +78,22 @@ def cross_validate(
             else:
                 penalized[name] += not fitted.finite
                 _add_scores(sums[name], models[name], fitted.params, sample.y, held)
-    if not scored.any():
-        raise DataError("No row can be held out: each fold holds all the rows of some level.")
     table = _table({k: v for k, v in sums.items() if k not in failures}, scored, design)
     unscored = design.nobs - round(scored.sum())
     table = table.reindex(list(models))
     return CrossValidation(table, folds, models, fits, failures, penalized, unscored)
+
+
+def checked_folds(sample: Sample, folds: int, seed: Any) -> int:
+    """The number of folds to use, of which some can hold out a row."""
+    check_count("folds", folds, 2)
+    folds = min(folds, sample.design.n_clusters or sample.design.nobs)
+    if folds > MAX_FOLDS:
+        raise DataError(f"{plural(folds, 'fold')} are past the limit, {MAX_FOLDS:,}.")
+    # A generator is copied, so that this look leaves the folds that it deals unchanged.
+    if not any(held.any() for held in held_out(sample, folds, deepcopy(seed))):
+        raise DataError("No row can be held out: each fold holds all the rows of some level.")
+    return folds
 
 
 def held_out(sample: Sample, folds: int, seed: Any) -> Iterator[Floats]:
