@@ -169,8 +169,10 @@ class JointSearch:
 
         if self.exact:
             return fenced(self.likelihood).maximize(point, 1e-12, 60 if barrier else 15)
+        # A last step of a hundredth of a standard error ends well within the lattice's error.
+        tolerance = 1e-6 if barrier else 1e-4
         for _ in range(4 if barrier else 2):
-            top = fenced(self.likelihood.near(point)).maximize(point, 1e-6, 15)
+            top = fenced(self.likelihood.near(point)).maximize(point, tolerance, 15)
             point = top.point
             if top.converged:
                 break
