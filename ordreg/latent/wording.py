@@ -20,9 +20,9 @@ def likelihood_fact(variance: VarianceMethod, llf: float) -> tuple[str, str]:
     return "Log-likelihood" if variance.has_likelihood else "Log pseudo-likelihood", f"{llf:.3f}"
 
 
-def invalid(what: str, variance: VarianceMethod) -> str:
+def invalid(what: str, reason: str) -> str:
     """A sentence that rules out something which rests on the likelihood."""
-    return f"Because of the {variance.reason.removeprefix('a ')}, {what} would be invalid."
+    return f"Because of the {reason.removeprefix('a ')}, {what} would be invalid."
 
 
 def level_order(levels: Sequence[Hashable]) -> str:

@@ -117,14 +117,15 @@ def read_expression(record: Record, functions: Functions) -> Expression:
         return Expression.of(hide_name(label), [label], is_code=False)
     scope, source = read_scope(record, functions), hide_quoted(record["code"])
     expression = Expression.of(source, list(record["variables"]), is_code=True, scope=scope)
-    # A name that was passed over would mean ordreg's own function or a whole module instead.
+    # `Expression.of` ignores a name in the scope that clashes with one of ordreg's own. That name
+    # would then stand for ordreg's function or for a whole module, which the check has not seen.
     if expression.context.keys() != scope.keys():
         raise ValueError(f"{label} gives one of ordreg's own names another meaning")
     return replace(expression, label=label)
 
 
 def _write_factor(factor: Factor) -> Record:
-    """Without its probes, which are fitted rows."""
+    """Without `Factor.probe`, which holds a few of the fitted rows."""
     return {
         **write_expression(factor.expression),
         "learned": [as_given(factor.state.get(key, {})) for key in factor.expression.state_keys],

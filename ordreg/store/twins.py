@@ -68,7 +68,7 @@ class _SavedMaximum(TwinMaximum):
         return _Structure(self.kind)
 
     @property
-    def own(self) -> Floats:
+    def component_params(self) -> Floats:
         return self.point[: self.component_slopes.shape[-1]]
 
     @property
@@ -101,7 +101,7 @@ class _SavedEstimate(TwinEstimate):
         return self._read_maximum(self.record["maximum"])
 
     @cached_property
-    def spread(self) -> TwinMaximum | None:
+    def errors_from(self) -> TwinMaximum | None:
         return self.record["errors_from"] and self._read_maximum(self.record["errors_from"])
 
     @property
@@ -192,7 +192,7 @@ def write_twin(result: TwinResult) -> Record:
         "n_params": estimate.n_params,
         "parameters": write_parameters(estimate.parameters),
         "maximum": _write_maximum(estimate.fit),
-        "errors_from": estimate.spread and _write_maximum(estimate.spread),
+        "errors_from": estimate.errors_from and _write_maximum(estimate.errors_from),
         "share_limits": limits,
         "limits_by_paths": estimate.limits_by_paths,
         "pairs": write_frame(result.pairs),

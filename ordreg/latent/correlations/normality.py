@@ -33,7 +33,7 @@ def normality_test(model: TableModel, fit: PairFit, fitted: Floats, method: str)
     null = f"the table comes from cutting a bivariate normal distribution{tie}"
     # Robust errors alone leave the rows independent, which is all that the test needs.
     if fit.variance.reason not in ("", "robust errors"):
-        note = invalid("a likelihood-ratio test", fit.variance)
+        note = invalid("a likelihood-ratio test", fit.variance.reason)
         return HypothesisTest(name, null, math.nan, df, math.nan, note)
     if not df:
         note = "The model has as many parameters as the table, so with 0 df there is no test."

@@ -115,7 +115,7 @@ class LatentCorrelation(Result):
         check_choice("method", method, ("wald", "profile"))
         if method == "profile" and self._fit.variance.is_design_based:
             raise OrdregError(
-                f'{invalid("a profile interval", self._fit.variance)} Use method="wald".'
+                f'{invalid("a profile interval", self._fit.variance.reason)} Use method="wald".'
             )
         if method == "wald" or self.boundary:
             row = self._parameters.rows(CORRELATIONS, alpha).iloc[0]

@@ -12,11 +12,11 @@ import numpy as np
 
 from ordreg.errors import ConvergenceError
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.complex_step import slopes_along
 
 GEOMIN_EPSILON = 0.01  # Browne's (2001) value
 _MOST_STEPS = 5000
 _FLAT = 1e-4  # a projected gradient from which Newton's method finishes
-_COMPLEX_STEP = 1e-20
 
 
 def _quartimin(loadings: Any) -> tuple[Any, Any]:
@@ -143,6 +143,5 @@ def rotated(unrotated: Any, turn: Any) -> Any:
 
 
 def _derivatives(function: Callable[[Any], Any], matrix: Floats) -> Floats:
-    """The Jacobian in a matrix's entries, exact to rounding, by complex steps."""
-    steps = 1j * _COMPLEX_STEP * np.eye(matrix.size).reshape(-1, *matrix.shape)
-    return np.asarray(function(matrix + steps).imag.T / _COMPLEX_STEP)
+    """The Jacobian in a matrix's entries."""
+    return slopes_along(function, matrix, np.eye(matrix.size).reshape(-1, *matrix.shape))

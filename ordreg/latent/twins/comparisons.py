@@ -142,18 +142,20 @@ def likelihood_ratio(
     statistic = round(max(2 * (models.require(spec).value - small.value), 0.0), 9)
     df = models.count_parameters(spec) - others.count_parameters(smaller)
     if not spec.letters:
-        df += _held(small, smaller)
+        df += _count_held_at_zero(small, smaller)
     drops_bounded = spec.letters != smaller.letters and (spec.bounded or spec.sex_limitation)
     frees_r = [one.sex_limitation == "qualitative" for one in (spec, smaller)]
     fixes_bounded = spec.bounded and frees_r[0] and not frees_r[1]
     if not (drops_bounded or fixes_bounded) or spec.moderated or spec.structure != "correlated":
         return NestedTest(statistic, df, chi_square_pvalue(statistic, df), "likelihood ratio")
-    covariance = None if spec.has_paths else _of_dropped(models, spec, smaller.letters, df)
+    covariance = (
+        None if spec.has_paths else _covariance_of_dropped(models, spec, smaller.letters, df)
+    )
     pvalue = mixture_pvalue(statistic, df, covariance)
     return NestedTest(statistic, df, pvalue, "likelihood ratio, boundary-corrected")
 
 
-def _held(fit: TwinMaximum, spec: TwinSpecification) -> int:
+def _count_held_at_zero(fit: TwinMaximum, spec: TwinSpecification) -> int:
     """The parameters that bounds hold at zero, each of which adds a degree of freedom to misfit."""
     if not fit.on_bound:
         return 0
@@ -164,7 +166,7 @@ def _held(fit: TwinMaximum, spec: TwinSpecification) -> int:
     return int((lost * (lost + 1) // 2).sum())
 
 
-def _of_dropped(
+def _covariance_of_dropped(
     models: TwinModels, spec: TwinSpecification, kept: str, df: int
 ) -> np.ndarray | None:
     """The covariance of the dropped components' unbounded estimates, if the mixture can use it."""

@@ -6,7 +6,6 @@ what the other components leave.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import combinations_with_replacement
@@ -16,7 +15,8 @@ import numpy as np
 
 from ordreg.latent.twins.families import Kinds
 from ordreg.numerics.affine import affine_at
-from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.arrays import Floats
+from ordreg.numerics.complex_step import hessian_of, slopes_along
 
 # The correlation of each component in MZ twins, DZ twins and other siblings.
 KINSHIP = {
@@ -34,50 +34,6 @@ COMPONENT_NAMES = {
     "E": "unique environment",
 }
 ZERO = 1e-5  # a bounded variance below this is on its bound
-_STEP, _REAL_STEP = 1e-30, 1e-5
-
-
-def slopes_along(function: Callable[[Floats], Floats], at: Floats, directions: Floats) -> Floats:
-    """The exact slopes (..., k) of a function along k directions, by complex steps.
-
-    The function must take a stack of arguments, and use only arithmetic that complex numbers have.
-    """
-    slopes = function(at + 1j * _STEP * directions).imag / _STEP
-    return slopes.transpose(*range(1, slopes.ndim), 0)
-
-
-def values_and_slopes(
-    function: Callable[[Floats], Sequence[Floats]], point: Floats
-) -> tuple[list[Floats], list[Floats]]:
-    """The same in all parameters, for a function with several results, and with those results."""
-    results = function(point + 1j * _STEP * np.eye(len(point)))
-    slopes = [part.imag.transpose(*range(1, part.ndim), 0) / _STEP for part in results]
-    return [part[0].real for part in results], slopes
-
-
-def hessian_of(
-    function: Callable[[Floats], Floats], point: Floats, directions: Floats | None = None
-) -> Floats:
-    """That (k, k, ...) of such a function, by central differences of its exact slopes.
-
-    It is in the parameters, or along k `directions`.
-    """
-    along = np.eye(len(point)) if directions is None else directions
-    first, second, place = _triangle(len(along))
-    changes = []
-    for part in chunks(len(first), len(point), 2**16):
-        steps, tilted = _REAL_STEP * along[second[part]], point + 1j * _STEP * along[first[part]]
-        ahead, behind = function(tilted + np.array([steps, -steps])).imag
-        changes.append(ahead - behind)
-    return np.concatenate(changes)[place] / (2 * _REAL_STEP * _STEP)
-
-
-@cache
-def _triangle(size: int) -> tuple[Ints, Ints, Ints]:
-    """The rows and columns of a symmetric matrix's upper triangle, and each entry's place in it."""
-    (first, second), place = np.triu_indices(size), np.empty((size, size), dtype=np.intp)
-    place[first, second] = place[second, first] = np.arange(len(first))
-    return first, second, place
 
 
 def relations(kinds: Kinds) -> np.ndarray:
@@ -88,10 +44,11 @@ def relations(kinds: Kinds) -> np.ndarray:
 
 
 class Components(ABC):
-    """M matrices as a function of k parameters.
+    """M matrices, one for each component, as a function of k parameters.
 
-    A matrix is over the traits. With sex limitation or a moderator there is one trait, and the
-    matrix is over the `basis` that says how much of it each person has.
+    Each is B by B, and usually B counts the T traits. With sex limitation or a moderator there is
+    one trait and B is 2. Each person then has a `basis` vector b, which is an indicator of sex or
+    (1, moderator), and two people's covariance in a component is b1' matrix b2 times their kinship.
     """
 
     letters: str
@@ -198,9 +155,3 @@ def shares(matrices: Floats, basis: Floats) -> Floats:
     """The same as proportions."""
     parts = variances(matrices, basis)
     return np.asarray(parts / parts.sum(axis=-1, keepdims=True))
-
-
-def correlations_of(matrices: Floats) -> Floats:
-    """Matrices (..., B, B) scaled to a unit diagonal."""
-    sd = np.sqrt(np.einsum("...ii->...i", matrices))
-    return np.asarray(matrices / (sd[..., :, None] * sd[..., None, :]))

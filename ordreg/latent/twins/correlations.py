@@ -12,7 +12,6 @@ import pandas as pd
 
 from ordreg.core.roles import CORRELATIONS
 from ordreg.latent.boundary import boundary_drop, one_sided
-from ordreg.latent.twins.components import correlations_of
 from ordreg.latent.twins.estimate import estimates_of
 from ordreg.latent.twins.families import N_TWINS, Kinds
 from ordreg.latent.twins.maximum import Derived, TwinMaximum
@@ -23,6 +22,7 @@ from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.latent.twins.structure import EDGE
 from ordreg.latent.twins.wald_tests import equal_locations, verdict_on
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.correlation import correlations_of
 from ordreg.sampling.variance import Verdict
 
 

@@ -6,13 +6,15 @@ import numpy as np
 import pandas as pd
 
 from ordreg.core.roles import Role
-from ordreg.latent.twins.components import ZERO, correlations_of
+from ordreg.latent.twins.components import ZERO
 from ordreg.latent.twins.estimate import TwinEstimate
 from ordreg.latent.twins.profile import warn_of_gaps
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.correlation import correlations_of
 from ordreg.report.progress import progress
 
 LIMITS = ["conf_low", "conf_high"]
+LEAST_VARIANCE = 1e-8  # of a component in a trait, below which its correlations are undefined
 
 
 def _cells(estimate: TwinEstimate) -> tuple[np.ndarray, pd.Index]:
@@ -30,7 +32,7 @@ def _cells(estimate: TwinEstimate) -> tuple[np.ndarray, pd.Index]:
 def cross_trait_table(estimate: TwinEstimate, alpha: float) -> pd.DataFrame:
     """The correlations, and each component's part in the traits' own correlation."""
     ((m, s, t), index), matrices = _cells(estimate), estimate.fit.components
-    positive = np.einsum("mtt->mt", matrices) > 1e-8
+    positive = np.einsum("mtt->mt", matrices) > LEAST_VARIANCE
     defined = np.where(positive[m, s] & positive[m, t], 1, np.nan)
 
     def parts(components: Floats) -> Floats:
@@ -86,7 +88,7 @@ def profile_cross_trait(estimate: TwinEstimate, letters: str, alpha: float) -> p
 
 def _may_vanish(estimate: TwinEstimate, m: int, s: int, t: int, z: float) -> bool:
     """Whether one trait may lack the component altogether, which allows any correlation."""
-    if (fit := estimate.spread) is None:
+    if (fit := estimate.errors_from) is None:
         return False
     values, jacobian = fit.derived(lambda x: x[..., m, [s, s, t], [s, t, t]])
     covariance = jacobian @ fit.covariance @ jacobian.T

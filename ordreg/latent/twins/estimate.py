@@ -24,13 +24,14 @@ from ordreg.latent.twins.parameters import (
     Label,
     RoleParameters,
     location_blocks,
-    owners,
+    share_owners,
     stacked,
     structure_blocks,
 )
 from ordreg.latent.twins.profile import Profiles, warn_of_gaps
 from ordreg.latent.twins.sample import TwinSample
 from ordreg.latent.twins.specification import TwinSpecification
+from ordreg.latent.wording import invalid
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.covariance import DenseCovariance
 from ordreg.report.estimates import critical_value
@@ -103,7 +104,7 @@ class TwinEstimate(Maximum):
         return bool(self.spec.moderated)
 
     @cached_property
-    def spread(self) -> TwinMaximum | None:
+    def errors_from(self) -> TwinMaximum | None:
         """The fit whose covariance describes the components.
 
         A bound that holds a component at zero does not make it known, so errors ignore bounds
@@ -118,9 +119,9 @@ class TwinEstimate(Maximum):
         self, function: OfComponents, role: Role, index: pd.Index, alpha: float
     ) -> pd.DataFrame:
         """A table of estimates for a function of the components."""
-        values, fit = self.fit.derived(function).values, self.spread or self.fit
+        values, fit = self.fit.derived(function).values, self.errors_from or self.fit
         jacobian = fit.derived(function, self.fit.components).jacobian
-        if self.spread is None:
+        if self.errors_from is None:
             jacobian[:] = np.nan
         return estimates_of(fit, Derived(values, jacobian), role, index).tidy(alpha)
 
@@ -129,11 +130,11 @@ class TwinEstimate(Maximum):
 
     @cached_property
     def _basis(self) -> Floats:
-        return owners(self.sample, self.fit)[1]
+        return share_owners(self.sample, self.fit)[1]
 
     @cached_property
     def share_index(self) -> pd.Index:
-        keys, letters = owners(self.sample, self.fit)[0], list(self.spec.letters)
+        keys, letters = share_owners(self.sample, self.fit)[0], list(self.spec.letters)
         if len(keys) == 1:
             return pd.Index(letters, name="component", dtype=object)
         names = ["sex" if self.spec.sex_limitation else "trait", "component"]
@@ -143,19 +144,21 @@ class TwinEstimate(Maximum):
     def parameters(self) -> ParameterTable:
         """The shares, what else describes the covariances, and the slopes, means and thresholds."""
         sample, fit = self.sample, self.fit
-        keys = owners(sample, fit)[0]
+        keys = share_owners(sample, fit)[0]
         labels = [(key, letter) for key in keys for letter in self.spec.letters]
         own = [RoleParameters(self._share_role(self.profiled), labels, fit.derived(self.shares))]
         own += structure_blocks(sample, fit)
         blocks = [*own, *location_blocks(sample, fit, self.models.locations(self.spec))]
         values, jacobian = stacked([block.derived for block in blocks], len(fit.point))
         covariance = jacobian @ fit.covariance @ jacobian.T
-        if self.spread is not fit:
+        if self.errors_from is not fit:
             n_own = sum(len(block.labels) for block in own) if fit.singular else len(labels)
             covariance[:n_own] = covariance[:, :n_own] = np.nan
-        if self.spread is not fit and self.spread is not None:
-            slopes = self.spread.derived(self.shares).jacobian
-            covariance[: len(labels), : len(labels)] = slopes @ self.spread.covariance @ slopes.T
+        if self.errors_from is not fit and self.errors_from is not None:
+            slopes = self.errors_from.derived(self.shares).jacobian
+            covariance[: len(labels), : len(labels)] = (
+                slopes @ self.errors_from.covariance @ slopes.T
+            )
         every = [label for block in blocks for label in block.labels]
         if len(sample.traits) > 1:
             index = _index_of(every, ["trait", "term"])
@@ -208,7 +211,7 @@ class TwinEstimate(Maximum):
         return table.rows(self._share_role(profile), alpha, span).set_axis(self.share_index)
 
     def variances(self, alpha: float) -> pd.DataFrame:
-        _, basis, units = owners(self.sample, self.fit)
+        _, basis, units = share_owners(self.sample, self.fit)
         role = Role("")
         if self.spec.bounded or self.spec.has_paths:
             role = Role("", bounds=(0, math.inf), test="none")
@@ -218,10 +221,7 @@ class TwinEstimate(Maximum):
 
     def refuse_profiles(self) -> None:
         if reason := self.models.why_wald:
-            raise OrdregError(
-                f"Because of the {reason.removeprefix('a ')}, a profile interval would be invalid. "
-                'Use method="wald".'
-            )
+            raise OrdregError(f'{invalid("a profile interval", reason)} Use method="wald".')
 
     def profiles(self, alpha: float) -> Profiles:
         self.refuse_profiles()

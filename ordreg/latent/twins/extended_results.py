@@ -9,10 +9,16 @@ import pandas as pd
 from ordreg.core.roles import Role
 from ordreg.errors import OrdregError, check_choice, check_flag
 from ordreg.latent.twins import components, pictures
-from ordreg.latent.twins.cross_trait import LIMITS, cross_trait_table, profile_cross_trait
+from ordreg.latent.twins.cross_trait import (
+    LEAST_VARIANCE,
+    LIMITS,
+    cross_trait_table,
+    profile_cross_trait,
+)
 from ordreg.latent.twins.moderated_limits import moderated_limits
 from ordreg.latent.twins.result import TwinResult
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.correlation import correlations_of
 
 if TYPE_CHECKING:
     from ordreg.report.plots.canvas import Axes
@@ -41,8 +47,8 @@ class MultivariateTwinResult(TwinResult):
         check_choice("component", component, list(self.model))
         matrix = self._estimate.fit.components[self.model.index(component)]
         names = self._estimate.sample.names
-        positive = np.where(matrix.diagonal() > 1e-8, 1, np.nan)
-        return pd.DataFrame(components.correlations_of(matrix * positive), names, names)
+        positive = np.where(matrix.diagonal() > LEAST_VARIANCE, 1, np.nan)
+        return pd.DataFrame(correlations_of(matrix * positive), names, names)
 
     def conf_int(
         self, alpha: float = 0.05, method: str | None = None, *, cross_trait: str | None = None
@@ -58,9 +64,8 @@ class MultivariateTwinResult(TwinResult):
         if cross_trait is None:
             return super().conf_int(alpha, method)
         check_choice("method", method or "wald", ("wald", "profile"))
-        for letter in (
-            cross_trait if isinstance(cross_trait, str) and cross_trait else [cross_trait]
-        ):
+        is_letters = isinstance(cross_trait, str) and cross_trait
+        for letter in cross_trait if is_letters else [cross_trait]:
             check_choice("cross_trait", letter, list(self.model))
         if method == "profile":
             return profile_cross_trait(self._estimate, cross_trait, alpha)

@@ -13,9 +13,9 @@ from ordreg.core.roles import SLOPES, THRESHOLDS, Role
 from ordreg.errors import OrdregError, check_choice
 from ordreg.latent.design_errors import variance_for
 from ordreg.latent.tables import threshold_labels
-from ordreg.latent.twins.components import slopes_along
 from ordreg.latent.twins.estimate import TwinEstimate, dense_covariance
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.complex_step import slopes_along
 from ordreg.report.document import Document, Facts, Items
 
 _VARIANCES = Role("Components of the liability's variance")
@@ -85,15 +85,14 @@ class IdentifiedTwin(Result):
         by_sex = sample.by_sex or estimate.spec.sex_limitation is not None
         for t, trait in enumerate(sample.traits):
             n_cuts = max(len(trait.levels) - 1, 0)
-            for s, sex in enumerate(
-                sample.sexes if by_sex and n_cuts > 1 else [None] * (n_cuts > 1)
-            ):
+            sexes = sample.sexes if by_sex else [None]
+            # A trait with fewer than two thresholds cannot be rescaled, and is left out.
+            for s, sex in enumerate(sexes if n_cuts > 1 else ()):
                 name = trait.name if sex is None else sex
                 if sex is not None and len(sample.traits) > 1:
                     name = f"{trait.name}, {sex}"
-                shares = n_letters * (s if estimate.spec.sex_limitation else t) + np.arange(
-                    n_letters
-                )
+                owner = s if estimate.spec.sex_limitation else t
+                shares = n_letters * owner + np.arange(n_letters)
                 cuts = at + (s * n_cuts if sample.by_sex else 0) + np.arange(n_cuts)
                 slopes = spans[SLOPES].start + t * q + np.arange(q)
                 yield name, threshold_labels(trait.levels), shares, slopes, cuts

@@ -12,8 +12,9 @@ from ordreg.numerics.arrays import Bools, Floats, Ints
 from ordreg.numerics.conditioning import Moments
 from ordreg.numerics.matrix import Matrix
 
-# Whether the sets differ by the twins' order, and by their group. All but the first free any fixed
-# thresholds. Each sex has its own sets throughout, if the sample says so.
+# People who share their thresholds and means form a set. Each way of forming the sets says whether
+# they differ by the twins' order, and by their group. "model" keeps any thresholds that the user
+# fixed, and all the others estimate them. If `TwinSample.by_sex`, the sets always differ by sex.
 SETS = {
     "model": (False, False),
     "free": (False, False),
@@ -33,7 +34,7 @@ class Locations:
     mean_place: Ints
     start: Floats
     size: int  # thresholds that merge for want of a level are counted all the same
-    base: Ints  # for each set, the first that the model itself does not tell from it
+    base: Ints  # for each set, the first one that the fitted model would merge it with
     places: tuple[Ints, ...]  # of each trait's thresholds (sets, levels - 1) or means (sets, 1)
 
 

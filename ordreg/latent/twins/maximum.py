@@ -15,12 +15,13 @@ import numpy as np
 from ordreg.core.objective import Objective, WithBarrier
 from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.structured import StructuredModel
-from ordreg.latent.twins.components import ZERO, Components, LinearComponents, slopes_along
+from ordreg.latent.twins.components import ZERO, Components, LinearComponents
 from ordreg.latent.twins.paths import Paths, Roots, admissible
 from ordreg.latent.twins.rivals import Entries, rival_starts
 from ordreg.latent.twins.structure import SLACK, FamilyStructure
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.complex_step import slopes_along
 from ordreg.numerics.newton import Evaluation, Optimum
 from ordreg.numerics.saddles import among_saddles
 from ordreg.sampling.variance import VarianceMethod
@@ -30,7 +31,7 @@ if TYPE_CHECKING:
 
 # Toward an empty cell the likelihood flattens so fast that Newton's method stops short of the
 # boundary. It leaves a correlation with a variance far above this.
-FLAT = 1e4
+PLATEAU_VARIANCE = 1e4
 _BARRIERS = (1.0, 3e-2, 1e-3, 1e-5, 1e-7)
 _FLOOR = 1e-4  # the least eigenvalue of a family's matrix behind the barrier
 # In squared standard errors, before a last step. Near a bound a variance may be the fourth power of
@@ -86,19 +87,19 @@ class TwinMaximum:
         return self.model.structure
 
     @property
-    def own(self) -> Floats:
+    def component_params(self) -> Floats:
         """The components' parameters."""
         return self.point[: self.structure.size]
 
     @property
-    def rest(self) -> Floats:
+    def location_params(self) -> Floats:
         """The slopes, means and free thresholds."""
         return self.point[self.structure.size :]
 
     @cached_property
     def components(self) -> Floats:
         """The matrices (M, B, B), with those that have reached a bound put exactly on it."""
-        values = self.structure.components.at(self.own)
+        values = self.structure.components.at(self.component_params)
         if self.on_bound and isinstance(self.structure.components, LinearComponents | Roots):
             sizes, axes = np.linalg.eigh(values[:-1])
             excess = (axes * np.where(sizes < ZERO, sizes, 0)[:, None]) @ axes.swapaxes(1, 2)
@@ -111,7 +112,7 @@ class TwinMaximum:
     @cached_property
     def component_slopes(self) -> Floats:
         """The matrices' derivatives (M, B, B, k) in their own parameters."""
-        slopes = self.structure.components.slopes(self.own)
+        slopes = self.structure.components.slopes(self.component_params)
         if self.on_bound and not isinstance(self.structure.components, LinearComponents | Roots):
             return slopes * (self.components != 0)[..., None]
         return slopes
@@ -126,7 +127,9 @@ class TwinMaximum:
     def padded(self, values: Floats, slopes: Floats) -> Derived:
         """From slopes in the components' parameters alone."""
         jacobian = np.zeros((values.size, len(self.point)))
-        jacobian[:, : len(self.own)] = slopes.reshape(values.size, len(self.own))
+        jacobian[:, : len(self.component_params)] = slopes.reshape(
+            values.size, len(self.component_params)
+        )
         jacobian[~(np.abs(jacobian) > 1e-13)] = 0
         return Derived(values.ravel(), jacobian)
 
@@ -136,8 +139,9 @@ class TwinMaximum:
         return np.sqrt(np.where(variance > 0, variance, np.nan))
 
     def largest_variance(self) -> float:
-        """Of an entry of a component."""
-        k, slopes = len(self.own), self.structure.components.slopes(self.own)
+        """The largest sampling variance of any entry of a component."""
+        k = len(self.component_params)
+        slopes = self.structure.components.slopes(self.component_params)
         if self.structure.is_affine:
             return float(self.covariance.diagonal()[:k].max(initial=0))
         return float(((slopes @ self.covariance[:k, :k]) * slopes).sum(axis=-1).max())
@@ -156,29 +160,29 @@ def fit_paths(likelihood: TwinLikelihood, direct: Floats, rest: Floats) -> TwinM
 
     start = np.concatenate([first, rest])
     top = likelihood.climb(start, _TOLERANCE, 100, find_rivals if others else None)
-    fit = _regular(likelihood, top)
-    return fit and replace(fit, on_bound=paths.on_bound(fit.own))
+    fit = _ordinary_maximum(likelihood, top)
+    return fit and replace(fit, on_bound=paths.on_bound(fit.component_params))
 
 
 def fit_linear(
-    likelihood: TwinLikelihood, guess: Floats, rest: Floats, home: Floats | None = None
+    likelihood: TwinLikelihood, guess: Floats, rest: Floats, interior: Floats | None = None
 ) -> TwinMaximum | None:
     """Maximise from families' matrices near `guess`; None if no maximum is found.
 
-    `rest` starts the slopes, means and thresholds. `home` holds admissible matrices, if unrelated
-    traits with equal shares are not in the structure.
+    `rest` starts the slopes, means and thresholds. `interior` holds admissible matrices to fall
+    back toward. It is needed only if the structure cannot give unrelated traits with equal shares.
     """
     structure = likelihood.structure
-    start = np.concatenate([_admissible(structure, guess, home), rest])
+    start = np.concatenate([_admissible(structure, guess, interior), rest])
     # A polygon's edges are found by how far the climb goes toward them, so it goes all the way.
     top = likelihood.climb(start, 1e-14 if structure.is_polygon else _TOLERANCE, 50)
-    fit = free = _regular(likelihood, top)
+    fit = free = _ordinary_maximum(likelihood, top)
     if free and structure.linear.least_bounded(free.point) >= -SLACK:
         return free
     if structure.is_polygon:
         fit = _on_polygon(likelihood, top, free is not None, rest)
-    elif free and home is None:
-        fit = fit_paths(as_roots(likelihood), free.components, free.rest)
+    elif free and interior is None:
+        fit = fit_paths(as_roots(likelihood), free.components, free.location_params)
     else:
         fit = None
     # For a polygon too: covariates can put kinks in the likelihood at a correlation of exactly 1.
@@ -191,20 +195,20 @@ def as_roots(likelihood: TwinLikelihood) -> TwinLikelihood:
     return likelihood.with_components(Roots(likelihood.structure.components.letters, ordinal))
 
 
-def _admissible(structure: FamilyStructure, guess: Floats, home: Floats | None) -> Floats:
+def _admissible(structure: FamilyStructure, guess: Floats, interior: Floats | None) -> Floats:
     """Parameters near the guess, drawn toward the centre until well clear of the boundary."""
     point = structure.nearest(guess)
     if _clearance(structure, point) > 0.01:
         return point
     if structure.is_polygon:
         centre = structure.vertices().mean(axis=0)
-    elif home is None:
+    elif interior is None:
         letters, eye = structure.components.letters or "E", np.eye(len(structure.sizes))
         equal = replace(structure, components=LinearComponents(letters, np.empty(0)))
         shares = np.broadcast_to(eye / len(letters), (len(letters), *eye.shape))
         centre = structure.nearest(equal.spread(shares[..., None])[..., 0])
     else:
-        centre = structure.nearest(home)
+        centre = structure.nearest(interior)
     for share in (0.95, 0.8, 0.5, 0.25):
         trial = centre + share * (point - centre)
         if _clearance(structure, trial) > min(0.01, _clearance(structure, centre) / 4):
@@ -216,14 +220,13 @@ def _clearance(structure: FamilyStructure, point: Floats) -> float:
     return min(lowest_eigenvalue(structure.at(point)), structure.linear.least_bounded(point))
 
 
-def _regular(likelihood: TwinLikelihood, top: Optimum) -> TwinMaximum | None:
+def _ordinary_maximum(likelihood: TwinLikelihood, top: Optimum) -> TwinMaximum | None:
+    """The end of a climb as a fit; None if it is on a plateau or at a singular matrix."""
     if top.cholesky is None:
         return None
-    fit, structure = (
-        TwinMaximum(likelihood.model, top.point, top.value, top.cholesky.inverse()),
-        likelihood.structure,
-    )
-    if fit.largest_variance() > FLAT:
+    fit = TwinMaximum(likelihood.model, top.point, top.value, top.cholesky.inverse())
+    structure = likelihood.structure
+    if fit.largest_variance() > PLATEAU_VARIANCE:
         return None
     # A density falls away toward a singular matrix, so only ordinal traits can lead to one.
     clear = structure.is_polygon or not any(structure.sizes)

@@ -13,7 +13,13 @@ from ordreg.latent.twins.components import direct_components
 from ordreg.latent.twins.families import MZ_AND_DZ, N_TWINS, Kinds
 from ordreg.latent.twins.guess import guess_covariances
 from ordreg.latent.twins.locations import SETS, Locations, place_locations
-from ordreg.latent.twins.maximum import FLAT, TwinLikelihood, TwinMaximum, fit_linear, fit_paths
+from ordreg.latent.twins.maximum import (
+    PLATEAU_VARIANCE,
+    TwinLikelihood,
+    TwinMaximum,
+    fit_linear,
+    fit_paths,
+)
 from ordreg.latent.twins.sample import TwinSample
 from ordreg.latent.twins.specification import TwinSpecification
 from ordreg.latent.twins.structure import FamilyStructure
@@ -96,7 +102,7 @@ class TwinModels:
     def _start(self, spec: TwinSpecification) -> tuple[Floats, Floats]:
         """Covariances (3, T, T) of MZ twins, of DZ twins and within a person; and the rest."""
         known = {key: fit for key, fit in self._known.items() if fit and key.letters}
-        alike = (fit.rest for key, fit in known.items() if key.sets == spec.sets)
+        alike = (fit.location_params for key, fit in known.items() if key.sets == spec.sets)
         rest = next(alike, self.locations(spec).start)
         near = next((fit for key, fit in known.items() if key.letters == spec.full().letters), None)
         if near is None or near.singular:
@@ -138,7 +144,10 @@ class TwinModels:
         # An ascertained sample pins a threshold by the shape of the normal alone, if at all.
         if self.sample.ascertainment and variances[fit.model.threshold_span].max(initial=0) > 1:
             return False
-        return max(fit.largest_variance() * few, *variances[len(fit.own) :], 0) < FLAT
+        return (
+            max(fit.largest_variance() * few, *variances[len(fit.component_params) :], 0)
+            < PLATEAU_VARIANCE
+        )
 
     def _failure(self, spec: TwinSpecification) -> OrdregError:
         sample = self.sample

@@ -8,13 +8,15 @@ import numpy as np
 
 from ordreg.core.roles import SLOPES, THRESHOLDS, Role
 from ordreg.latent.tables import threshold_labels
-from ordreg.latent.twins.components import ZERO, correlations_of, slopes_along, variances
+from ordreg.latent.twins.components import ZERO, variances
 from ordreg.latent.twins.locations import Locations
 from ordreg.latent.twins.maximum import Derived, TwinMaximum
 from ordreg.latent.twins.paths import BySex, Moderated
 from ordreg.latent.twins.pathways import CommonPathway, Pathways
 from ordreg.latent.twins.sample import TwinSample
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.complex_step import slopes_along
+from ordreg.numerics.correlation import correlations_of
 
 VARIANCES = Role("Total variance", bounds=(0, np.inf), interval="log", test="none")
 OPPOSITE_SEX = Role("Correlation of the sexes' A", test="none")
@@ -42,8 +44,8 @@ def stacked(parts: Sequence[Derived], size: int) -> Derived:
     return Derived(values, np.vstack([np.empty((0, size)), *(part.jacobian for part in parts)]))
 
 
-def owners(sample: TwinSample, fit: TwinMaximum) -> tuple[Sequence[Hashable], Floats, Floats]:
-    """Who has shares of their own; the basis of each; and the unit of each one's variance."""
+def share_owners(sample: TwinSample, fit: TwinMaximum) -> tuple[Sequence[Hashable], Floats, Floats]:
+    """The traits or sexes that each have shares; their basis vectors; their variances' units."""
     units = np.array([trait.scale**2 for trait in sample.traits])
     if isinstance(fit.structure.components, BySex):
         return sample.sexes, np.eye(2), units.repeat(2)
@@ -54,7 +56,7 @@ def owners(sample: TwinSample, fit: TwinMaximum) -> tuple[Sequence[Hashable], Fl
 
 def structure_blocks(sample: TwinSample, fit: TwinMaximum) -> Iterator[RoleParameters]:
     """What describes the covariances, besides the shares."""
-    components, (keys, basis, units) = fit.structure.components, owners(sample, fit)
+    components, (keys, basis, units) = fit.structure.components, share_owners(sample, fit)
     continuous = np.resize([not trait.levels for trait in sample.traits], len(keys))
     if continuous.any():
         total = fit.derived(lambda m: (units * variances(m, basis).sum(axis=-1))[..., continuous])
@@ -84,7 +86,8 @@ def _moderation_blocks(
 ) -> Iterator[RoleParameters]:
     """A path's sign is arbitrary, so it is made positive at the reference value."""
     assert sample.moderator is not None
-    values, slopes = paths.paths(fit.own), slopes_along(paths.paths, fit.own, np.eye(paths.size))
+    values = paths.paths(fit.component_params)
+    slopes = slopes_along(paths.paths, fit.component_params, np.eye(paths.size))
     unit = np.where(values[:, 0] < 0, -1, 1) * sample.traits[0].scale
     for k, (role, name) in enumerate([(PATHS, "path"), (MODERATION, sample.moderator.name)]):
         derived = _of_point(fit, values[:, k], slopes[:, k], unit / sample.moderator.scale**k)
@@ -102,11 +105,11 @@ def _pathway_blocks(
         total = np.einsum("...mtt->...t", paths.at(own))[..., None, :]
         return np.concatenate([factors[..., None], loadings / np.sqrt(total), specific / total], -1)
 
-    values, slopes = standardized(fit.own), slopes_along(standardized, fit.own, np.eye(paths.size))
+    values = standardized(fit.component_params)
+    slopes = slopes_along(standardized, fit.component_params, np.eye(paths.size))
     loadings, specific = slice(1, 1 + n_traits), slice(1 + n_traits, None)
-    factor = (np.abs(values) >= ZERO).astype(
-        float
-    )  # what is on its bound is zero, and has no error
+    # What is on its bound is multiplied by zero, and so has no standard error.
+    factor = (np.abs(values) >= ZERO).astype(float)
     factor[:, loadings] = np.where(values[:, loadings].sum(axis=1, keepdims=True) < 0, -1, 1)
 
     def block(role: Role, labels: list[Label], at: tuple[slice, slice]) -> RoleParameters:

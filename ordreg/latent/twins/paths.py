@@ -34,12 +34,12 @@ class Paths(Components):
 
     @property
     @abstractmethod
-    def sizes(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         """The number of parameters of each kind, in order."""
 
     @property
     def size(self) -> int:
-        return sum(self.sizes)
+        return sum(self.counts)
 
     @abstractmethod
     def starts(self, direct: Floats) -> list[Floats]:
@@ -52,7 +52,7 @@ class Paths(Components):
 
     @cached_property
     def _spans(self) -> list[slice]:
-        return [slice(*ends) for ends in pairwise(accumulate(self.sizes, initial=0))]
+        return [slice(*ends) for ends in pairwise(accumulate(self.counts, initial=0))]
 
     @cached_property
     def is_continuous(self) -> Bools:
@@ -75,7 +75,7 @@ class Paths(Components):
 
     def off_bounds(self, point: Floats) -> Floats:
         """A point nearby, from which any path that is zero can grow."""
-        first = np.arange(len(point)) < self.sizes[0]
+        first = np.arange(len(point)) < self.counts[0]
         return np.where(first & (np.abs(point) < 0.1), 0.3, point)
 
 
@@ -109,7 +109,7 @@ class Roots(Paths):
     """
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         n = len(self.ordinal)
         return self.n_shared * n * (n + 1) // 2, n * (n - 1) // 2, self.n_continuous
 
@@ -117,16 +117,12 @@ class Roots(Paths):
         entries, covariances, free = self.split(point)
         n, lead = len(self.ordinal), point.shape[:-1]
         roots = np.zeros((*lead, self.n_shared, n, n), dtype=point.dtype)
-        (first, second), entries = (
-            np.triu_indices(n),
-            entries.reshape(*roots.shape[:-2], n * (n + 1) // 2),
-        )
+        first, second = np.triu_indices(n)
+        entries = entries.reshape(*roots.shape[:-2], n * (n + 1) // 2)
         roots[..., first, second] = roots[..., second, first] = entries
         shared = roots @ roots
-        unique, (first, second) = (
-            diagonal(self.unique_variances(np.einsum("...mtt->...t", shared), free)),
-            np.triu_indices(n, 1),
-        )
+        unique = diagonal(self.unique_variances(np.einsum("...mtt->...t", shared), free))
+        first, second = np.triu_indices(n, 1)
         unique[..., first, second] = unique[..., second, first] = covariances
         return with_unique(shared, unique)
 
@@ -160,7 +156,7 @@ class BySex(Paths):
     bounded: bool = False
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         if self.limitation == "scalar":
             return self.n_shared, 1, 1
         return 2 * self.n_shared, 2 * self.n_continuous, int(self.limitation == "qualitative")
@@ -191,7 +187,7 @@ class BySex(Paths):
         shared, unique = direct[:-1, 0, 0], self.continuous_start(direct)
         if self.limitation == "scalar":
             return [np.concatenate([np.sqrt(shared), unique, [1.0]])]
-        last = [0.4 if self.bounded else 0.85 * shared[0]] if self.sizes[-1] else []
+        last = [0.4 if self.bounded else 0.85 * shared[0]] if self.counts[-1] else []
         start = np.concatenate([shared.repeat(2) ** 0.25, unique.repeat(2), last])
         if self.n_shared < 2 or self.limitation == "qualitative":
             return [start]
@@ -228,7 +224,7 @@ class Moderated(Paths):
         return [m for m, letter in enumerate(letters) if letter in self.moderated]
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         return self.n_shared, self.n_continuous, len(self._sloped)
 
     @property
@@ -254,7 +250,7 @@ class Moderated(Paths):
         return outer(self.paths(point))
 
     def starts(self, direct: Floats) -> list[Floats]:
-        levels = np.sqrt(direct[: sum(self.sizes[:2]), 0, 0])
+        levels = np.sqrt(direct[: sum(self.counts[:2]), 0, 0])
         level = np.concatenate([levels, np.zeros(len(self._sloped))])
         starts = [level]
         if self._sloped[:2] == [0, 1] and self.n_shared > 1:

@@ -9,11 +9,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ordreg.latent.twins.components import hessian_of, values_and_slopes
 from ordreg.latent.twins.paths import Paths, outer
 from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.complex_step import hessian_of, values_and_slopes
 
-_MOST_LEADERS = 5
+_MOST_LEADERS = 5  # traits that each get a start in which they dominate the weakest factor
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,22 +83,21 @@ class CommonPathway(Pathways):
     """One latent trait, whose variance of one is split into the components."""
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         n = len(self.ordinal)
         return self.n_shared, n, self.n_shared * n, self.n_continuous
 
     @property
     def kinds_by_trait(self) -> Ints:
         paths, loadings, own, _ = self.split(np.arange(self.size))
-        return np.vstack([paths[:, None] + 0 * loadings, loadings, self._by_component(own)])
+        for_each_trait = np.repeat(paths[:, None], len(loadings), axis=1)
+        return np.vstack([for_each_trait, loadings, self._by_component(own)])
 
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         paths, loadings, own, free = self.split(point)
         factors = np.concatenate([paths**2, 1 - (paths**2).sum(axis=-1, keepdims=True)], axis=-1)
-        common, specific = (
-            factors[..., None] * loadings[..., None, :] ** 2,
-            self._by_component(own) ** 2,
-        )
+        common = factors[..., None] * loadings[..., None, :] ** 2
+        specific = self._by_component(own) ** 2
         unique = self._unique(common[..., :-1, :], specific, free) - common[..., -1, :]
         every = loadings[..., None, :].repeat(len(self.letters), axis=-2)
         return factors, every, np.concatenate([specific, unique[..., None, :]], axis=-2)
@@ -126,7 +125,7 @@ class IndependentPathways(Pathways):
     """
 
     @property
-    def sizes(self) -> tuple[int, ...]:
+    def counts(self) -> tuple[int, ...]:
         n = len(self.ordinal)
         return self.n_shared * n, self.n_shared * n, n, self.n_continuous
 

@@ -7,10 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ordreg.errors import OrdregError
-from ordreg.latent.twins.components import COMPONENT_NAMES, correlations_of
+from ordreg.latent.twins.components import COMPONENT_NAMES
 from ordreg.latent.twins.estimate import TwinEstimate
-from ordreg.latent.twins.parameters import FACTOR, LOADINGS, SPECIFIC, owners
+from ordreg.latent.twins.parameters import FACTOR, LOADINGS, SPECIFIC, share_owners
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.correlation import correlations_of
+from ordreg.report.document import coverage
 from ordreg.report.plots.path_diagram import Diagram
 from ordreg.report.plots.shares import plot_share_curves, plot_shares
 from ordreg.report.words import Words
@@ -46,14 +48,14 @@ def curves(
     ax = plot_share_curves(
         table, COMPONENT_NAMES, words.variable(table.index.names[0]), words.variable(trait), ax
     )
-    ax.set_ylabel(f"{what}, with {100 * (1 - alpha):g}% interval")
+    ax.set_ylabel(f"{what}, with {coverage(alpha)} interval")
     ax.set_ylim(0, 1 if standardized else None)
     return ax
 
 
 def path_diagram(estimate: TwinEstimate, ax: "Axes | None", labels: Any) -> "Axes":
     words = Words.of(labels)
-    keys = owners(estimate.sample, estimate.fit)[0]
+    keys = share_owners(estimate.sample, estimate.fit)[0]
     letters = estimate.spec.letters
     names, diagram = [words.variable(key) for key in keys], Diagram()
     if estimate.spec.sex_limitation:

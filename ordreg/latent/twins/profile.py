@@ -14,7 +14,7 @@ import numpy as np
 
 from ordreg.core.objective import Objective
 from ordreg.errors import ConvergenceError, warn
-from ordreg.latent.twins.components import Components, direct_components, hessian_of, slopes_along
+from ordreg.latent.twins.components import Components, direct_components
 from ordreg.latent.twins.families import MZ_AND_DZ
 from ordreg.latent.twins.maximum import (
     OfComponents,
@@ -26,6 +26,7 @@ from ordreg.latent.twins.maximum import (
 from ordreg.latent.twins.paths import Paths
 from ordreg.latent.twins.structure import FamilyStructure
 from ordreg.numerics.arrays import Floats
+from ordreg.numerics.complex_step import hessian_of, slopes_along
 from ordreg.numerics.information import Information
 from ordreg.numerics.profile import Evaluated, Profiled, find_crossing, profile_limit
 from ordreg.numerics.saddles import SaddleInformation
@@ -73,12 +74,12 @@ class Profiles:
             likelihood = as_roots(likelihood)
             roots = likelihood.structure.components
             assert isinstance(roots, Paths)
-            point = np.concatenate([roots.starts(self.fit.components)[0], self.fit.rest])
+            point = np.concatenate([roots.starts(self.fit.components)[0], self.fit.location_params])
         components, objective = likelihood.structure.components, likelihood.around(point)
         top = start = Evaluated(point, objective.evaluate(point))
         if self.fit.on_bound and isinstance(components, Paths):
             lifted = np.concatenate(
-                [components.off_bounds(point[: components.size]), self.fit.rest]
+                [components.off_bounds(point[: components.size]), self.fit.location_params]
             )
             start = Evaluated(lifted, objective.evaluate(lifted))
         return components, objective, top, start if np.isfinite(start.likelihood.value) else top
@@ -120,7 +121,7 @@ class Profiles:
         single = FamilyStructure(components, MZ_AND_DZ, (2,))
         row = components.affine[component, 0, 0]
 
-        def home(value: float) -> Floats:
+        def interior(value: float) -> Floats:
             held = single.fixing(row, value)
             matrices = held.components.at(held.vertices().mean(axis=0)) * np.eye(
                 len(structure.sizes)
@@ -131,7 +132,7 @@ class Profiles:
         own = structure.linear.affine[component, trait, trait]
         estimate = self.fit.components[component, trait, trait]
         return [
-            limit if np.isfinite(limit) else self.held_limit(own, estimate, end, home)
+            limit if np.isfinite(limit) else self.held_limit(own, estimate, end, interior)
             for limit, end in zip(limits, (reach.min(), reach.max()), strict=True)
         ]
 
@@ -140,7 +141,7 @@ class Profiles:
         row: Floats,
         estimate: float,
         end: float,
-        home: Callable[[float], Floats] | None = None,
+        interior: Callable[[float], Floats] | None = None,
     ) -> float:
         """The limit toward `end` of an affine `row`, by fits that hold it at given values."""
         likelihood, solved = self.likelihood, {estimate: self.fit}
@@ -151,7 +152,12 @@ class Profiles:
                 return -self.z
             held = likelihood.with_structure(likelihood.structure.fixing(row, value))
             near = solved[min(solved, key=lambda known: abs(known - value))]
-            there = fit_linear(held, near.structure.at(near.point), near.rest, home and home(value))
+            there = fit_linear(
+                held,
+                near.structure.at(near.point),
+                near.location_params,
+                interior and interior(value),
+            )
             if there is None:
                 raise ConvergenceError
             if not (there.singular or there.on_bound):  # a start on a boundary is a poor one

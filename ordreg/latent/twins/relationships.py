@@ -28,7 +28,8 @@ class Relationships(LinearComponents):
 def _classes(group: Ints, sex: Ints, by_person: bool) -> Ints:
     """A code (n, people, people) for each person and each two: negative for a person.
 
-    Siblings are told apart by sex alone. A twin with the co-twin comes just before the reverse.
+    Two people who are not both twins get the sum of their sexes: 0, 1 or 2. The first twin of group
+    g with the second gets 3 + 2g, and the second with the first 4 + 2g.
     """
     person = np.arange(sex.shape[1])
     is_twin = person < N_TWINS

@@ -63,7 +63,7 @@ def read_relatives(frame: Frame, options: TwinOptions) -> Relatives:
     weight = np.ones(len(ids.labels))
     if (counts := counts_in(frame, options.freq_weights)) is not None:
         what = f"the weight {options.freq_weights!r}, which counts identical pairs"
-        weight = agreed(ids, counts, what)
+        weight = one_per_family(ids, counts, what)
     label = _family_labels(ids, place, zygosities, options.zygosity)
     relatives = Relatives(ids, place, zygosities, label, weight)
     return relatives if options.sex is None else _with_sexes(relatives, frame, options.sex)
@@ -74,7 +74,7 @@ def _names(ids: Column, pairs: Bools) -> str:
     return f"{plural(np.count_nonzero(pairs), 'pair')} ({shown})"
 
 
-def agreed(ids: Column, values: Floats, what: str) -> Floats:
+def one_per_family(ids: Column, values: Floats, what: str) -> Floats:
     """Each pair's one value. A twin who lacks it takes the co-twin's."""
     rows = (ids.values >= 0) & ~np.isnan(values)
     pairs, values = ids.values[rows], values[rows]
@@ -140,7 +140,9 @@ def _given_order(ids: Column, order: Column) -> Ints:
 
 def _family_labels(ids: Column, place: Ints, zygosities: Zygosities, name: str) -> Ints:
     """Co-twins must agree in being MZ or DZ. If their labels differ otherwise, the first counts."""
-    agreed(ids, np.append(zygosities.dz, np.nan)[zygosities.of_row], f"the zygosity {name!r}")
+    one_per_family(
+        ids, np.append(zygosities.dz, np.nan)[zygosities.of_row], f"the zygosity {name!r}"
+    )
     none, known = len(zygosities.labels), (ids.values >= 0) & (zygosities.of_row >= 0)
     label = np.full(len(ids.labels), none)
     np.minimum.at(label, ids.values[known], zygosities.of_row[known])

@@ -12,10 +12,11 @@ from functools import cached_property
 import numpy as np
 
 from ordreg.core.objective import Objective
-from ordreg.latent.twins.components import LinearComponents, direct_components, values_and_slopes
+from ordreg.latent.twins.components import LinearComponents, direct_components
 from ordreg.latent.twins.families import Kinds
 from ordreg.latent.twins.paths import Paths
 from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.complex_step import values_and_slopes
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, advance
 from ordreg.numerics.saddles import among_saddles, without_signs
@@ -23,8 +24,10 @@ from ordreg.numerics.saddles import among_saddles, without_signs
 # Both are in squared standard errors.
 _TOLERANCE = 0.1
 _SAME = 0.05
-_REACH = 0.3  # of the quadratic, in the entries for a standardised trait
-_SHORT = 0.02  # of the way is left to go: a path that had reached zero could not grow again
+_REACH = 0.3  # the largest change in an entry, for a standardised trait, that the quadratic serves
+# A rival starts this share of the way back from the quadratic's maximum toward its own start, since
+# a path that had reached zero could not grow again.
+_SHORT = 0.02
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -65,10 +68,8 @@ class _Quadratic(Objective):
             if not np.isfinite(move := entries.of_paths(point) - self.center).all():
                 return OUTSIDE
         (jacobian,) = values_and_slopes(lambda at: [entries.of_paths(at)], point)[1]
-        slopes, weights = (
-            self.gradient - self.information @ move,
-            np.zeros(entries.affine.shape[:3]),
-        )
+        slopes = self.gradient - self.information @ move
+        weights = np.zeros(entries.affine.shape[:3])
         weights.flat[entries.cells] = slopes
         information = jacobian.T @ self.information @ jacobian
         information -= entries.paths.curvature(point, weights)

@@ -21,7 +21,7 @@ from ordreg.latent.twins.options import TwinOptions
 from ordreg.latent.twins.relatives import Relatives, read_relatives
 from ordreg.latent.twins.sample import ZYGOSITIES, Group, Trait, TwinSample
 from ordreg.latent.twins.survey import design_of_families, members, roles_of_families
-from ordreg.latent.twins.traits import TraitOptions, described, lowest_affected
+from ordreg.latent.twins.traits import TraitOptions, describe_trait, lowest_affected
 from ordreg.latent.twins.wide import StackedFrame
 from ordreg.latent.twins.zygosity import twin_groups
 from ordreg.numerics.arrays import Bools, Floats, Ints
@@ -59,7 +59,7 @@ def sample_of_rows(text: str, frame: Frame, options: TwinOptions) -> TwinSample:
     weights = relatives.weight[relatives.ids.values[rows]]
     each = zip(traits, of_traits.thresholds, strict=True)
     found, values = zip(
-        *(described(t.take(rows), cuts, weights, notes) for t, cuts in each), strict=True
+        *(describe_trait(t.take(rows), cuts, weights, notes) for t, cuts in each), strict=True
     )
     y, fixed = np.column_stack(values), any(trait.fixed is not None for trait in found)
     ascertainment, facts = None, relatives.zygosities.facts

@@ -192,7 +192,7 @@ class TwinSample:
         return np.asarray(np.linalg.inv(self.covariates.natural)[:, at])
 
     def _fingerprint(self) -> Floats:
-        """Totals of a constant and of each covariate, weighted by odd functions of the answers.
+        """Totals of a constant and each covariate, weighted by arbitrary functions of the answers.
 
         They do not depend on the order of families or of their members, nor on repeats.
         """

@@ -188,7 +188,7 @@ def _method_notes(estimate: TwinEstimate) -> list[str]:
     if sample.families.error.any():
         notes.append("Shares and correlations are those of the true scores, without their errors.")
     if fit.least_squares is None and estimate.no_aic:
-        notes.append(invalid("AIC and BIC", fit.variance))
+        notes.append(invalid("AIC and BIC", fit.variance.reason))
     if sample.covariates.names:
         notes.append(
             "Shares are of the variance that the covariates leave. A positive slope moves the "

@@ -7,7 +7,7 @@ import numpy as np
 from ordreg.data.columns import Column
 from ordreg.errors import DataError
 from ordreg.latent.design_columns import DesignColumns
-from ordreg.latent.twins.relatives import Relatives, agreed
+from ordreg.latent.twins.relatives import Relatives, one_per_family
 from ordreg.latent.twins.sample import ZYGOSITIES
 from ordreg.numerics.arrays import Bools, Ints
 from ordreg.sampling.design import SamplingDesign
@@ -20,7 +20,9 @@ def roles_of_families(sampling: DesignColumns, relatives: Relatives) -> dict[str
         if role == "subpop":
             continue
         what = f"{column.name!r}, though a design takes the pair as its unit"
-        values = agreed(relatives.ids, np.where(column.missing(), np.nan, column.values), what)
+        values = one_per_family(
+            relatives.ids, np.where(column.missing(), np.nan, column.values), what
+        )
         if not column.is_numeric:
             values = np.nan_to_num(values, nan=-1).astype(np.intp)
         roles[role] = replace(column, values=values)

@@ -75,7 +75,7 @@ def _continuous(option: Any, names: list[str]) -> list[bool]:
     return [name in chosen for name in names]
 
 
-def described(
+def describe_trait(
     column: Column, thresholds: Any, weights: Floats, notes: list[str]
 ) -> tuple[Trait, Floats]:
     """From a trait on the usable rows: its description, and its levels or standardised values.

@@ -43,12 +43,10 @@ def nested_by_wald(
 
     `kept` has the smaller fit's covariates as combinations of the larger one's.
     """
-    ours, theirs, fit, small = (
-        models.sample,
-        others.sample,
-        models.require(spec),
-        others.require(smaller),
-    )
+    ours = models.sample
+    theirs = others.sample
+    fit = models.require(spec)
+    small = others.require(smaller)
     fixed = [[trait.fixed is None for trait in sample.traits] for sample in (ours, theirs)]
     if fixed[0] != fixed[1] or ours.by_sex != theirs.by_sex:
         return NestedTest.none("test the thresholds by wald_test()")
@@ -71,10 +69,8 @@ def nested_by_wald(
     if not smaller.has_paths:  # a boundary may have narrowed the fit, but not the hypothesis
         structure = replace(structure, components=smaller.components(theirs))
     slopes = fit.structure.jacobian(fit.point).reshape(gap.size, -1)
-    basis, within = (
-        orth(slopes, _NO_DIRECTION),
-        structure.jacobian(small.point).reshape(gap.size, -1),
-    )
+    basis = orth(slopes, _NO_DIRECTION)
+    within = structure.jacobian(small.point).reshape(gap.size, -1)
     across = (basis @ null_space(within.T @ basis, _NO_DIRECTION)).T
     rows = np.vstack([fit.padded(across @ gap, across @ slopes).jacobian, of_slopes])
     if not len(rows):
@@ -92,8 +88,8 @@ def _scaled_ratio(
     A path of zero has no slope, so a Wald test would lose or gain that direction, and test another
     hypothesis. The design effect is that of the covariances, and of the tested slopes.
     """
-    slopes = fit.structure.jacobian(fit.point).reshape(-1, len(fit.own))
-    moving = orth(slopes.T, _NO_DIRECTION).T @ np.eye(len(fit.point))[: len(fit.own)]
+    slopes = fit.structure.jacobian(fit.point).reshape(-1, len(fit.component_params))
+    moving = orth(slopes.T, _NO_DIRECTION).T @ np.eye(len(fit.point))[: len(fit.component_params)]
     rows, information = np.vstack([moving, of_slopes]), likelihood.evaluate(fit.point).information
     plain = rows @ scaled_inverse(information.corner)[0] @ rows.T
     effect = np.linalg.solve(plain, rows @ fit.covariance @ rows.T).trace() / len(rows)
@@ -106,7 +102,7 @@ def equal_locations(models: TwinModels, spec: TwinSpecification) -> Verdict | st
     fit, locations = models.require(spec), models.locations(spec)
     if fit.singular:
         return ON_BOUNDARY
-    if len(fit.rest) < locations.size:
+    if len(fit.location_params) < locations.size:
         return "a level has no twins in one of the groups"
     if not locations.columns.all():
         return "a covariate already tells these twins apart, so test its slope"
