@@ -5,7 +5,7 @@ Each trait also has components of its own, which are called specific.
 
 from abc import abstractmethod
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -33,12 +33,22 @@ class Pathways(Paths):
         np.einsum("...tt->...t", matrices)[...] += specific
         return matrices
 
+    def slopes(self, point: Floats) -> Floats:
+        (factors, loadings, _), of_parts = _parts_and_slopes(self, point.tobytes())
+        of_factors, of_loadings, of_specific = of_parts
+        moved = factors[:, None, None] * of_loadings + loadings[..., None] * of_factors[:, None] / 2
+        half = moved[:, :, None] * loadings[:, None, :, None]
+        slopes: Floats = half + half.swapaxes(1, 2)
+        np.einsum("mttk->mtk", slopes)[...] += of_specific
+        return slopes
+
     def curvature(self, point: Floats, weights: Floats) -> Floats:
         """That of the matrices in their `parts`, and then that of the parts themselves.
 
         A trait's parts depend on few parameters, so one step serves all traits at once.
         """
-        (factors, loadings, _), (of_factors, of_loadings, _) = values_and_slopes(self.parts, point)
+        (factors, loadings, _), of_parts = _parts_and_slopes(self, point.tobytes())
+        of_factors, of_loadings, _ = of_parts
         both = weights + weights.swapaxes(1, 2)
         pull = (both @ loadings[..., None])[..., 0]
         mixed = of_factors.T @ (pull[:, None] @ of_loadings)[:, 0]
@@ -154,6 +164,12 @@ class IndependentPathways(Pathways):
             parts = loadings[:-1].ravel(), own.ravel(), angles, self.continuous_start(direct)
             starts.append(np.concatenate(parts))
         return starts
+
+
+@lru_cache(1)
+def _parts_and_slopes(paths: Pathways, point: bytes) -> tuple[list[Floats], list[Floats]]:
+    """The last are kept, because `slopes` and `curvature` ask for the same ones in turn."""
+    return values_and_slopes(paths.parts, np.frombuffer(point))
 
 
 def _one_factor(matrix: Floats) -> Floats:

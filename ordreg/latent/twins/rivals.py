@@ -16,7 +16,6 @@ from ordreg.latent.twins.components import LinearComponents, direct_components
 from ordreg.latent.twins.families import Kinds
 from ordreg.latent.twins.paths import Paths
 from ordreg.numerics.arrays import Floats, Ints
-from ordreg.numerics.complex_step import values_and_slopes
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, advance
 from ordreg.numerics.saddles import among_saddles, without_signs
@@ -67,7 +66,7 @@ class _Quadratic(Objective):
         with np.errstate(all="ignore"):
             if not np.isfinite(move := entries.of_paths(point) - self.center).all():
                 return OUTSIDE
-        (jacobian,) = values_and_slopes(lambda at: [entries.of_paths(at)], point)[1]
+        jacobian = entries.paths.slopes(point).reshape(-1, len(point))[entries.cells]
         slopes = self.gradient - self.information @ move
         weights = np.zeros(entries.affine.shape[:3])
         weights.flat[entries.cells] = slopes

@@ -12,11 +12,12 @@ from ordreg.latent.twins.pathways import CommonPathway, IndependentPathways
 
 @pytest.mark.parametrize("kind", [CommonPathway, IndependentPathways])
 @pytest.mark.parametrize("letters", ["ACE", "AE", "E"])
-def test_curvature_by_trait_is_that_of_all_parameters(kind, letters):
+def test_pathways_have_the_derivatives_of_any_components(kind, letters):
     paths, random = kind(letters, (True, False, True, False)), np.random.default_rng(0)
     point, weights = random.uniform(0.1, 0.4, paths.size), random.normal(size=(len(letters), 4, 4))
     expected = Components.curvature(paths, point, weights)
     np.testing.assert_allclose(paths.curvature(point, weights), expected, atol=1e-8)
+    np.testing.assert_allclose(paths.slopes(point), Components.slopes(paths, point), atol=1e-14)
 
 
 def test_condensed_rows_have_the_likelihood_of_all():
