@@ -23,6 +23,7 @@ from ordreg.regression.families.totals import Totals
 from ordreg.regression.sample import Sample
 
 MAX_WORK = 10**11  # rows x cutpoints x averages
+_CHORD = 1e-6  # on the latent scale
 
 
 class Average(NamedTuple):
@@ -157,18 +158,25 @@ class Averages:
     def of_rows(self, stretch: RowsWithVariables, places: Iterable[int]) -> Iterator[Floats]:
         """What each row brings to the wanted averages at these places, as `Cumulatives.of_rows`.
 
-        The derivatives are short chords that all start from one prediction.
+        The derivatives are short chords that all start from one prediction. Where variables move
+        nothing but the location, one chord along that serves them all.
         """
-        start = self.averaged.of_rows(stretch.rows) if self._movers else np.empty(0)
+        of_rows, rows, in_location = self.averaged.of_rows, stretch.rows, None
+        start = of_rows(rows) if self._movers else np.empty(0)
+        if self._movers and self.model.family.is_ordered_by_location:
+            in_location = (of_rows(rows.shifted(_CHORD)) - start) / _CHORD
         for place in places:
             held, along = self.wanted[place]
             if along is None:
-                yield self.averaged.of_rows(self._changed(stretch, held).rows)
-            else:
-                direction = along(stretch)
+                yield of_rows(self._changed(stretch, held).rows)
+                continue
+            direction = along(stretch)
+            if in_location is None:
                 length = direction.step / 100
-                end = self.averaged.of_rows(stretch.rows.moved(direction, length))
-                yield (end - start) / length[:, None]
+                yield (of_rows(rows.moved(direction, length)) - start) / length[:, None]
+            else:
+                move = direction.offset + direction.x.dot(self.model.params[: rows.x.width])
+                yield in_location * np.reshape(move, (-1, 1))
 
     def stretch_size(self, part: Sample) -> int:
         """The rows to take at a time.
