@@ -166,7 +166,7 @@ class Matrix:
         # In an interaction of factors, most rows have no entry at all.
         counts, width, packed = np.diff(entries.indptr), entries.shape[1], self.packed()
         used = np.flatnonzero(counts)
-        row, starts = used.repeat(counts[used]), np.append(entries.indptr[used], entries.nnz)
+        row, starts = used.repeat(counts[used]), entries.indptr[np.append(used, self.n_rows)]
         beside = np.ascontiguousarray(packed.T if len(used) == self.n_rows else packed.T[used])
 
         def transposed(values: Floats) -> csc_array:

@@ -127,7 +127,8 @@ class _SavedDf:
 class _SavedFewGroups(_SavedDf, FewGroups):
     @cached_property
     def _sensitivity(self) -> _Sensitivity:
-        return _Sensitivity(*(self.record[key] for key in ("root", "slopes", "bias", "covariance")))
+        saved = {key: self.record[key] for key in ("root", "slopes", "bias", "covariance")}
+        return _Sensitivity(**saved, counts={})
 
 
 @dataclass(frozen=True, eq=False)

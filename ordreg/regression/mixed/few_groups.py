@@ -12,7 +12,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import pairwise
-from types import MappingProxyType
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -92,7 +91,7 @@ class _Sensitivity(NamedTuple):
     bias: Floats  # (k,): how much larger those parameters would be by restricted likelihood
     covariance: Floats  # (k, k): of their estimates
     # By effect: its number of like groups G, and G - p. A saved fit has its limits instead.
-    counts: Mapping[int, tuple[float, float]] = MappingProxyType({})
+    counts: Mapping[int, tuple[float, float]]
 
 
 @dataclass(frozen=True, eq=False)

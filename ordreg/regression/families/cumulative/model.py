@@ -125,7 +125,7 @@ class CumulativeModel(OrdinalFamily):
         # The thresholds rise, so their panels follow one another.
         _, nodes, bases = zip(*self.panels(params[self.layout.tau]), strict=True)
         family = replace(self, n_levels=sum(map(len, nodes)) + 1, thresholds="flexible")
-        basis = sparse.csr_array(sparse.block_diag(bases))
+        basis = sparse.csr_array(sparse.block_diag([sparse.coo_array(basis) for basis in bases]))
         return Coarse(family, np.concatenate([params[self.layout.beta], *nodes]), basis)
 
     def forecast_scores(self, params: Floats, rows: Rows, y: Ints) -> Floats | None:
