@@ -95,6 +95,10 @@ def proportionality(m):
     return {"brant": brant.pvalue, "brant_term": by_term, "score": m.score_test().pvalue}
 
 
+def numeric_terms(m):
+    return m.nonparallel_tests().loc[["x", "z"], "p_value"].to_dict()
+
+
 def terms(m):
     tables = {"nonparallel": m.nonparallel_tests(), "scale": m.scale_tests()}
     return {name: table.loc["group", "p_value"] for name, table in tables.items()}
@@ -109,7 +113,7 @@ def diagnose(m):
     return {"diagnose": float(not m.diagnose().findings)}
 
 
-CHECKS = {check.__name__: check for check in (proportionality, terms, goodness, diagnose)}
+CHECKS = {f.__name__: f for f in (proportionality, terms, numeric_terms, goodness, diagnose)}
 
 
 def pvalues(checks, repeats, design):

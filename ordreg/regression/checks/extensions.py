@@ -13,6 +13,7 @@ from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.ranges import observed_alone
 from ordreg.numerics.rows import Rows
 from ordreg.regression.checks.quadratic import wald_form
+from ordreg.regression.checks.rare_sides import with_steady_slopes
 from ordreg.regression.checks.verdicts import design_test, no_test
 from ordreg.regression.estimate import count_crossed
 from ordreg.regression.families.base import Shape
@@ -83,8 +84,10 @@ class Extension:
         if not self.fit.no_likelihood_ratio:
             return self._ratio(name, null, solution.llf, note)
         covariance = sample_covariance(replace(self.fit.sample, rows=self.rows), solution)
-        form = wald_form(self.contrasts, solution.params, solution.covariance().root, covariance)
-        return design_test(name, null, form, self.fit.description, note)
+        bread, description = solution.covariance().root, self.fit.description
+        covariance = with_steady_slopes(covariance, bread, self.model, description.counts)
+        form = wald_form(self.contrasts, solution.params, bread, covariance)
+        return design_test(name, null, form, description, note)
 
     def _ratio(self, name: str, null: str, llf: float, note: str) -> HypothesisTest:
         statistic = max(2 * (llf - self.fit.llf), 0.0)

@@ -27,6 +27,7 @@ from ordreg.errors import (
 )
 from ordreg.numerics.arrays import Floats
 from ordreg.numerics.threads import serial_blas
+from ordreg.regression.checks.rare_sides import with_steady_slopes
 from ordreg.regression.checks.verdicts import check_free_size, check_proportionality_applies
 from ordreg.regression.estimate import Estimate
 from ordreg.regression.maximum_likelihood import OrdinalEstimate
@@ -68,7 +69,7 @@ def select_nonparallel(
     freest, tests = fits, list[HypothesisTest]()
     made_parallel: list[_Candidate] = []
     for _ in progress(range(len(free)), "Selecting"):
-        test = tester(fits)
+        test = tester(_for_tests(fits))
         tests = [test(_equal_slopes(fits[0], [one])) for one in free]
         # Where too few clusters give no test, nothing speaks against parallel slopes.
         weakest = int(np.nan_to_num([one.pvalue for one in tests], nan=2.0).argmax())
@@ -78,7 +79,9 @@ def select_nonparallel(
         steps.append(_step(made_parallel[-1], "parallel", tests.pop(weakest)))
         fits = _refitted(estimates, free, candidates)
     steps += [_step(one, "non-parallel", test) for one, test in zip(free, tests, strict=True)]
-    overall = tester(freest)(_equal_slopes(freest[0], made_parallel)) if made_parallel else None
+    overall = None
+    if made_parallel:
+        overall = tester(_for_tests(freest))(_equal_slopes(freest[0], made_parallel))
     notes = _notes(steps, overall, alpha)
     for caution in next((fit.cautions for fit in fits if fit.cautions), ()):
         warn(caution)
@@ -149,6 +152,17 @@ def _refitted(
         warnings.simplefilter("ignore", OrdregWarning)  # the first fit has already given them
         samples = [estimate.all_levels.sample.with_nonparallel(parts) for estimate in estimates]
     return [one.refitted(sample) for one, sample in zip(estimates, samples, strict=True)]
+
+
+def _for_tests(fits: Sequence[Estimate]) -> Sequence[Estimate]:
+    """With sandwiches that keep a test's size beside a rare level."""
+
+    def steady(fit: Estimate) -> Estimate:
+        plain, counts = fit.independent, fit.description.counts
+        covariance = with_steady_slopes(fit.covariance, plain.model_root, plain.family, counts)
+        return replace(fit, covariance=covariance)
+
+    return list(map(steady, fits)) if fits[0].description.variance.is_design_based else fits
 
 
 def _equal_slopes(fit: Estimate, candidates: Sequence[_Candidate]) -> Floats:

@@ -29,6 +29,7 @@ from ordreg.regression.checks.diagnosis.findings import (
 from ordreg.regression.checks.extensions import Extension
 from ordreg.regression.checks.proportionality import term_tests
 from ordreg.regression.checks.quadratic import wald_form
+from ordreg.regression.checks.rare_sides import with_steady_slopes
 from ordreg.regression.checks.verdicts import design_test, no_test
 from ordreg.regression.mixed import nested_tests
 from ordreg.regression.mixed.components import tests_table
@@ -68,6 +69,7 @@ def _test_extension(fit: MixedEstimate, extension: Extension) -> HypothesisTest:
     contrasts = coordinates.random.joined(extension.contrasts.T, 0.0).T
     covariance: Covariance = covariance_of(fit.sample, problem, solution)[0]
     bread = coordinates.directions(point, solution.root)
+    covariance = with_steady_slopes(covariance, bread, extension.model, fit.description.counts)
     form = wald_form(contrasts, coordinates.natural(point), bread, covariance)
     return design_test("", "", form, fit.description)
 

@@ -28,3 +28,16 @@ def test_a_robust_brant_test_keeps_its_size_with_a_rare_level():
         data["y"] = rng.permutation(np.repeat([0, 1, 2], [150, 147, 3]))
         rejected += ordreg.fit("y ~ a + b + c", data, robust=True).brant().pvalue < 0.05
     assert rejected <= 4
+
+
+def test_robust_tests_of_each_term_keep_their_size_with_a_rare_level():
+    """The plain sandwich rejects about a third of these true hypotheses."""
+    rng, by_term, selected = np.random.default_rng(0), [], []
+    for _ in range(30):
+        data = dict(zip("ab", rng.normal(size=(2, 300)), strict=True))
+        data["y"] = rng.permutation(np.repeat([0, 1, 2], [150, 147, 3]))
+        m = ordreg.fit("y ~ a + b", data, robust=True)
+        by_term += list(m.nonparallel_tests()["p_value"] < 0.05)
+        selected += list(m.select_nonparallel().selection["slopes"] == "non-parallel")
+    assert sum(by_term) <= 6
+    assert sum(selected) <= 6

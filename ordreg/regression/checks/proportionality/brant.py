@@ -19,8 +19,8 @@ from ordreg.regression.checks.proportionality.binary_fits import (
     fit_cutpoints,
     joint_covariance,
 )
-from ordreg.regression.checks.proportionality.rare_sides import steadied
 from ordreg.regression.checks.quadratic import wald_form
+from ordreg.regression.checks.rare_sides import AtCutpoint, steadied
 from ordreg.regression.checks.verdicts import (
     check_free_size,
     check_proportionality_applies,
@@ -153,7 +153,14 @@ class BinarySlopes:
         if not binary.root.size:
             why = _untested(fit, binary, slice(None))
             raise OrdregError(f"brant() has nothing to compare. {why}")
-        covariance = steadied(joint_covariance(binary, sample.design), binary, sample.design)
+        covariance = joint_covariance(binary, sample.design)
+        if sample.design.variance.is_design_based:
+            positions = np.split(np.arange(len(covariance.root)), len(binary.fits))
+            cutpoints = (
+                AtCutpoint(own, one.root, one.root.shape[1])
+                for own, one in zip(positions, binary.fits, strict=True)
+            )
+            covariance = steadied(covariance, fit.family, fit.description.counts, cutpoints)
         params = np.concatenate([one.params for one in binary.fits])
         return cls(fit, binary, params, binary.root, covariance)
 
