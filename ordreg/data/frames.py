@@ -56,8 +56,7 @@ class Frame:
     def columns(self, names: Collection[str], borrow: Collection[str] = ()) -> dict[str, Column]:
         """Several columns. In a long frame, those in `borrow` may be read-only views of it."""
         if len(self) <= _LONG:
-            frame = self._as_cells() if len(self) == 1 and self._is_mostly(names) else self
-            return {name: frame.column(name) for name in names}
+            return {name: self.column(name) for name in names}
 
         def read(name: str) -> Column:
             column = self.missing.applied(self._read(name, borrow=name in borrow))
@@ -66,14 +65,19 @@ class Frame:
 
         return dict(zip(names, ordered_map(read, list(names)), strict=True))
 
-    def _is_mostly(self, names: Collection[str]) -> bool:
-        return len(self.names) <= 2 * len(names) + 1
+    def for_quick_reading(self, names: Collection[str]) -> "Frame":
+        """A lone row as a dict of its cells, where that is the quicker way to these columns.
 
-    def _as_cells(self) -> "Frame":
-        """pandas hands over a whole row in less time than it takes to hand over half as columns."""
-        if not isinstance(self.native, pd.DataFrame) or self.value_labels:
+        pandas hands over a whole row in less time than half of its columns. The cells lose their
+        dtypes, so this suits only new data, which take their kinds and labels from a fit.
+        """
+        if len(self) != 1 or not isinstance(self.native, pd.DataFrame) or self.value_labels:
+            return self
+        if len(self.names) > 2 * len(names) + 1:
             return self
         cells = dict(zip(self.names, self.native.to_numpy(object)[0].tolist(), strict=True))
+        if not all(_needs_no_dtype(cells.get(name)) for name in names):
+            return self
         return _OneRow(cells, self.names, self.index, missing=self.missing)
 
     def with_missing(self, missing: Missing) -> "Frame":
@@ -94,6 +98,11 @@ class _OneRow(Frame):
     def _read(self, name: str, *, borrow: bool = False) -> Column:
         self.require(name)
         return read_scalar(self.native[name], name)
+
+
+def _needs_no_dtype(cell: object) -> bool:
+    """A date, or an integer too long for a float, is a label only in a Categorical."""
+    return isinstance(cell, float | str) or (isinstance(cell, int) and abs(cell) < 2**53)
 
 
 def require_column(name: object, names: Sequence[str]) -> None:

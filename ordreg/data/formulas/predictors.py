@@ -70,7 +70,8 @@ class Predictors:
         frame = self.frame(data)
         if self.offset is not None and self.offset not in frame.names:
             raise DataError(f"The fit has an offset, so new data need the column {self.offset!r}.")
-        columns = {k: self.conform(column) for k, column in frame.columns(self.variables).items()}
+        given = frame.for_quick_reading(self.variables).columns(self.variables)
+        columns = {name: self.conform(column) for name, column in given.items()}
         suspects = [screening.in_new_numbers(columns[k], *at) for k, at in self.extents.items()]
         screening.refuse_suspects(suspects, frame.missing, columns)
         usable = complete_rows(columns.values())

@@ -40,10 +40,7 @@ class Raw(NamedTuple):
     @classmethod
     def of(cls, spec: Specification, frame: Frame) -> "Raw":
         frame = frame.with_missing(spec.missing)
-        if len(frame) > 1:
-            columns = frame.columns(spec.variables, borrow=variables_of(spec.terms))
-        else:  # `columns` would read a lone row as cells, without their dtypes
-            columns = {name: frame.column(name) for name in spec.variables}
+        columns = frame.columns(spec.variables, borrow=variables_of(spec.terms))
         refuse_header_rows(columns)
         response, roles = read_response(spec.response, columns), spec.options.plan.read(frame)
         counts, usable = count_rows([*columns.values(), response], roles)

@@ -191,6 +191,15 @@ def test_a_row_alone_is_predicted_as_among_others(dtypes):
     assert alone.isna().all(axis=1).tolist() == [False, True, True, False]
 
 
+@pytest.mark.parametrize("waves", [pd.to_datetime(["2020", "2021"]), [2**60, 2**60 + 1]])
+def test_a_row_alone_keeps_categories_that_are_dates_or_long_integers(waves):
+    wave = pd.Categorical.from_codes((DATA["male"] == "Men").astype(int), waves)
+    data = DATA[["warm", "age"]].assign(wave=wave)
+    m, new = ordreg.fit("warm ~ age + wave", data), data.drop_duplicates("wave")
+    alone = pd.concat([m.predict(new.iloc[[i]]) for i in range(2)])
+    pd.testing.assert_frame_equal(alone, m.predict(new), rtol=1e-13)
+
+
 def test_renaming_a_prediction_leaves_the_next_alone():
     FIT.predict().columns.name = "other"
     assert FIT.predict().columns.name == "warm"
