@@ -84,6 +84,14 @@ def test_pooled_effects():
     assert_same_table(fits, lambda m: m.marginal_effects("x", at={"u": "mean"}))
 
 
+def test_assigning_to_the_frame_after_the_fit_changes_nothing():
+    frame = dd.from_pandas(DATA, npartitions=2)
+    fit = ordreg.fit("y ~ x", frame)
+    before = fit.average_predictions(by="g")
+    frame["x"] = 10 * frame["x"]
+    pd.testing.assert_frame_equal(fit.average_predictions(by="g"), before)
+
+
 def test_without_the_frame_or_with_a_changed_one(tmp_path):
     frames = [DATA]
     fit = ordreg.fit("y ~ x", dd.from_map(lambda _: frames[0], [0], meta=DATA.iloc[:0]))

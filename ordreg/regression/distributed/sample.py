@@ -73,7 +73,7 @@ def read_partitioned(
     )
     return PartitionedSample(
         description,
-        data,
+        data.copy(),  # which the caller's later assignments to columns do not reach
         frames,
         reader,
         split.moments,
