@@ -70,9 +70,11 @@ def _is_blank(value: object) -> bool:
 
 
 def _row_label(words: Words, index_name: Any, label: object) -> str:
-    """An index holds the levels of a variable, or else terms or parameters."""
+    """An index holds the levels of a variable, or else models, terms or parameters."""
     if index_name in words.levels:
         return words.level(index_name, label)
+    if index_name == "model":  # where `y ~ x` is a formula, and not a factor model's path
+        return words.label(str(label))
     return str(path_name(str(label), words) or words.label(str(label)))
 
 

@@ -353,6 +353,12 @@ def test_notes_use_the_labels():
     assert "missing values (Warmth: " in text and "missing values (warm: " in result.notes[-1]
 
 
+def test_a_comparison_names_regressions_by_their_formulas():
+    formulas = ["warm ~ 1", "warm ~ age", "warm ~ age + ed"]
+    table = ordreg.table(ordreg.compare(*(ordreg.fit(formula, DATA) for formula in formulas)))
+    assert list(table.to_frame()["model"]) == formulas
+
+
 def test_tables_of_tests_have_headings_for_readers():
     larger = ordreg.fit("warm ~ male + age + ed", DATA)
     cells = ordreg.table(ordreg.compare(SMALL, larger)).to_frame()
