@@ -195,7 +195,8 @@ class Design:
 
     def select(self, keep: Bools) -> "Design":
         """The design of some of the columns."""
-        if keep.any() and keep.all():  # empty x, w and z must remain three objects
+        # An empty design is copied, since callers tell a fit's x, w and z apart with `is`.
+        if keep.any() and keep.all():
             return self
         narrowed = self.keep.copy()
         narrowed[self.keep] = keep

@@ -104,12 +104,12 @@ def fit_cutpoints(
     def regular_fits(cutpoints: list[int]) -> list[BinaryFit]:
         """Their fits, from one climb; or none, unless all of them have a clear maximum."""
         own = bounds[cutpoints]
-        shared = totals[own[:, 0].max() : own[:, 2].min()]
-        likelihoods = BinaryLikelihoods(binary, blocks, shared, own)
+        lightest = min((totals[first:end] for first, _, end in own), key=np.ndarray.sum)
+        likelihoods = BinaryLikelihoods(binary, blocks, lightest, own)
         optimum = climb(likelihoods, points[cutpoints].ravel(), good_start=True)
         if optimum.cholesky is None or not is_regular(optimum):
             return []
-        uses_all_rows = len(shared) == len(totals)
+        uses_all_rows = len(lightest) == len(totals)
         if not uses_all_rows and optimum.cholesky.is_nearly_singular:  # a group has no rows here
             return []
         informative = [None if uses_all_rows else divided(j) for j in cutpoints]

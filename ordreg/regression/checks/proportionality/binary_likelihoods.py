@@ -21,7 +21,8 @@ class BinaryLikelihoods(Likelihood[Cumulative]):
     """A point holds each regression's slopes and threshold, end to end.
 
     `coordinates` are those of one regression. The blocks are sorted by the ordered response, and
-    so by every dichotomy too. `level_weights` are those of the levels that all the regressions use.
+    so by every dichotomy too. `level_weights`, which set the tolerance, are those of the regression
+    with the least weight.
     """
 
     bounds: Ints  # (regressions, 3): the levels at which its lower set starts, its upper, and ends
