@@ -4,7 +4,7 @@ Each function to differentiate must take a stack of arguments, and use only arit
 numbers have: no absolute values or comparisons.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 
 import numpy as np
@@ -21,30 +21,22 @@ def slopes_along(function: Callable[[Floats], Floats], at: Floats, directions: F
     return slopes.transpose(*range(1, slopes.ndim), 0)
 
 
-def values_and_slopes(
-    function: Callable[[Floats], Sequence[Floats]], point: Floats
-) -> tuple[list[Floats], list[Floats]]:
-    """A function's several results at a point, and each one's slopes (..., k) in the point."""
-    results = function(point + 1j * _STEP * np.eye(len(point)))
-    slopes = [part.imag.transpose(*range(1, part.ndim), 0) / _STEP for part in results]
-    return [part[0].real for part in results], slopes
+def parameter_axes(point: Floats) -> Floats:
+    """The direction (k, ..., k) of each parameter, which broadcasts against points (..., k)."""
+    size = point.shape[-1]
+    return np.eye(size).reshape(size, *[1] * (point.ndim - 1), size)
 
 
-def hessian_of(
-    function: Callable[[Floats], Floats], point: Floats, directions: Floats | None = None
-) -> Floats:
-    """A function's Hessian (k, k, ...), by central differences of its exact slopes.
-
-    It is in the parameters, or along k `directions`.
-    """
-    along = np.eye(len(point)) if directions is None else directions
+def hessian_of(function: Callable[[Floats], Floats], point: Floats) -> Floats:
+    """A function's Hessians (..., k, k) at points (..., k), by differences of its exact slopes."""
+    along = parameter_axes(point)
     first, second, place = _triangle(len(along))
     changes = []
-    for part in chunks(len(first), len(point), 2**16):
+    for part in chunks(len(first), point.size, 2**16):
         steps, tilted = _REAL_STEP * along[second[part]], point + 1j * _STEP * along[first[part]]
         ahead, behind = function(tilted + np.array([steps, -steps])).imag
         changes.append(ahead - behind)
-    return np.concatenate(changes)[place] / (2 * _REAL_STEP * _STEP)
+    return np.moveaxis(np.concatenate(changes), 0, -1)[..., place] / (2 * _REAL_STEP * _STEP)
 
 
 @cache

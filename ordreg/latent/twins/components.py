@@ -16,7 +16,7 @@ import numpy as np
 from ordreg.latent.twins.families import Kinds
 from ordreg.numerics.affine import affine_at
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.complex_step import hessian_of, slopes_along
+from ordreg.numerics.complex_step import hessian_of, parameter_axes, slopes_along
 
 # The correlation of each component in MZ twins, DZ twins and other siblings.
 KINSHIP = {
@@ -62,11 +62,11 @@ class Components(ABC):
         """The matrices (..., M, B, B) at points (..., k), which may be complex."""
 
     def slopes(self, point: Floats) -> Floats:
-        """(M, B, B, k)."""
-        return slopes_along(self.at, point, np.eye(self.size))
+        """(..., M, B, B, k), at points (..., k)."""
+        return slopes_along(self.at, point, parameter_axes(point))
 
     def curvature(self, point: Floats, weights: Floats) -> Floats:
-        """The Hessian (k, k) of the sum of the matrices' entries, each times its weight."""
+        """The Hessian (..., k, k) of the sum of the matrices' entries, each times its weight."""
         return hessian_of(lambda at: (self.at(at) * weights).sum(axis=(-3, -2, -1)), point)
 
     def basis(self, kinds: Kinds) -> Floats:

@@ -37,7 +37,7 @@ class Paths(Components):
     def counts(self) -> tuple[int, ...]:
         """The number of parameters of each kind, in order."""
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(self.counts)
 

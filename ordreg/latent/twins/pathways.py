@@ -4,28 +4,46 @@ Each trait also has components of its own, which are called specific.
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.latent.twins.paths import Paths, outer
-from ordreg.numerics.arrays import Floats, Ints, sum_at
-from ordreg.numerics.complex_step import hessian_of, values_and_slopes
+from ordreg.latent.twins.paths import Paths, diagonal, outer
+from ordreg.numerics.arrays import Floats
 
 _MOST_LEADERS = 5  # traits that each get a start in which they dominate the weakest factor
 
 
+class Factors(NamedTuple):
+    """The common factors at points (..., k)."""
+
+    variances: Floats  # (..., M)
+    loadings: Floats  # (..., M, T)
+    of_variances: Floats  # (..., M, k)
+    of_loadings: Floats  # (..., M, T, k)
+    # From weights of the variances and of the loadings to the Hessian of their sum.
+    curvature: Callable[[Floats, Floats], Floats]
+
+
 @dataclass(frozen=True, eq=False)
 class Pathways(Paths):
+    """Each matrix is a factor's variance times its loadings' products, plus a diagonal."""
+
     @abstractmethod
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         """The factors' variances (..., M), the loadings (..., M, T), and the specific variances."""
 
+    @abstractmethod
+    def factors(self, point: Floats) -> Factors:
+        """The first two `parts`, with their derivatives."""
+
     @property
     @abstractmethod
-    def kinds_by_trait(self) -> Ints:
-        """The parameters (kinds, T) of each trait's `parts`, but for a continuous one's E."""
+    def of_specific_paths(self) -> Floats:
+        """The slopes (M - 1, T, k) of the roots of the specific variances besides E's."""
 
     def at(self, point: Floats) -> Floats:
         factors, loadings, specific = self.parts(point)
@@ -34,48 +52,54 @@ class Pathways(Paths):
         return matrices
 
     def slopes(self, point: Floats) -> Floats:
-        (factors, loadings, _), of_parts = _parts_and_slopes(self, point.tobytes())
-        of_factors, of_loadings, of_specific = of_parts
-        moved = factors[:, None, None] * of_loadings + loadings[..., None] * of_factors[:, None] / 2
-        half = moved[:, :, None] * loadings[:, None, :, None]
-        slopes: Floats = half + half.swapaxes(1, 2)
-        np.einsum("mttk->mtk", slopes)[...] += of_specific
+        variances, loadings, of_variances, of_loadings, _ = self._factors_at(point)
+        moved = variances[..., None, None] * of_loadings
+        moved += loadings[..., None] / 2 * of_variances[..., None, :]
+        half = moved[..., None, :] * loadings[..., None, :, None]
+        slopes: Floats = half + half.swapaxes(-2, -3)
+        own = np.einsum("...ttk->...tk", slopes)
+        own[..., :-1, :, :] += 2 * point[..., None, None, :] * self.of_specific_paths
+        shared = own[..., :-1, :, :].sum(axis=-3)
+        own[..., -1, :, :] = self._of_free - self._is_ordinal[:, None] * shared
         return slopes
 
     def curvature(self, point: Floats, weights: Floats) -> Floats:
-        """That of the matrices in their `parts`, and then that of the parts themselves.
-
-        A trait's parts depend on few parameters, so one step serves all traits at once.
-        """
-        (factors, loadings, _), of_parts = _parts_and_slopes(self, point.tobytes())
-        of_factors, of_loadings, _ = of_parts
-        both = weights + weights.swapaxes(1, 2)
+        variances, loadings, of_variances, of_loadings, curvature = self._factors_at(point)
+        both = weights + weights.swapaxes(-1, -2)
+        # E's diagonal is a parameter, or what the other components leave.
+        own = np.einsum("...tt->...t", both)
+        own[..., :-1, :] -= self._is_ordinal * own[..., -1:, :]
+        own[..., -1, :] = 0
         pull = (both @ loadings[..., None])[..., 0]
-        mixed = of_factors.T @ (pull[:, None] @ of_loadings)[:, 0]
-        among = of_loadings.swapaxes(1, 2) @ (factors[:, None, None] * both) @ of_loadings
-        by_factor, by_loading = pull * loadings / 2, factors[:, None] * pull
-        by_specific = weights.diagonal(axis1=1, axis2=2)
+        mixed = of_variances.swapaxes(-1, -2) @ (pull[..., None, :] @ of_loadings)[..., 0, :]
+        bent = (variances[..., None, None] * both) @ of_loadings
+        flat = *point.shape[:-1], -1, self.size
+        total = of_loadings.reshape(flat).swapaxes(-1, -2) @ bent.reshape(flat)
+        total += mixed + mixed.swapaxes(-1, -2)
+        total += curvature((pull * loadings).sum(axis=-1) / 2, variances[..., None] * pull)
+        specific = np.einsum("...mt,mtk->...k", own[..., :-1, :], self.of_specific_paths)
+        np.einsum("...kk->...k", total)[...] += specific
+        return np.asarray(total)
 
-        def by_trait(at: Floats) -> Floats:
-            factors, loadings, specific = self.parts(at)
-            terms = by_factor * factors[..., None] + by_loading * loadings + by_specific * specific
-            return np.asarray(terms.sum(axis=-2))
-
-        directions, cells = self._joint_steps
-        own = sum_at(cells, hessian_of(by_trait, point, directions).ravel(), (self.size + 1) ** 2)
-        return own.reshape(self.size + 1, -1)[:-1, :-1] + among.sum(axis=0) + mixed + mixed.T
+    def _factors_at(self, point: Floats) -> Factors:
+        return _last_factors(self, point.tobytes(), point.shape)
 
     @cached_property
-    def _joint_steps(self) -> tuple[Floats, Ints]:
-        """A direction for each kind of parameter, and where each trait's Hessian in them belongs.
+    def _picks(self) -> list[Floats]:
+        """The slopes (count, k) of each kind of parameter."""
+        return [columns.T for columns in self.split(np.eye(self.size))]
 
-        An ordinal trait's missing variance has a further row and column.
-        """
-        variances = np.full(len(self.ordinal), self.size)
-        variances[self.is_continuous] = self.split(np.arange(self.size))[-1]
-        places = np.vstack([self.kinds_by_trait, variances])
-        directions = (places[..., None] == np.arange(self.size)).any(axis=1).astype(float)
-        return directions, (places[:, None] * (self.size + 1) + places).ravel()
+    @cached_property
+    def _of_free(self) -> Floats:
+        """The slopes (T, k) of the continuous traits' E, which are the last parameters."""
+        return np.asarray(np.eye(len(self.ordinal))[:, self.is_continuous] @ self._picks[-1])
+
+    @cached_property
+    def _is_ordinal(self) -> Floats:
+        return np.array(self.ordinal, dtype=float)
+
+    def _picks_by_component(self, kind: int) -> Floats:
+        return self._picks[kind].reshape(self.n_shared, len(self.ordinal), self.size)
 
     def _by_component(self, values: np.ndarray) -> np.ndarray:
         return values.reshape(*values.shape[:-1], self.n_shared, len(self.ordinal))
@@ -97,11 +121,22 @@ class CommonPathway(Pathways):
         n = len(self.ordinal)
         return self.n_shared, n, self.n_shared * n, self.n_continuous
 
-    @property
-    def kinds_by_trait(self) -> Ints:
-        paths, loadings, own, _ = self.split(np.arange(self.size))
-        for_each_trait = np.repeat(paths[:, None], len(loadings), axis=1)
-        return np.vstack([for_each_trait, loadings, self._by_component(own)])
+    @cached_property
+    def of_specific_paths(self) -> Floats:
+        return self._picks_by_component(2)
+
+    def factors(self, point: Floats) -> Factors:
+        variances, loadings, _ = self.parts(point)
+        of_paths, of_loadings, *_ = self._picks
+        # Each variance is a constant, plus these multiples of the squared parameters.
+        squares = np.vstack([of_paths, -of_paths.sum(axis=0)])
+        return Factors(
+            variances,
+            loadings,
+            2 * squares * point[..., None, :],
+            np.broadcast_to(of_loadings, (*loadings.shape, self.size)),
+            lambda by_variance, _: diagonal(2 * by_variance @ squares),
+        )
 
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         paths, loadings, own, free = self.split(point)
@@ -139,9 +174,44 @@ class IndependentPathways(Pathways):
         n = len(self.ordinal)
         return self.n_shared * n, self.n_shared * n, n, self.n_continuous
 
-    @property
-    def kinds_by_trait(self) -> Ints:
-        return np.arange(self.size - self.n_continuous).reshape(-1, len(self.ordinal))
+    @cached_property
+    def of_specific_paths(self) -> Floats:
+        return self._picks_by_component(1)
+
+    @cached_property
+    def _squares(self) -> Floats:
+        """The multiples (T, k) of the squared parameters in each trait's E."""
+        shared = self._picks_by_component(0) + self.of_specific_paths
+        return np.asarray(-self._is_ordinal[:, None] * shared.sum(axis=0))
+
+    def factors(self, point: Floats) -> Factors:
+        """Only E's loadings, sqrt(unique) * sin(angle), are not parameters themselves."""
+        common, _, angles, _ = self.split(point)
+        unique = point @ self._of_free.T + point**2 @ self._squares.T + self._is_ordinal
+        of_log_unique = (self._of_free + 2 * self._squares * point[..., None, :]) / unique[
+            ..., None
+        ]
+        root, of_angles = np.sqrt(unique), self._picks[2]
+        last, turn = root * np.sin(angles), root * np.cos(angles)
+        loadings = np.concatenate([self._by_component(common), last[..., None, :]], axis=-2)
+        of_loadings = np.empty((*loadings.shape, self.size))
+        of_loadings[..., :-1, :, :] = self._picks_by_component(0)
+        of_loadings[..., -1, :, :] = (
+            last[..., None] / 2 * of_log_unique + turn[..., None] * of_angles
+        )
+
+        def curvature(_: Floats, by_loading: Floats) -> Floats:
+            along, across = (by_loading[..., -1, :] * part for part in (last, turn))
+            by_unique = across[..., None] * of_angles - along[..., None] / 4 * of_log_unique
+            both = of_log_unique.swapaxes(-1, -2) @ by_unique
+            total = (both + both.swapaxes(-1, -2)) / 2
+            np.einsum("...kk->...k", total)[...] += (
+                along / unique
+            ) @ self._squares - along @ of_angles
+            return np.asarray(total)
+
+        ones = np.ones(loadings.shape[:-1])
+        return Factors(ones, loadings, np.zeros((*ones.shape, self.size)), of_loadings, curvature)
 
     def parts(self, point: Floats) -> tuple[Floats, Floats, Floats]:
         common, own, angles, free = self.split(point)
@@ -154,7 +224,7 @@ class IndependentPathways(Pathways):
     def starts(self, direct: Floats) -> list[Floats]:
         """A weak factor has several maxima, each led by another trait. So it starts from each."""
         sd, starts = np.sqrt(np.einsum("mtt->mt", direct)), []
-        loadings = np.array([_one_factor(matrix) for matrix in direct])
+        loadings = _one_factor(direct)
         weakest = int(np.argmin((loadings**2).sum(axis=1)))
         led = 0.9 * direct[weakest] / sd[weakest, :, None]
         strongest = np.argsort(-(led**2).sum(axis=1))[:_MOST_LEADERS]
@@ -167,17 +237,18 @@ class IndependentPathways(Pathways):
 
 
 @lru_cache(1)
-def _parts_and_slopes(paths: Pathways, point: bytes) -> tuple[list[Floats], list[Floats]]:
+def _last_factors(paths: Pathways, points: bytes, shape: tuple[int, ...]) -> Factors:
     """The last are kept, because `slopes` and `curvature` ask for the same ones in turn."""
-    return values_and_slopes(paths.parts, np.frombuffer(point))
+    return paths.factors(np.frombuffer(points).reshape(shape))
 
 
-def _one_factor(matrix: Floats) -> Floats:
-    """Loadings by principal axes, which leave each trait some variance of its own."""
-    sd, reduced = np.sqrt(matrix.diagonal()), matrix.copy()
+def _one_factor(matrices: Floats) -> Floats:
+    """Loadings (..., T) by principal axes, which leave each trait some variance of its own."""
+    reduced = matrices.copy()
+    variances = np.einsum("...tt->...t", reduced)
+    most = 0.9 * np.sqrt(variances)
     for _ in range(8):
         sizes, axes = np.linalg.eigh(reduced)
-        loadings = np.sqrt(max(sizes[-1], 0)) * axes[:, -1]
-        loadings = loadings.clip(-0.9 * sd, 0.9 * sd)
-        np.fill_diagonal(reduced, loadings**2)
+        loadings = (np.sqrt(np.maximum(sizes[..., -1:], 0)) * axes[..., -1]).clip(-most, most)
+        variances[...] = loadings**2
     return np.asarray(loadings)

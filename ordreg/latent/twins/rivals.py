@@ -16,9 +16,8 @@ from ordreg.latent.twins.components import LinearComponents, direct_components
 from ordreg.latent.twins.families import Kinds
 from ordreg.latent.twins.paths import Paths
 from ordreg.numerics.arrays import Floats, Ints
-from ordreg.numerics.information import Information
-from ordreg.numerics.newton import OUTSIDE, Evaluation, Optimum, advance
-from ordreg.numerics.saddles import among_saddles, without_signs
+from ordreg.numerics.newton import Optimum, advance
+from ordreg.numerics.saddles import climb_together, without_signs
 
 # Both are in squared standard errors.
 _TOLERANCE = 0.1
@@ -53,7 +52,7 @@ class Entries(LinearComponents):
 
 
 @dataclass(frozen=True, eq=False)
-class _Quadratic(Objective):
+class _Quadratic:
     """As a function of the paths: a quadratic in the entries, with these slopes at `center`."""
 
     entries: Entries
@@ -61,19 +60,23 @@ class _Quadratic(Objective):
     gradient: Floats
     information: Floats
 
-    def evaluate(self, point: Floats) -> Evaluation:
-        entries = self.entries
+    def values(self, points: Floats) -> Floats:
+        """At points (..., k); NaN outside the domain of the paths."""
         with np.errstate(all="ignore"):
-            if not np.isfinite(move := entries.of_paths(point) - self.center).all():
-                return OUTSIDE
-        jacobian = entries.paths.slopes(point).reshape(-1, len(point))[entries.cells]
-        slopes = self.gradient - self.information @ move
-        weights = np.zeros(entries.affine.shape[:3])
-        weights.flat[entries.cells] = slopes
-        information = jacobian.T @ self.information @ jacobian
-        information -= entries.paths.curvature(point, weights)
-        value = float((self.gradient + slopes) @ move) / 2
-        return among_saddles(Evaluation(value, slopes @ jacobian, Information.dense(information)))
+            moves = self.entries.of_paths(points) - self.center
+            return np.asarray(((self.gradient - moves @ self.information / 2) * moves).sum(axis=-1))
+
+    def derivatives(self, points: Floats) -> tuple[Floats, Floats]:
+        """The gradients and informations at a stack of points (s, k)."""
+        entries, (s, k) = self.entries, points.shape
+        moves = entries.of_paths(points) - self.center
+        jacobians = entries.paths.slopes(points).reshape(s, -1, k).take(entries.cells, axis=1)
+        slopes = self.gradient - moves @ self.information
+        weights = np.zeros((s, *entries.affine.shape[:3]))
+        weights.reshape(s, -1)[:, entries.cells] = slopes
+        informations = jacobians.swapaxes(1, 2) @ (self.information @ jacobians)
+        informations -= entries.paths.curvature(points, weights)
+        return (slopes[:, None] @ jacobians)[:, 0], informations
 
 
 def rival_starts(
@@ -96,9 +99,8 @@ def rival_starts(
     profiled = information[:k, :k] + information[:k, k:] @ follow
     quadratic = _Quadratic(entries, point[:k], here.gradient[:k], profiled)
     rivals, moves = [], [np.zeros(k)]
-    for start in starts:
-        own = quadratic.maximize(start, _TOLERANCE, 50).point
-        move = entries.of_paths(own) - point[:k]
+    ends = climb_together(quadratic.values, quadratic.derivatives, np.array(starts), _TOLERANCE, 50)
+    for start, own, move in zip(starts, ends, entries.of_paths(ends) - point[:k], strict=True):
         if np.abs(move).max() > _REACH:
             return None
         if all((move - other) @ profiled @ (move - other) > _SAME for other in moves):

@@ -8,16 +8,38 @@ from ordreg.latent.twins.components import Components
 from ordreg.latent.twins.guess import guess_covariances
 from ordreg.latent.twins.paths import admissible
 from ordreg.latent.twins.pathways import CommonPathway, IndependentPathways
+from ordreg.numerics.saddles import climb_together
 
 
 @pytest.mark.parametrize("kind", [CommonPathway, IndependentPathways])
 @pytest.mark.parametrize("letters", ["ACE", "AE", "E"])
 def test_pathways_have_the_derivatives_of_any_components(kind, letters):
     paths, random = kind(letters, (True, False, True, False)), np.random.default_rng(0)
-    point, weights = random.uniform(0.1, 0.4, paths.size), random.normal(size=(len(letters), 4, 4))
-    expected = Components.curvature(paths, point, weights)
-    np.testing.assert_allclose(paths.curvature(point, weights), expected, atol=1e-8)
-    np.testing.assert_allclose(paths.slopes(point), Components.slopes(paths, point), atol=1e-14)
+    points = random.uniform(0.1, 0.4, (2, paths.size))
+    stacked_weights = random.normal(size=(2, len(letters), 4, 4))
+    for point, weights in ((points, stacked_weights), (points[1], stacked_weights[1])):
+        expected = Components.curvature(paths, point, weights)
+        np.testing.assert_allclose(paths.curvature(point, weights), expected, atol=1e-8)
+        np.testing.assert_allclose(paths.slopes(point), Components.slopes(paths, point), atol=1e-14)
+
+
+def test_starts_that_climb_together_each_reach_their_own_maximum():
+    """The sum of log(x**2) - x**2 / 2 + cos(y) is highest at x = +-sqrt(2) and y = 2 pi j."""
+
+    def values(points):
+        x, y = np.moveaxis(points, -1, 0)
+        return np.log(x**2) - x**2 / 2 + np.cos(y)
+
+    def derivatives(points):
+        x, y = points.T
+        bends = np.column_stack([2 / x**2 + 1, np.cos(y)])
+        return np.column_stack([2 / x - x, -np.sin(y)]), bends[..., None] * np.eye(2)
+
+    # The second is near a saddle, and the third's first step overshoots.
+    starts = np.array([[1.4, 0.0], [-0.1, 3.25], [1.4, 1.3]])
+    ends = climb_together(values, derivatives, starts, 1e-12, 50)
+    expected = [[2**0.5, 0], [-(2**0.5), 2 * np.pi], [2**0.5, 0]]
+    np.testing.assert_allclose(ends, expected, atol=1e-9)
 
 
 def test_condensed_rows_have_the_likelihood_of_all():
