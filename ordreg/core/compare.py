@@ -122,6 +122,9 @@ def compare(*fits: LikelihoodResult) -> pd.DataFrame:
         >>> ordreg.compare(small, big)["statistic"].round(3).tolist()
         [nan, 11.043]
     """
+    for one in fits:
+        if isinstance(one, Result) and "llf" in one._lacks:
+            raise OrdregError(f"These fits cannot be compared: {one._lacks['llf']}")
     if len(fits) < 2 or not all(isinstance(one, LikelihoodResult) for one in fits):
         raise OrdregError(
             "compare takes two or more fitted regressions, factor models or twin models, as in "

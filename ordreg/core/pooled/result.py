@@ -19,7 +19,14 @@ from ordreg.core.pooled.parameters import Imputations, PooledTable
 from ordreg.core.pooled.rules import combine
 from ordreg.core.pooled.tables import pool_tables, stacked
 from ordreg.core.result import Result
-from ordreg.errors import DataError, UnavailableError, check_fraction, listing
+from ordreg.errors import (
+    DataError,
+    OrdregError,
+    UnavailableError,
+    check_choice,
+    check_fraction,
+    listing,
+)
 from ordreg.report.document import Document, Facts, Items, degrees
 from ordreg.report.hypothesis import HypothesisTest
 
@@ -33,6 +40,12 @@ _SCALES = {
 }
 NO_LIKELIHOOD = "a pooled result has no likelihood. Test with wald_test()."
 NOT_POOLED = "it is not pooled. Call it on each of .fits."
+
+
+def require_wald(what: str, value: str, by_likelihood: str) -> None:
+    check_choice(what, value, ("wald", by_likelihood))
+    if value != "wald":
+        raise OrdregError(f"A pooled result has no likelihood, so it takes only {what}='wald'.")
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -98,6 +111,11 @@ class Pooled(Result, Generic[R]):
         table = self._parameters.tidy(alpha)
         table.attrs["alpha"] = alpha
         return table
+
+    def conf_int(self, alpha: float = 0.05, method: str = "wald") -> pd.DataFrame:
+        """Intervals by Student's t. There are no profiles."""
+        require_wald("method", method, "profile")
+        return super().conf_int(alpha)
 
     def wald_test(self, hypothesis: str | Sequence[str]) -> HypothesisTest:
         """Test linear equations in the labels of `params`, or whole terms, by the D1 F test."""

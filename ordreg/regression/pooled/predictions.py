@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from ordreg.core.pooled.result import Pooled
+from ordreg.core.pooled.result import Pooled, require_wald
 from ordreg.data.frames import is_dask
 from ordreg.errors import OrdregError, check_choice
 from ordreg.regression.effects.predict import KINDS
@@ -170,9 +170,3 @@ class PooledPredictions(Pooled[Any]):
         if newdata is None:
             self._pooling.require_same_rows()
         return {"missing": missing, **self._seen_as(conditional)}
-
-
-def require_wald(what: str, value: str, by_likelihood: str) -> None:
-    check_choice(what, value, ("wald", by_likelihood))
-    if value != "wald":
-        raise OrdregError(f"A pooled result has no likelihood, so it takes only {what}='wald'.")

@@ -7,7 +7,7 @@ from ordreg.data.columns import Column
 from ordreg.data.frames import Frame
 from ordreg.data.labels import fold, positions_in
 from ordreg.data.response import ordered_response
-from ordreg.errors import DataError, listing
+from ordreg.errors import DataError, OrdregError, listing
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.rows import Rows
 from ordreg.regression.effects.predict import new_rows
@@ -36,6 +36,10 @@ def observed(estimate: Estimate, newdata: Any) -> Observed:
     if newdata is None:
         return Observed(estimate.sample.rows, estimate.sample.y, estimate.sample.design)
     description = estimate.description
+    if description.has_ranges or description.specification.response.bounds is not None:
+        raise OrdregError(
+            f"This needs each new row's own level, and {description.response!r} is censored."
+        )
     frame = description.predictors.frame(newdata)
     new, response = new_rows(estimate, frame), _response(description, frame)
     roles = _roles(description, frame.as_design_columns())
