@@ -39,6 +39,7 @@ _LARGEST_SCORE = 1e4
 _ROUNDS, _STEPS_PER_ROUND = 5, 8
 _RIVAL_SHARE = 0.5  # of the largest canonical correlation
 _WEAK_CORRELATION = 0.15
+_CHEAP = 50_000  # rows times parameters of a multinomial fit
 
 
 @dataclass(frozen=True)
@@ -188,17 +189,30 @@ class Stereotype(LogitCuts):
         return dense_sums(value, gradient, information)
 
     def first_start(self, likelihood: Likelihood) -> Floats:
-        """The highest of the peaks that are reached from the linear discriminants."""
+        """The highest of the peaks that the linear discriminants and the multinomial lead to."""
         if not self.layout.n_scores:
             return likelihood.marginal_start()
-        peaks = [
-            _rough_climb(likelihood, *self._at(*start)) for start in _discriminants(likelihood)
-        ]
+        starts = _discriminants(likelihood) + self._from_multinomial(likelihood)
+        peaks = [_rough_climb(likelihood, *self._at(*start)) for start in starts]
         _, model, point = max(peaks, key=lambda peak: peak[0])
         if abs(model.layout.loadings(point)[self.unit]) < _SMALL_UNIT:
             # Steps are badly conditioned in such a unit, so the climb is finished before it.
             point = likelihood.with_family(model).climb(point, _STEPS_PER_ROUND).point
         return self._at(*model._parts(point), self.unit)[1]
+
+    def _from_multinomial(self, likelihood: Likelihood) -> list[tuple[Floats, Floats, Floats]]:
+        """beta, the scores and tau nearest to the multinomial fit, where that fit is cheap.
+
+        With skewed columns, a few far rows can hide a peak from the discriminants.
+        """
+        multinomial = Multinomial(self.n_levels, self.n_parallel)
+        if self.n_parallel < 2 or likelihood.blocks.n_rows * multinomial.layout.size > _CHEAP:
+            return []
+        larger = likelihood.with_family(multinomial)
+        point = larger.climb(larger.marginal_start(), _STEPS_PER_ROUND, looser=1e9).point
+        table = point.reshape(-1, self.n_levels - 1)  # the slopes by column, then the intercepts
+        directions, sizes, scores = np.linalg.svd(table[:-1], full_matrices=False)
+        return [(directions[:, 0] * sizes[0], scores[0], -table[-1])]
 
     def highest_peak(self, likelihood: Likelihood, optimum: Optimum) -> Optimum:
         """On long data a subsample has chosen the peak, and it may have ranked two wrongly."""

@@ -166,6 +166,17 @@ def test_the_stereotype_finds_one_maximum_in_any_order_of_levels(order):
     assert_allclose(shuffled.level_scores()["estimate"], expected, atol=1e-6)
 
 
+def test_the_stereotype_finds_a_peak_that_skewed_columns_hide():
+    """The linear discriminants lead to another peak, at -147.27."""
+    rng = np.random.default_rng(18)
+    size, y = np.exp(1.5 * rng.normal(size=120)), rng.integers(4, size=120)
+    data = pd.DataFrame({"a": size, "b": size * np.exp(0.25 * y + 0.2 * rng.normal(size=120))})
+    data["c"] = 0.4 * np.array([0, 1, -1, 0])[y] + rng.normal(size=120)
+    m = fit("stereotype", "y ~ a + b + c", data.assign(y=y), missing=[])
+    logits = np.outer(data @ m.slopes, m.level_scores()["estimate"]) - [0, *m.thresholds]
+    assert special.log_softmax(logits, axis=1)[np.arange(120), y].sum() > -144
+
+
 def test_with_one_column_the_stereotype_is_the_multinomial():
     m, nominal = fit("stereotype", "y ~ vote"), ordreg.multinomial("y ~ vote", ANES)
     assert m.llf == pytest.approx(nominal.llf, abs=1e-8) and m.df_model == nominal.df_model
