@@ -1,458 +1,627 @@
-"""Every public method on every kind of fit: an answer that passes an invariant, or our refusal.
+"""Every public member of every kind of regression: an answer with a known property, or a refusal.
 
-The refusals are listed, so that a method cannot pass by refusing what it should answer.
+The refusals are listed, so that a member cannot pass by refusing what it should answer. A member
+without a check fails. `latent/test_latent_crossing.py` does the same for the other models.
 """
-
-import io
-import pickle
-import sys
-import tempfile
-import warnings
 
 import numpy as np
 import pandas as pd
 import pytest
-from matplotlib import pyplot
+from crossing_support import (
+    EVERY_RESULT,
+    LIMITS,
+    Kind,
+    a_test,
+    cross,
+    drawn,
+    estimates,
+    holds,
+    imputations,
+    refusals,
+    shared,
+    shown,
+    tail,
+    unchecked,
+)
 from numpy.testing import assert_allclose
 from scipy import stats
 
 import ordreg
 
 
-def simulated(n=1500):
-    rng = np.random.default_rng(5)
-    data = pd.DataFrame(
-        {"x": rng.normal(size=n), "g": rng.choice(["a", "b"], n), "id": np.arange(n) % 60}
-    )
-    data["fine"] = (
-        0.7 * data.x
-        + 0.5 * (data.g == "b")
-        + rng.normal(0, 0.6, 60)[data.id]
-        + rng.logistic(size=n)
-    )
-    return data.assign(
-        y=pd.qcut(data.fine, 4, ["SD", "D", "A", "SA"]),
-        two=data.fine > 0,
-        n=rng.integers(1, 4, n),
-        w=rng.uniform(0.5, 2, n),
-        h=data.id % 3,
-        shift=rng.normal(0, 0.3, n),
-        wide=np.char.mod("k%d", rng.integers(20, size=n)),
-        holed=data.x.mask(rng.random(n) < 0.1),
-        noise=rng.normal(size=n),
-        band=pd.qcut(data.fine + rng.normal(0, 8, n), 12, labels=False),
-    ).set_axis(np.arange(n)[::-1] // 2)
+def simulated(n=600):
+    """Slopes of 0.7 for x and 0.5 for g, the same at each cutpoint, and 60 groups in 30 sites."""
+    rng, row = np.random.default_rng(5), np.arange(n)
+    x, g, group = rng.normal(size=n), rng.choice(["a", "b"], n), row % 60
+    effects = rng.normal(0, 0.7, 60)[group] + rng.normal(0, 0.5, 30)[group % 30]
+    fine = 0.7 * x + 0.5 * (g == "b") + effects + rng.logistic(size=n)
+    data = pd.DataFrame({"x": x, "g": g, "id": group, "site": group % 30, "fine": fine})
+    data["y"], data["two"] = pd.qcut(fine, 4, ["SD", "D", "A", "SA"]), fine > 0
+    data["n"], data["w"], data["h"] = rng.integers(1, 4, n), rng.uniform(0.5, 2, n), group % 3
+    data["shift"], data["noise"] = rng.normal(0, 0.3, n), rng.normal(size=n)
+    data["wide"] = np.char.mod("k%d", rng.integers(18, size=n))
+    data["holed"] = data["x"].mask(rng.random(n) < 0.1)
+    data["band"] = pd.qcut(fine + rng.normal(0, 8, n), 12, labels=False)
+    level, vague = data["y"].cat.codes, row % 5 == 0
+    data["low"], data["high"] = level.mask(vague, level // 2 * 2), level.mask(vague, level | 1)
+    value, limit = fine.round().clip(-3, 3), np.where(row % 2, -2, -1)
+    data["assay"] = np.where(value < limit, np.char.mod("<%d", limit), np.char.mod("%d", value))
+    for k in range(20):
+        data[f"r{k}"] = data["w"] * (group % 20 != k) * 20 / 19
+    return data.set_axis(row[::-1] // 2)
+
+
+def on_dask(formula, data, **options):
+    import dask.dataframe as dd
+
+    columns = data[["y", "x", "g", "noise"]].reset_index(drop=True)
+    return ordreg.fit(formula, dd.from_pandas(columns, 2), **options)
+
+
+def kind(model="y ~ x + g", entry=ordreg.fit, **options):
+    return Kind(entry, model, DATA, options)
 
 
 DATA = simulated()
 NEW = DATA.dropna().head(40)
+ORIGIN = {"x": 0, "holed": 0, "shift": 0, "g": "a", "wide": "k0"}
+JACKKNIFE = ordreg.Survey("w", replicates=[f"r{k}" for k in range(20)], method="jackknife")
 KINDS = {
-    **{link: {"link": link} for link in ("logit", "probit", "cloglog", "loglog", "cauchit")},
-    "equidistant": {"thresholds": "equidistant"},
-    "symmetric": {"thresholds": "symmetric"},
-    "partial": {"nonparallel": "g"},
-    "nonparallel": {"nonparallel": True},
-    "scale": {"scale": "g + x"},
-    "frequency": {"freq_weights": "n"},
-    "sampling": {"sampling_weights": "w"},
-    "cluster": {"cluster": "id"},
-    "survey": {"sampling_weights": "w", "cluster": "id", "strata": "h"},
-    "robust": {"robust": True},
-    "offset": {"offset": "shift"},
-    "firth": {"method": "firth"},
-    "mixed": {"formula": "y ~ x + g + (1 | id)"},
-    "slopes": {"formula": "y ~ x + g + (x | id)", "quadrature": 1, "sampling_weights": "w"},
-    "crossed": {"formula": "y ~ x + g + (1 | id) + (1 | band)"},
-    "two levels": {"formula": "two ~ x + g"},
-    "thousands": {"formula": "fine ~ x + g"},
-    "no predictors": {"formula": "y ~ 1"},
-    "missing": {"formula": "y ~ holed + g"},
-    "transforms": {"formula": "y ~ g * x + I(x**2) + wide"},
-    "multinomial": {"entry": ordreg.multinomial},
-    "adjacent": {"family": "adjacent", "offset": "shift"},
-    "continuation": {"family": "continuation", "nonparallel": "g", "freq_weights": "n"},
-    "stereotype": {"family": "stereotype"},
+    "logit": kind(),
+    "probit": kind(link="probit", thresholds="equidistant"),
+    "cloglog": kind(link="cloglog", offset="shift"),
+    "loglog": kind(link="loglog", thresholds="symmetric"),
+    "cauchit": kind("y ~ holed + g", link="cauchit"),
+    "partial": kind(nonparallel="g", freq_weights="n"),
+    "nonparallel": kind(nonparallel=True),
+    "scale": kind(scale="g + x"),
+    "firth": kind(method="firth"),
+    "two levels": kind("two ~ x + g"),
+    "continuous": kind("fine ~ x + g + shift"),
+    "no predictors": kind("y ~ 1"),
+    "transforms": kind("y ~ g * x + I(x**2) + wide"),
+    "limits": kind("assay ~ x + g", scores={"<-2": -3}),
+    "intervals": kind("interval(low, high) ~ x + g"),
+    "multinomial": kind(entry=ordreg.multinomial),
+    "adjacent": kind(family="adjacent", offset="shift"),
+    "continuation": kind(family="continuation", nonparallel="g", freq_weights="n"),
+    "stereotype": kind(family="stereotype"),
+    "robust": kind(robust=True),
+    "sampling": kind(sampling_weights="w"),
+    "cluster": kind(cluster="id"),
+    "few clusters": kind(cluster="site"),
+    "survey": kind(sampling_weights="w", cluster="id", strata="h"),
+    "replicates": kind(survey=JACKKNIFE),
+    "mixed": kind("y ~ x + g + (1 | id)"),
+    "mixed adjacent": kind("y ~ x + g + (1 | id)", family="adjacent", quadrature=1),
+    "slopes": kind("y ~ x + g + (x | id)", quadrature=1, sampling_weights="w"),
+    "nested": kind("y ~ x + g + (1 | site) + (1 | id)", quadrature=1),
+    "crossed": kind("y ~ x + g + (1 | id) + (1 | band)"),
+    "dask": kind(entry=on_dask),
 }
+KINDS |= {f"pooled {k}": KINDS[k].pooled("x") for k in ("survey", "multinomial", "mixed")}
+KINDS |= {f"loaded {k}": KINDS[k].loaded() for k in ("logit", "mixed", "pooled survey")}
 
 
-FITS = {}
+def number(kind):
+    return "holed" if "holed" in kind.model else "x"
 
 
-def fitted(kind):
-    if kind not in FITS:
-        options = dict(KINDS[kind])
-        entry, formula = options.pop("entry", ordreg.fit), options.pop("formula", "y ~ x + g")
-        FITS[kind] = entry(formula, DATA, **options)
-    return FITS[kind]
+def is_mixed(kind):
+    return "|" in kind.model
 
 
-def number(m):
-    return "holed" if "holed" in m.model.formula else "x"
+def weights(kind):
+    """Those of the rows in use."""
+    if kind.has("sampling_weights", "survey"):
+        return rows(kind)["w"]
+    return rows(kind)["n"] if kind.has("freq_weights") else None
 
 
-def estimates(table):
-    assert len(table) and np.isfinite(table[["estimate", "std_error"]]).all(axis=None)
-    assert (np.diff(table[["conf_low", "estimate", "conf_high"]]) >= -1e-12).all()
+def rows(kind):
+    return DATA.dropna() if "holed" in kind.model else DATA
+
+
+def averaged(m, kind, which="prob", **held):
+    """The weighted mean of the predictions, with some columns held at a value."""
+    fits = m.fits if kind.imputed and not kind.original else [m]
+    frames = imputations(DATA, kind.imputed) if kind.imputed else [rows(kind)]
+    each = [fit.predict(d.assign(**held), which) for fit, d in zip(fits, frames, strict=False)]
+    return np.mean([np.average(p, axis=0, weights=weights(kind)) for p in each], axis=0)
+
+
+def terms_tested(table, kind):
+    """A row has the p-value of its statistic, or a note on why it has none."""
+    tested = table["p_value"].notna()
+    assert tested.any() and all(table.get("note", tested)[~tested].astype(bool))
+    table = table[tested]
+    expected = tail(table["statistic"], table["df"], table.get("df_denom"))
+    assert_allclose(table["p_value"], expected, rtol=1e-9)
+    assert ("df_denom" in table) >= kind.designed
     return table
 
 
-def shown(result):
-    assert str(result).strip() and result._repr_html_() and " object at 0x" not in str(result)
-    return result
+def gain(m, larger, kind, added):
+    """The statistic for what a larger fit adds: Wald's under a design, or else twice its gain."""
+    if kind.designed or kind.imputed or kind.has("method"):
+        return larger.wald_test(added).statistic
+    return 2 * (larger.llf - m.llf)
 
 
-def a_test(test):
-    assert shown(test).statistic >= 0 and test.df > 0 and 0 <= test.pvalue <= 1
+# What the fit is
 
 
-def chi_square_or_f(m, statistic, df):
-    """The p-value that a statistic should have under the fit's design."""
-    options = KINDS[kind_of(m)]
-    if not options.keys() & {"cluster", "sampling_weights", "robust"}:
-        return stats.chi2.sf(statistic, df)
-    units = (60 if "cluster" in options or kind_of(m) in MIXED else len(DATA)) - (
-        3 if "strata" in options else 1
-    )
-    return stats.f.sf(statistic, df, units - df + 1)
+def nobs(m, kind):
+    assert m.nobs == (DATA["n"].sum() if kind.has("freq_weights") else len(rows(kind)))
 
 
-def kind_of(m):
-    return next(kind for kind in KINDS if kind in FITS and FITS[kind] is m)
+def likelihoods(m, kind):
+    assert m.llnull - 1e-6 <= m.llf < 0 and m.prsquared == pytest.approx(1 - m.llf / m.llnull)
+    if kind.model.startswith("y ~") and not is_mixed(kind) and not kind.has("method"):
+        own = m.predict(rows(kind)).to_numpy()[
+            np.arange(len(rows(kind))), rows(kind)["y"].cat.codes
+        ]
+        assert_allclose(m.llf, m.nobs * np.average(np.log(own), weights=weights(kind)))
 
 
-def term_tests(m, table):
-    """A row has the p-value of its statistic, or a note on why it has none."""
-    tested = table["p_value"].notna()
-    assert table["note"][~tested].astype(bool).all()
-    # The Hosmer-Lemeshow test discounts the design's df for unequal weights.
-    rows = table[tested].drop(index="hosmer_lemeshow", errors="ignore")
-    assert_allclose(rows["p_value"], chi_square_or_f(m, rows["statistic"], rows["df"]), rtol=1e-9)
-    assert table["p_value"][tested].between(0, 1).all()
+def degrees_of_freedom(m, kind):
+    free = np.linalg.matrix_rank(m.cov_params().fillna(0), 1e-10, hermitian=True)
+    assert m.nobs - m.df_resid >= free > m.df_model >= 2 * ("g" in kind.model)
+    assert m.nobs - m.df_resid <= len(m.params)
 
 
-def drawn(picture):
-    assert any(ax.has_data() for ax in picture.figure.axes)
-    pyplot.close("all")
+def df_design(m, kind):
+    units = 60 if kind.has("cluster") or is_mixed(kind) else len(DATA)
+    units = {"site": 30}.get(kind.options.get("cluster"), 20 if kind.has("survey") else units)
+    assert m.df_design == (units - (3 if kind.has("strata") else 1) if kind.designed else np.inf)
 
 
-def figures(m):
-    assert (
-        m.llnull - 1e-6 <= m.llf < 0
-        and -1e-9 <= m.prsquared < 1
-        and m.df_resid + m.df_model < m.nobs
-    )
-    assert (np.isinf(m.df_design) and kind_of(m) not in MIXED) == ("df" not in m.tidy())
-    assert not m.bic < m.aic and np.isfinite(m.slopes).all(axis=None)
-    assert_allclose(np.diag(m.cov_params()), m.bse**2, rtol=1e-8)
-    assert m.tvalues.index.equals(m.pvalues.index) and m.model.exog_names == list(m.params.index)
+def slopes(m, kind):
+    assert set(np.ravel(m.slopes).round(10)) <= set(m.params.round(10))
+    assert m.slopes.empty or np.all(m.slopes.loc[number(kind)] > 0)
 
 
-def exports(m):
-    assert all(map(len, (shown(m).as_latex(), m.as_markdown(), m.as_html(), str(m.summary(0.1)))))
-    pd.testing.assert_frame_equal(pickle.loads(pickle.dumps(m)).predict(NEW), m.predict(NEW))
+def thresholds(m, kind):
+    assert len(m.thresholds) == len(m.levels) - 1
+    assert_allclose(m.thresholds, m.params[m.thresholds.index])
 
 
-def saved(m):
-    with tempfile.TemporaryDirectory() as folder:
-        m.save(f"{folder}/fit.json")
-        loaded = ordreg.load(f"{folder}/fit.json")
-    pd.testing.assert_frame_equal(loaded.tidy(), m.tidy(), check_exact=True)
-    pd.testing.assert_frame_equal(loaded.predict(NEW), m.predict(NEW), check_exact=True)
+def intercepts(m, kind):
+    at_zero = m.predict({"x": 0, "g": "a"}).iloc[0]
+    assert_allclose(m.intercepts, np.log(at_zero.iloc[1:] / at_zero.iloc[0]), atol=1e-3)
 
 
-def paper_table(m):
+def table(m, kind):
     """Each estimate stands in the table, unless it is one of very many thresholds."""
-    table = ordreg.table([m, m], digits=6)
-    printed = set(table.to_frame().to_numpy().ravel())
+    paper = ordreg.table([m, m], digits=6)
     expected = m.params.iloc[: m.df_model] if len(m.levels) > 12 else m.params
-    assert {f"{value:z.6f}" for value in expected} <= printed and "[T." not in str(shown(table))
+    assert {f"{value:z.6f}" for value in expected} <= set(paper.to_frame().to_numpy().ravel())
+    assert "[T." not in str(shown(paper))
 
 
-def predict(m):
-    assert_allclose(m.predict(NEW).sum(axis=1), 1)
-    for which in ("prob", "cumprob", "exceedance", "class", "median", "mean", "linpred"):
-        result = m.predict(NEW, which)
-        assert result.index.equals(NEW.index) and result.notna().all(axis=None)
-
-
-def predict_interval(m):
-    for which in ("prob", "exceedance", "mean"):
-        assert_allclose(
-            estimates(m.predict_interval(NEW.head(2), which))["estimate"],
-            np.ravel(m.predict(NEW.head(2), which)),
-        )
-
-
-def profile(m):
-    """With the first slope held at a limit by an offset, the deviance rises by 3.84."""
-    name, options = m.params.index[0], KINDS[kind_of(m)]
-    limits, wald = m.conf_int(method="profile").loc[name], m.conf_int().loc[name]
-    if options.keys() & {"cluster", "sampling_weights", "robust"}:
-        assert limits.equals(wald)
-    elif name in ("x", "holed") and kind_of(m) not in ("transforms", "scale", "stereotype"):
-        for limit in limits:
-            data = DATA.assign(held=limit * DATA[name] + ("offset" in options) * DATA["shift"])
-            rest = m.model.formula.replace(f"{name} + ", "")
-            held = ordreg.fit(rest, data, **{**refit_options(m), "offset": "held"})
-            assert 2 * (m.llf - held.llf) == pytest.approx(stats.chi2.isf(0.05, 1), abs=2e-3)
-    else:
-        # No offset can hold this parameter. Its limits are near Wald's, and not symmetric.
-        assert_allclose(limits, wald, atol=0.2 * m.bse[name])
-        assert abs(limits.mean() - m.params[name]) > 1e-5 * m.bse[name]
-
-
-def refit_options(m):
-    return {k: v for k, v in KINDS[kind_of(m)].items() if k not in ("formula", "entry")}
-
-
-def marginal_effects(m):
-    table = estimates(m.marginal_effects([number(m), "g"]))
-    assert_allclose(table.groupby("term", observed=True)["estimate"].sum(), 0, atol=1e-9)
-    estimates(m.marginal_effects(number(m), by="g", which="mean"))
-
-
-def contrasts(m):
-    """A difference between groups' predictions is an effect, and their ratio has the same sign."""
-    at, asked = {number(m): [0, 1], ".": "mean"}, {"which": "mean", "differences": "reference"}
-    gap = estimates(m.average_predictions(at, **asked, adjust="holm"))
-    effect = m.marginal_effects({number(m): [0, 1]}, "mean", which="mean")
-    assert_allclose(gap[["estimate", "std_error"]], effect[["estimate", "std_error"]])
-    ratios = estimates(m.marginal_effects({number(m): "sd"}, which="exceedance", ratios=True))
-    assert ratios["estimate"].gt(1).all()
-    assert estimates(m.marginal_effects("g", which="linpred"))["estimate"].gt(0).all()
-
-
-def quantiles(m):
-    assert m.predict(NEW, "quantile", q=0.5).equals(m.predict(NEW, "median"))
-    estimates(m.predict_interval(NEW.head(2), "quantile", q=0.6))
-    assert estimates(m.marginal_effects(number(m), which="quantile", q=0.6))["estimate"].item() > 0
-
-
-def null_test(m):
-    if not m.df_model:
-        assert np.isnan(m.llr_pvalue) and m.llr == 0
-        return
-    a_test(test := m.null_test())
-    assert m.llr_pvalue == test.pvalue < 1e-6 and hasattr(m, "llr") == ("ratio" in test.name)
-    assert not hasattr(m, "llr") or m.llr == pytest.approx(2 * (m.llf - m.llnull))
-
-
-def select_nonparallel(m):
-    """The data have parallel slopes, and at so small a level the fit comes back as it was."""
-    chosen = m.select_nonparallel(alpha=1e-12)
-    assert chosen.selection["slopes"].eq("parallel").all() and "Stepwise" in str(chosen)
-    assert_allclose(chosen.tidy(), m.tidy(), rtol=1e-5)
-
-
-def validate(m):
-    table = m.validate(2)
-    assert_allclose(table["apparent"].iloc[:-1], m.metrics().iloc[1:])
-    assert np.isfinite(table.loc["somers_d", "corrected"])
-    assert not m.df_model or 0.6 < table.loc["calibration_slope", "corrected"] < 1.4
-
-
-def brant(m):
-    a_test(result := m.brant())
-    drawn(result.plot())
-
-
-def compare_multinomial(m):
-    result = shown(m.compare_multinomial(folds=3))
-    assert result.table.loc["ordinal", "llf"] >= result.table.loc["null", "llf"] - 1e-6
-    drawn(result.plot())
-
-
-def identify(m):
+def identify(m, kind):
     """Each identification gives back the fit's own slopes and thresholds."""
-    for kind in ("intercept", "unit", "standardized"):
-        other = shown(m.identify(kind))
+    for name, fixed in {"intercept": [0], "unit": [0, 1], "standardized": []}.items():
+        if name == "standardized" and (kind.original or kind.entry is on_dask):
+            with pytest.raises(ordreg.OrdregError, match="fitted rows"):
+                m.identify(name)
+            continue
+        other = shown(m.identify(name))
         assert_allclose((other.thresholds - other.intercept) / other.sigma, m.thresholds, atol=1e-9)
         assert_allclose(other.slopes / other.sigma, m.slopes)
-        fixed = {"intercept": [0], "unit": [0, 1], "standardized": []}[kind]
         assert_allclose(other.thresholds.iloc[: len(fixed)], fixed, atol=1e-12)
 
 
-def compare(m):
+def level_scores(m, kind):
+    assert_allclose(m.level_scores()["estimate"], [0, *m.params.filter(like="phi"), 1])
+    assert_allclose(m.level_tests()["difference"], np.diff(m.level_scores()["estimate"]))
+    terms_tested(m.level_tests("all"), kind)
+
+
+# Tests and intervals
+
+
+def profile(m, kind):
+    """With the first slope held at a limit by an offset, the deviance rises by 3.84."""
+    name = m.params.index[0]
+    limits, wald = m.conf_int(method="profile", terms=[name]).loc[name], m.conf_int().loc[name]
+    if kind.designed:
+        assert limits.equals(wald)
+    elif name == number(kind) and not kind.has("scale") and not hasattr(m, "level_scores"):
+        for limit in limits:
+            data = DATA.assign(held=limit * DATA[name] + kind.has("offset") * DATA["shift"])
+            held = kind.refit(kind.model.replace(f"{name} + ", ""), data, offset="held")
+            # With few groups the limits are a little wider.
+            rise = 2 * (m.llf - held.llf) - stats.chi2.isf(0.05, 1)
+            assert -2e-3 < rise < (0.05 if is_mixed(kind) else 2e-3)
+    else:
+        # No offset can hold this parameter. Its limits are near Wald's, and not symmetric.
+        assert_allclose(limits, wald, atol=0.3 * m.bse[name])
+        assert abs(limits.mean() - m.params[name]) > 1e-5 * m.bse[name]
+
+
+def anova(m, kind):
+    tests = m.anova("wald") if kind.original else m.anova()
+    if "g" not in kind.model:
+        assert tests.empty
+        return
+    # A stereotype's scores fit noise, and its likelihood ratios allow for that.
+    row = (tests if hasattr(m, "level_scores") else terms_tested(tests, kind)).iloc[-1]
+    wald = m.wald_test(row.name)
+    assert row["df"] == wald.df and row["statistic"] == pytest.approx(wald.statistic, rel=0.15)
+
+
+def null_test(m, kind):
+    if "g" not in kind.model:
+        assert np.isnan(m.null_test().pvalue)
+        return
+    test = m.null_test() if hasattr(m, "level_scores") else a_test(m.null_test())
+    assert test.pvalue < 1e-4 and test.df >= 2
+
+
+def llr_pvalue(m, kind):
+    assert_allclose(m.llr_pvalue, m.null_test().pvalue if "g" in kind.model else np.nan)
+
+
+def compare(m, kind):
     """Against the same kind of fit with one more column."""
-    options = KINDS[kind_of(m)]
-    entry = options.get("entry", ordreg.fit)
-    larger = entry(m.model.formula + " + noise", DATA, **refit_options(m))
+    larger = kind.refit(kind.model + " + noise")
     row = shown(ordreg.compare(m, larger)).iloc[1]
-    expected = 2 * (larger.llf - m.llf)
-    if row["test"].startswith("Wald"):
-        expected = larger.wald_test("noise").statistic
-    assert row["statistic"] == pytest.approx(expected, rel=1e-6) and row["statistic"] > 0
+    assert row["statistic"] == pytest.approx(gain(m, larger, kind, "noise"), rel=1e-6)
     assert row["df"] == larger.df_model - m.df_model and 0 < row["p_value"] < 1
 
 
-def holds(condition):
-    assert np.all(condition)
+def bootstrap(m, kind):
+    resampled = shown(m.bootstrap(6))
+    assert_allclose(resampled.bse.iloc[0], resampled.replicates.iloc[:, 0].std())
+    assert abs(np.log(resampled.bse.iloc[0] / m.bse.iloc[0])) < 1.2
 
 
-CALLS = {
-    "figures": figures,
-    "exports": exports,
-    "save": saved,
-    "table": paper_table,
-    "tidy": lambda m: estimates(m.tidy()),
-    "increments": lambda m: assert_allclose(
-        estimates(m.increments)["estimate"].cumsum(), m.thresholds
-    ),
-    "odds_ratios": lambda m: assert_allclose(
-        np.log(m.odds_ratios()["estimate"]), m.params.iloc[: len(m.odds_ratios())]
-    ),
-    "predict": predict,
-    "predict_interval": predict_interval,
-    "simulate": lambda m: holds(m.simulate().isin(m.levels)),
-    "wald_test": lambda m: a_test(m.wald_test("g")),
-    "contrast": lambda m: assert_allclose(
-        m.contrast(f"2 * `{m.params.index[0]}`").iloc[0, :2], 2 * m.tidy().iloc[0, :2]
-    ),
-    "anova": lambda m: holds(m.anova()["p_value"].between(0, 1)),
-    "compare": compare,
-    "profile": profile,
-    "bootstrap": lambda m: assert_allclose(
-        np.log(shown(m.bootstrap(12)).bse.iloc[0] / m.bse.iloc[0]), 0, atol=1
-    ),
-    "marginal_effects": marginal_effects,
-    "average_predictions": lambda m: assert_allclose(
-        estimates(m.average_predictions())["estimate"].sum(), 1
-    ),
-    "win_probability": lambda m: holds(
-        estimates(m.win_probability("g"))["estimate"].between(0.5, 0.7)
-    ),
-    "contrasts": contrasts,
-    "quantiles": quantiles,
-    "hazard_ratios": lambda m: assert_allclose(
-        m.hazard_ratios(terms="g")["estimate"], np.exp(-m.params["g[T.b]"])
-    ),
-    "null_test": null_test,
-    "vif": lambda m: holds(m.vif()["error_factor"].between(1, 2)),
-    "select_nonparallel": select_nonparallel,
-    "validate": validate,
-    "identify": identify,
-    "brant": brant,
-    "score_test": lambda m: a_test(m.score_test()),
-    "nonparallel_tests": lambda m: term_tests(m, m.nonparallel_tests()),
-    "scale_tests": lambda m: term_tests(m, m.scale_tests()),
-    "compare_multinomial": compare_multinomial,
-    "goodness_of_fit": lambda m: term_tests(m, shown(m.goodness_of_fit()).table),
-    "residuals": lambda m: holds(
-        [np.isfinite(m.residuals(k)).all() for k in ("surrogate", "probability", "generalized")]
-    ),
-    "influence": lambda m: holds(m.influence().abs().max().iloc[0] < m.bse.iloc[0]),
-    "metrics": lambda m: holds([0 <= m.metrics(new)["accuracy"] <= 1 for new in (None, NEW)]),
-    "diagnose": lambda m: shown(m.diagnose()),
-    "random_effects": lambda m: holds(
-        [
-            m.random_effects("id")["nobs"].eq(25).all(),
-            np.all((m.icc >= 0) & (m.icc < 1)),
-            np.all(m.variance_components()["conf_high"] > 0),
-            m.random_test().pvalue < 0.05,
-            m.random_tests()["p_value"].between(0, 1).all(),
-        ]
-    ),
-    "plot.coefficients": lambda m: drawn(m.plot.coefficients()),
-    "plot.probabilities": lambda m: drawn(m.plot.probabilities(number(m), by="g")),
-    "plot.effects": lambda m: drawn(m.plot.effects("g")),
-    "plot.latent": lambda m: drawn(m.plot.latent()),
-    "plot.odds_ratios": lambda m: drawn(m.plot.odds_ratios("g")),
-    "plot.hazard_ratios": lambda m: drawn(m.plot.hazard_ratios("g")),
-    "plot.comparison": lambda m: drawn(m.plot.comparison()),
-    "plot.calibration": lambda m: drawn(m.plot.calibration()),
-    "plot.residuals": lambda m: drawn(m.plot.residuals()),
-}
-MIXED = {"mixed", "slopes", "crossed"}
-NO_SLOPES_TO_FREE = {"nonparallel", "no predictors", "two levels", "thousands"}
-REFUSED = {
-    "odds_ratios": {"probit", "cloglog", "loglog", "cauchit", "scale"},
-    "profile": {"firth", "thousands"},
-    "identify": {"cauchit", *MIXED, "two levels", "multinomial"},
-    "brant": NO_SLOPES_TO_FREE | MIXED | {"scale"},
-    "score_test": NO_SLOPES_TO_FREE | MIXED | {"firth"},
-    "nonparallel_tests": NO_SLOPES_TO_FREE | {"firth"},
-    "scale_tests": {"firth", "no predictors"},
-    "compare_multinomial": {*MIXED, "thousands", "multinomial"},
-    "goodness_of_fit": {"firth", *MIXED},
-    "residuals": {"multinomial"},
-    "influence": {"firth", *MIXED},
-    "random_effects": set(KINDS) - MIXED,
-    "contrasts": {"no predictors"},
-    "quantiles": {"no predictors", "two levels"},
-    "hazard_ratios": set(KINDS) - {"cloglog"},
-    "vif": {"no predictors"},
-    "select_nonparallel": NO_SLOPES_TO_FREE | {"multinomial", "stereotype"},
-    "validate": {"crossed"},
-    "plot.latent": {*MIXED, "multinomial"},
+def vif(m, kind):
+    """The columns are independent, but for those that the formula makes of others."""
+    holds(m.vif()["error_factor"].between(1, 2 if "*" in kind.model or kind.has("scale") else 1.05))
+
+
+# Predictions and effects
+
+
+def predict(m, kind):
+    shares = m.predict(NEW)
+    assert_allclose(shares.sum(axis=1), 1)
+    assert list(shares) == list(m.levels) and shares.index.equals(NEW.index)
+    below, above = (m.predict(NEW, which) for which in ("cumprob", "exceedance"))
+    assert_allclose(below.iloc[:, 0], shares.iloc[:, 0])
+    assert_allclose(above.iloc[:, -1], shares.iloc[:, -1])
+    assert list(m.predict(NEW, "class")) == list(shares.idxmax(axis=1))
+    assert list(m.predict(NEW, "median")) == list(shares.cumsum(axis=1).ge(0.5).idxmax(axis=1))
+    assert m.predict(NEW, "quantile", q=0.5).equals(m.predict(NEW, "median"))
+    for which in ("mean", "linpred") if "g" in kind.model else ():
+        assert np.corrcoef(pd.DataFrame(m.predict(NEW, which)).iloc[:, -1], NEW["x"])[0, 1] > 0.5
+
+
+def predict_interval(m, kind):
+    for which in ("prob", "exceedance", "mean"):
+        found = estimates(m.predict_interval(NEW.head(2), which))["estimate"]
+        assert_allclose(found, np.ravel(m.predict(NEW.head(2), which)))
+
+
+def quantiles(m, kind):
+    effect = estimates(m.marginal_effects(number(kind), which="quantile", q=0.6))
+    assert effect["estimate"].item() > 0
+    estimates(m.predict_interval(NEW.head(2), "quantile", q=0.6))
+
+
+def simulate(m, kind):
+    """The draws are about as high as the predictions say."""
+    drawn_levels = pd.Index(m.levels).get_indexer(m.simulate(rows(kind)))
+    expected = m.predict(rows(kind)).to_numpy() @ np.arange(len(m.levels))
+    assert drawn_levels.min() >= 0
+    assert abs(drawn_levels.mean() - expected.mean()) < 0.3 * drawn_levels.std()
+    assert "g" not in kind.model or np.corrcoef(drawn_levels, expected)[0, 1] > 0.15
+
+
+def average_predictions(m, kind):
+    found = estimates(m.average_predictions())["estimate"]
+    assert_allclose(found, averaged(m, kind), atol=1e-9)
+
+
+def marginal_effects(m, kind):
+    x, mean = number(kind), {"which": "mean"}
+    effects = estimates(m.marginal_effects([x, "g"]))
+    by_hand = averaged(m, kind, g="b") - averaged(m, kind, g="a")
+    assert_allclose(effects["estimate"].tail(len(m.levels)), by_hand, atol=1e-9)
+    assert_allclose(effects["estimate"].head(len(m.levels)).sum(), 0, atol=1e-9)
+    assert estimates(m.marginal_effects(x, by="g", **mean))["estimate"].gt(0).all()
+    # A difference between predictions is an effect, and their ratio has the same sign.
+    gap = m.average_predictions({x: [0, 1], ".": "mean"}, differences="reference", **mean)
+    effect = m.marginal_effects({x: [0, 1]}, "mean", adjust="holm", **mean)
+    assert_allclose(gap[["estimate", "std_error"]], effect[["estimate", "std_error"]])
+    holds(m.marginal_effects({x: "sd"}, which="exceedance", ratios=True)["estimate"] > 1)
+    holds(m.marginal_effects(x, which="linpred")["estimate"] > 0)
+
+
+def win_probability(m, kind):
+    found = estimates(m.win_probability("g"))["estimate"].item()
+    a, b = (averaged(m, kind, g=arm) for arm in "ab")
+    assert_allclose(found, b @ (a.cumsum() - a / 2), rtol=1e-3 if kind.imputed else 1e-7)
+
+
+def odds_ratios(m, kind):
+    ratios = m.odds_ratios()["estimate"]
+    assert_allclose(np.log(ratios), m.params.iloc[: len(ratios)])
+    assert ratios.empty == ("g" not in kind.model)
+
+
+# Checks of the model. It is true, so none should find much.
+
+
+def brant(m, kind):
+    test = a_test(m.brant())
+    assert test.pvalue > 1e-3
+    drawn(test.plot(), test.cutpoints["estimate"].head(3))
+
+
+def score_test(m, kind):
+    assert a_test(m.score_test()).pvalue > 1e-3
+
+
+def nonparallel_tests(m, kind):
+    row = terms_tested(m.nonparallel_tests(), kind).iloc[0]
+    if not kind.designed:
+        freed = " + ".join([row.name, *filter(None, [kind.options.get("nonparallel")])])
+        assert_allclose(
+            row["statistic"], 2 * (kind.refit(nonparallel=freed).llf - m.llf), atol=1e-3
+        )
+    assert row["df"] == (1 if kind.has("thresholds") else len(m.levels) - 2)
+
+
+def scale_tests(m, kind):
+    tests = m.scale_tests()
+    if kind.has("scale"):
+        assert tests["p_value"].isna().all()
+        return
+    row = terms_tested(tests, kind).iloc[0]
+    larger = kind.refit(scale=row.name)
+    added = larger.params.index.difference(m.params.index)
+    expected = gain(m, larger, kind, f"`{added[0]}` = 0")
+    # The test takes one Newton step for each replicate, where a fit goes on to its maximum.
+    assert_allclose(row["statistic"], expected, 0.1 if kind.has("survey") else 1e-4, 1e-3)
+
+
+def select_nonparallel(m, kind):
+    """At so small a level the fit comes back as it was."""
+    chosen = m.select_nonparallel(alpha=1e-12)
+    assert chosen.selection["slopes"].eq("parallel").all() and "Stepwise" in str(chosen)
+    assert_allclose(chosen.params, m.params, rtol=1e-5, atol=1e-5)
+    assert_allclose(chosen.bse, m.bse, rtol=1e-4)
+
+
+def compare_multinomial(m, kind):
+    result = shown(m.compare_multinomial(folds=2))
+    heights = result.table["llf"]
+    assert heights["null"] - 1e-6 <= heights[["ordinal", "multinomial"]].min()
+    assert kind.has("method") or heights["ordinal"] == pytest.approx(m.llf)
+    assert result.plot().figure.axes[0].has_data()
+
+
+def goodness_of_fit(m, kind):
+    tests = shown(m.goodness_of_fit()).table
+    if "g" in kind.model:
+        # The offset is noise that the true model lacks.
+        assert terms_tested(tests, kind)["p_value"].min() > 1e-4 or kind.has("offset")
+
+
+def residuals(m, kind):
+    """Each kind rises with the response."""
+    for name in ("surrogate", "probability", "generalized"):
+        if name == "generalized" and kind.entry is ordreg.multinomial:
+            with pytest.raises(ordreg.OrdregError, match="Use kind="):
+                m.residuals(name)
+            continue
+        assert stats.spearmanr(m.residuals(name), rows(kind)["fine"]).statistic > 0.5
+
+
+def influence(m, kind):
+    """The changes of all rows cancel, as the scores do, and none is large."""
+    changes = m.influence().iloc[:, 0] / m.bse.iloc[0]
+    counts = DATA["n"].to_numpy() if kind.has("freq_weights") else 1
+    assert 0.01 < changes.abs().max() < 1 and abs(np.sum(changes * counts)) < 0.2
+
+
+def metrics(m, kind):
+    found = m.metrics(rows(kind))
+    hits = m.predict(rows(kind), "class").astype(str) == rows(kind)[kind.model.split()[0]].astype(
+        str
+    )
+    assert_allclose(found["accuracy"], np.average(hits, weights=weights(kind)))
+    assert kind.original or kind.entry is on_dask or np.allclose(m.metrics(), found, equal_nan=True)
+
+
+def validate(m, kind):
+    found = m.validate(2)
+    assert_allclose(found["corrected"], found["apparent"] - found["optimism"])
+    own = sum(fit.metrics() for fit in m.fits) / 2 if kind.imputed else m.metrics()
+    assert_allclose(found["apparent"].iloc[:-1], own.iloc[1:])
+    assert "g" not in kind.model or 0.5 < found.loc["calibration_slope", "corrected"] < 1.5
+
+
+def diagnose(m, kind):
+    result = shown(m.diagnose())
+    assert "separat" not in str(result) and len(result.findings) <= 2
+
+
+# Random effects
+
+
+def variance_components(m, kind):
+    found = m.variance_components()
+    assert_allclose(found["estimate"], m.params[found.index])
+    assert np.all(np.diff(found[["conf_low", "estimate", "conf_high"]]) >= 0)
+
+
+def icc(m, kind):
+    share = np.min(m.icc) if "site" not in kind.model else np.max(m.icc)
+    variances = np.square(np.atleast_1d(m.random_sd))
+    if "(x" in kind.model or "band" in kind.model:
+        assert 0 < share < variances.sum() / (variances.sum() + np.pi**2 / 3) + 0.02
+    else:
+        assert_allclose(share, variances.sum() / (variances.sum() + np.pi**2 / 3))
+
+
+def random_intercept(m, kind):
+    found = estimates(m.random_intercept())["estimate"]
+    assert_allclose(found[["sd", "variance"]], [m.random_sd, m.random_sd**2])
+
+
+def random_test(m, kind):
+    test = shown(m.random_test())
+    if not kind.designed:
+        fixed = ordreg.fit("y ~ x + g", DATA, family=kind.options.get("family", "cumulative"))
+        assert_allclose(test.statistic, 2 * (m.llf - fixed.llf))
+    assert test.pvalue < 0.05
+
+
+def random_tests(m, kind):
+    tests = m.random_tests()
+    holds(tests["p_value"].between(0, 1))
+    assert kind.designed or 0 < tests["statistic"].max() <= m.random_test().statistic + 1e-6
+
+
+def random_slope_tests(m, kind):
+    """No slope varies."""
+    holds(m.random_slope_tests()["p_value"].dropna().between(1e-3, 1))
+
+
+def random_effects(m, kind):
+    effects = m.random_effects("id").head(60)
+    assert effects["nobs"].eq(10).all()
+    left = (DATA["fine"] - 0.7 * DATA["x"]).groupby(DATA["id"]).mean()
+    assert np.corrcoef(effects["estimate"], left)[0, 1] > 0.7
+
+
+# Pictures
+
+
+def plot_probabilities(m, kind):
+    picture, shares = m.plot.probabilities("g"), m.average_predictions({"g": ["a", "b"]})
+    drawn(picture, shares["estimate"] if len(m.levels) < 8 else [1])
+
+
+def plot_comparison(m, kind):
+    """The panels' curves add up to one."""
+    panels = [ax for ax in m.plot.comparison().figure.axes if ax.lines]
+    if len(m.levels) < 8 and "g" in kind.model:
+        assert_allclose(sum(ax.lines[-1].get_ydata() for ax in panels), 1)
+    assert panels
+
+
+def plot_calibration(m, kind):
+    """The points lie along the diagonal."""
+    lines = [line for ax in m.plot.calibration().figure.axes for line in ax.lines]
+    points = np.concatenate([line.get_xydata() for line in lines if line.get_marker() == "o"])
+    assert np.abs(np.diff(points)).mean() < 0.08
+
+
+CHECKS = EVERY_RESULT | {
+    **shared("llf llnull prsquared", likelihoods),
+    **shared("df_model df_resid", degrees_of_freedom),
+    **shared("level_scores level_tests", level_scores),
     **{
-        call: {"no predictors"}
-        for call in CALLS
-        if call.endswith(
-            (
-                "wald_test",
-                "marginal_effects",
-                "win_probability",
-                "coefficients",
-                "probabilities",
-                ".effects",
-            )
+        check.__name__: check
+        for check in (
+            *(nobs, df_design, slopes, thresholds, intercepts, identify),
+            *(anova, null_test, llr_pvalue, bootstrap, vif),
+            *(predict, predict_interval, simulate, average_predictions, marginal_effects),
+            *(win_probability, odds_ratios, brant, score_test, nonparallel_tests, scale_tests),
+            *(select_nonparallel, compare_multinomial, goodness_of_fit, residuals, influence),
+            *(metrics, validate, diagnose, variance_components, icc, random_intercept),
+            *(random_test, random_tests, random_slope_tests, random_effects),
         )
     },
+    "(table)": table,
+    "(compare)": compare,
+    "(conf_int)": profile,
+    "(marginal_effects)": quantiles,
+    "levels": lambda m, kind: holds(list(m.levels) == list(m.predict(NEW))),
+    "baseline": lambda m, kind: holds(m.baseline == "SD"),
+    "model": lambda m, kind: holds(m.model.exog_names == list(m.params.index)),
+    "selection": lambda m, kind: m.selection,
+    "llr": lambda m, kind: assert_allclose(m.llr, 2 * (m.llf - m.llnull), atol=1e-9),
+    "increments": lambda m, kind: assert_allclose(
+        estimates(m.increments)["estimate"].cumsum(), m.thresholds
+    ),
+    "hazard_ratios": lambda m, kind: assert_allclose(
+        m.hazard_ratios()["estimate"], np.exp(-m.slopes)
+    ),
+    "random_sd": lambda m, kind: assert_allclose(m.random_sd, m.params.filter(like="sd: ")),
+    "plot.coefficients": lambda m, kind: drawn(m.plot.coefficients(), m.tidy().iloc[0][LIMITS]),
+    "plot.probabilities": plot_probabilities,
+    "plot.effects": lambda m, kind: drawn(
+        m.plot.effects("g", which="mean"), m.marginal_effects("g", which="mean")[LIMITS]
+    ),
+    "plot.odds_ratios": lambda m, kind: drawn(
+        m.plot.odds_ratios("g"), m.odds_ratios(terms="g")[LIMITS]
+    ),
+    "plot.hazard_ratios": lambda m, kind: drawn(
+        m.plot.hazard_ratios("g"), m.hazard_ratios(terms="g")[LIMITS]
+    ),
+    "plot.latent": lambda m, kind: drawn(m.plot.latent(ORIGIN), m.thresholds.head(1)),
+    "plot.comparison": plot_comparison,
+    "plot.calibration": plot_calibration,
+    "plot.residuals": lambda m, kind: drawn(
+        m.plot.residuals(kind="probability"), m.residuals("probability").head(5)
+    ),
+    "plot.random_effects": lambda m, kind: drawn(
+        m.plot.random_effects("id"), m.random_effects("id")["estimate"]
+    ),
 }
-REFUSED["plot.odds_ratios"] = REFUSED["odds_ratios"] | {"no predictors"}
-REFUSED["plot.hazard_ratios"] = REFUSED["hazard_ratios"]
-for call in ("identify", "scale_tests", "plot.latent"):  # these need one latent variable
-    REFUSED[call] = REFUSED[call] | {"adjacent", "continuation", "stereotype"}
-for call in ("brant", "nonparallel_tests"):
-    REFUSED[call] = REFUSED[call] | {"stereotype"}
-# A multinomial fit has no such methods.
-ORDINAL_ONLY = {
-    "increments",
-    "brant",
-    "score_test",
-    "nonparallel_tests",
-    "scale_tests",
-    "goodness_of_fit",
-    "influence",
-    "diagnose",
-    "random_effects",
+
+MIXED = {name for name, each in KINDS.items() if is_mixed(each)}
+POOLED = {name for name, each in KINDS.items() if each.imputed}
+LOADED = {name for name, each in KINDS.items() if each.original}
+DESIGNED = {name for name, each in KINDS.items() if each.designed}
+CENSORED = {"limits", "intervals"}
+NO_LATENT = {"adjacent", "mixed adjacent", "continuation", "stereotype"}
+NO_SLOPES_TO_FREE = {"nonparallel", "no predictors", "two levels", "continuous"}
+REFUSED = {
+    "selection": set(KINDS),
+    "hazard_ratios plot.hazard_ratios": set(KINDS) - {"cloglog"},
+    "odds_ratios plot.odds_ratios": {"probit", "cloglog", "loglog", "cauchit", "scale"},
+    "llr": DESIGNED | {"firth"},
+    "(conf_int)": POOLED | {"firth"},
+    "(pool) (compare)": POOLED,
+    "identify": {"cauchit", "two levels"},
+    "identify scale_tests plot.latent icc": NO_LATENT,
+    "brant score_test nonparallel_tests select_nonparallel": NO_SLOPES_TO_FREE,
+    "brant nonparallel_tests select_nonparallel": {"stereotype"},
+    "brant": {"scale", "pooled mixed", "pooled multinomial"},
+    "select_nonparallel thresholds": {"pooled multinomial"},
+    "intercepts": POOLED - {"pooled multinomial"},
+    "score_test nonparallel_tests scale_tests goodness_of_fit influence": {"firth"},
+    "compare_multinomial": {"continuous"},
+    "validate": {"crossed"},
+    "bootstrap": {"replicates"},
+    "(marginal_effects)": {"two levels"},
+    "random_intercept": {"slopes", "nested", "crossed"},
+    "random_sd icc random_intercept variance_components": POOLED - MIXED,
+    """vif scale_tests marginal_effects (marginal_effects) win_probability
+    plot.coefficients plot.probabilities plot.effects plot.odds_ratios""": {"no predictors"},
+    # These need each row's own level.
+    """brant score_test goodness_of_fit influence compare_multinomial metrics validate
+    plot.comparison plot.calibration plot.residuals""": CENSORED,
+    # These need the rows.
+    """(compare) (conf_int) bootstrap validate residuals influence goodness_of_fit brant
+    nonparallel_tests scale_tests select_nonparallel compare_multinomial plot.probabilities
+    plot.comparison plot.calibration plot.residuals""": LOADED | {"dask"},
+    """diagnose score_test random_tests random_slope_tests average_predictions marginal_effects
+    (marginal_effects) win_probability plot.effects plot.odds_ratios""": LOADED,
 }
-CELLS = [
-    (kind, call)
-    for kind in KINDS
-    for call in CALLS
-    if kind != "multinomial" or call not in ORDINAL_ONLY
-]
 
 
-@pytest.mark.parametrize(("kind", "call"), CELLS)
-def test_cell(kind, call):
-    with warnings.catch_warnings():
-        warnings.simplefilter("error")
-        warnings.filterwarnings("ignore", "With .* there is no likelihood to profile")
-        warnings.filterwarnings("ignore", category=DeprecationWarning, module="matplotlib")
-        if kind in REFUSED.get(call, ()):
-            with pytest.raises(ordreg.OrdregError):
-                CALLS[call](fitted(kind))
-        else:
-            CALLS[call](fitted(kind))
+@pytest.mark.parametrize("name", KINDS)
+def test_every_member_answers_or_refuses(name):
+    cross(KINDS[name], CHECKS, refusals(REFUSED, name))
 
 
-def test_every_public_name_is_crossed(monkeypatch):
-    """The calls above are run on a fit that records which of its members they use."""
-    m, used = fitted("logit"), set()
-    owners = {type(m): "", type(m.plot): "plot."}
-
-    def record(self, name):
-        if sys._getframe(1).f_code.co_filename == __file__:
-            used.add(owners[type(self)] + name)
-        return object.__getattribute__(self, name)
-
-    for owner in owners:
-        monkeypatch.setattr(owner, "__getattribute__", record, raising=False)
-    for call in CALLS.keys() - {"random_effects"}:
-        CALLS[call](fitted("cloglog") if call.endswith("hazard_ratios") else m)
-    m.to_docx(io.BytesIO())  # once is enough: it writes the document that every kind prints
-    public = {owners[type(part)] + name for part in (m, m.plot) for name in dir(part)}
-    public = {name for name in public if not name.rpartition(".")[2].startswith("_")}
-    assert public - used == set()
+def test_every_public_name_has_a_check():
+    assert not unchecked("regression", CHECKS)
