@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
-from ordreg.core.pooled.result import NO_LIKELIHOOD
+from ordreg.core.pooled.result import NO_LIKELIHOOD, require_wald
 from ordreg.errors import UnavailableError, listing
 from ordreg.numerics.arrays import Floats
 from ordreg.regression.checks.prediction.validation import validate
@@ -24,7 +24,7 @@ from ordreg.regression.pooled import matching
 from ordreg.regression.pooled.anova import pooled_anova, pooled_test
 from ordreg.regression.pooled.brant import pooled_brant
 from ordreg.regression.pooled.plots import PooledPlots
-from ordreg.regression.pooled.predictions import PooledPredictions, require_wald
+from ordreg.regression.pooled.predictions import PooledPredictions
 from ordreg.regression.results.base import ModelNames
 from ordreg.report.hypothesis import HypothesisTest
 from ordreg.sampling.resampling import random_generator
