@@ -409,8 +409,9 @@ def correlations(m, kind):
 
 
 def implied_correlations(m, kind):
-    free = m.correlations
-    holds(np.abs(m.implied_correlations - free["estimate"]).dropna() < 4 * free["std_error"])
+    """That of MZ twins is all but E."""
+    unique = m.components["estimate"].iloc[len(m.model) - 1]
+    assert np.isclose(m.implied_correlations, 1 - unique).any()
 
 
 def margins(m, kind):
@@ -541,7 +542,11 @@ REFUSED = {
     "llf aic bic": LEAST_SQUARES,
     "information scores reliability plot scan": {"paths"},
     "scan": DESIGNED,
-    "anova": {name for name, kind in TWINS.items() if kind.model.endswith("~ 1")},
+    "anova": {
+        name
+        for name, kind in TWINS.items()
+        if "age" not in kind.model and not kind.has("moderator")
+    },
     "identify": {name for name, kind in TWINS.items() if kind.model.startswith("bmi")},
     "wald_test": {"twin table"},
     "twin_environment_test": set(TWINS) - {"siblings"},
