@@ -233,7 +233,10 @@ def contrast(m, kind):
 
 def wald_test(m, kind):
     """A limit of the 95% interval has a p-value of 0.05."""
-    test = a_test(m.wald_test(f"{first_name(m)} = {m.tidy()['conf_low'].iloc[0]:.12f}"))
+    limit = m.tidy()["conf_low"].iloc[0]
+    if kind.has("moderator"):  # whose intervals are formed on the scale of the paths
+        limit = m.params.iloc[0] - stats.norm.isf(0.025) * m.bse.iloc[0]
+    test = a_test(m.wald_test(f"{first_name(m)} = {limit:.12f}"))
     assert test.pvalue == pytest.approx(0.05, rel=0.2 if kind.imputed else 1e-6) and test.df == 1
 
 

@@ -19,6 +19,7 @@ from ordreg.numerics.rank import scaled_inverse
 _MOST_ITERATIONS = 200
 _RESTART_ITERATIONS = 60
 _RESTARTS = 6
+_FAR_STARTS = 2
 _STRETCH = 8  # iterations between two looks at where a search is heading
 _LOOKS = 3
 _SMALL = 0.2  # a share of residual variance from which a search may be running off
@@ -62,6 +63,8 @@ def lowest_discrepancy(
             break
         if is_minimum and not faults.heywood_cases(specification, models.solve(found.point)):
             break
+    if not minima:
+        minima = _from_afar(specification, discrepancy, start, failures)
     best, vanishing = max(
         minima or failures, key=lambda end: (bool(end.vanishing), end.found.value)
     )
@@ -70,6 +73,26 @@ def lowest_discrepancy(
     if scaled_inverse(best.information.corner)[1] < len(start):
         faults.refuse_undetermined(specification, best.information.corner)
     return oriented(specification, best.point)
+
+
+def _from_afar(
+    specification: SemSpecification, discrepancy: Discrepancy, start: Floats, failures: list[_End]
+) -> list[_End]:
+    """A minimum that fits better than all the failures, if random loadings lead to one.
+
+    Items that exclude each other can send off every search that begins near the principal axis.
+    """
+    is_loading, rng = _loadings(specification)[0], np.random.default_rng(0)
+    to_beat = max(end.found.value for end in failures)
+    for _ in range(_FAR_STARTS if is_loading.any() else 0):
+        moved = np.where(is_loading, rng.normal(0, 0.5, len(start)), start)
+        if not np.isfinite(discrepancy.evaluate(moved).value):
+            continue
+        end = _descend(specification, discrepancy, moved, 2 * _STRETCH)
+        if end.found.value > to_beat:
+            end = _descend(specification, discrepancy, end.found.point, _MOST_ITERATIONS)
+            return [end] if end.found.converged and not end.vanishing else []
+    return []
 
 
 def _loadings(specification: SemSpecification) -> tuple[Bools, Bools]:
