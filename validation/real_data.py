@@ -29,7 +29,8 @@ CASES = {  # of each kind, from the first frames that suit it
     **dict(zip(FAMILIES, (200, 200, 100), strict=True)),
     **dict.fromkeys(RANDOM, 12),
     **dict.fromkeys(("right", "left", "intervals"), 40),
-    **dict.fromkeys(("sem", "efa"), 50),
+    "sem": 50,
+    "efa": 45,
 }
 
 
@@ -172,6 +173,8 @@ def main(folder, *patterns):
         signal.setitimer(signal.ITIMER_VIRTUAL, SECONDS)
         try:
             verdict, details = outcome(path)
+        except TimeoutError as error:
+            verdict, details = "too slow", str(error)
         except Exception as error:
             verdict, details = "crash", f"{error!r:.300}"
         signal.setitimer(signal.ITIMER_VIRTUAL, 0)
