@@ -191,7 +191,7 @@ def test_the_sandwich_takes_groups_as_its_units(options):
     assert f"{len(half)} clusters in {options.get('cluster', 'id')}" in str(m)
 
 
-def test_a_variance_of_zero_is_a_result():
+def test_a_variance_of_zero_is_a_result(monkeypatch):
     data = simulate_trial(40, seed=3, random_sd=0).assign(treated=lambda d: d["arm"] == "treated")
     m, without = ordreg.fit(PAIN, data), ordreg.fit("pain ~ arm + visit", data)
     assert (m.random_sd, m.icc, m.random_test().pvalue) == (0, 0, 1)
@@ -202,7 +202,11 @@ def test_a_variance_of_zero_is_a_result():
     assert "estimated as zero" in str(m)
     assert ordreg.fit(PAIN, data, robust=True).random_test().pvalue == 1
 
-    data, limits = data.astype({"treated": float}), m.conf_int(method="profile")
+    corrected = m.conf_int().loc["sd: id", "conf_high"]
+    monkeypatch.setattr(FewGroups, "upper_root", lambda self, effect, z: z)  # as with many groups
+    limits = ordreg.fit(PAIN, data).conf_int(method="profile")
+    assert corrected > limits.loc["sd: id", "conf_high"]
+    data = data.astype({"treated": float})
     assert limits.loc["sd: id", "conf_low"] == 0
     for at, value in [(2, limits.iloc[2, 1]), (1, limits.iloc[1, 0])]:
         start = np.delete(m.params.to_numpy() + 0.3 * (np.arange(6) == 2), at)
