@@ -25,6 +25,8 @@ Sums = tuple[Floats, ...]
 _FEW_LEVELS = 40
 _VIOLATION = 1e-9
 _BLOCK_ROWS = 2**15
+_LEAST_ROWS = 2_500
+_BLOCK_PRODUCTS = 2**31  # of two dense columns' values
 
 
 @dataclass(frozen=True, eq=False)
@@ -222,13 +224,15 @@ class MemoryBlocks(Blocks):
         width = rows.x.width + rows.w.width + rows.z.width
         # A block's sums cost levels x width and width x width, which its rows must outweigh.
         size = max(_BLOCK_ROWS, 4 * n_levels, min(width**2 // 2, 2**27 // (rows.stored_width + 16)))
+        # Hundreds of dense columns outweigh them much sooner, and more blocks let threads share.
+        n_dense = len(rows.x.dense)
+        size = min(size, max(_LEAST_ROWS, 4 * n_levels, _BLOCK_PRODUCTS // max(n_dense, 1) ** 2))
         size = min(size, coordinates.family.most_block_rows or size)
         count, last = -(-len(y) // size), None
         if y.ndim == 2:
             count, (y, last) = 1, ranges.first_and_last(y)
         narrow = np.min_scalar_type(n_levels)  # NumPy's stable sort is a radix sort up to 16 bits
         # One large allocation gets huge pages, which are several times quicker to touch first.
-        n_dense = len(rows.x.dense)
         storage = np.empty(n_dense * len(y))
 
         def build(index: int) -> Block:
