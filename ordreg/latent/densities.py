@@ -28,7 +28,7 @@ class Densities:
         p, c = covariances.shape[1], values.shape[1]
         d, seen = p - c, ~np.isnan(values)
         self.group, self.starts = group, run_starts(np.column_stack([group, seen]))
-        self.block = np.repeat(np.arange(len(self.starts)), np.diff([*self.starts, len(group)]))
+        self.block = self.starts.searchsorted(np.arange(len(group)), "right") - 1
         sigma, observed = of_rows(covariances, group[self.starts]), seen[self.starts]
         both = observed[:, :, None] & observed[:, None, :]
         filled = np.where(both, sigma[:, d:, d:], np.eye(c))
@@ -72,8 +72,12 @@ class Densities:
     ) -> tuple[Floats, Floats]:
         """The slopes in the parameters of `centre`, and of some entries of `covariance`."""
         (n, p), unexplained = self.pull.shape, self._by_row(self.unexplained)
-        through_pull = (unexplained[..., None] * self.pull[:, None, None]).reshape(n, -1, p * p)
-        centre = unexplained @ of_mean + jacobians.covariance.times(through_pull, self.group)
+        through_pull = np.einsum("ndi,nj->ndij", unexplained, self.pull).reshape(n, -1, p * p)
+        centre = jacobians.covariance.times(through_pull, self.group)
+        if len(of_mean) == 1:
+            centre += self._by_row(self.unexplained @ of_mean)
+        else:
+            centre += unexplained @ of_mean
         first, second = (self.unexplained[:, side] for side in entries)
         products = (first[..., None] * second[:, :, None]).reshape(len(first), -1, p * p)
         return centre, self._by_row(jacobians.covariance.times(products, self.group[self.starts]))

@@ -126,8 +126,9 @@ def trace_form(
     if n * p * max(r, s) * m < _SMALL or len(starts := run_starts(group)) > _FEW_RUNS:
         moved = (inner @ of_rows(second.matrices, group).reshape(-1, p, s * m)).reshape(n, p, s, m)
         moved = outer.swapaxes(1, 2)[:, None] @ moved
-        left = np.broadcast_to(of_rows(first.matrices, group), (n, p * r, m))
-        return left.reshape(-1, m).T @ moved.reshape(-1, m)
+        if len(first.matrices) == 1:
+            moved = moved.sum(axis=0)
+        return of_rows(first.matrices, group).reshape(-1, m).T @ moved.reshape(-1, m)
     total = np.zeros((m, m))
     for run in runs(starts, n):
         cells = inner[run].transpose(1, 2, 0).copy()[:, None] @ outer[run].transpose(2, 0, 1).copy()

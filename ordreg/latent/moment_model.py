@@ -35,13 +35,11 @@ class NormalMoments(NamedTuple):
 
     def pulled_back(self, jacobian: "NormalMoments") -> Floats:
         """Taking these as a function's slopes in the moments, its slopes in the parameters."""
-        return np.sum(
-            [
-                slope.ravel() @ part.reshape(slope.size, part.shape[-1])
-                for slope, part in zip(self, jacobian, strict=True)
-            ],
-            axis=0,
+        parts = (
+            slope.ravel() @ part.reshape(slope.size, part.shape[-1])
+            for slope, part in zip(self, jacobian, strict=True)
         )
+        return np.asarray(sum(parts))
 
 
 class MomentModel(ABC):

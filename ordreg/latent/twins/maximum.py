@@ -17,7 +17,7 @@ from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.structured import StructuredModel
 from ordreg.latent.twins.components import ZERO, Components, LinearComponents
 from ordreg.latent.twins.paths import Paths, Roots, admissible
-from ordreg.latent.twins.rivals import Entries, rival_starts
+from ordreg.latent.twins.rivals import Entries, leading_starts, rival_starts
 from ordreg.latent.twins.structure import SLACK, FamilyStructure
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
@@ -151,17 +151,32 @@ def fit_paths(likelihood: TwinLikelihood, direct: Floats, rest: Floats) -> TwinM
     """Maximise over paths, from the direct components (M, T, T) of a neighbouring model."""
     paths = likelihood.structure.components
     assert isinstance(paths, Paths)
-    first, *others = paths.starts(admissible(direct))
-
-    def find_rivals(top: Optimum) -> list[Floats]:
-        entries = Entries.of(paths)
-        rivals = rival_starts(likelihood.with_components(entries), entries, top, others)
-        return [np.concatenate([own, rest]) for own in others] if rivals is None else rivals
-
-    start = np.concatenate([first, rest])
-    top = likelihood.climb(start, _TOLERANCE, 100, find_rivals if others else None)
+    own = paths.starts(admissible(direct))
+    if len(own) == 1:
+        top = likelihood.climb(np.concatenate([own[0], rest]), _TOLERANCE)
+    else:
+        top = _highest(likelihood, Entries.of(paths), own, direct, rest)
     fit = _ordinary_maximum(likelihood, top)
     return fit and replace(fit, on_bound=paths.on_bound(fit.component_params))
+
+
+def _highest(
+    likelihood: TwinLikelihood, entries: Entries, own: list[Floats], direct: Floats, rest: Floats
+) -> Optimum:
+    """The best maximum from several starts of the paths. If screening fails, all are climbed."""
+    starts = [np.concatenate([start, rest]) for start in own]
+    in_entries, leading = likelihood.with_components(entries), None
+    # Direct components say nothing of sexes or a moderator, so those need a first climb.
+    if direct.shape == entries.affine.shape[:3]:
+        leading = leading_starts(in_entries, entries, direct, rest, own)
+
+    def find_rivals(top: Optimum) -> list[Floats]:
+        if leading:
+            return leading[1:] if top.converged else starts
+        rivals = rival_starts(in_entries, entries, top, own[1:])
+        return starts[1:] if rivals is None else rivals
+
+    return likelihood.climb((leading or starts)[0], _TOLERANCE, 100, find_rivals)
 
 
 def fit_linear(

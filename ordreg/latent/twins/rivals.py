@@ -1,8 +1,8 @@
-"""The search for further maxima of a model of paths, once one is known.
+"""The search for the several maxima of a model of paths.
 
 The likelihood is costly, and nearly quadratic in the entries of the components. The map from paths
-to those entries is cheap, and it is what makes several maxima. So the other starts first climb a
-quadratic that stands in for the likelihood, and those that return to a known maximum are dropped.
+to those entries is cheap, and it is what makes several maxima. So the starts first climb a quadratic
+that stands in for the likelihood, and those that end at a maximum already found are dropped.
 """
 
 from collections.abc import Sequence
@@ -88,8 +88,28 @@ def rival_starts(
     """
     if not top.converged:
         return None
-    k, (own, rest) = entries.size, np.split(top.point, [entries.paths.size])
+    own, rest = np.split(top.point, [entries.paths.size])
     point = np.concatenate([entries.of_paths(own), rest])
+    return _screen(likelihood, entries, point, starts, [np.zeros(entries.size)])
+
+
+def leading_starts(
+    likelihood: Objective, entries: Entries, direct: Floats, rest: Floats, starts: Sequence[Floats]
+) -> list[Floats] | None:
+    """The same for all maxima, given good estimates of the matrices and the other parameters."""
+    point = np.concatenate([direct.ravel()[entries.cells], rest])
+    return _screen(likelihood, entries, point, starts, [])
+
+
+def _screen(
+    likelihood: Objective,
+    entries: Entries,
+    point: Floats,
+    starts: Sequence[Floats],
+    known: list[Floats],
+) -> list[Floats] | None:
+    """Expand at `point`. The `known` maxima are given as moves of the entries from there."""
+    k = entries.size
     here = likelihood.evaluate(point)
     if not np.isfinite(here.value):
         return None
@@ -98,7 +118,7 @@ def rival_starts(
     follow = -np.linalg.solve(information[k:, k:], information[k:, :k])
     profiled = information[:k, :k] + information[:k, k:] @ follow
     quadratic = _Quadratic(entries, point[:k], here.gradient[:k], profiled)
-    rivals, moves = [], [np.zeros(k)]
+    rivals, moves = [], known.copy()
     ends = climb_together(quadratic.values, quadratic.derivatives, np.array(starts), _TOLERANCE, 50)
     for start, own, move in zip(starts, ends, entries.of_paths(ends) - point[:k], strict=True):
         if np.abs(move).max() > _REACH:
