@@ -141,12 +141,23 @@ class TwinEstimate(Maximum):
         return _index_of([(k, m) for k in keys for m in letters], names)
 
     @cached_property
+    def _derived_shares(self) -> Derived:
+        return self.fit.derived(self.shares)
+
+    @cached_property
+    def _share_covariance(self) -> Floats:
+        if (source := self.errors_from) is None:
+            return np.full((len(self._derived_shares.values),) * 2, np.nan)
+        own = self._derived_shares if source is self.fit else source.derived(self.shares)
+        return np.asarray(own.jacobian @ source.covariance @ own.jacobian.T)
+
+    @cached_property
     def parameters(self) -> ParameterTable:
         """The shares, what else describes the covariances, and the slopes, means and thresholds."""
         sample, fit = self.sample, self.fit
         keys = share_owners(sample, fit)[0]
         labels = [(key, letter) for key in keys for letter in self.spec.letters]
-        own = [RoleParameters(self._share_role(self.profiled), labels, fit.derived(self.shares))]
+        own = [RoleParameters(self._share_role(self.profiled), labels, self._derived_shares)]
         own += structure_blocks(sample, fit)
         blocks = [*own, *location_blocks(sample, fit, self.models.locations(self.spec))]
         values, jacobian = stacked([block.derived for block in blocks], len(fit.point))
@@ -154,11 +165,7 @@ class TwinEstimate(Maximum):
         if self.errors_from is not fit:
             n_own = sum(len(block.labels) for block in own) if fit.singular else len(labels)
             covariance[:n_own] = covariance[:, :n_own] = np.nan
-        if self.errors_from is not fit and self.errors_from is not None:
-            slopes = self.errors_from.derived(self.shares).jacobian
-            covariance[: len(labels), : len(labels)] = (
-                slopes @ self.errors_from.covariance @ slopes.T
-            )
+        covariance[: len(labels), : len(labels)] = self._share_covariance
         every = [label for block in blocks for label in block.labels]
         if len(sample.traits) > 1:
             index = _index_of(every, ["trait", "term"])
@@ -206,9 +213,17 @@ class TwinEstimate(Maximum):
         return table.rename_axis([*table.index.names[:-1], name])
 
     def components(self, alpha: float, profile: bool) -> pd.DataFrame:
-        span = slice(0, len(self.share_index))
-        table = replace(self.parameters, own_limits=partial(self._share_limits, profile=profile))
-        return table.rows(self._share_role(profile), alpha, span).set_axis(self.share_index)
+        (values, jacobian), role = self._derived_shares, self._share_role(profile)
+        table = ParameterTable(
+            self.share_index,
+            values,
+            dense_covariance(self._share_covariance),
+            {role: len(values)},
+            variance=variance_for(self.fit.variance, jacobian),
+            own_limits=partial(self._share_limits, profile=profile),
+            index=self.share_index,
+        )
+        return table.rows(role, alpha)
 
     def variances(self, alpha: float) -> pd.DataFrame:
         _, basis, units = share_owners(self.sample, self.fit)
