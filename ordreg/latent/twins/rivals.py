@@ -1,8 +1,8 @@
 """The search for the several maxima of a model of paths.
 
 The likelihood is costly, and nearly quadratic in the entries of the components. The map from paths
-to those entries is cheap, and it is what makes several maxima. So the starts first climb a quadratic
-that stands in for the likelihood, and those that end at a maximum already found are dropped.
+to those entries is cheap, and it is what makes several maxima. So the starts first climb a
+quadratic that stands in for the likelihood, and those that end at a known maximum are dropped.
 """
 
 from collections.abc import Sequence
