@@ -2,12 +2,16 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from itertools import compress
+from operator import add
 
 import numpy as np
 from scipy.sparse import csc_array, csr_array, hstack, vstack
 
-from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
+
+_GRAM_CELLS = 2**17
 
 
 @dataclass(frozen=True, eq=False)
@@ -201,6 +205,16 @@ class Matrix:
 
 
 def _dense_gram(packed: Floats, weights: Floats) -> Floats:
+    """Long columns go in stretches, whose weighted copies stay in the cache."""
+    width = len(packed)
+    cells = max(_GRAM_CELLS, 16 * width**2)
+    if packed.size <= cells:
+        return _gram_at_once(packed, weights)
+    stretches = chunks(len(weights), width, cells)
+    return reduce(add, (_gram_at_once(packed[:, rows], weights[rows]) for rows in stretches))
+
+
+def _gram_at_once(packed: Floats, weights: Floats) -> Floats:
     if weights.min(initial=0) >= 0:
         scaled = packed * np.sqrt(weights)
         # BLAS computes one triangle of this form. Unlike @, np.dot lets other threads run even

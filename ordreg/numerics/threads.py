@@ -2,8 +2,9 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Generator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, ExitStack
 from functools import cache
 from typing import Any, TypeVar
@@ -30,6 +31,9 @@ class _SerialBlas(ContextDecorator):
 
     The limit is shared by the whole process, and only the thread that set it can safely lift it.
     So the outermost block of one thread sets and lifts it, and other blocks do nothing.
+
+    Our own threads take the place of BLAS's. Starting them costs as much as summing a block of
+    rows, so they last until the outermost block ends.
     """
 
     def __init__(self) -> None:
@@ -50,11 +54,21 @@ class _SerialBlas(ContextDecorator):
     def __exit__(self, *_: object) -> None:
         if (undo := self._blocks.undos.pop()) is not None:
             undo.close()
+        if not self._blocks.undos and (pool := self._blocks.pool) is not None:
+            self._blocks.pool = None
+            pool.shutdown()
+
+    def pool(self) -> ThreadPoolExecutor:
+        """The threads that help this one. It must be inside a block."""
+        if self._blocks.pool is None:
+            self._blocks.pool = ThreadPoolExecutor(thread_count() - 1)
+        return self._blocks.pool
 
 
 class _OpenBlocks(threading.local):
     def __init__(self) -> None:
         self.undos: list[ExitStack | None] = []
+        self.pool: ThreadPoolExecutor | None = None
 
 
 serial_blas = _SerialBlas()
@@ -76,5 +90,32 @@ def ordered_map(
         if threads == 1:
             yield from map(function, items)
         else:
-            with ThreadPoolExecutor(threads) as pool:
-                yield from pool.map(function, items)
+            yield from _shared_with(serial_blas.pool(), function, items)
+
+
+def _shared_with(
+    pool: ThreadPoolExecutor, function: Callable[[Item], Value], items: Sequence[Item]
+) -> Generator[Value, None, None]:
+    """While its next result is not ready, this thread takes items that the pool has not begun."""
+    futures = {index: pool.submit(function, item) for index, item in enumerate(items)}
+    untried = deque(futures)
+    try:
+        for index in range(len(items)):
+            while untried and not futures[index].done():
+                spare = untried.popleft()
+                if spare >= index and futures[spare].cancel():
+                    futures[spare] = _done_here(function, items[spare])
+            yield futures.pop(index).result()
+    finally:
+        for future in futures.values():
+            future.cancel()
+
+
+def _done_here(function: Callable[[Item], Value], item: Item) -> Future[Value]:
+    """An error waits its turn, so that the first item to fail is always the one reported."""
+    future: Future[Value] = Future()
+    try:
+        future.set_result(function(item))
+    except Exception as error:
+        future.set_exception(error)
+    return future
