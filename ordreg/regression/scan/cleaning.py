@@ -48,11 +48,15 @@ class Cleaner:
     def is_plain(self, raw: np.ndarray) -> bool:
         """Whether these are small whole numbers with none missing, which need no cleaning."""
         small = raw.dtype.kind in "biu" and raw.itemsize == 1
-        return small and not self.missing.by_column and not self._coded(raw, pd.Index([])).any()
+        if not small or self.missing.by_column:
+            return False
+        return not _among(raw, self.missing.everywhere).any()
 
     def _coded(self, raw: np.ndarray, names: pd.Index) -> np.ndarray:
         """Where `missing=` names a value: a mask, or one False if it names none."""
         coded = _among(raw, self.missing.everywhere)
+        if not self.missing.by_column:
+            return coded
         for j in np.flatnonzero(names.astype(str).isin(self.missing.by_column)):
             coded = coded if coded.ndim else np.zeros(raw.shape, dtype=bool)
             coded[j] = _among(raw[j], self.missing.by_column[str(names[j])])

@@ -106,17 +106,21 @@ class ClusteredScores(RowScores):
         return self.summing(self.loadings[None])
 
     @cached_property
-    def _cumulant_sums(self) -> list[sparse.csr_array]:
-        """`summing` for the first four cumulants of r given the factor."""
+    def _given_factor(self) -> Floats:
+        """The first four cumulants of r given the factor: (4, nodes, n)."""
         centred = self.values - self._means[:, None]
         term, moments = self.conditional * centred, []
         for _ in range(3):
             term *= centred
             moments.append(term.sum(axis=1))
         second, third, fourth = moments
-        cumulants = self._means, second, third, fourth - 3 * second**2
         # They only correct a tail's shape, for which single precision is ample, and twice as quick.
-        return [self.summing(values.astype(np.float32)) for values in cumulants]
+        return np.array([self._means, second, third, fourth - 3 * second**2], dtype=np.float32)
+
+    @cached_property
+    def _cumulant_sums(self) -> list[sparse.csr_array]:
+        """`summing` for the first three. The fourth enters linearly, and needs no sums."""
+        return [self.summing(values) for values in self._given_factor[:3]]
 
     @cached_property
     def _mean_size(self) -> float:
@@ -164,13 +168,15 @@ class ClusteredScores(RowScores):
         for summing in self._cumulant_sums:
             power *= by_row
             given.append((summing @ power).reshape(N_NODES, -1))
-        mean, variance, third, fourth = given
+        mean, variance, third = given
         square = np.square(mean)
         second = weights @ (square + variance)
         skew = weights @ (mean * (square + 3 * variance) + third)
         tails = square * (square + 6 * variance) + 3 * np.square(variance) + 4 * mean * third
-        tails = weights @ (tails + fourth) - 3 * np.square(second)
-        return np.array([skew, tails]).reshape(2, -1, len(g)).sum(axis=1, dtype=float)
+        tails = weights @ tails - 3 * np.square(second)
+        series = np.array([skew, tails]).reshape(2, -1, len(g)).sum(axis=1, dtype=float)
+        series[1] += (weights @ self._given_factor[3]) @ (power * by_row)
+        return series
 
 
 @dataclass(frozen=True, eq=False)
@@ -178,36 +184,26 @@ class DesignEffects:
     """The variance of a score, over what it would be if the rows were independent.
 
     Pairs of relatives add the sum of a_i a_j h_i h_j to it, where a is what the covariates leave of
-    a candidate, and h is the loading under the model, or else the observed r. That is a quadratic
-    form a'Qa. With a = g - basis' b it follows from g'Qg and a few products, and a is never formed.
+    a candidate, and h is the loading under the model, or else the observed r.
     """
 
     scores: ClusteredScores
     summing: sparse.csr_array  # within clusters, for both kinds of h
     squares: Floats  # (2, n): of h
-    products: Floats  # (3 (1 + p), n): the basis times W, and times each Q
-    of_basis: Floats  # (2, 1 + p, 1 + p): basis Q basis'
 
     @classmethod
-    def of(cls, scores: ClusteredScores, basis: Floats) -> Self:
-        """`basis` spans the constant and the covariates, and is orthonormal under W."""
+    def of(cls, scores: ClusteredScores) -> Self:
         both = np.array([scores.loadings, scores.observed])
-        totals = [[sum_at(scores.cluster, h * row)[scores.cluster] for row in basis] for h in both]
-        times_q = both[:, None] * (np.array(totals) - both[:, None] * basis)
-        products = np.vstack([basis * scores.cumulants[0], *times_q])
-        return cls(scores, scores.summing(both), np.square(both), products, times_q @ basis.T)
+        return cls(scores, scores.summing(both), np.square(both))
 
-    def __call__(self, g: Floats) -> Floats:
-        """For each row of g (m, n), which is centred in place."""
-        weights = self.scores.cumulants[0]
-        g -= (g @ weights / weights.sum())[:, None]
-        slopes, *mixed = np.hsplit(g @ self.products.T, 3)
-        sums, squares = (self.summing @ g.T).reshape(2, -1, len(g)), np.square(g)
-        pairs = np.einsum("jcm,jcm->jm", sums, sums) - self.squares @ squares.T
-        pairs += ((slopes @ self.of_basis - 2 * np.array(mixed)) * slopes).sum(axis=-1)
-        independent = squares @ weights - np.square(slopes).sum(axis=1)
-        modelled, observed = 1 + pairs / independent
-        informative = self.scores.effective_rows(squares)
+    def __call__(self, adjusted: Floats) -> Floats:
+        """For each column a of `adjusted` (n, m), which is overwritten."""
+        sums = self.summing @ adjusted
+        sums = np.square(sums, out=sums).reshape(2, -1, sums.shape[1])
+        squares = np.square(adjusted, out=adjusted)
+        pairs = np.ones(sums.shape[1]) @ sums - [own @ squares for own in self.squares]
+        modelled, observed = 1 + pairs / (self.scores.cumulants[0] @ squares)
+        informative = self.scores.effective_rows(squares.T)
         trust = informative / (informative + _PRIOR_CLUSTERS)
         # Where a candidate contrasts close relatives, their pairs cancel most of the variance, and
         # the observed ones may by chance cancel all of it.

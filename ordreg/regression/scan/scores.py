@@ -5,6 +5,7 @@ location. U's variance is g'Wg, less what the fitted parameters explain: |B'g|^2
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -86,22 +87,31 @@ class NullModel:
         return cls(scores, np.vstack([repeats * r, basis * scores.cumulants[0]]), basis, None)
 
     def test(self, g: Floats) -> tuple[Floats, Floats, Floats]:
-        """U, its information and its design effect, for each row of g (m, n). It overwrites g.
+        """U, its information and its design effect, for each row of g (m, n), which may change.
 
         The information is NaN where the covariates explain the candidate. Small whole numbers
         become floats a piece at a time, which stays in cache however many the rows.
         """
-        design_effect = np.ones(len(g))
-        if self.design_effects is not None:
-            with np.errstate(all="ignore"):  # nothing is left of a collinear candidate
-                design_effect = self.design_effects(g.astype(float, copy=False))
         sums, raw = np.zeros((len(g), len(self.products))), np.zeros(len(g))
         for part in chunks(g.shape[1], len(g), CACHED_CELLS):
-            some = g[:, part].astype(float, copy=False)
+            some = g[:, part].astype(float, copy=self.design_effects is not None)
             sums += some @ self.products[:, part].T
             raw += np.square(some, out=some) @ self.scores.cumulants[0, part]
         variance = raw - np.square(sums[:, 1:]).sum(axis=1)
-        return sums[:, 0], np.where(variance > _COLLINEAR * raw, variance, np.nan), design_effect
+        information = np.where(variance > _COLLINEAR * raw, variance, np.nan)
+        if self.design_effects is None:
+            return sums[:, 0], information, np.ones(len(g))
+        explained = self.basis.T @ (self._slopes_from_sums @ sums[:, 1:].T)
+        with np.errstate(all="ignore"):  # nothing is left of a collinear candidate
+            design_effect = self.design_effects(np.subtract(g.T, explained, out=explained))
+        return sums[:, 0], information, design_effect
+
+    @cached_property
+    def _slopes_from_sums(self) -> Floats:
+        """The matrix that turns B'g into g's slopes on the basis, as B spans W times the basis."""
+        columns = self.products[1:]
+        cross = columns @ (self.basis * self.scores.cumulants[0]).T
+        return np.linalg.lstsq(columns @ columns.T, cross)[0].T
 
     def adjusted(self, g: Floats) -> Floats:
         """What the covariates leave of each row of g. It has the same score."""
@@ -110,7 +120,7 @@ class NullModel:
     def with_clusters(self, cluster: Ints) -> "NullModel":
         """For rows that are counted once each, and are correlated within these clusters."""
         scores = ClusteredScores.of(self.scores, cluster, self.products[0])
-        return replace(self, scores=scores, design_effects=DesignEffects.of(scores, self.basis))
+        return replace(self, scores=scores, design_effects=DesignEffects.of(scores))
 
     def order_of_levels(self, g: np.ndarray) -> tuple[Bools, Bools]:
         """Which rows of g are constant, and which separate the levels on their own.
