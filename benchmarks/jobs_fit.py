@@ -1,5 +1,6 @@
 """Cumulative-link fits, from formula and DataFrame to standard errors."""
 
+import compileall
 import subprocess
 import sys
 import time
@@ -170,6 +171,7 @@ def ten_million():
 
 
 def first_fit():
+    compileall.compile_dir(ordreg.__path__[0], quiet=1)  # as installing a wheel does
     script = (
         "import time, pandas, formulaic; start = time.perf_counter(); import ordreg; "
         f"ordreg.fit({WARM!r}, ordreg.datasets.simulate_warm()).bse; "
