@@ -86,6 +86,16 @@ def test_tails_against_enumeration(pairs, cases):
     assert 0.9 < p[0] / chances[totals > excess - 0.5].sum() < 1.3
 
 
+def test_the_series_has_the_cumulants_of_an_enumerated_family():
+    shares, g = np.array([0.1, 0.3, 0.6]), np.array([1.0, -0.5, 2.0])
+    coins = np.array([-shares, 1 - shares]), np.array([1 - shares, shares]), np.ones(3)
+    scores = ClusteredScores(*coins, np.zeros(3, dtype=int), np.zeros(3), 0.6)
+    outcomes = np.array(list(itertools.product(range(2), repeat=3)))
+    chances = _WEIGHTS @ scores.conditional[:, outcomes, np.arange(3)].prod(axis=2)
+    second, third, fourth = (chances @ ((outcomes - shares) @ g) ** k for k in (2, 3, 4))
+    assert_allclose(scores._series(g[None]).ravel(), [third, fourth - 3 * second**2], rtol=1e-4)
+
+
 def test_size_among_relatives_and_the_warning_without_clusters():
     frequencies = np.geomspace(0.005, 0.4, 12_000)
     data, g = twins(400, frequencies, [1.2, 1.7, 2.2])
