@@ -96,6 +96,15 @@ def finite_numbers(column: Column) -> Floats:
     return column.values
 
 
+def refuse_rounded_identifiers(column: Column) -> None:
+    """Numbers that stand for groups must be short enough for floats to keep them apart."""
+    if column.is_numeric and (np.abs(column.values) > 2**53).any():
+        raise DataError(
+            f"{column.name!r} holds identifiers too long for floats, which lose their last digits "
+            f"and merge groups. Read the file with dtype={{{column.name!r}: str}}."
+        )
+
+
 def refuse_infinite(column: Column) -> None:
     count = 0 if column.is_complete else np.count_nonzero(np.isinf(column.values))
     if count:

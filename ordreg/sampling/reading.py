@@ -7,7 +7,12 @@ import pandas as pd
 
 from ordreg.data.columns import Column
 from ordreg.data.frames import Frame
-from ordreg.data.text import finite_numbers, refuse_case_twins, refuse_missing_marks
+from ordreg.data.text import (
+    finite_numbers,
+    refuse_case_twins,
+    refuse_missing_marks,
+    refuse_rounded_identifiers,
+)
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics.arrays import Floats
 
@@ -45,11 +50,7 @@ def read_groups(frame: Frame, name: str) -> Column:
         if not frame.missing.all_real(name):
             refuse_missing_marks(column, "If it is an identifier, make the column a Categorical.")
         refuse_case_twins(column)
-    elif column.is_numeric and (np.abs(column.values) > 2**53).any():
-        raise DataError(
-            f"{name!r} holds identifiers too long for floats, which lose their last digits and "
-            f"merge groups. Read the file with dtype={{{name!r}: str}}."
-        )
+    refuse_rounded_identifiers(column)
     return column.labelled()
 
 

@@ -22,6 +22,7 @@ from ordreg.data.columns import Column
 from ordreg.data.formulas.callers import Module, captured, released
 from ordreg.data.formulas.transforms import FUNCTIONS, OTHER_SPELLINGS, keeps_state
 from ordreg.data.frames import read_values, require_column
+from ordreg.data.text import refuse_rounded_identifiers
 from ordreg.errors import DataError, OrdregError, caller, in_formula, suggestion
 
 _HIDDEN = re.compile(r"_quoted_([0-9a-f]*)_")
@@ -68,6 +69,7 @@ def _mark_categorical(
         levels = list(levels) if pd.api.types.is_list_like(levels, allow_sets=False) else []
         if not levels or len(set(levels)) < len(levels):
             raise DataError("In C(), levels= takes a list that names each level once.")
+    refuse_rounded_identifiers(column)
     return Value((column.labelled(),), contrasts=contrasts, levels=levels)
 
 
