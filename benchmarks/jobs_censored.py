@@ -34,7 +34,7 @@ def job(name: str, n_rows: int, vague: float | None, with_peer: bool = False) ->
         "o <- orm(Ocens(low, high) ~ x + arm, d, eps = 1e-8); list(o, vcov(o, intercepts = 'none'))"
     )
     answer = "c(tail(coef(m[[1]]), 2), sqrt(diag(m[[2]])))"
-    peers = [r_peer("orm", ["rms"], data, call, answer)] if with_peer else []
+    peers = [r_peer("orm", ["rms"], data, call, answer, floor=4)] if with_peer else []
     return Job(f"{name}, {n_rows:,} rows", ours, peers)
 
 
