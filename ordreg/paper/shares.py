@@ -227,7 +227,7 @@ def _item_table(
     domains, n_levels = Domains(design, group, answers.plan.has_plain_clusters), len(item.labels)
     if (size := domains.count * n_levels * len(answers.items)) > MAX_TABLE:
         raise DataError(f"by= makes a table of {size:,} rows; the limit is {MAX_TABLE:,}.")
-    counts = np.ones(len(level)) if design.frequency is None else design.frequency
+    counts = design.repeats
     figures = []
     for j in range(n_levels):
         is_level = (level == j).astype(float)

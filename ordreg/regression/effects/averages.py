@@ -235,8 +235,7 @@ class Averages:
 
     def _members(self, part: Sample) -> Iterator[tuple[int, Ints | slice, Floats]]:
         """Each group with the rows to average, and their shares of the whole group's weight."""
-        groups, weights = self.scenarios.groups, part.design.weights
-        weights = np.ones(part.n_rows) if weights is None else weights
+        groups, weights = self.scenarios.groups, part.design.weights_or_ones
         if self.stand_ins is not None:
             weights = sum_at(self.stand_ins, weights, len(weights))
         for group, members in groups.members(part).items():

@@ -59,7 +59,7 @@ def _average_rows(estimate: CumulativeEstimate, by: Any, words: Words) -> tuple[
     sample = estimate.sample
     groups, n_rows = ByGroups.of(sample, by), sample.n_rows
     _check_count(len(groups))
-    weights = np.ones(n_rows) if sample.design.weights is None else sample.design.weights
+    weights = sample.design.weights_or_ones
     group, count, rows = groups.of_rows(sample), len(groups), sample.rows
     offset = np.empty((n_rows, 0)) if rows.offset is None else rows.offset[:, None]
     every = Matrix.side_by_side([rows.x, rows.w, rows.z, Matrix.from_array(offset)])
