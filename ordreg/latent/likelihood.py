@@ -76,9 +76,10 @@ class FullInformation(Objective):
         start: Floats,
         tolerance: float = 1e-14,
         max_iterations: int = 100,
-        find_rivals: Callable[[Optimum], Sequence[Floats]] | None = None,
+        other_starts: Sequence[Floats] = (),
+        find_rivals: Callable[[Sequence[Optimum]], Sequence[Floats]] | None = None,
     ) -> Optimum:
-        """The highest maximum from the start, or from those that `find_rivals` gives at its end.
+        """The highest maximum from the starts, or from those that `find_rivals` adds at their ends.
 
         On a lattice the coarsest does the climbing, and a finer one corrects where it ends. All
         starts share one plan, so that the lattice's error cancels between their maxima.
@@ -88,9 +89,9 @@ class FullInformation(Objective):
             # Without rivals to compare, it is enough to come near.
             coarse_tolerance = _LAST_STEP if find_rivals is None else 0.3
             climbed, limits = self.planned(start), (coarse_tolerance, max_iterations // 2)
-        tops = [climbed.maximize(start, *limits)]
+        tops = [climbed.maximize(each, *limits) for each in (start, *other_starts)]
         if find_rivals is not None:
-            tops += [climbed.maximize(rival, *limits) for rival in find_rivals(tops[0])]
+            tops += [climbed.maximize(rival, *limits) for rival in find_rivals(tops)]
         top = max(tops, key=lambda found: found.value + 1e-4 * found.converged)
         if self.exact or not top.converged:
             return top

@@ -5,7 +5,7 @@ exactly. Otherwise it is bounded by cones of semidefinite matrices. Paths keep t
 theirs, and a vanishing log barrier leads to a family's matrix that is singular.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple
@@ -17,7 +17,7 @@ from ordreg.latent.likelihood import FullInformation
 from ordreg.latent.structured import StructuredModel
 from ordreg.latent.twins.components import ZERO, Components, LinearComponents
 from ordreg.latent.twins.paths import Paths, Roots, admissible
-from ordreg.latent.twins.rivals import Entries, leading_starts, rival_starts
+from ordreg.latent.twins.rivals import Entries, rival_starts, screened_starts
 from ordreg.latent.twins.structure import SLACK, FamilyStructure
 from ordreg.numerics.affine import affine_at, lowest_eigenvalue
 from ordreg.numerics.arrays import Floats
@@ -165,18 +165,20 @@ def _highest(
 ) -> Optimum:
     """The best maximum from several starts of the paths. If screening fails, all are climbed."""
     starts = [np.concatenate([start, rest]) for start in own]
-    in_entries, leading = likelihood.with_components(entries), None
-    # Direct components say nothing of sexes or a moderator, so those need a first climb.
-    if direct.shape == entries.affine.shape[:3]:
-        leading = leading_starts(in_entries, entries, direct, rest, own)
+    in_entries = likelihood.with_components(entries)
+    if direct.shape != entries.affine.shape[:3]:
+        # Direct components say nothing of sexes or a moderator, so those need a first climb.
+        first, untried = starts[:1], starts[1:]
+    elif screened := screened_starts(in_entries, entries, direct, rest, own):
+        first, untried = screened, starts
+    else:
+        first, untried = starts, []
 
-    def find_rivals(top: Optimum) -> list[Floats]:
-        if leading:
-            return leading[1:] if top.converged else starts
-        rivals = rival_starts(in_entries, entries, top, own[1:])
-        return starts[1:] if rivals is None else rivals
+    def find_rivals(tops: Sequence[Optimum]) -> list[Floats]:
+        rivals = rival_starts(in_entries, entries, tops, own)
+        return untried if rivals is None else rivals
 
-    return likelihood.climb((leading or starts)[0], _TOLERANCE, 100, find_rivals)
+    return likelihood.climb(first[0], _TOLERANCE, 100, first[1:], find_rivals)
 
 
 def fit_linear(

@@ -80,23 +80,29 @@ class _Quadratic:
 
 
 def rival_starts(
-    likelihood: Objective, entries: Entries, top: Optimum, starts: Sequence[Floats]
+    likelihood: Objective, entries: Entries, tops: Sequence[Optimum], starts: Sequence[Floats]
 ) -> list[Floats] | None:
-    """Points near the other maxima to which starts of the paths lead, given one maximum.
+    """Points near the further maxima to which starts of the paths lead, given some maxima.
 
-    `likelihood` is in the `entries`. Returns None if the quadratic cannot be trusted.
+    `likelihood` is in the `entries`, and is expanded at the highest of `tops`. Returns None if the
+    quadratic cannot be trusted.
     """
-    if not top.converged:
+    if not (tops := [top for top in tops if top.converged]):
         return None
-    own, rest = np.split(top.point, [entries.paths.size])
-    point = np.concatenate([entries.of_paths(own), rest])
-    return _screen(likelihood, entries, point, starts, [np.zeros(entries.size)])
+    own, rest = np.split(max(tops, key=lambda top: top.value).point, [entries.paths.size])
+    center = entries.of_paths(own)
+    known = [entries.of_paths(top.point[: len(own)]) - center for top in tops]
+    return _screen(likelihood, entries, np.concatenate([center, rest]), starts, known)
 
 
-def leading_starts(
+def screened_starts(
     likelihood: Objective, entries: Entries, direct: Floats, rest: Floats, starts: Sequence[Floats]
 ) -> list[Floats] | None:
-    """The same for all maxima, given good estimates of the matrices and the other parameters."""
+    """Points near the maxima to which starts of the paths lead, before any maximum is known.
+
+    The likelihood is expanded at the `direct` estimates of the matrices, with `rest` for its other
+    parameters. Returns None if the quadratic cannot be trusted.
+    """
     point = np.concatenate([direct.ravel()[entries.cells], rest])
     return _screen(likelihood, entries, point, starts, [])
 

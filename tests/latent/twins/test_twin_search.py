@@ -61,17 +61,27 @@ def test_the_guess_is_consistent():
     np.testing.assert_allclose(guess_covariances(sample), [a + c, a / 2 + c, a + c + e], atol=0.03)
 
 
-def test_a_higher_maximum_is_found_from_a_later_start():
+def heights_of_all_starts(fit):
     """Every start is climbed here on the likelihood itself, without the quadratic's screening."""
+    models, spec = fit._estimate.models, fit._estimate.spec
+    likelihood, direct = models.likelihood(spec), models._direct(spec, models._guess)
+    starts, means = likelihood.structure.components.starts(admissible(direct)), [0] * len(direct[0])
+    return [likelihood.climb(np.append(start, means), 1e-10).value for start in starts]
+
+
+def test_a_higher_maximum_is_found_from_a_later_start():
     found = 0
     for seed in range(6):
         paths = common_pathway([0.8, 0.7, 0.6, 0.5], (0.5, 0.05, 0.45))
         wide = simulate_families(500, paths, seed)
         fit = wide_fit("y0 + y1 + y2 + y3 ~ 1", wide, continuous=True, structure="independent")
-        models, spec = fit._estimate.models, fit._estimate.spec
-        likelihood, direct = models.likelihood(spec), models._direct(spec, models._guess)
-        starts = likelihood.structure.components.starts(admissible(direct))
-        heights = [likelihood.climb(np.append(s, np.zeros(4)), 1e-10).value for s in starts]
+        heights = heights_of_all_starts(fit)
         assert fit._estimate.fit.value > max(heights) - 1e-6
         found += max(heights) > heights[0] + 0.01
     assert found
+
+
+def test_a_maximum_that_the_first_screening_drops_is_found_by_the_second():
+    wide = simulate_families(400, common_pathway([0.8, 0.7, 0.6, 0.5, 0.4], (0.2, 0.1, 0.7)), 169)
+    fit = wide_fit("y0 + y1 + y2 + y3 + y4 ~ 1", wide, continuous=True, structure="independent")
+    assert fit._estimate.fit.value > max(heights_of_all_starts(fit)) - 1e-6
