@@ -184,7 +184,9 @@ def profile_limit(
         rate = pull / root
         # Free of the spring, the variance is one over the profile's curvature, if that is positive.
         curvature = 1 / g.variance(optimum.point, optimum.cholesky) - stiffness
-        variance = 1 / max(abs(curvature), rate**2, 1e-6 * stiffness)
+        # Its error grows with the stiffness, and without a cap each would drive the other up.
+        curvature = min(abs(curvature), _STIFFNESS * max(rate**2, 1 / error**2))
+        variance = 1 / max(curvature, rate**2, 1e-6 * stiffness)
         onward = value + (z - root) / rate if rate * error > 0 else math.nan
         if root < z and (end - value) / error < 2 * _MARGIN:
             return onward if (end - onward) * error > 0 else end

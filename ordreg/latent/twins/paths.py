@@ -78,6 +78,10 @@ class Paths(Components):
         first = np.arange(len(point)) < self.counts[0]
         return np.where(first & (np.abs(point) < 0.1), 0.3, point)
 
+    def toward_other_maxima(self, point: Floats) -> list[Floats]:
+        """Given the highest maximum, starts that may lead to others that are nearly as high."""
+        return []
+
 
 def admissible(direct: Floats) -> Floats:
     """Positive definite components near some that may not be, with the same total variances."""
@@ -195,6 +199,15 @@ class BySex(Paths):
         tilts = np.ones((2, self.size))
         tilts[:, :4] = [1.05, 0.8, 0.5, 1.2], [0.8, 1.05, 1.2, 0.5]
         return [start, *(start * tilts)]
+
+    def toward_other_maxima(self, point: Floats) -> list[Floats]:
+        """Each sex keeps the sum of its first two components, and in one the second takes half."""
+        if self.n_shared < 2 or self.limitation == "scalar":
+            return []
+        sums = (point[:4] ** 4).reshape(2, 2).sum(axis=0).clip(_LEAST_START)
+        second = np.array([[0.5, 0.01], [0.01, 0.5]])
+        roots = np.hstack([(1 - second) * sums, second * sums]) ** 0.25
+        return [np.concatenate([own, point[4:]]) for own in roots]
 
     def on_bound(self, point: Floats) -> bool:
         held = self.bounded and self.limitation == "qualitative" and point[-1] ** 2 < ZERO

@@ -33,6 +33,7 @@ from ordreg.numerics.saddles import SaddleInformation
 
 _USUAL_ERROR = 0.05  # the first step where there is no standard error, as on a bound
 _AT_END = 0.04  # in standard errors
+_SAME_MAXIMUM = 0.01  # in the components of a standardised trait
 _TOLERANCE = 1e-4  # in squared standard errors; the search then takes one more step for free
 
 
@@ -59,6 +60,39 @@ class _Quantity(Profiled):
 
 
 @dataclass(frozen=True, eq=False)
+class _Peak:
+    """A maximum from which profiles are followed."""
+
+    top: Evaluated
+    start: Evaluated  # where a search sets out, which is off any bound
+    z: float  # the root of the likelihood ratio between this maximum and a limit
+
+    @classmethod
+    def at(
+        cls, point: Floats, components: Components, objective: Objective, z: float, on_bound: bool
+    ) -> "_Peak":
+        top = start = Evaluated(point, objective.evaluate(point))
+        if on_bound and isinstance(components, Paths):
+            own, rest = np.split(point, [components.size])
+            lifted = np.concatenate([components.off_bounds(own), rest])
+            start = Evaluated(lifted, objective.evaluate(lifted))
+        return cls(top, start if np.isfinite(start.likelihood.value) else top, z)
+
+    def limit(self, objective: Objective, quantity: _Quantity, step: float, end: float) -> float:
+        """The limit in the direction of `step`, where the quantity's range stops at `end`."""
+        if (end - quantity.at(self.top.point)[0]) / step <= _AT_END:
+            return end
+        # A long first step can land on the slope of a lower maximum, and never come back.
+        for first in (step, step / 5, step / 25):
+            limit = profile_limit(
+                objective, quantity, self.top, first, self.z, end, _TOLERANCE, self.start
+            )
+            if not math.isnan(limit):
+                break
+        return limit
+
+
+@dataclass(frozen=True, eq=False)
 class Profiles:
     """Of one fit. `likelihood` is the one that was asked for, before any boundary narrowed it."""
 
@@ -67,8 +101,8 @@ class Profiles:
     z: float  # the root of the likelihood ratio at a limit
 
     @cached_property
-    def _smooth(self) -> tuple[Components, Objective, Evaluated, Evaluated]:
-        """Components that need no bounds, their likelihood, its maximum, and where to set out."""
+    def _smooth(self) -> tuple[Components, Objective, list[_Peak]]:
+        """Components that need no bounds, their likelihood, and the maxima inside the intervals."""
         likelihood, point = self.likelihood, self.fit.point
         if likelihood.structure.is_affine and likelihood.structure.linear.bounded:
             likelihood = as_roots(likelihood)
@@ -76,13 +110,18 @@ class Profiles:
             assert isinstance(roots, Paths)
             point = np.concatenate([roots.starts(self.fit.components)[0], self.fit.location_params])
         components, objective = likelihood.structure.components, likelihood.around(point)
-        top = start = Evaluated(point, objective.evaluate(point))
-        if self.fit.on_bound and isinstance(components, Paths):
-            lifted = np.concatenate(
-                [components.off_bounds(point[: components.size]), self.fit.location_params]
-            )
-            start = Evaluated(lifted, objective.evaluate(lifted))
-        return components, objective, top, start if np.isfinite(start.likelihood.value) else top
+        peaks = [_Peak.at(point, components, objective, self.z, self.fit.on_bound)]
+        if not isinstance(components, Paths):
+            return components, objective, peaks
+        k, highest = components.size, peaks[0].top.likelihood.value
+        for start in components.toward_other_maxima(point[:k]):
+            other = objective.maximize(np.concatenate([start, point[k:]]), 1e-6, 60)
+            own, room = other.point[:k], self.z**2 - 2 * (highest - other.value)
+            gaps = [components.at(own) - components.at(peak.top.point[:k]) for peak in peaks]
+            if room > 0 and all(np.abs(gap).max() > _SAME_MAXIMUM for gap in gaps):
+                z, on_bound = math.sqrt(room), components.on_bound(own)
+                peaks.append(_Peak.at(other.point, components, objective, z, on_bound))
+        return components, objective, peaks
 
     def limits(
         self,
@@ -91,19 +130,23 @@ class Profiles:
         error: float,
         ends: tuple[float, float],
     ) -> list[float]:
-        """Those of one entry of a function of the components, or NaN where the search fails."""
+        """Those of one entry of a function of the components, or NaN where the search fails.
+
+        They span all maxima that are high enough, even if the profile dips between them.
+        """
         if self.fit.singular:
             return [math.nan, math.nan]
-        components, objective, top, start = self._smooth
+        components, objective, peaks = self._smooth
         index: Any = (..., *entry)
         quantity = _Quantity(components, lambda x: function(x)[index])
-        step, limits = min(error, 0.5) if error > 1e-4 else _USUAL_ERROR, list(ends)
-        for i, (signed, end) in enumerate(zip((-step, step), ends, strict=True)):
-            if (end - quantity.at(top.point)[0]) / signed > _AT_END:
-                limit = profile_limit(
-                    objective, quantity, top, signed, self.z, end, _TOLERANCE, start
-                )
-                limits[i] = float(np.clip(limit, *ends))
+        step = min(error, 0.5) if error > 1e-4 else _USUAL_ERROR
+        limits = []
+        for signed, end, further in ((-step, ends[0], np.fmin), (step, ends[1], np.fmax)):
+            first, *others = (peak.limit(objective, quantity, signed, end) for peak in peaks)
+            # A search from a lower maximum fails where it climbs past its own height. That is on
+            # the slope of the highest, whose own search covers it.
+            limit = first if math.isnan(first) else further.reduce([first, *others])
+            limits.append(float(np.clip(limit, *ends)))
         return limits
 
     def share_limits(self, component: int, trait: int, limits: list[float]) -> list[float]:

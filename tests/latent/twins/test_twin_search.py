@@ -2,7 +2,8 @@
 
 import numpy as np
 import pytest
-from twin_support import common_pathway, simulate_families, wide_fit
+from scipy import optimize
+from twin_support import ace, common_pathway, simulate_families, wide_fit
 
 from ordreg.latent.twins.components import Components
 from ordreg.latent.twins.guess import guess_covariances
@@ -85,3 +86,27 @@ def test_a_maximum_that_the_first_screening_drops_is_found_by_the_second():
     wide = simulate_families(400, common_pathway([0.8, 0.7, 0.6, 0.5, 0.4], (0.2, 0.1, 0.7)), 169)
     fit = wide_fit("y0 + y1 + y2 + y3 + y4 ~ 1", wide, continuous=True, structure="independent")
     assert fit._estimate.fit.value > max(heights_of_all_starts(fit)) - 1e-6
+
+
+@pytest.mark.parametrize(
+    ("seed", "sex", "letter", "side"),
+    [(12, "M", "A", "conf_low"), (86, "M", "C", "conf_high"), (222, "M", "C", "conf_high")],
+)
+def test_profile_limits_by_sex_span_both_maxima(seed, sex, letter, side):
+    """C in women or C in men fits nearly as well. SciPy holds the share, from both sides."""
+    wide = simulate_families(4000, ace(0.4, 0), seed, cuts=[[0.0, 1.0]])
+    fit = wide_fit("y ~ 1", wide, sex="sex", sex_limitation="quantitative")
+    limit, estimate = fit.components.loc[(sex, letter), side], fit._estimate
+    likelihood, held = estimate.models.likelihood(estimate.spec), 2 * (letter == "C") + (sex == "M")
+
+    def fall(point):
+        value, gradient = likelihood.value_and_gradient(point)
+        return estimate.fit.value - value, -gradient
+
+    falls = []
+    for shares in ([0.2, 0.3, 0.2, 0.01], [0.3, 0.2, 0.01, 0.2]):
+        start = np.append(np.power(shares, 0.25), estimate.fit.location_params)
+        bounds = [(0, 0.83)] * 4 + [(x - 0.2, x + 0.2) for x in start[4:]]
+        bounds[held] = (limit**0.25,) * 2
+        falls.append(optimize.minimize(fall, start, jac=True, bounds=bounds, tol=1e-9).fun)
+    assert 2 * min(falls) == pytest.approx(3.841, abs=0.02)
