@@ -5,7 +5,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ContextDecorator, ExitStack
+from contextlib import ContextDecorator, ExitStack, nullcontext
 from functools import cache
 from typing import Any, TypeVar
 
@@ -56,7 +56,12 @@ class _SerialBlas(ContextDecorator):
             undo.close()
         if not self._blocks.undos and (pool := self._blocks.pool) is not None:
             self._blocks.pool = None
-            pool.shutdown()
+            pool.shutdown(cancel_futures=True)
+
+    @property
+    def is_open(self) -> bool:
+        """Whether this thread is inside a block."""
+        return bool(self._blocks.undos)
 
     def pool(self) -> ThreadPoolExecutor:
         """The threads that help this one. It must be inside a block."""
@@ -86,7 +91,8 @@ def ordered_map(
 ) -> Generator[Value, None, None]:
     """`map`, in threads where there are at least `least` items to pay for them."""
     threads = thread_count() if len(items) >= least else 1
-    with serial_blas:
+    # An interrupt can leave this generator suspended, and it must not keep its caller's block open.
+    with nullcontext() if serial_blas.is_open else serial_blas:
         if threads == 1:
             yield from map(function, items)
         else:

@@ -50,3 +50,13 @@ def test_a_closed_map_drops_the_remaining_items():
     next(values)
     values.close()
     assert len(done) < 1000
+
+
+def test_an_interrupted_map_does_not_outlast_its_block():
+    before = threading.active_count()
+    with pytest.raises(KeyboardInterrupt), serial_blas:
+        values = ordered_map(abs, range(50))
+        next(values)
+        raise KeyboardInterrupt
+    assert not serial_blas.is_open
+    assert threading.active_count() == before
