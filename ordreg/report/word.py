@@ -2,6 +2,7 @@
 
 import os
 import re
+from itertools import zip_longest
 from typing import Any
 
 import numpy as np
@@ -108,8 +109,12 @@ class Word(Writer[object]):
             for cell in cells:
                 _rule(cell._tc.get_or_add_tcPr(), "w:tcBorders", "bottom")
             _fill_row(table, cells, table.header)
-        for row in table.rows:
-            _fill_row(table, _add_row(grid), row)
+        for row, following in zip_longest(table.rows, table.rows[1:]):
+            cells = _add_row(grid)
+            _fill_row(table, cells, row)
+            if following and _belong_together(row, following):
+                for cell in cells:
+                    cell.paragraphs[0].paragraph_format.keep_with_next = True
         if len(table.rows) <= _ROWS_ON_PAGE:  # such a table is not broken across pages
             for paragraph in grid._tbl.iter(qn("w:p")):
                 paragraph.get_or_add_pPr().keepNext_val = True
@@ -121,6 +126,11 @@ class Word(Writer[object]):
         return grid
 
 
+def _belong_together(row: tuple[str, ...], following: tuple[str, ...]) -> bool:
+    """A page does not end after a factor's name, or between estimates and the errors below them."""
+    return not any(row[1:]) or not following[0]
+
+
 def _wrapped_lengths(table: Table) -> Floats:
     """The characters that each column needs if words wrap. Figures and intervals never do."""
 
@@ -128,7 +138,8 @@ def _wrapped_lengths(table: Table) -> Floats:
         return len(text) - 0.45 * sum(map(text.count, " .,()-"))  # these are narrow
 
     def longest_word(text: str) -> float:
-        return 0.9 * max(map(len, re.split("[ -]", text))) + 0.7  # small letters, and a capital
+        widths = (len(w) + 0.6 * (w.count("m") + w.count("w")) for w in re.split("[ -]", text))
+        return 0.9 * max(widths) + 0.7  # small letters, and a capital
 
     def needs(text: str) -> float:
         if not any(map(str.isalpha, text)):

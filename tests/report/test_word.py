@@ -81,3 +81,14 @@ def test_a_scan_writes_its_summary():
     assert words_of(docx.Document(written(scan))) == words_of(
         docx.Document(written(scan.summary()))
     )
+
+
+def test_a_long_table_is_not_broken_between_an_estimate_and_its_error():
+    data = DATA.assign(site=np.arange(len(DATA)) % 24)
+    table = ordreg.table(ordreg.fit("warm ~ age + C(site)", data), below=True)
+    [grid] = docx.Document(written(table)).tables
+    labels = [row.cells[0].text for row in grid.rows]
+    kept = [bool(row.cells[0].paragraphs[0].paragraph_format.keep_with_next) for row in grid.rows]
+    age = labels.index("age")
+    assert labels[age : age + 3] == ["age", "", "site"]
+    assert kept[age : age + 3] == [True, False, True]
