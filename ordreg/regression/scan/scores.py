@@ -94,6 +94,7 @@ class NullModel:
         """
         sums, raw = np.zeros((len(g), len(self.products))), np.zeros(len(g))
         for part in chunks(g.shape[1], len(g), CACHED_CELLS):
+            # It is squared in place, and design effects still need g.
             some = g[:, part].astype(float, copy=self.design_effects is not None)
             sums += some @ self.products[:, part].T
             raw += np.square(some, out=some) @ self.scores.cumulants[0, part]
