@@ -13,6 +13,7 @@ from ordreg.data.frames import read_frame
 from ordreg.data.labels import positions_in
 from ordreg.data.response import nominal_response
 from ordreg.data.scales import common_scale
+from ordreg.data.text import refuse_rounded_identifiers
 from ordreg.errors import DataError, listing
 from ordreg.latent.item_levels import level_orders, on_shared_scales
 from ordreg.numerics.arrays import Ints
@@ -74,6 +75,8 @@ def read_answers(
     if twice := {name: None for name in names + grouping if (names + grouping).count(name) > 1}:
         raise DataError(f"The items and by= name {listing(twice)} more than once.")
     screening.refuse_header_rows({column.name: column for column in columns + groups})
+    for column in groups:
+        refuse_rounded_identifiers(column)
     roles = plan.read(frame)
     frequency = roles["freq_weights"].values if "freq_weights" in roles else None
     orders = level_orders(levels, columns, "item")

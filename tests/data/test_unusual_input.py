@@ -210,7 +210,13 @@ def test_refusals(message):
 
 def test_a_factor_of_long_identifiers_is_refused_and_the_remedy_keeps_its_groups():
     data = DATA.assign(site=10**17 + DATA.c % 4 + 15)
-    with pytest.raises(OrdregError, match="dtype={'site': str}"):
+    with pytest.raises(OrdregError, match=r"dtype=\{'site': str\}"):
         fit("y ~ x + C(site)", data)
     as_text = fit("y ~ x + C(site)", data.astype({"site": str}))
     assert_allclose(as_text.params, fit("y ~ x + C(c % 4)", DATA).params)
+    with pytest.raises(OrdregError, match="too long for floats"):
+        as_text.predict(data)
+    with pytest.raises(OrdregError, match="too long for floats"):
+        fit("y ~ x", data).average_predictions(by="site")
+    with pytest.raises(OrdregError, match="too long for floats"):
+        ordreg.shares(data, "y", by="site")

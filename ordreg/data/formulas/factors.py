@@ -14,7 +14,7 @@ from ordreg.data.formulas.callers import can_change, constants_read_by
 from ordreg.data.formulas.contrasts import Coding, contrast_coding
 from ordreg.data.formulas.expressions import Expression, Value
 from ordreg.data.labels import clean_label, positions_in
-from ordreg.data.text import refuse_infinite
+from ordreg.data.text import refuse_infinite, refuse_rounded_identifiers
 from ordreg.errors import DataError, listing, plural
 from ordreg.numerics.arrays import Floats, Ints
 
@@ -197,6 +197,7 @@ def state_from_repeats(
 
 def conform_labels(column: Column, labels: Any, source: str = "the fit") -> Column:
     """Recode to known labels, and refuse any other that has rows."""
+    refuse_rounded_identifiers(column)
     column = column.labelled()
     if column.labels == tuple(labels):
         return column

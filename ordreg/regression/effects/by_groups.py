@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ordreg.data.labels import positions_in
+from ordreg.data.text import refuse_rounded_identifiers
 from ordreg.errors import DataError, listing
 from ordreg.numerics.arrays import Floats, Ints, add_by_key, sum_at
 from ordreg.regression.fitted_rows import FittedRows
@@ -79,7 +80,8 @@ def _groups_in(labels: Labels, part: Sample) -> tuple[Ints, Ints, list[Key]]:
     """The rows that have a group, their numbers among this part's groups, and those groups."""
     columns = []
     for name, known in labels.items():
-        column = part.column(name).labelled()
+        refuse_rounded_identifiers(column := part.column(name))
+        column = column.labelled()
         columns.append(column.recode(positions_in(known, column.labels), known))
     rows = np.flatnonzero(np.all([column.values >= 0 for column in columns], axis=0))
     group = np.zeros(len(rows), dtype=np.intp)
