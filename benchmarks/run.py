@@ -56,7 +56,7 @@ def report(job: Job) -> bool:
         gap = np.abs(np.ravel(answer) - np.ravel(their_answer)).max()
         agrees, fast = gap <= peer.tolerance, theirs / seconds >= (peer.floor or 0)
         well = well and agrees and fast
-        floor = f"{peer.floor:g}x{'' if fast else ' MISSED'}" if peer.floor else ""
+        floor = f"{peer.floor:.3g}x{'' if fast else ' MISSED'}" if peer.floor else ""
         cells = (peer.name, duration(theirs), f"{theirs / seconds:,.1f}x", floor, f"{gap:.0e}")
         print(f"{head} {' | '.join(cells)}{'' if agrees else ' DIFFERS'} |", flush=True)
     return well
