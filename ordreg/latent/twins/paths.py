@@ -201,11 +201,11 @@ class BySex(Paths):
         return [start, *(start * tilts)]
 
     def toward_other_maxima(self, point: Floats) -> list[Floats]:
-        """Each sex keeps the sum of its first two components, and in one the second takes half."""
+        """Each sex keeps the sum of its first two components, and the second's share varies."""
         if self.n_shared < 2 or self.limitation == "scalar":
             return []
         sums = (point[:4] ** 4).reshape(2, 2).sum(axis=0).clip(_LEAST_START)
-        second = np.array([[0.5, 0.01], [0.01, 0.5]])
+        second = np.array([[0.5, 0.01], [0.01, 0.5], [0.01, 0.01], [0.9, 0.9]])  # by sex
         roots = np.hstack([(1 - second) * sums, second * sums]) ** 0.25
         return [np.concatenate([own, point[4:]]) for own in roots]
 

@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, cached_property
+from itertools import filterfalse
 from typing import Any
 
 import numpy as np
@@ -60,39 +61,6 @@ class _Quantity(Profiled):
 
 
 @dataclass(frozen=True, eq=False)
-class _Peak:
-    """A maximum from which profiles are followed."""
-
-    top: Evaluated
-    start: Evaluated  # where a search sets out, which is off any bound
-    z: float  # the root of the likelihood ratio between this maximum and a limit
-
-    @classmethod
-    def at(
-        cls, point: Floats, components: Components, objective: Objective, z: float, on_bound: bool
-    ) -> "_Peak":
-        top = start = Evaluated(point, objective.evaluate(point))
-        if on_bound and isinstance(components, Paths):
-            own, rest = np.split(point, [components.size])
-            lifted = np.concatenate([components.off_bounds(own), rest])
-            start = Evaluated(lifted, objective.evaluate(lifted))
-        return cls(top, start if np.isfinite(start.likelihood.value) else top, z)
-
-    def limit(self, objective: Objective, quantity: _Quantity, step: float, end: float) -> float:
-        """The limit in the direction of `step`, where the quantity's range stops at `end`."""
-        if (end - quantity.at(self.top.point)[0]) / step <= _AT_END:
-            return end
-        # A long first step can land on the slope of a lower maximum, and never come back.
-        for first in (step, step / 5, step / 25):
-            limit = profile_limit(
-                objective, quantity, self.top, first, self.z, end, _TOLERANCE, self.start
-            )
-            if not math.isnan(limit):
-                break
-        return limit
-
-
-@dataclass(frozen=True, eq=False)
 class Profiles:
     """Of one fit. `likelihood` is the one that was asked for, before any boundary narrowed it."""
 
@@ -101,8 +69,8 @@ class Profiles:
     z: float  # the root of the likelihood ratio at a limit
 
     @cached_property
-    def _smooth(self) -> tuple[Components, Objective, list[_Peak]]:
-        """Components that need no bounds, their likelihood, and the maxima inside the intervals."""
+    def _smooth(self) -> tuple[Components, Objective, Evaluated, Evaluated]:
+        """Components that need no bounds, their likelihood, its maximum, and where to set out."""
         likelihood, point = self.likelihood, self.fit.point
         if likelihood.structure.is_affine and likelihood.structure.linear.bounded:
             likelihood = as_roots(likelihood)
@@ -110,18 +78,34 @@ class Profiles:
             assert isinstance(roots, Paths)
             point = np.concatenate([roots.starts(self.fit.components)[0], self.fit.location_params])
         components, objective = likelihood.structure.components, likelihood.around(point)
-        peaks = [_Peak.at(point, components, objective, self.z, self.fit.on_bound)]
+        top = Evaluated(point, objective.evaluate(point))
+        start = _off_bounds(top, components, objective) if self.fit.on_bound else top
+        return components, objective, top, start
+
+    @cached_property
+    def _other_origins(self) -> list[tuple[Evaluated, Evaluated]]:
+        """Further pairs of a maximum inside the intervals, and a point from which to set out.
+
+        A lower maximum is given the height of the highest, from which every fall is measured.
+        """
+        components, objective, top, _ = self._smooth
         if not isinstance(components, Paths):
-            return components, objective, peaks
-        k, highest = components.size, peaks[0].top.likelihood.value
-        for start in components.toward_other_maxima(point[:k]):
-            other = objective.maximize(np.concatenate([start, point[k:]]), 1e-6, 60)
-            own, room = other.point[:k], self.z**2 - 2 * (highest - other.value)
-            gaps = [components.at(own) - components.at(peak.top.point[:k]) for peak in peaks]
-            if room > 0 and all(np.abs(gap).max() > _SAME_MAXIMUM for gap in gaps):
-                z, on_bound = math.sqrt(room), components.on_bound(own)
-                peaks.append(_Peak.at(other.point, components, objective, z, on_bound))
-        return components, objective, peaks
+            return []
+        k, origins = components.size, []
+        known = [components.at(top.point[:k])]
+        for own in components.toward_other_maxima(top.point[:k]):
+            point = np.concatenate([own, top.point[k:]])
+            other = objective.maximize(point, 1e-6, 60)
+            found, fall = components.at(other.point[:k]), top.likelihood.value - other.value
+            if all(np.abs(found - each).max() > _SAME_MAXIMUM for each in known):
+                known.append(found)
+                if 2 * fall < self.z**2:
+                    there = Evaluated(other.point, objective.evaluate(other.point))
+                    start = _off_bounds(there, components, objective)
+                    origins.append((Evaluated(other.point, top.likelihood), start))
+            else:  # its ridge leads to a known maximum, but may still reach further
+                origins.append((top, Evaluated(point, objective.evaluate(point))))
+        return origins
 
     def limits(
         self,
@@ -132,22 +116,36 @@ class Profiles:
     ) -> list[float]:
         """Those of one entry of a function of the components, or NaN where the search fails.
 
-        They span all maxima that are high enough, even if the profile dips between them.
+        They span all known maxima that are high enough, even if the profile dips between them.
         """
         if self.fit.singular:
             return [math.nan, math.nan]
-        components, objective, peaks = self._smooth
         index: Any = (..., *entry)
-        quantity = _Quantity(components, lambda x: function(x)[index])
+        quantity = _Quantity(self._smooth[0], lambda x: function(x)[index])
         step = min(error, 0.5) if error > 1e-4 else _USUAL_ERROR
-        limits = []
-        for signed, end, further in ((-step, ends[0], np.fmin), (step, ends[1], np.fmax)):
-            first, *others = (peak.limit(objective, quantity, signed, end) for peak in peaks)
-            # A search from a lower maximum fails where it climbs past its own height. That is on
-            # the slope of the highest, whose own search covers it.
-            limit = first if math.isnan(first) else further.reduce([first, *others])
-            limits.append(float(np.clip(limit, *ends)))
-        return limits
+        found = self._limit(quantity, -step, ends[0]), self._limit(quantity, step, ends[1])
+        return [float(limit) for limit in np.clip(found, *ends)]
+
+    def _limit(self, quantity: _Quantity, step: float, end: float) -> float:
+        """The limit in the direction of `step`, where the quantity's range stops at `end`."""
+        _, objective, top, start = self._smooth
+
+        def search(top: Evaluated, start: Evaluated, first: float) -> float:
+            if (end - quantity.at(top.point)[0]) / step <= _AT_END:
+                return end
+            return profile_limit(objective, quantity, top, first, self.z, end, _TOLERANCE, start)
+
+        # A long first step can land on the slope of a lower maximum, and never come back.
+        attempts = (search(top, start, first) for first in (step, step / 5, step / 25))
+        limit = next(filterfalse(math.isnan, attempts), math.nan)
+        for other_top, other_start in self._other_origins:
+            if not (end - limit) / step > 0:
+                break
+            # The first step goes at least as far as the start lies, so as to stay on its ridge.
+            ahead = quantity.at(other_start.point)[0] - quantity.at(other_top.point)[0]
+            other = search(other_top, other_start, step * max(1, ahead / (self.z * step)))
+            limit = other if (other - limit) / step > 0 else limit
+        return limit
 
     def share_limits(self, component: int, trait: int, limits: list[float]) -> list[float]:
         """Fill in what `limits` lacks, for a share that is linear in the parameters."""
@@ -212,6 +210,16 @@ class Profiles:
         except ConvergenceError:
             return math.nan
         return round(float(end), 9) + 0.0 if limit is None else limit
+
+
+def _off_bounds(top: Evaluated, components: Components, objective: Objective) -> Evaluated:
+    """A point near a maximum from which its paths that are zero can grow."""
+    if not isinstance(components, Paths):
+        return top
+    own, rest = np.split(top.point, [components.size])
+    lifted = np.concatenate([components.off_bounds(own), rest])
+    there = objective.evaluate(lifted)
+    return Evaluated(lifted, there) if np.isfinite(there.value) else top
 
 
 def warn_of_gaps(limits: Floats) -> Floats:

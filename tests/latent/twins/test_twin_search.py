@@ -89,24 +89,36 @@ def test_a_maximum_that_the_first_screening_drops_is_found_by_the_second():
 
 
 @pytest.mark.parametrize(
-    ("seed", "sex", "letter", "side"),
-    [(12, "M", "A", "conf_low"), (86, "M", "C", "conf_high"), (222, "M", "C", "conf_high")],
+    ("pairs", "seed", "cuts", "model", "letter", "side"),
+    [
+        (4000, 12, [0.0, 1.0], "ACE", "A", "conf_low"),
+        (4000, 86, [0.0, 1.0], "ACE", "C", "conf_high"),
+        (4000, 222, [0.0, 1.0], "ACE", "C", "conf_high"),
+        (300, 0, None, "ADE", "A", "conf_high"),
+    ],
 )
-def test_profile_limits_by_sex_span_both_maxima(seed, sex, letter, side):
-    """C in women or C in men fits nearly as well. SciPy holds the share, from both sides."""
-    wide = simulate_families(4000, ace(0.4, 0), seed, cuts=[[0.0, 1.0]])
-    fit = wide_fit("y ~ 1", wide, sex="sex", sex_limitation="quantitative")
-    limit, estimate = fit.components.loc[(sex, letter), side], fit._estimate
-    likelihood, held = estimate.models.likelihood(estimate.spec), 2 * (letter == "C") + (sex == "M")
+def test_profile_limits_by_sex_reach_the_furthest_branch(pairs, seed, cuts, model, letter, side):
+    """The likelihood has several ridges here. SciPy holds men's share, from a start on each."""
+    wide = simulate_families(pairs, ace(0.4, 0), seed, cuts=[cuts])
+    fit = wide_fit(
+        "y ~ 1", wide, model, sex="sex", sex_limitation="quantitative", continuous=not cuts
+    )
+    limit, estimate = fit.components.loc[("M", letter), side], fit._estimate
+    likelihood = estimate.models.likelihood(estimate.spec)
+    paths = likelihood.structure.components
 
     def fall(point):
         value, gradient = likelihood.value_and_gradient(point)
-        return estimate.fit.value - value, -gradient
+        return (estimate.fit.value - value) / pairs, -gradient / pairs
 
-    falls = []
-    for shares in ([0.2, 0.3, 0.2, 0.01], [0.3, 0.2, 0.01, 0.2]):
-        start = np.append(np.power(shares, 0.25), estimate.fit.location_params)
-        bounds = [(0, 0.83)] * 4 + [(x - 0.2, x + 0.2) for x in start[4:]]
-        bounds[held] = (limit**0.25,) * 2
-        falls.append(optimize.minimize(fall, start, jac=True, bounds=bounds, tol=1e-9).fun)
+    def excess(point):
+        of_men = paths.at(point[: paths.size])[:, 1, 1]
+        return of_men[model.index(letter)] / of_men.sum() - limit
+
+    falls, held = [], {"type": "eq", "fun": excess}
+    for shares in ([0.2, 0.3, 0.2, 0.01], [0.3, 0.2, 0.01, 0.2], [0.3, 0.5, 0.01, 0.01]):
+        start = np.append(np.power(shares, 0.25), estimate.fit.point[4:])
+        bounds = [(0, 0.95)] * 4 + [(x - 0.2, x + 0.2) for x in start[4:]]
+        end = optimize.minimize(fall, start, jac=True, bounds=bounds, constraints=held, tol=1e-10)
+        falls.append(pairs * end.fun if end.success else np.inf)
     assert 2 * min(falls) == pytest.approx(3.841, abs=0.02)
