@@ -101,7 +101,8 @@ def refuse_rounded_identifiers(column: Column) -> None:
     if column.is_numeric and (np.abs(column.values[np.isfinite(column.values)]) >= 2**53).any():
         raise DataError(
             f"{column.name!r} holds identifiers too long for floats, which lose their last digits "
-            f"and merge groups. Read the file with dtype={{{column.name!r}: str}}."
+            f"and merge groups. Give them as text: read the file with "
+            f"dtype={{{column.name!r}: str}}, and put typed values in quotes."
         )
 
 
