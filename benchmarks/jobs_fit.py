@@ -166,7 +166,7 @@ def ten_million():
     tenth = timed(ours(*simulated(1_000_000, 20)))[0]
     call = ours(*simulated(10_000_000, 20))
     return Job(
-        "10,000,000 x 20", call, limit=12 * tenth, note=lambda: "that is 12 fits of 1,000,000"
+        "10,000,000 x 20", call, limit=12 * tenth, note=lambda: "the limit is 12 fits of 1,000,000"
     )
 
 
