@@ -98,7 +98,9 @@ def finite_numbers(column: Column) -> Floats:
 
 def refuse_rounded_identifiers(column: Column) -> None:
     """Numbers that stand for groups must be short enough for floats to keep them apart."""
-    if column.is_numeric and (np.abs(column.values[np.isfinite(column.values)]) >= 2**53).any():
+    if not column.is_numeric or max(map(abs, column.extent)) < 2**53:
+        return
+    if (np.abs(column.values[np.isfinite(column.values)]) >= 2**53).any():
         raise DataError(
             f"{column.name!r} holds identifiers too long for floats, which lose their last digits "
             f"and merge groups. Give them as text: read the file with "
