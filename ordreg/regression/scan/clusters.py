@@ -106,8 +106,11 @@ class ClusteredScores(RowScores):
         return self.summing(self.loadings[None])
 
     @cached_property
-    def _given_factor(self) -> Floats:
-        """The first four cumulants of r given the factor: (4, nodes, n)."""
+    def _cumulant_sums(self) -> tuple[list[sparse.csr_array], Floats]:
+        """`summing` for the first three cumulants of r given the factor, and the fourth's mean.
+
+        The fourth enters linearly, and needs no sums within clusters.
+        """
         centred = self.values - self._means[:, None]
         term, moments = self.conditional * centred, []
         for _ in range(3):
@@ -115,12 +118,8 @@ class ClusteredScores(RowScores):
             moments.append(term.sum(axis=1))
         second, third, fourth = moments
         # They only correct a tail's shape, for which single precision is ample, and twice as quick.
-        return np.array([self._means, second, third, fourth - 3 * second**2], dtype=np.float32)
-
-    @cached_property
-    def _cumulant_sums(self) -> list[sparse.csr_array]:
-        """`summing` for the first three. The fourth enters linearly, and needs no sums."""
-        return [self.summing(values) for values in self._given_factor[:3]]
+        sums = [self.summing(values.astype(np.float32)) for values in (self._means, second, third)]
+        return sums, (_WEIGHTS @ (fourth - 3 * second**2)).astype(np.float32)
 
     @cached_property
     def _mean_size(self) -> float:
@@ -165,7 +164,8 @@ class ClusteredScores(RowScores):
         """The third and fourth cumulants of each sum, by the law of total cumulance."""
         by_row = np.ascontiguousarray(g.T, dtype=np.float32)
         power, given, weights = np.ones_like(by_row), [], _WEIGHTS.astype(np.float32)
-        for summing in self._cumulant_sums:
+        summings, mean_fourth = self._cumulant_sums
+        for summing in summings:
             power *= by_row
             given.append((summing @ power).reshape(N_NODES, -1))
         mean, variance, third = given
@@ -175,7 +175,7 @@ class ClusteredScores(RowScores):
         tails = square * (square + 6 * variance) + 3 * np.square(variance) + 4 * mean * third
         tails = weights @ tails - 3 * np.square(second)
         series = np.array([skew, tails]).reshape(2, -1, len(g)).sum(axis=1, dtype=float)
-        series[1] += (weights @ self._given_factor[3]) @ (power * by_row)
+        series[1] += mean_fourth @ (power * by_row)
         return series
 
 
