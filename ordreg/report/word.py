@@ -127,7 +127,7 @@ class Word(Writer[object]):
 
 
 def _belong_together(row: tuple[str, ...], following: tuple[str, ...]) -> bool:
-    """A page does not end after a factor's name, or between estimates and the errors below them."""
+    """A page does not end after a heading, or between estimates and the errors below them."""
     return not any(row[1:]) or not following[0]
 
 
@@ -172,7 +172,7 @@ def _add_row(grid: Any, in_header: bool = False) -> Any:
 def _fill_row(table: Table, cells: Any, row: tuple[str, ...]) -> None:
     if table.is_subheading(row):
         paragraph = _fill(cells[0].merge(cells[-1]), row[0], WD_ALIGN_PARAGRAPH.LEFT)
-        paragraph.runs[0].italic = paragraph.paragraph_format.keep_with_next = True
+        paragraph.runs[0].italic = True
         _set_margins(cells[0], left=True)
         return
     for j, (cell, text) in enumerate(zip(cells, row, strict=True)):
