@@ -107,7 +107,7 @@ def _stand_ins(model: FittedModel, variable: str, by: Any) -> Ints | None:
     Those few rows average almost as all do, and far more closely than a random draw would.
     """
     sample, n_levels = model.sample, model.family.n_levels
-    n_rows, weights = sample.n_rows, sample.design.weights_or_ones
+    n_rows = sample.n_rows
     most = int(np.clip(100 * _ROWS / n_levels, 200, _ROWS))
     # A survey's errors rest on each cluster's own rows, which are used while that stays quick.
     if n_rows <= most or (n_levels <= _FEW_LEVELS and describes_population(model)):
@@ -118,7 +118,7 @@ def _stand_ins(model: FittedModel, variable: str, by: Any) -> Ints | None:
     for part, some in row_chunks(model, rows):
         predictor = model.family.linear_predictor(model.params, some)
         ranking[part] = predictor.reshape(len(some), -1).mean(axis=1)
-    stand_ins = np.arange(n_rows)
+    weights, stand_ins = sample.design.weights_or_ones, np.arange(n_rows)
     for group in ByGroups.of(sample, by).members(sample).values():
         members = np.arange(n_rows)[group]
         if len(members) > most:
