@@ -56,10 +56,10 @@ def inverse_entries(factor: Floats, first: Ints, second: Ints) -> Floats:
         start = number * step
         band = factor[:, start : start + step]
         width = band.shape[1]
-        shape = (width + len(later), width)
-        columns = sparse.dia_array((band, -np.arange(len(band))), shape=shape).toarray()
+        columns, own = np.zeros((width + step, width)), np.arange(width)
+        columns[np.arange(len(band))[:, None] + own, own] = band
         inverse = lapack.dtrtri(columns[:width], lower=1)[0]
-        ratio = columns[width:] @ inverse
+        ratio = columns[width : width + len(later)] @ inverse
         below = -later @ ratio
         later = inverse.T @ inverse - ratio.T @ below
         wanted = order[edges[number] : edges[number + 1]]

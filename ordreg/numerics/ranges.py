@@ -67,8 +67,8 @@ def fewest_levels(first: Ints, last: Ints, n_levels: int) -> Bools:
     np.minimum.at(earliest_end, first, last)
     # The next level to choose is the earliest end of a range that starts past the last choice.
     following = np.minimum.accumulate(earliest_end[::-1])[::-1].tolist()
-    chosen, level = np.zeros(n_levels, dtype=bool), -1
-    while level < first.max():
+    chosen, level, latest_start = np.zeros(n_levels, dtype=bool), -1, int(first.max())
+    while level < latest_start:
         level = following[level + 1]
         chosen[level] = True
     return chosen
