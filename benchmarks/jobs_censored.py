@@ -38,6 +38,10 @@ def job(name: str, n_rows: int, vague: float | None, with_peer: bool = False) ->
     return Job(f"{name}, {n_rows:,} rows", ours, peers)
 
 
+def five_thousand_levels() -> Job:
+    return job("right-censored, about 5,000 levels", 8_400, None, with_peer=True)
+
+
 def right() -> Job:
     return job("right-censored", 20_000, None, with_peer=True)
 
@@ -54,4 +58,4 @@ def all_intervals() -> Job:
     return job("all in intervals", 20_000, 1.0)
 
 
-JOBS = [right, some_intervals, more_intervals, all_intervals]
+JOBS = [five_thousand_levels, right, some_intervals, more_intervals, all_intervals]
