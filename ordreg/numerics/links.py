@@ -7,6 +7,7 @@ Every method accepts infinite arguments.
 
 import math
 from abc import ABC, abstractmethod
+from functools import cache
 
 import numpy as np
 from scipy import special
@@ -91,9 +92,11 @@ class Probit(Link):
         return special.ndtri(p)
 
     def terms(self, z: Floats) -> tuple[Floats, Floats, Floats]:
+        z = np.clip(z, -_NORMAL_END, _NORMAL_END)
         density = self.pdf(z)
-        # The density is exactly zero beyond 40; the bound only keeps 0 * inf away.
-        return special.ndtr(z), density, -np.clip(z, -40, 40) * density
+        is_short = np.size(z) < _FEWEST_FOR_TABLE
+        below = special.ndtr(z) if is_short else _normal_cdf_by_table(z, density)
+        return below, density, -z * density
 
     def tail(self, z: Floats) -> tuple[Floats, Floats, Floats]:
         with np.errstate(divide="ignore"):
@@ -103,6 +106,46 @@ class Probit(Link):
     def pdf(self, z: Floats) -> Floats:
         with np.errstate(over="ignore"):
             return np.exp(-0.5 * z * z) / math.sqrt(2 * math.pi)
+
+
+_NORMAL_END = 40  # beyond it the density is exactly zero, and clipping keeps 0 * inf away
+_TABLE_END = 9  # beyond it the distribution function is within 1e-18 of 0 or 1
+_KNOTS_PER_UNIT = 2048
+_FEWEST_FOR_TABLE = 3_000  # values
+
+
+@cache
+def _normal_table() -> Floats:
+    last = _TABLE_END * _KNOTS_PER_UNIT
+    table = special.ndtr(np.arange(-last, last + 1) / _KNOTS_PER_UNIT)
+    table[0] = 0
+    return table
+
+
+def _normal_cdf_by_table(z: Floats, density: Floats) -> Floats:
+    """F at the nearest knot, and the rest by Taylor's series: a third of the time of `ndtr`.
+
+    With the knot at z - d, F(z) = F(z - d) + f(z) d (6 + 3 z d + (z d)^2 - d^2) / 6. The next
+    term is below 1e-16.
+    """
+    d = np.clip(z, -_TABLE_END, _TABLE_END)
+    d *= _KNOTS_PER_UNIT
+    knot = np.rint(d)
+    d -= knot
+    d *= 1 / _KNOTS_PER_UNIT
+    knot += _TABLE_END * _KNOTS_PER_UNIT
+    with np.errstate(invalid="ignore"):  # a NaN takes any knot, and its d is NaN
+        below = _normal_table().take(knot.astype(np.intp), mode="clip")
+    zd = np.multiply(z, d, out=knot)
+    rest = zd + 3
+    rest *= zd
+    rest -= np.square(d, out=zd)
+    rest += 6
+    rest *= d
+    rest *= density
+    rest *= 1 / 6
+    below += rest
+    return below
 
 
 def _exp(z: Floats) -> Floats:

@@ -39,6 +39,16 @@ def test_forms_agree_with_finite_differences(name):
 
 
 @pytest.mark.parametrize("name", LINKS)
+def test_long_arrays_get_the_terms_of_short_ones(name):
+    z = np.random.default_rng(0).uniform(-11, 11, 20_000)
+    z[:7] = [-np.inf, np.inf, np.nan, -9.0, 9.0, 1e300, 0.0]
+    link = get_link(name)
+    with np.errstate(all="ignore"):
+        in_pieces = np.hstack([link.terms(piece) for piece in np.split(z, 200)])
+        assert_allclose(link.terms(z), in_pieces, rtol=0, atol=5e-16)
+
+
+@pytest.mark.parametrize("name", LINKS)
 @mp.workdps(60)
 def test_log_probability_and_gradient_far_into_both_tails(name):
     far = 1000.0 if "loglog" not in name else 30.0
