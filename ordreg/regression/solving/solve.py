@@ -17,16 +17,12 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.solving.coordinates import Coordinates, F
 from ordreg.regression.solving.likelihood import Likelihood, is_regular
 from ordreg.regression.solving.separation import has_group_at_one_end
-from ordreg.regression.solving.start import subsample_start
+from ordreg.regression.solving.start import looser_after_good_start, subsample_start
 
 # A regular fit takes about five steps, and a separated one thirty before its steps stop paying.
 _PATIENCE = 14
 _PATIENCE_WITH_TIES = 60  # finding which levels have mass takes more
-# From a good start on long data, stopping a little sooner saves a pass. The last step still makes
-# the estimates exact, and their small standard errors keep seven digits.
-LONG_DATA = 32_000
-_LOOSER_ON_LONG_DATA = 1e3
-_VERY_LONG_DATA = 10**7  # the same again, for standard errors with six digits
+_VERY_LONG_DATA = 10**7  # rows, from which standard errors keep six digits, to save a pass
 _LOOSER_ON_VERY_LONG_DATA = 1e5
 _MANY_CUTPOINTS = 100
 _WIDE = 500  # coefficients, with which a climb costs far more than the check for separation
@@ -197,8 +193,7 @@ def _maximum(
 
 def climb(likelihood: Likelihood, start: Floats, good_start: bool = False) -> Optimum:
     """As far as a regular fit can need. `good_start` says that `start` is a fit to similar rows."""
-    long_data = likelihood.blocks.n_rows >= LONG_DATA
-    looser = _LOOSER_ON_LONG_DATA if good_start and long_data else 1.0
+    looser = looser_after_good_start(likelihood) if good_start else 1.0
     if good_start and likelihood.blocks.n_rows >= _VERY_LONG_DATA:
         optimum = likelihood.climb(start, _PATIENCE, _LOOSER_ON_VERY_LONG_DATA)
         if is_regular(optimum) or not optimum.converged:

@@ -4,14 +4,19 @@ import numpy as np
 
 from ordreg.core.objective import Secant
 from ordreg.numerics.arrays import Floats
-from ordreg.numerics.newton import Optimum, advance
+from ordreg.numerics.newton import Optimum
 from ordreg.regression.solving.likelihood import Likelihood
 
 _SHARE = 16  # the subsample has one row in so many
 _MOST_ROWS = 500_000
 _ROWS_PER_PARAMETER = 60
 _AMPLE_ROWS_PER_PARAMETER = 2_400
+_MANY_PARAMETERS = 30  # with which the information costs three gradients or more
+_MOST_GRADIENT_STEPS = 12
 _LONG_STEP = 0.2
+_LONG_DATA = 32_000
+_LOOSER_ON_LONG_DATA = 1e3
+_LOOSER_ON_SUBSAMPLE = 1e13
 
 
 def subsample_fit(likelihood: Likelihood) -> tuple[Likelihood, Optimum] | None:
@@ -27,33 +32,45 @@ def subsample_fit(likelihood: Likelihood) -> tuple[Likelihood, Optimum] | None:
     small = likelihood.with_blocks(blocks.thinned(stride))
     if not small.level_weights.all():
         return None
-    start = subsample_start(small)
-    rough = small.climb(small.first_start() if start is None else start, 8, looser=1e13)
+    start = subsample_start(small, _LOOSER_ON_SUBSAMPLE)
+    rough = small.climb(small.first_start() if start is None else start, 8, _LOOSER_ON_SUBSAMPLE)
     # A long last step means a column that the subsample nearly separates.
     if not rough.converged or np.abs(rough.step).max() > _LONG_STEP:
         return None
     return small, rough
 
 
-def subsample_start(likelihood: Likelihood) -> Floats | None:
-    """The point of `subsample_fit`, corrected by gradients of all rows where that saves work."""
+def subsample_start(likelihood: Likelihood, looser: float | None = None) -> Floats | None:
+    """The point of `subsample_fit`, corrected by gradients of all rows where that saves work.
+
+    `looser` is that of the climb which follows, if it is not `looser_after_good_start`.
+    """
     if (found := subsample_fit(likelihood)) is None:
         return None
     small, rough = found
+    if rough.information.loose.any():
+        return rough.point
+    rows_per_parameter = small.blocks.n_rows / len(rough.point)
+    if likelihood.family.has_costly_information or len(rough.point) >= _MANY_PARAMETERS:
+        # Go so near the maximum that one exact evaluation confirms it. The last step is not
+        # evaluated, and divides the decrement by a quarter of the rows per parameter, or more.
+        looser = looser or looser_after_good_start(likelihood)
+        tolerance = looser * likelihood.tolerance * rows_per_parameter / 4
+    elif rows_per_parameter >= _AMPLE_ROWS_PER_PARAMETER:
+        tolerance = np.inf  # one step, which saves a full pass at under half of its cost
+    else:
+        return rough.point
     ratio = likelihood.level_weights.sum() / small.level_weights.sum()
-    if likelihood.family.has_costly_information:
-        # The subsample supplies the costly information, and the gradients of all rows correct it.
-        # The result is so near the maximum that one exact evaluation confirms it.
-        information = ratio * rough.information.toarray()
-        objective = Secant(likelihood.value_and_gradient, information, likelihood.ordered)
-        return objective.maximize(rough.point, 10 * likelihood.tolerance, 12).point
-    is_ample = small.blocks.n_rows >= _AMPLE_ROWS_PER_PARAMETER * len(rough.point)
-    if not is_ample or rough.information.loose.any():
-        return rough.point
-    # So large a subsample knows the information well enough for the first step, which then needs
-    # only the gradient of all rows: about half the work of a full pass.
-    assert rough.cholesky is not None
-    step = rough.cholesky.solve(likelihood.value_and_gradient(rough.point)[1]) / ratio
-    if not np.abs(step).max() <= _LONG_STEP:  # as with a wild row outside the subsample
-        return rough.point
-    return advance(rough.point, step, likelihood.ordered)
+    information = ratio * rough.information.toarray()
+    objective = Secant(likelihood.value_and_gradient, information, likelihood.ordered)
+    nearer = objective.maximize(rough.point, tolerance, _MOST_GRADIENT_STEPS)
+    # A wild row outside the subsample makes its information a poor guide.
+    return nearer.point if np.abs(nearer.step).max() <= _LONG_STEP else rough.point
+
+
+def looser_after_good_start(likelihood: Likelihood) -> float:
+    """On long data, stopping a little sooner saves a pass.
+
+    The last step still makes the estimates exact, and the standard errors keep seven digits.
+    """
+    return _LOOSER_ON_LONG_DATA if likelihood.blocks.n_rows >= _LONG_DATA else 1.0
