@@ -46,10 +46,12 @@ class Column:
 
     @cached_property
     def _bounds(self) -> tuple[float, float]:
-        values = self.values
-        if len(values) == 1:  # NumPy's reductions are slow to start, and one row is common
-            return float(values[0]), float(values[0])
-        return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
+        return _bounds_of(self.values)
+
+    def measure(self) -> None:
+        """Find the bounds now. In Python 3.11, threads must take turns at a cached property."""
+        if self.is_numeric:
+            vars(self)["_bounds"] = _bounds_of(self.values)
 
     @property
     def extent(self) -> tuple[float, float]:
@@ -155,6 +157,12 @@ class Column:
             f"{listing([self.labels[i]])} ({plural(counts[i], 'row')})" for i in positions[:most]
         ]
         return ", ".join([*shown, "..."] if len(positions) > most else shown)
+
+
+def _bounds_of(values: Floats) -> tuple[float, float]:
+    if len(values) == 1:  # NumPy's reductions are slow to start, and one row is common
+        return float(values[0]), float(values[0])
+    return (float(values.min()), float(values.max())) if len(values) else (0.0, 0.0)
 
 
 def _sorted_codes(values: np.ndarray, low: float, high: float) -> tuple[Ints, np.ndarray]:

@@ -60,7 +60,7 @@ class Frame:
 
         def read(name: str) -> Column:
             column = self.missing.applied(self._read(name, borrow=name in borrow))
-            _ = column.is_complete  # a pass over the rows, which the threads can share
+            column.measure()  # a pass over the rows, which the threads can share
             return column
 
         return dict(zip(names, ordered_map(read, list(names)), strict=True))

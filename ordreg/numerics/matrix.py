@@ -153,7 +153,9 @@ class Matrix:
 
     def transpose_dot(self, right: Floats) -> Floats:
         """The transpose times a vector (n_rows,) or a matrix (n_rows, k)."""
-        product = self.packed() @ right
+        packed = self.packed()
+        # With so small a result, @ keeps other threads waiting. np.dot would copy a slice of rows.
+        product = np.dot(packed, right) if packed.flags.forc else packed @ right
         return product if self.sparse is None else self.merge(product, self.sparse.T @ right)
 
     def gram(self, weights: Floats) -> Floats:

@@ -16,6 +16,7 @@ Value = TypeVar("Value")
 
 # The interpreter's share of each block is serial, so more threads than this gain nothing.
 _MOST_THREADS = 4
+FEWEST_SHARED = 4  # items, below which threads cost more than they save
 
 
 @cache
@@ -87,7 +88,7 @@ def thread_count() -> int:
 
 
 def ordered_map(
-    function: Callable[[Item], Value], items: Sequence[Item], least: int = 4
+    function: Callable[[Item], Value], items: Sequence[Item], least: int = FEWEST_SHARED
 ) -> Generator[Value, None, None]:
     """`map`, in threads where there are at least `least` items to pay for them."""
     threads = thread_count() if len(items) >= least else 1

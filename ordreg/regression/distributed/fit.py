@@ -104,7 +104,7 @@ class PartitionedBlocks(Blocks):
         count = max(FEW_PARTITIONS, -(-len(self.partitions) // stride))
         if len(self.partitions) > 2 * count:
             few = self._thinned(self.partitions.some(count), stride)
-            weights = np.sum(list(few.map(Block.level_weights)), axis=0)
+            weights = few.level_weights()
             if np.abs(weights - self.level_shares * weights.sum()).sum() < _ALIKE * weights.sum():
                 return few
         return self._thinned(self.partitions, stride)

@@ -1,10 +1,12 @@
 """Rows in cache-sized blocks, each conditioned and sorted by level. Sums over blocks add up."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property, partial, reduce
 from itertools import pairwise
+from operator import add
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -14,7 +16,7 @@ from ordreg.numerics.arrays import Bools, Floats, Ints, add_up, sum_at
 from ordreg.numerics.conditioning import spread_sample
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
-from ordreg.numerics.threads import ordered_map
+from ordreg.numerics.threads import FEWEST_SHARED, ordered_map
 
 if TYPE_CHECKING:
     from ordreg.regression.solving.coordinates import Coordinates
@@ -23,6 +25,7 @@ Value = TypeVar("Value")
 Sums = tuple[Floats, ...]
 
 _FEW_LEVELS = 40
+_LONG_LEVEL = 2_000  # rows
 _VIOLATION = 1e-9
 _BLOCK_ROWS = 2**15
 _LEAST_ROWS = 2_500
@@ -112,7 +115,13 @@ class Block:
 
     def spread(self, by_level: Floats) -> Floats:
         """One value a level (last axis), as one a row."""
-        return by_level.repeat(self.counts, axis=-1)
+        if len(self.rows) < _LONG_LEVEL * len(self.counts):
+            return by_level.repeat(self.counts, axis=-1)
+        # Filling long runs is several times quicker than repeat, and lets other threads run.
+        by_row = np.empty((*by_level.shape[:-1], len(self.rows)), by_level.dtype)
+        for level, (a, b) in enumerate(pairwise(self.edges.tolist())):
+            by_row[..., a:b] = by_level[..., level, None]
+        return by_row
 
     def levels(self) -> Ints:
         """Each row's level."""
@@ -198,6 +207,10 @@ class Blocks(ABC):
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         """The function's value on each block, in a fixed order."""
 
+    def level_weights(self) -> Floats:
+        """The total weight of each level."""
+        return np.sum(list(self.map(Block.level_weights)), axis=0)
+
     def start_weights(self, level_weights: Floats) -> Floats:
         """The levels' weights in the distribution that a climb starts from."""
         return level_weights
@@ -250,6 +263,24 @@ class MemoryBlocks(Blocks):
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         return ordered_map(function, self.blocks)
+
+    def thinned(self, stride: int) -> "MemoryBlocks":
+        """A long subsample has blocks of its own, which stay in the cache and share the threads."""
+        count = len(self.blocks)
+        n_groups = math.ceil(2 * count / stride)
+        if n_groups < FEWEST_SHARED:
+            return self.gathered(stride)
+
+        def build(index: int) -> Block:
+            group = self.blocks[count * index // n_groups : count * (index + 1) // n_groups]
+            return Block.joined([block.thinned(stride) for block in group])
+
+        blocks = tuple(ordered_map(build, range(n_groups)))
+        return MemoryBlocks(blocks, sum(len(block.rows) for block in blocks))
+
+    def level_weights(self) -> Floats:
+        """This is too little work to share among threads."""
+        return reduce(add, map(Block.level_weights, self.blocks))
 
     def start_weights(self, level_weights: Floats) -> Floats:
         """Few of the levels that ranges allow end up with mass, so start from the fewest."""

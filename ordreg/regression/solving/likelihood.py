@@ -10,7 +10,6 @@ from ordreg.core.objective import Objective
 from ordreg.numerics.arrays import Floats, Ints
 from ordreg.numerics.information import Information
 from ordreg.numerics.newton import Evaluation, Optimum
-from ordreg.numerics.ranges import level_totals
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.base import Shape
 from ordreg.regression.solving.blocks import Block, Blocks, MemoryBlocks, Sums
@@ -26,8 +25,8 @@ class Likelihood(Objective, Generic[F]):
     @classmethod
     def of(cls, coordinates: Coordinates[F], rows: Rows, y: Ints, weights: Floats | None) -> Self:
         """`y` holds levels from 0, or ranges of them, and `weights` are positive."""
-        totals = level_totals(y, weights, coordinates.family.n_levels)
-        return cls(coordinates, MemoryBlocks.of(coordinates, rows, y, weights), totals)
+        blocks = MemoryBlocks.of(coordinates, rows, y, weights)
+        return cls(coordinates, blocks, blocks.level_weights())
 
     @property
     def family(self) -> F:
@@ -79,8 +78,7 @@ class Likelihood(Objective, Generic[F]):
         return replace(self, coordinates=replace(self.coordinates, family=family))
 
     def with_blocks(self, blocks: Blocks) -> Self:
-        totals = np.sum(list(blocks.map(Block.level_weights)), axis=0)
-        return replace(self, blocks=blocks, level_weights=totals)
+        return replace(self, blocks=blocks, level_weights=blocks.level_weights())
 
     def reweighted(self, weights: Floats) -> Self:
         """The same likelihood with new weights, which are zero for rows that are left out."""
