@@ -125,3 +125,26 @@ class Rows:
             random = direction.random.times_rows(by).applied(random, add=True)
         rows = Rows(x, w, z, self.offset, random, self.groups)
         return rows.shifted(direction.offset * by) if direction.offset else rows
+
+
+def covariate_patterns(rows: Rows, most: float) -> Ints | None:
+    """A number for each distinct row of predictors, or None if there are more than `most`."""
+    # Rows that are equal get equal sums, as each is added up in the same order.
+    rng, random = np.random.default_rng(0), [] if rows.random is None else [rows.random]
+    every = Matrix.side_by_side([*rows.matrices, *random])
+    columns = [*every.dense, *([] if rows.offset is None else [rows.offset])]
+    if rows.groups is not None:
+        columns.extend(rows.groups.T)
+    if every.sparse is not None:
+        entries = every.sparse.sorted_indices()
+        sizes = abs(entries).max(axis=0).toarray().ravel()
+        columns.append(entries @ (rng.uniform(1, 2, len(sizes)) / np.where(sizes, sizes, 1)))
+    pattern = np.zeros(len(rows), dtype=np.intp)
+    for column in columns:
+        values, codes = np.unique(column, return_inverse=True)
+        if len(values) > most:
+            return None
+        found, pattern = np.unique(pattern * len(values) + codes, return_inverse=True)
+        if len(found) > most:
+            return None
+    return pattern

@@ -10,13 +10,10 @@ from scipy import special
 from ordreg.errors import OrdregError, check_count, plural
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
 from ordreg.numerics.matrix import Matrix
+from ordreg.numerics.rows import covariate_patterns
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.extensions import with_location
-from ordreg.regression.checks.grouping import (
-    covariate_patterns,
-    observed_and_expected,
-    quantile_groups,
-)
+from ordreg.regression.checks.grouping import observed_and_expected, quantile_groups
 from ordreg.regression.checks.proportionality.score_test import FreeScore
 from ordreg.regression.checks.verdicts import (
     MAX_LEVELS,

@@ -3,7 +3,6 @@
 import numpy as np
 
 from ordreg.numerics.arrays import Floats, Ints, chunks, sum_at
-from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.response_model import ResponseModel
 
@@ -25,26 +24,6 @@ def quantile_groups(values: Floats, weights: Floats | None, count: int) -> Ints:
     groups = np.empty(len(values), dtype=np.intp)
     groups[order] = np.concatenate([[0], (np.diff(group) > 0).cumsum()])[tie]
     return groups
-
-
-def covariate_patterns(rows: Rows, most: float) -> Ints | None:
-    """A number for each distinct row of predictors, or None if there are more than `most`."""
-    # Rows that are equal get equal sums, as each is added up in the same order.
-    rng, every = np.random.default_rng(0), Matrix.side_by_side([rows.x, rows.w, rows.z])
-    columns = [*every.dense, *([] if rows.offset is None else [rows.offset])]
-    if every.sparse is not None:
-        entries = every.sparse.sorted_indices()
-        sizes = abs(entries).max(axis=0).toarray().ravel()
-        columns.append(entries @ (rng.uniform(1, 2, len(sizes)) / sizes))
-    pattern = np.zeros(len(rows), dtype=np.intp)
-    for column in columns:
-        values, codes = np.unique(column, return_inverse=True)
-        if len(values) > most:
-            return None
-        found, pattern = np.unique(pattern * len(values) + codes, return_inverse=True)
-        if len(found) > most:
-            return None
-    return pattern
 
 
 def observed_and_expected(

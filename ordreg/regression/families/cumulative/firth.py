@@ -6,34 +6,46 @@ binary logit these equations are the gradient of nothing, so they are solved by 
 """
 
 from functools import partial
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from ordreg.errors import ConvergenceError
-from ordreg.numerics.arrays import Floats, add_up
+from ordreg.numerics.arrays import Floats, add_up, chunks, sum_at
 from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.newton import advance
-from ordreg.numerics.rows import Rows
+from ordreg.numerics.rows import Rows, covariate_patterns
+from ordreg.numerics.threads import ordered_map
 from ordreg.regression.families.cumulative.family import Cumulative
-from ordreg.regression.families.cumulative.kernel import block_sums
 from ordreg.regression.solving.blocks import Block, Sums
-from ordreg.regression.solving.likelihood import Likelihood
-from ordreg.regression.solving.solve import Solution
+from ordreg.regression.solving.likelihood import Likelihood, is_regular
+from ordreg.regression.solving.solve import Solution, climb
 
 _MOST_STEPS = 1_000
 _LONGEST_STEP = 1.0  # for any coefficient of a standardised column
 _TOLERANCE = 1e-20  # on the squared distance to the root, in standard errors
+_ROWS_PER_PARAMETER = 50
+_CELLS = 2**15  # rows times levels at a time, which stay in the cache
+
+
+class _Stretch(NamedTuple):
+    """Some rows without their levels, on which neither information nor adjustment depends."""
+
+    rows: Rows
+    weights: Floats  # (n, 1)
 
 
 def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> Solution:
     """For models without scale terms. The solution's factor is of the expected information."""
     coordinates, model = likelihood.coordinates, likelihood.family
-    point = likelihood.marginal_start() if start is None else start
+    point = _first_start(likelihood) if start is None else start
+    stretches = list(chain.from_iterable(likelihood.blocks.map(_stretches)))
     origin, step, caution = point, np.zeros_like(point), 1.0
     for iteration in range(1, _MOST_STEPS + 1):
         params = coordinates.expand(point)
         expected = likelihood.in_coordinates(
-            likelihood.blocks.total(partial(_expected, model, params))
+            add_up(ordered_map(partial(_expected, model, params), stretches))
         )
         cholesky = expected.information.cholesky() if np.isfinite(expected.value) else None
         if cholesky is None:
@@ -43,9 +55,9 @@ def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> S
             point = advance(origin, step, likelihood.ordered)
             continue
         root = coordinates.expand(cholesky.backward(np.eye(len(point))))
-        adjusted = likelihood.in_coordinates(
-            likelihood.blocks.total(partial(_adjusted, model, params, root))
-        )
+        _, *observed = likelihood.blocks.total(partial(model.block_sums, params))
+        added = add_up(ordered_map(partial(_adjustment, model, params, root), stretches))
+        adjusted = likelihood.in_coordinates((np.asarray(0.0), *add_up([observed, added])))
         if np.square(cholesky.forward(adjusted.gradient)).sum() < _TOLERANCE * max(
             1, 1e-4 * likelihood.level_weights.sum()
         ):
@@ -67,47 +79,57 @@ def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> S
     raise ConvergenceError(f"No solution of the reduced-bias equations was found. {remedy}")
 
 
-def _at_every_level(model: Cumulative, params: Floats, block: Block, counts: Floats) -> Sums:
-    """The likelihood's sums if each row were seen counts[i, j] times at each level j."""
-    n_rows, levels = len(counts), np.arange(model.n_levels + 1)
-    return add_up(
-        block_sums(
-            model,
-            params,
-            Block(block.rows, weights, n_rows * (levels[:-1] == j), n_rows * (levels > j)),
-        )
-        for j, weights in enumerate(np.ascontiguousarray(counts.T))
-    )
+def _first_start(likelihood: Likelihood) -> Floats:
+    """On long data the root lies beside the maximum likelihood, whose steps cost far less.
+
+    That needs a maximum that is single and finite, and whose curves cannot cross.
+    """
+    model, start = likelihood.family, likelihood.marginal_start()
+    is_long = likelihood.blocks.n_rows >= _ROWS_PER_PARAMETER * len(start)
+    if not is_long or model.n_nonparallel or not model.link.is_log_concave:
+        return start
+    optimum = climb(likelihood, start)
+    return optimum.point if is_regular(optimum) else start
 
 
-def _weights(block: Block) -> Floats:
-    return np.ones((len(block.rows), 1)) if block.weights is None else block.weights[:, None]
+def _stretches(block: Block) -> list[_Stretch]:
+    """A block's rows, with those that have the same predictors as one if many do."""
+    rows, weights = block.rows, np.ones(len(block.rows)) if block.weights is None else block.weights
+    if (pattern := covariate_patterns(rows, len(rows) / 2)) is not None:
+        rows = rows.take(np.unique(pattern, return_index=True)[1])
+        weights = sum_at(pattern, weights)
+    parts = chunks(len(rows), len(block.counts), _CELLS)
+    return [_Stretch(rows.take(part), weights[part, None]) for part in parts]
 
 
-def _expected(model: Cumulative, params: Floats, block: Block) -> Sums:
+def _at_every_level(model: Cumulative, params: Floats, rows: Rows, counts: Floats) -> Sums:
+    """The gradient and information if each row were seen counts[i, j] times at each level j."""
+    n_rows, n_levels = counts.shape
+    copies = rows.take(np.tile(np.arange(n_rows), n_levels))
+    edges = n_rows * np.arange(n_levels + 1)
+    return model.block_sums(params, Block(copies, counts.T.ravel(), np.diff(edges), edges))[1:]
+
+
+def _expected(model: Cumulative, params: Floats, stretch: _Stretch) -> Sums:
     """Sums with the expected information; the value is NaN where a probability is negative."""
-    probabilities = level_probabilities(model.link, model.cuts(params, block.rows))
-    _, *sums = _at_every_level(model, params, block, _weights(block) * probabilities)
+    probabilities = level_probabilities(model.link, model.cuts(params, stretch.rows))
+    sums = _at_every_level(model, params, stretch.rows, stretch.weights * probabilities)
     return np.asarray(0.0 if probabilities.min() >= 0 else np.nan), *sums
 
 
-def _adjusted(model: Cumulative, params: Floats, root: Floats, block: Block) -> Sums:
-    """Sums whose gradient is the adjusted score."""
-    cuts, link = model.cuts(params, block.rows), model.link
-    variances = _weights(block) * _cut_variances(model, root, block.rows)
+def _adjustment(model: Cumulative, params: Floats, root: Floats, stretch: _Stretch) -> Sums:
+    """What is added to the likelihood's gradient and information."""
+    cuts, link = model.cuts(params, stretch.rows), model.link
+    variances = stretch.weights * _cut_variances(model, root, stretch.rows)
     with np.errstate(all="ignore"):
-        density = link.pdf(cuts)
-        half_slope = np.nan_to_num(0.5 * variances * density * link.tail(cuts)[2])
-        leverage = np.nan_to_num(
-            variances * density**2 / (link.cdf(cuts) * link.sf(cuts)), posinf=0
-        )
-    counts = np.diff(half_slope, prepend=0, append=0, axis=1)
+        below, density, slope = link.terms(cuts)
+        leverage = variances * density**2 / (below * link.sf(cuts))
+    leverage[~np.isfinite(leverage)] = 0
+    counts = np.diff(0.5 * variances * slope, prepend=0, append=0, axis=1)
     # Counts in proportion to the probabilities leave the score as it is. These add the curvature
     # that the adjustment has through the variances, without which steps overshoot.
     counts += leverage.mean(axis=1, keepdims=True) * level_probabilities(link, cuts)
-    counts[np.arange(len(cuts)), block.levels()] += _weights(block)[:, 0]
-    _, *sums = _at_every_level(model, params, block, counts)
-    return np.asarray(0.0), *sums
+    return _at_every_level(model, params, stretch.rows, counts)
 
 
 def _cut_variances(model: Cumulative, root: Floats, rows: Rows) -> Floats:
