@@ -43,3 +43,23 @@ def test_interpolation_changes_nothing(link, share_of_zeros, options, monkeypatc
     monkeypatch.setattr(CumulativeModel, "can_interpolate", False)
     for found, expected in zip(quick, answers(m), strict=True):
         np.testing.assert_allclose(found, expected, rtol=1e-8, atol=1e-11)
+
+
+@pytest.mark.parametrize("x", [0.5, -12.0])
+def test_interpolation_follows_the_least_scale_of_the_rows_averaged(x, monkeypatch):
+    """Far below the fitted rows, the curves are many times steeper than on any of them."""
+    rng = np.random.default_rng(4)
+    data = pd.DataFrame({"x": rng.normal(size=3000), "g": rng.choice(["a", "b"], 3000)})
+    data["y"] = (data["g"] == "b") + np.exp(0.25 * data["x"]) * rng.logistic(size=3000)
+    m = ordreg.fit("y ~ g", data, scale="x")
+
+    def tables():
+        effects = m.marginal_effects(at={"x": x}, which="mean")
+        both = pd.concat([effects, m.average_predictions(at={"x": x}, which="cumprob")])
+        return both[["estimate", "std_error"]]
+
+    quick = tables()
+    monkeypatch.setattr(CumulativeModel, "can_interpolate", False)
+    in_full = tables()
+    assert not quick.equals(in_full)
+    np.testing.assert_allclose(quick, in_full, rtol=1e-8, atol=1e-11)

@@ -1,8 +1,8 @@
 """Predictions and their derivatives, averaged over the fitted rows, a stretch at a time."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from ordreg.numerics.rows import Direction, Rows
 from ordreg.numerics.threads import ordered_map
 from ordreg.regression.effects.scenarios import MAX_TABLE, Scenarios
 from ordreg.regression.estimate import FittedModel
-from ordreg.regression.families.response_model import Coarse
+from ordreg.regression.families.response_model import Coarse, Largest
 from ordreg.regression.families.totals import Totals
 from ordreg.regression.sample import Sample
 
@@ -43,22 +43,21 @@ class Cumulatives:
     def width(self) -> int:
         return self.model.family.n_levels - 1
 
-    def of_rows(self, rows: Rows) -> Floats:
+    def coarse(self, largest: Largest) -> Coarse:
+        """The model to pass to the other methods, for the rows that `largest` ranges over."""
+        return self.model.family.coarse(self.model.params, largest)
+
+    def of_rows(self, coarse: Coarse, rows: Rows) -> Floats:
         """(n, width), or at the nodes of a `coarse` model that has a basis."""
-        return self.coarse.family.cumulative(self.coarse.params, rows)
+        return coarse.family.cumulative(coarse.params, rows)
 
-    @cached_property
-    def coarse(self) -> Coarse:
-        """The model that `of_rows`, `totals` and `slope_totals` are of."""
-        return self.model.family.coarse(self.model.params)
-
-    def totals(self, rows: Rows, weights: Floats) -> Totals:
-        return self.coarse.family.totals(self.coarse.params, rows, weights)
+    def totals(self, coarse: Coarse, rows: Rows, weights: Floats) -> Totals:
+        return coarse.family.totals(coarse.params, rows, weights)
 
     def slope_totals(
-        self, rows: Rows, weights: Floats, directions: Sequence[Direction]
+        self, coarse: Coarse, rows: Rows, weights: Floats, directions: Sequence[Direction]
     ) -> list[Totals]:
-        return self.coarse.family.slope_totals(self.coarse.params, rows, weights, directions)
+        return coarse.family.slope_totals(coarse.params, rows, weights, directions)
 
 
 class LinearPredictors(Cumulatives):
@@ -68,30 +67,29 @@ class LinearPredictors(Cumulatives):
     def width(self) -> int:
         return len(self.model.predictor_names) or 1
 
-    @cached_property
-    def coarse(self) -> Coarse:
+    def coarse(self, largest: Largest) -> Coarse:
         return Coarse(self.model.family, self.model.params)
 
-    def of_rows(self, rows: Rows) -> Floats:
-        return self.model.family.linear_predictor(self.model.params, rows).reshape(len(rows), -1)
+    def of_rows(self, coarse: Coarse, rows: Rows) -> Floats:
+        return coarse.family.linear_predictor(coarse.params, rows).reshape(len(rows), -1)
 
-    def totals(self, rows: Rows, weights: Floats) -> Totals:
-        family, n_rows = self.model.family, len(rows)
+    def totals(self, coarse: Coarse, rows: Rows, weights: Floats) -> Totals:
+        family, n_rows = coarse.family, len(rows)
         gradients = [
             family.predictor_gradient(rows, np.full(n_rows, which)).transpose_dot(weights)
             for which in range(self.width)
         ]
-        return Totals(weights @ self.of_rows(rows), np.array(gradients), np.empty(0))
+        return Totals(weights @ self.of_rows(coarse, rows), np.array(gradients), np.empty(0))
 
     def slope_totals(
-        self, rows: Rows, weights: Floats, directions: Sequence[Direction]
+        self, coarse: Coarse, rows: Rows, weights: Floats, directions: Sequence[Direction]
     ) -> list[Totals]:
         """A chord of any length is exact, and a long one loses the fewest digits."""
         found = []
         for direction in directions:
             length = 1e4 * direction.step
             per_unit, moved = weights / length, rows.moved(direction, length)
-            found.append(self.totals(moved, per_unit) - self.totals(rows, per_unit))
+            found.append(self.totals(coarse, moved, per_unit) - self.totals(coarse, rows, per_unit))
         return found
 
 
@@ -118,6 +116,10 @@ class Averages:
     @property
     def model(self) -> FittedModel:
         return self.averaged.model
+
+    @cached_property
+    def coarse(self) -> Coarse:
+        return self.averaged.coarse(self._largest)
 
     @cached_property
     def values(self) -> Linearized:
@@ -161,7 +163,7 @@ class Averages:
         The derivatives are short chords that all start from one prediction. Where variables move
         nothing but the location, one chord along that serves them all.
         """
-        of_rows, rows, in_location = self.averaged.of_rows, stretch.rows, None
+        of_rows, rows, in_location = partial(self.averaged.of_rows, self.coarse), stretch.rows, None
         start = of_rows(rows) if self._movers else np.empty(0)
         if self._movers and self.model.family.is_ordered_by_location:
             in_location = (of_rows(rows.shifted(_CHORD)) - start) / _CHORD
@@ -183,14 +185,14 @@ class Averages:
 
         With many levels a stretch outgrows the cache, or rebuilding columns would dominate.
         """
-        n_levels = self.averaged.coarse.family.n_levels
+        n_levels = self.coarse.family.n_levels
         cells = 2**19 if n_levels < 500 else 2**22
         return max(1, cells // (part.rows.stored_width + 4 * n_levels))
 
     @cached_property
     def _stacked(self) -> Totals:
         """All the totals, behind two more axes: (wanted, scenarios, ...)."""
-        scenarios, basis = self.scenarios, self.averaged.coarse.basis
+        scenarios, basis = self.scenarios, self.coarse.basis
         found = self.model.fitted_rows.total(self._sums, add_by_key, list(scenarios.by))
         places = list(product(range(len(scenarios.groups)), range(len(scenarios.settings))))
         by_average = [[found[k, *place] for place in places] for k in range(len(self.wanted))]
@@ -223,8 +225,8 @@ class Averages:
         self, part: Sample, members: Ints | slice, shares: Floats, group: int, setting: int
     ) -> list[Totals]:
         def of_stretch(some: slice) -> list[Totals]:
-            rows = some if isinstance(members, slice) else members[some]
-            return self._totals(self.held(part, rows, group, setting), shares[some])
+            stretch = self.held(part, _some_of(members, some), group, setting)
+            return self._totals(stretch, shares[some])
 
         size = self.stretch_size(part)
         stretches = ordered_map(of_stretch, list(chunks(len(shares), 1, size)))
@@ -232,6 +234,19 @@ class Averages:
         for more in stretches:
             sums = [a + b for a, b in zip(sums, more, strict=True)]
         return sums
+
+    def _largest(self, function: Callable[[Rows], float]) -> float:
+        """Over the rows as every average has them, which may lie far beyond the fitted ones."""
+
+        def values(part: Sample) -> Iterator[float]:
+            settings = range(len(self.scenarios.settings))
+            for (group, members, shares), setting in product(self._members(part), settings):
+                for some in chunks(len(shares), part.rows.stored_width):
+                    stretch = self.held(part, _some_of(members, some), group, setting)
+                    yield from (function(self._changed(stretch, w.held).rows) for w in self.wanted)
+
+        by = list(self.scenarios.by)
+        return self.model.fitted_rows.total(lambda part: max(values(part), default=0.0), max, by)
 
     def _members(self, part: Sample) -> Iterator[tuple[int, Ints | slice, Floats]]:
         """Each group with the rows to average, and their shares of the whole group's weight."""
@@ -251,13 +266,14 @@ class Averages:
         slopes = {}
         if self._movers:
             directions = [mover(stretch) for mover in self._movers]
-            totals = self.averaged.slope_totals(stretch.rows, weights, directions)
+            totals = self.averaged.slope_totals(self.coarse, stretch.rows, weights, directions)
             slopes = dict(zip(self._movers, totals, strict=True))
         found = []
         for held, along in self.wanted:
             if along is None:
                 changed = self._changed(stretch, held)
-                total, known = self.averaged.totals(changed.rows, weights), changed.columns
+                total = self.averaged.totals(self.coarse, changed.rows, weights)
+                known = changed.columns
             else:
                 total, known = slopes[along], stretch.columns
                 if self.model.description.predictors.aliases:
@@ -285,3 +301,8 @@ class Averages:
     @cached_property
     def _movers(self) -> list[Mover]:
         return [average.along for average in self.wanted if average.along is not None]
+
+
+def _some_of(members: Ints | slice, some: slice) -> Ints | slice:
+    """A stretch of a group's rows. Members that are a slice are all the rows."""
+    return some if isinstance(members, slice) else members[some]

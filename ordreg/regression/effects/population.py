@@ -101,7 +101,7 @@ class _InPopulation:
     @cached_property
     def uses(self) -> dict[int, list[_Use]]:
         """By scenario."""
-        means, basis = self.averages.values.value, self.averages.averaged.coarse.basis
+        means, basis = self.averages.values.value, self.averages.coarse.basis
         _, n_scenarios, width = means.shape
         jacobian, uses = self.quantities.jacobian(means.size).tocsc(), dict[int, list[_Use]]()
         for place in np.unique(self.quantities.inputs // width).tolist():

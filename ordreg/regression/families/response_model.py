@@ -1,7 +1,7 @@
 """What every regression model offers: predictions as functions of a parameter vector."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,9 @@ from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.ranges import first_and_last
 from ordreg.numerics.rows import Direction, Rows
 from ordreg.regression.families.totals import Totals
+
+Largest = Callable[[Callable[[Rows], float]], float]
+"""Gives the largest value that a function takes on the stretches of some rows."""
 
 
 class Labels(NamedTuple):
@@ -144,8 +147,11 @@ class ResponseModel(ABC):
         """
         return None
 
-    def coarse(self, params: Floats) -> Coarse:
-        """The model whose `totals` and `slope_totals` are the quickest way to this one's."""
+    def coarse(self, params: Floats, largest: Largest | None = None) -> Coarse:
+        """The model whose `totals` and `slope_totals` are the quickest way to this one's.
+
+        It serves any rows or, given `largest`, only those that this ranges over.
+        """
         return Coarse(self, params)
 
     def totals(self, params: Floats, rows: Rows, weights: Floats) -> Totals:

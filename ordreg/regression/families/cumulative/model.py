@@ -20,7 +20,7 @@ from ordreg.numerics.ranges import first_and_last
 from ordreg.numerics.rows import Direction, Patch, Rows
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.ordinal import OrdinalFamily
-from ordreg.regression.families.response_model import Coarse, cuts_around
+from ordreg.regression.families.response_model import Coarse, Largest, cuts_around
 from ordreg.regression.families.totals import Totals
 
 _MANY_LEVELS = 400  # with fewer, interpolation would need about as many nodes
@@ -110,29 +110,35 @@ class CumulativeModel(OrdinalFamily):
 
     @property
     def can_interpolate(self) -> bool:
-        """Whether there are many levels, and each cut is just a threshold less the location."""
-        return self.n_levels > _MANY_LEVELS and self.is_ordered_by_location
+        """Whether there are many levels, and a row's cuts differ only in their thresholds."""
+        return self.n_levels > _MANY_LEVELS and not self.n_nonparallel
 
-    def panels(self, latent: Floats) -> Iterator[Panel]:
+    def panels(self, latent: Floats, precision: float = 1.0) -> Iterator[Panel]:
         """Panels of thresholds or of locations, in which the link is a polynomial to 12 digits."""
         lower_quartile, upper_quartile = self.link.ppf(np.array([0.25, 0.75]))
-        return panels(latent, upper_quartile - lower_quartile)
+        return panels(latent, (upper_quartile - lower_quartile) / precision)
 
-    def coarse(self, params: Floats) -> Coarse:
+    def coarse(self, params: Floats, largest: Largest | None = None) -> Coarse:
         """A total is one smooth function of its threshold, so a few hundred of them give all."""
         if not self.can_interpolate:
             return super().coarse(params)
+        precision = 1.0
+        if self.n_scale:
+            if largest is None:
+                return super().coarse(params)
+            # The row with the least scale has the steepest curve, and needs the closest nodes.
+            precision = largest(lambda rows: float(np.nanmax(self.precision(params, rows))))
         # The thresholds rise, so their panels follow one another.
-        _, nodes, bases = zip(*self.panels(params[self.layout.tau]), strict=True)
+        _, nodes, bases = zip(*self.panels(params[self.layout.tau], precision), strict=True)
         family = replace(self, n_levels=sum(map(len, nodes)) + 1, thresholds="flexible")
         basis = sparse.csr_array(sparse.block_diag([sparse.coo_array(basis) for basis in bases]))
-        return Coarse(family, np.concatenate([params[self.layout.beta], *nodes]), basis)
+        return Coarse(family, np.concatenate([params[: self.layout.n_coefficients], *nodes]), basis)
 
     def forecast_scores(self, params: Floats, rows: Rows, y: Ints) -> Floats | None:
         """A level's probability and scores are smooth in a row's location. So they are worked out
         for every level at a few locations only, and each row interpolates those of its own level.
         """
-        if not self.can_interpolate:
+        if not self.can_interpolate or self.n_scale:
             return None
         scores, tau = np.zeros((4, len(y))), params[self.layout.tau]
         scores[0] = -self.log_probabilities(params, rows, y)
