@@ -12,6 +12,7 @@ links the thresholds at its two ends, and T is then sparse, and is factored as a
 
 import math
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 import numpy as np
 from scipy import sparse
@@ -20,7 +21,9 @@ from scipy.linalg import lapack
 from ordreg.numerics.arrays import Bools, Floats, Ints, sum_at
 from ordreg.numerics.banded import inverse_entries, narrow_band
 
-_DAMPINGS = 10.0 ** np.arange(-8, 13)
+# Dampings, as shares of the diagonal
+_TRACE, _USUAL = 1e-8, 0.1
+_SMALLER, _LARGER = 10.0 ** np.arange(-2, -8, -1), 10.0 ** np.arange(13)
 
 
 @dataclass(frozen=True)
@@ -84,11 +87,21 @@ class Information:
         """A factor with as much damping as it needs, and whether it needed none."""
         if exact := self.cholesky(0.0, tied):
             return exact, True
-        for damping in _DAMPINGS:
-            if self.cholesky(damping, tied):
-                # The least damping that works leaves a matrix so near singular that steps are huge.
-                return self.cholesky(2 * damping, tied), False
-        return None, False
+
+        def works(damping: float) -> bool:
+            return self.cholesky(damping, tied) is not None
+
+        # A matrix that is only singular needs just a trace. An indefinite one usually needs a good
+        # share of its diagonal, so the search for the least damping goes down or up from there.
+        least: float | None
+        if works(_TRACE):
+            least = _TRACE
+        elif works(_USUAL):
+            least = min(takewhile(works, _SMALLER), default=_USUAL)
+        else:
+            least = next(filter(works, _LARGER), None)
+        # The least damping that works leaves a matrix so near singular that steps are huge.
+        return None if least is None else self.cholesky(2 * least, tied), False
 
     def cholesky(self, damping: float = 0.0, tied: Bools | None = None) -> "Cholesky | None":
         """Factor the matrix, or return None if it is not positive definite.
@@ -96,22 +109,24 @@ class Information:
         `damping` adds that share of each diagonal entry's size to it. Thresholds on the two sides
         of a gap that is `tied` count as one parameter.
         """
-        corner, diagonal = self.corner, self.diagonal
+        # One copy, in LAPACK's order, becomes the Schur complement and then its factor.
+        schur, diagonal = np.array(self.corner, dtype=float, order="F"), self.diagonal
         if damping:
-            size = np.abs(np.concatenate([np.diag(corner), diagonal]))
+            size = np.abs(np.concatenate([schur.diagonal(), diagonal]))
             # The floor lets damping reach a parameter that has no curvature of its own.
             extra = damping * np.maximum(size, 1e-4 * size.mean() or 1.0)
-            corner = corner + np.diag(extra[: len(corner)])
-            diagonal = diagonal + extra[len(corner) :]
+            np.fill_diagonal(schur, schur.diagonal() + extra[: len(schur)])
+            diagonal = diagonal + extra[len(schur) :]
         band, places = self._tail_as_band(diagonal, tied)
         if len(diagonal):
             band, failed = lapack.dpbtrf(band, lower=1)
             if failed:
                 return None
         coupling = _band_solve(band, _gathered(self.border.T, places), "N")
-        schur = corner - coupling.T @ coupling
+        if len(coupling):
+            schur -= (coupling.T @ coupling).T
         if len(schur):
-            schur, failed = lapack.dpotrf(schur, lower=1)
+            schur, failed = lapack.dpotrf(schur, lower=1, overwrite_a=1)
             if failed:
                 return None
         if not math.isfinite(schur.trace() + band[0].sum()):

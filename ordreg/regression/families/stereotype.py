@@ -176,9 +176,8 @@ class Stereotype(LogitCuts):
         location = Matrix.from_array(self.location(params, rows)[:, None])
         scores = np.append(0, self.layout.loadings(params))
         information = scored_information(rows.x, location, scores, p, block.weights)
-        kept = np.concatenate([self.layout.scored, n_cuts + np.arange(n_cuts)])
-        kept = np.append(np.arange(self.n_parallel), self.n_parallel + kept)
-        information = information[np.ix_(kept, kept)]
+        fixed = self.n_parallel + np.delete(np.arange(n_cuts), at.scored)
+        information = np.delete(np.delete(information, fixed, axis=0), fixed, axis=1)
         information[at.tau] *= -1  # a threshold is minus an intercept
         information[:, at.tau] *= -1
         # A logit is a product of phi and beta, so their mixed derivative is not zero.

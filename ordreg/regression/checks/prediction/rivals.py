@@ -64,8 +64,13 @@ class LikelihoodRival(Rival):
     start: Floats
 
     @cached_property
+    def _climbed(self) -> Optimum:
+        """Kept even if it failed, since a failed climb is the longest to repeat."""
+        return self._maximize(self.likelihood, self.weights, self.start, 1e-9)
+
+    @property
     def _top(self) -> Optimum:
-        optimum = self._maximize(self.likelihood, self.weights, self.start, 1e-9)
+        optimum = self._climbed
         if not np.isfinite(optimum.value) or optimum.iterations == _MOST_STEPS:
             raise ConvergenceError("its fit did not converge")
         return optimum
