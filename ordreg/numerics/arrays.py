@@ -10,10 +10,27 @@ Floats = NDArray[np.float64]
 Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 
+_LONG = 200  # values; an addition of fewer costs less than a turn of a Python loop
+
 
 def sum_at(places: Ints, values: Floats | None, size: int = 0) -> Floats:
     """The sum of the values that fall on each of at least `size` places; None counts them."""
     return np.bincount(places, values, size).astype(float, copy=False)
+
+
+def running_sums(values: Floats) -> Floats:
+    """The cumulative sums along the first axis. With long rows, far quicker than `cumsum`."""
+    if values.size < _LONG * len(values):
+        return values.cumsum(axis=0)
+    sums = values.copy()
+    for j in range(1, len(sums)):
+        sums[j] += sums[j - 1]
+    return sums
+
+
+def sums_from_top(values: Floats) -> Floats:
+    """For each j, the sum of values[j:]."""
+    return running_sums(values[::-1])[::-1]
 
 
 def chunks(n_rows: int, width: int, cells: int = 2**19) -> Iterator[slice]:

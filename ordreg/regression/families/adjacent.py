@@ -12,11 +12,10 @@ from itertools import combinations_with_replacement
 import numpy as np
 from scipy import sparse
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Floats, Ints, running_sums, sums_from_top
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.all_cuts import ShiftableCuts
 from ordreg.regression.families.base import Wording, dense_sums
-from ordreg.regression.families.cut_slopes import running_sums, sums_from_top
 from ordreg.regression.families.location import RowTerms
 from ordreg.regression.families.logits import (
     LogitCuts,

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from ordreg.errors import DataError, OrdregError
-from ordreg.numerics.arrays import Bools, Floats, Ints, chunks
+from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, running_sums, sums_from_top
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Direction, Rows
-from ordreg.regression.families.cut_slopes import CutSlopes, running_sums, sums_from_top
+from ordreg.regression.families.cut_slopes import CutSlopes
 from ordreg.regression.families.layout import Layout
 from ordreg.regression.families.location import LocationFamily, RowTerms, ShiftedRows
 from ordreg.regression.families.ordinal import CutPairs, OrdinalFamily

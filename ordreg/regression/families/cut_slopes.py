@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, running_sums, sums_from_top
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,16 +41,3 @@ class CutSlopes:
         earlier = np.tril((self.above * weights) @ self.earlier.T, -1)
         later = np.triu((self.below * weights) @ self.later.T, 1)
         return earlier + np.diag(self.own @ weights) + later
-
-
-def running_sums(values: Floats) -> Floats:
-    """The cumulative sums along the first axis. For a short axis, far quicker than `cumsum`."""
-    sums = values.copy()
-    for j in range(1, len(sums)):
-        sums[j] += sums[j - 1]
-    return sums
-
-
-def sums_from_top(values: Floats) -> Floats:
-    """For each j, the sum of values[j:]."""
-    return running_sums(values[::-1])[::-1]

@@ -46,6 +46,14 @@ def test_optimism_is_the_gap_between_the_metrics_of_refits(entry, options):
     assert_allclose(table["apparent"], m.metrics().drop("nobs"))
 
 
+def test_rows_with_the_same_predictors_are_scored_as_separate_rows_are():
+    formula = "y ~ vote + I(age > 45)"
+    refit = ordreg.fit(formula, SMALL.assign(k=COUNTS[0]), freq_weights="k")
+    table = validate_on(ordreg.fit(formula, SMALL)._estimate, iter(COUNTS[[0, 0]]), 2)
+    gap = (refit.metrics() - refit.metrics(SMALL)).drop("nobs")
+    assert_allclose(table["optimism"].drop("calibration_slope"), gap, atol=1e-7)
+
+
 def test_the_slope_of_two_levels_is_the_same_for_the_multinomial():
     fits = [entry("vote ~ age + selfLR", SMALL) for entry in (ordreg.fit, ordreg.multinomial)]
     ordinal, nominal = (m.validate(10, seed=3).loc["calibration_slope"] for m in fits)

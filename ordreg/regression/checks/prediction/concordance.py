@@ -5,9 +5,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, Ints, sum_at
+from ordreg.numerics.arrays import Floats, Ints, running_sums, sum_at
 
-_FEW_LEVELS = 8
+_CELLS_PER_ROW = 8
 _SMALL_TABLE = 2**20  # ranks x levels
 
 
@@ -48,12 +48,13 @@ def _concordance(rank: Ints, y: Ints, weights: Floats) -> float:
     """The weight of the pairs that the ranks order rightly, less that of those ordered wrongly."""
     totals = np.bincount(y, weights)
     n_levels, n_ranks = len(totals), int(rank.max()) + 1
-    if n_levels <= _FEW_LEVELS and n_levels * n_ranks <= _SMALL_TABLE:
+    # A table pays where it has few cells for each row: with few levels, or with many tied ranks.
+    if n_levels * n_ranks <= min(_CELLS_PER_ROW * len(y), _SMALL_TABLE):
         table = np.bincount(y.astype(np.intp) * n_ranks + rank, weights, n_levels * n_ranks)
         table = table.reshape(n_levels, n_ranks)
         # Each level's weight below a rank, less its weight above.
         balance = 2 * table.cumsum(axis=1) - table - totals[:, None]
-        return float(np.tril(table @ balance.T, -1).sum())
+        return float(np.vdot(table[1:], running_sums(balance[:-1])))
     order = rank.argsort()
     rank, y, weights = rank[order], y[order].astype(np.min_scalar_type(y.max())), weights[order]
     # Two levels first differ at one binary digit, so each pair is counted at just one of them.

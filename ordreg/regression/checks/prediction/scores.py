@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, Ints
+from ordreg.numerics.arrays import Floats, Ints, running_sums
 from ordreg.numerics.rows import Rows
 from ordreg.regression.families.response_model import ResponseModel
 
@@ -11,7 +11,7 @@ SCORES = ("log_loss", "rps", "accuracy")
 
 def ranked_probability_scores(p: Floats, y: Ints) -> Floats:
     """The mean over cutpoints of (P(Y <= j) - [y <= j]) ** 2, for probabilities (n, K)."""
-    gaps = p.T[:-1].cumsum(axis=0)
+    gaps = running_sums(p.T[:-1])
     gaps -= np.arange(len(gaps))[:, None] >= y
     return np.einsum("ji,ji->i", gaps, gaps) / len(gaps)
 

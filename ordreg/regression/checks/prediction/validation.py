@@ -14,10 +14,11 @@ import pandas as pd
 
 from ordreg.core.objective import Objective
 from ordreg.errors import OrdregError, check_count, listing, warn
-from ordreg.numerics.arrays import Floats
+from ordreg.numerics.arrays import Floats, Ints, sum_at
 from ordreg.numerics.covariance import Covariance
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.newton import OUTSIDE, Evaluation
+from ordreg.numerics.rows import Rows, covariate_patterns
 from ordreg.numerics.threads import serial_blas
 from ordreg.regression.checks.prediction.metrics import Forecasts, metrics
 from ordreg.regression.estimate import Estimate
@@ -85,17 +86,31 @@ class _Judge:
         params = refit_resample(self.estimate, self._refit, weights)
         if isinstance(params, str):
             return params
-        family, sample = self.estimate.family, self.estimate.sample
+        family = self.estimate.family
         by_level = family.n_levels <= MAX_LEVELS
-        forecasts = Forecasts.of(family, params, sample.rows, sample.y, by_level)
+        rows, y, kind = self._distinct
+        forecasts = Forecasts.of(family, params, rows, y, by_level)
         weights = weights * self._repeats
         null = self._null_losses(weights) if by_level else np.full(len(weights), np.nan)
         trained, tested = (
-            forecasts.measures(own, np.average(null[own > 0], weights=own[own > 0]))
+            forecasts.measures(sum_at(kind, own), np.average(null[own > 0], weights=own[own > 0]))
             for own in (weights, self._weights)
         )
         gaps = {name: trained[name] - tested[name] for name in trained}
         return gaps | {SLOPE: self.own_slope - self.calibration_slope(params)}
+
+    @cached_property
+    def _distinct(self) -> tuple[Rows, Ints, Ints]:
+        """The rows to score and their levels, with the one that stands for each fitted row.
+
+        Rows that agree in their predictors and their level have the same scores.
+        """
+        rows, y = self.estimate.sample.rows, self.estimate.sample.y
+        if (pattern := covariate_patterns(rows, len(y) / 4)) is None:
+            return rows, y, np.arange(len(y))
+        cells = pattern * self.estimate.family.n_levels + y
+        _, first, kind = np.unique(cells, return_index=True, return_inverse=True)
+        return rows.take(first), y[first], kind
 
     def calibration_slope(self, params: Floats) -> float:
         """The factor on the slopes that fits the original rows best, with new thresholds.
