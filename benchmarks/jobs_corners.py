@@ -99,7 +99,7 @@ def growth(name: str, call: Callable[[int], Any]) -> Job:
 def intervals() -> Job:
     formula, data = simulated(1_000_000, 10)
     m = ordreg.fit(formula, data)
-    return growth("predict_interval", lambda n: m.predict_interval(data.iloc[:n]))
+    return growth("predict_interval", lambda n: len(m.predict_interval(data.iloc[:n])))
 
 
 def scan() -> Job:

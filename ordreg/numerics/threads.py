@@ -67,14 +67,23 @@ class _SerialBlas(ContextDecorator):
     def pool(self) -> ThreadPoolExecutor:
         """The threads that help this one. It must be inside a block."""
         if self._blocks.pool is None:
-            self._blocks.pool = ThreadPoolExecutor(thread_count() - 1)
+            self._blocks.pool = ThreadPoolExecutor(thread_count() - 1, initializer=self._employ)
         return self._blocks.pool
+
+    def _employ(self) -> None:
+        self._blocks.is_helping = True
+
+    @property
+    def is_helping(self) -> bool:
+        """Whether this thread belongs to another's pool, whose threads already fill the cores."""
+        return self._blocks.is_helping
 
 
 class _OpenBlocks(threading.local):
     def __init__(self) -> None:
         self.undos: list[ExitStack | None] = []
         self.pool: ThreadPoolExecutor | None = None
+        self.is_helping = False
 
 
 serial_blas = _SerialBlas()
@@ -91,7 +100,7 @@ def ordered_map(
     function: Callable[[Item], Value], items: Sequence[Item], least: int = FEWEST_SHARED
 ) -> Generator[Value, None, None]:
     """`map`, in threads where there are at least `least` items to pay for them."""
-    threads = thread_count() if len(items) >= least else 1
+    threads = thread_count() if len(items) >= least and not serial_blas.is_helping else 1
     # An interrupt can leave this generator suspended, and it must not keep its caller's block open.
     with nullcontext() if serial_blas.is_open else serial_blas:
         if threads == 1:

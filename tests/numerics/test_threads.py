@@ -60,3 +60,12 @@ def test_an_interrupted_map_does_not_outlast_its_block():
         raise KeyboardInterrupt
     assert not serial_blas.is_open
     assert threading.active_count() == before
+
+
+def test_a_map_within_a_helping_thread_starts_no_more_threads():
+    def identity(_):
+        time.sleep(0.001)
+        return threading.get_ident()
+
+    inner = ordered_map(lambda _: set(ordered_map(identity, range(8))), range(12))
+    assert len(set().union(*inner)) <= 3

@@ -12,7 +12,7 @@ from ordreg.data.formulas.predictors import NewRows
 from ordreg.errors import DataError, OrdregError, check_choice, check_fraction, warn
 from ordreg.numerics.arrays import Floats, Ints, chunks
 from ordreg.numerics.rows import Rows
-from ordreg.numerics.threads import serial_blas
+from ordreg.numerics.threads import ordered_map, serial_blas
 from ordreg.regression.effects.coarse_mean import CoarseMean
 from ordreg.regression.effects.quantiles import (
     checked_share,
@@ -46,9 +46,13 @@ def row_chunks(
     estimate: FittedModel, rows: Rows, mean: CoarseMean | None = None
 ) -> Iterator[tuple[slice, Rows]]:
     """Stretches of rows whose predictions at every level, or at every node, fit in cache."""
-    family = estimate.family if mean is None else mean.coarse.family
-    for part in chunks(len(rows), rows.stored_width + 4 * family.n_levels):
+    for part in _stretches(estimate, rows, mean):
         yield part, rows.take(part)
+
+
+def _stretches(estimate: FittedModel, rows: Rows, mean: CoarseMean | None) -> Iterator[slice]:
+    family = estimate.family if mean is None else mean.coarse.family
+    return chunks(len(rows), rows.stored_width + 4 * family.n_levels)
 
 
 def require_order(description: Description, what: str) -> None:
@@ -145,13 +149,12 @@ def predict_interval(
     figures, df = np.split(found.reshape(-1, found.shape[-1]).T, [-1])
     has_df = description.variance.is_design_based or np.isfinite(df).any()
     table = figures_table(figures, None, df[0] if has_df else math.inf)
-    table.insert(0, "row", new.index.to_flat_index().repeat(len(labels)))
-    codes = np.tile(np.arange(len(labels)), len(new.index))
-    table.insert(
-        1,
-        "level",
-        level_series(description, codes, table.index) if which in BY_LEVEL else labels.take(codes),
-    )
+    codes = np.tile(np.arange(len(labels), dtype=np.int32), len(new.index))
+    levels = level_series(description, codes, table.index) if which in BY_LEVEL else labels[codes]
+    row = new.index.to_flat_index().repeat(len(labels))
+    # Unlike an array, a Series goes into a table without a copy.
+    table.insert(0, "row", pd.Series(row, copy=False))
+    table.insert(1, "level", levels)
     return table
 
 
@@ -268,14 +271,17 @@ def _by_chunks(
     mean: CoarseMean | None = None,
 ) -> np.ndarray:
     """The function's values, with NaN (or the code -1) in the place of each incomplete row."""
-    values = np.empty(0)
-    for part, rows in row_chunks(estimate, new.rows, mean):
-        value = function(rows)
-        if part.start == 0:
-            values = np.empty((len(new.index), *value.shape[1:]), dtype=value.dtype)
-            if new.complete is not None:
-                values.fill(np.nan if value.dtype.kind == "f" else -1)
+    first, *others = _stretches(estimate, new.rows, mean)
+    value = function(new.rows.take(first))
+    values = np.empty((len(new.index), *value.shape[1:]), dtype=value.dtype)
+    if new.complete is not None:
+        values.fill(np.nan if value.dtype.kind == "f" else -1)
+
+    def put(part: slice, value: np.ndarray) -> None:
         values[part if new.complete is None else new.complete[part]] = value
+
+    put(first, value)
+    list(ordered_map(lambda part: put(part, function(new.rows.take(part))), others))
     return values
 
 
