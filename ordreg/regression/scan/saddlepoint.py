@@ -17,6 +17,7 @@ import numpy as np
 from scipy import special
 
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
+from ordreg.numerics.threads import ordered_map
 
 _RADIUS = 1.5  # of the series, in units of the normal approximation's saddlepoint
 _SMALL = 0.6  # the most t g r in the series, whose next term is then 0.4% of its first
@@ -35,10 +36,13 @@ class RowScores:
 
     def moment(self, power: int) -> Floats:
         moments = np.empty(len(self.repeats))
-        for part in chunks(len(moments), len(self.values), 2**16):
+
+        def fill(part: slice) -> None:
             # NumPy's ** is far slower than products past the square.
             terms = math.prod([self.values[:, part]] * power, start=self.probabilities[:, part])
             moments[part] = terms.sum(axis=0)
+
+        list(ordered_map(fill, list(chunks(len(moments), len(self.values), 2**17))))
         return moments
 
     @cached_property

@@ -5,8 +5,9 @@ location. U's variance is g'Wg, less what the fitted parameters explain: |B'g|^2
 """
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
+from operator import add
 
 import numpy as np
 from scipy import special
@@ -14,7 +15,9 @@ from scipy.linalg import solve_triangular
 
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 from ordreg.numerics.interval import interval
+from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
+from ordreg.numerics.threads import ordered_map
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.scan.clusters import ClusteredScores, DesignEffects
 from ordreg.regression.scan.saddlepoint import RowScores
@@ -40,9 +43,10 @@ class NullModel:
     ) -> "NullModel":
         """For parallel slopes and free thresholds. The columns should be conditioned."""
         values, p = np.empty((2, model.n_levels, len(y)))
-        products, information = np.empty((1 + len(params), len(y))), np.zeros((len(params),) * 2)
-        parts = list(chunks(len(y), len(params) + 8 * model.n_levels))
-        for part in parts:
+        products = np.empty((1 + len(params), len(y)))
+
+        def fill(part: slice) -> Floats:
+            """Fill in some rows, and return their information."""
             some, counts = rows.take(part), repeats[part]
             cuts = np.pad(model.cuts(params, some).T, ((1, 1), (0, 0)), constant_values=np.inf)
             cuts[0] = -np.inf
@@ -55,10 +59,10 @@ class NullModel:
             weighted, x = counts * own * r, some.x.toarray().T
             with_cuts = weighted[:-1] * upper[:-1] - weighted[1:] * lower[1:]
             products[1:, part] = cross = np.vstack([x * (weighted * r).sum(axis=0), with_cuts])
-            information += _expected_information(x, cross, counts * own, upper, lower)
-        root = np.linalg.cholesky(information)
-        for part in parts:
-            products[1:, part] = solve_triangular(root, products[1:, part], lower=True)
+            return _expected_information(x, cross, counts * own, upper, lower)
+
+        parts = list(chunks(len(y), len(params) + 8 * model.n_levels))
+        _whiten(products[1:], reduce(add, ordered_map(fill, parts)))
         scores, edges = RowScores(values, p, repeats), y.searchsorted(np.arange(model.n_levels + 1))
         return cls(scores, products, _orthonormal(rows.x.toarray().T, scores.cumulants[0]), edges)
 
@@ -138,14 +142,24 @@ class NullModel:
 
 def _orthonormal(x: Floats, weights: Floats) -> Floats:
     """Rows that span the constant and the rows of x, and are orthonormal under the weights."""
-    design = np.ones((1 + len(x), len(weights)))
-    design[1:] = x
-    parts = list(chunks(len(weights), len(design)))
-    grams = [(design[:, part] * weights[part]) @ design[:, part].T for part in parts]
-    root = np.linalg.cholesky(np.sum(grams, axis=0))
-    for part in parts:
-        design[:, part] = solve_triangular(root, design[:, part], lower=True)
+    design = np.empty((1 + len(x), len(weights)))
+
+    def fill(part: slice) -> Floats:
+        design[0, part], design[1:, part] = 1, x[:, part]
+        return Matrix.from_array(design[:, part].T).gram(weights[part])
+
+    _whiten(design, reduce(add, ordered_map(fill, list(chunks(len(weights), len(design))))))
     return design
+
+
+def _whiten(values: Floats, gram: Floats) -> None:
+    """Divide values (k, n), in place, by the Cholesky factor of `gram`."""
+    inverse = solve_triangular(np.linalg.cholesky(gram), np.eye(len(gram)), lower=True)
+
+    def divide(part: slice) -> None:
+        values[:, part] = inverse @ values[:, part]
+
+    list(ordered_map(divide, list(chunks(values.shape[1], len(values), CACHED_CELLS))))
 
 
 def _expected_information(
