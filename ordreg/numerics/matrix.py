@@ -12,6 +12,7 @@ from scipy.sparse import csc_array, csr_array, hstack, vstack
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 
 _GRAM_CELLS = 2**17
+_NARROW = 8  # columns, up to which a whole product is quicker than one triangle
 
 
 @dataclass(frozen=True, eq=False)
@@ -217,7 +218,7 @@ def _dense_gram(packed: Floats, weights: Floats) -> Floats:
 
 
 def _gram_at_once(packed: Floats, weights: Floats) -> Floats:
-    if weights.min(initial=0) >= 0:
+    if len(packed) > _NARROW and weights.min(initial=0) >= 0:
         scaled = packed * np.sqrt(weights)
         # BLAS computes one triangle of this form. Unlike @, np.dot lets other threads run even
         # when its result is small.

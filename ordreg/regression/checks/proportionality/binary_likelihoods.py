@@ -50,14 +50,19 @@ class BinaryLikelihoods(Likelihood[Cumulative]):
             cuts -= block.rows.offset[used]
         start, middle, end = edges.T[:, :, None]
         lower, upper = (start <= places) & (places < middle), (middle <= places) & (places < end)
-        log_p, slope, curvature = terms = np.zeros((3, *cuts.shape))
-        link = self.family.link
-        log_p[lower], slope[lower], curvature[lower] = lower_tail(link, cuts[lower])
-        log_p[upper], reflected, curvature[upper] = lower_tail(link.mirror, -cuts[upper])
-        slope[upper] = -reflected
+        # A row of the upper set has the mirrored link's lower tail at minus its cut.
+        link, signs = self.family.link, np.subtract(lower, upper, dtype=float)
+        cuts *= signs
+        log_p, slope, curvature = lower_tail(link, cuts)
+        if link.mirror is not link:
+            log_p[upper], slope[upper], curvature[upper] = lower_tail(link.mirror, cuts[upper])
         with np.errstate(all="ignore"):
             if block.weights is not None:
-                terms *= block.weights[used]
+                signs *= block.weights[used]
+            slope *= signs
+            weights = np.abs(signs, out=signs)
+            log_p *= weights
+            curvature *= weights
             return np.asarray(log_p.sum()), *_in_parameters(x, slope, curvature)
 
 
