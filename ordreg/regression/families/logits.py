@@ -10,11 +10,15 @@ from itertools import combinations_with_replacement, pairwise
 
 import numpy as np
 
-from ordreg.numerics.arrays import Floats, Ints, chunks
+from ordreg.numerics.arrays import Floats, Ints, add_up, chunks
 from ordreg.numerics.matrix import Matrix
 from ordreg.numerics.rows import Rows
+from ordreg.numerics.threads import ordered_map
 from ordreg.regression.families.all_cuts import AllCuts
 from ordreg.regression.solving.blocks import Block, Sums
+
+# Parameters. Fewer do not pay for threads, and with more the threads' products fill the memory.
+_SHARED_SIZES = range(100, 1_500)
 
 
 class LogitCuts(AllCuts):
@@ -121,11 +125,15 @@ def _dense_information(x: Matrix, p: Floats, weights: Floats | None) -> Floats:
     columns[:-1], columns[-1] = x.packed(), 1
     if weights is not None:
         columns *= np.sqrt(weights)
-    total, own = np.zeros((q * k, q * k)), np.zeros((q * k, q))
-    for rows in chunks(x.n_rows, q * k, max(2**16, 1024 * q * k)):
+
+    def products(rows: slice) -> Sums:
         spread = (columns[:, None, rows] * p[:, rows]).reshape(q * k, -1)
-        total -= spread @ spread.T
-        own += spread @ columns[:, rows].T
+        return spread @ spread.T, spread @ columns[:, rows].T
+
+    stretches = list(chunks(x.n_rows, q * k, max(2**16, 1024 * q * k)))
+    each = ordered_map if q * k in _SHARED_SIZES else map
+    total, own = add_up(each(products, stretches))
+    np.negative(total, out=total)
     level = np.arange(k)
     total.reshape(q, k, q, k)[:, level, :, level] += own.reshape(q, k, q).transpose(1, 0, 2)
     return total
