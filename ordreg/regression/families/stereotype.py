@@ -281,12 +281,10 @@ def _discriminants(likelihood: Likelihood) -> list[tuple[Floats, Floats, Floats]
     """
     totals = likelihood.level_weights
     shares = totals / totals.sum()
-    sums, products = (part / totals.sum() for part in likelihood.blocks.total(_level_moments))
-    mean = sums.sum(axis=1)
-    covariance = products - np.outer(mean, mean)
+    mean, by_level, covariance = likelihood.level_moments()
     # A resample can leave a column constant.
     root = np.linalg.cholesky(covariance + 1e-10 * np.eye(len(mean)))
-    between = solve_triangular(root, sums - np.outer(mean, shares), lower=True) / np.sqrt(shares)
+    between = solve_triangular(root, by_level, lower=True) / np.sqrt(shares)
     variates, correlations, scores = np.linalg.svd(between, full_matrices=False)
     weighted_scores = np.maximum(correlations, 1e-3)[:, None] * scores
     starts = []
@@ -313,12 +311,6 @@ def _mixes(correlations: Floats) -> Floats:
     axes = np.eye(1 + int(rivals.sum()))
     between = [(a + sign * b) / np.sqrt(2) for a, b in combinations(axes, 2) for sign in (1, -1)]
     return np.array([*axes, *between])
-
-
-def _level_moments(block: Block) -> Sums:
-    """The weighted sums of x within each level, and its weighted cross-products."""
-    weights = np.ones(len(block.rows)) if block.weights is None else block.weights
-    return block.dot_by_level(weights[None], block.rows.x)[0], block.rows.x.gram(weights)
 
 
 def _no_scale() -> ConvergenceError:

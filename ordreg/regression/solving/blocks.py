@@ -113,6 +113,11 @@ class Block:
             self.counts.astype(float) if self.weights is None else self.sum_by_level(self.weights)
         )
 
+    def level_moments(self) -> Sums:
+        """The weighted sums of x within each level, and its weighted cross-products."""
+        weights = np.ones(len(self.rows)) if self.weights is None else self.weights
+        return self.dot_by_level(weights[None], self.rows.x)[0], self.rows.x.gram(weights)
+
     def spread(self, by_level: Floats) -> Floats:
         """One value a level (last axis), as one a row."""
         if len(self.rows) < _LONG_LEVEL * len(self.counts):
@@ -190,6 +195,11 @@ class Blocks(ABC):
     n_rows: int
     least_subsample = 2_000  # rows; a pass over fewer would be no quicker
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether the rows are in memory, with one level each and no offset."""
+        return False
+
     @abstractmethod
     def changed(self, function: Callable[[Block], Block]) -> "Blocks":
         """The blocks that a function makes of these."""
@@ -260,6 +270,10 @@ class MemoryBlocks(Blocks):
             return Block(conditioned, block_weights, counts, edges, order, own_last)
 
         return cls(tuple(ordered_map(build, range(count))), len(y))
+
+    @property
+    def is_plain(self) -> bool:
+        return self.blocks[0].last is None and self.blocks[0].rows.offset is None
 
     def map(self, function: Callable[[Block], Value]) -> Iterable[Value]:
         return ordered_map(function, self.blocks)

@@ -70,6 +70,14 @@ class Likelihood(Objective, Generic[F]):
         point[coordinates.layout.tau] = constants[coordinates.structure.free]
         return point
 
+    def level_moments(self) -> tuple[Floats, Floats, Floats]:
+        """The mean of x, its covariance (p, K) with each level's indicator, and with itself."""
+        total = self.level_weights.sum()
+        sums, products = (part / total for part in self.blocks.total(Block.level_moments))
+        mean = sums.sum(axis=1)
+        by_level = sums - np.outer(mean, self.level_weights / total)
+        return mean, by_level, products - np.outer(mean, mean)
+
     def first_start(self) -> Floats:
         """Where a climb begins when no fit to similar rows is at hand."""
         return self.family.first_start(self)

@@ -14,6 +14,7 @@ from ordreg.numerics.rows import Rows
 from ordreg.regression.families import peaks
 from ordreg.regression.families.base import Wording
 from ordreg.regression.families.cumulative import deletion, identification, kernel
+from ordreg.regression.families.cumulative.linear_start import linear_start
 from ordreg.regression.families.cumulative.model import CumulativeModel
 from ordreg.regression.families.cumulative.shifted import ShiftedCumulative
 from ordreg.regression.families.layout import Layout
@@ -24,6 +25,7 @@ from ordreg.regression.solving.blocks import Block, Sums
 from ordreg.regression.solving.likelihood import Likelihood
 
 _WITH_SCALE = "with scale terms, where the ratio differs from row to row"
+_NARROW = 100  # columns; with more, least squares costs as much as the step that it saves
 
 
 class Cumulative(CumulativeModel, LocationFamily):
@@ -66,6 +68,15 @@ class Cumulative(CumulativeModel, LocationFamily):
         below, above = shares.cumsum()[:-1], shares[::-1].cumsum()[-2::-1]
         low = below < 0.5  # each quantile comes from its nearer tail
         return np.concatenate([self.link.ppf(below[low]), -self.link.mirror.ppf(above[~low])])
+
+    def first_start(self, likelihood: Likelihood) -> Floats:
+        """Other links have tails in which a far row would stall a climb from least squares."""
+        is_plain = not (self.n_nonparallel or self.n_scale) and self.structure.basis is None
+        if not is_plain or self.link.name not in ("logit", "probit"):
+            return likelihood.marginal_start()
+        if not 0 < self.n_parallel <= _NARROW or not likelihood.blocks.is_plain:
+            return likelihood.marginal_start()
+        return linear_start(likelihood, self.link)
 
     def block_sums(self, params: Floats, block: Block) -> Sums:
         return kernel.block_sums(self, params, block)
