@@ -74,12 +74,12 @@ def maximize(
             value = here.value + decrement / 2
             if not exact:
                 return Optimum(point, value, here.information, None, step, iteration, False)
-            point = advance(point, step, ordered, loose)
+            point = advance(point, step, ordered, loose, decrement)
             return Optimum(point, value, here.information, factor, step, iteration, True)
         previous = decrement
         for halvings in range(_MAX_HALVINGS):
             length = 0.5**halvings
-            trial = advance(point, length * step, ordered, loose)
+            trial = advance(point, length * step, ordered, loose, length**2 * decrement)
             there = objective(trial) if np.isfinite(trial).all() else OUTSIDE
             if there.value >= here.value + 1e-4 * length * decrement - noise:
                 point, here = trial, there
@@ -98,7 +98,11 @@ def newton_step(point: Floats, here: Evaluation) -> tuple[Floats, Cholesky | Non
 
 
 def advance(
-    point: Floats, step: Floats, ordered: Sequence[slice], loose: Bools | None = None
+    point: Floats,
+    step: Floats,
+    ordered: Sequence[slice],
+    loose: Bools | None = None,
+    decrement: float = np.inf,
 ) -> Floats:
     """Take a step. Within each ordered slice, move the increments so that they stay positive.
 
@@ -106,7 +110,8 @@ def advance(
     The log scale throughout would bend each of thousands of increments a little, and those
     errors add up along the thresholds until the cauchit link cannot converge.
 
-    Increments that are `loose` may reach zero, and follow the step all the way.
+    Increments that are `loose` may reach zero, and follow the step all the way. `decrement` is the
+    step's squared length in standard errors, where that is known.
     """
     moved = point + step
     for part in ordered:
@@ -123,7 +128,8 @@ def advance(
             elif 0 < len(gaps) <= _FEW_GAPS and lowest > -0.1 and growth.max() < 0.1:
                 # A narrow gap g enters a likelihood much as n log g - c g, whose maximum is at
                 # g / (1 - growth). Going there near the end often saves a pass over the rows.
-                narrow = gaps * (gaps < _WIDE_GAP)
+                # Such a gap adds n * growth**2 to the decrement; one that adds less is flat.
+                narrow = gaps * ((gaps < _WIDE_GAP) & (growth**2 <= decrement))
                 extra = (narrow * growth**2 / (1 - growth)).cumsum()
                 after[1:] += extra
                 after -= extra.sum() / len(after)

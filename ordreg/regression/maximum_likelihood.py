@@ -139,8 +139,8 @@ class FamilyEstimate(Estimate, Generic[F]):
             names = listing(self.description.cutpoint_names[j] for j in flat)
             cautions.append(
                 f"The data do not determine the threshold {names}: the likelihood is flat in it, "
-                "because a row lies far from its level. The other estimates hold. diagnose() "
-                "names that row if it sways them."
+                "because no row lies near it on the latent scale. The other estimates hold. "
+                "diagnose() names an outlying row if it sways them."
             )
         return tuple(cautions)
 

@@ -209,14 +209,18 @@ def climb(likelihood: Likelihood, start: Floats, good_start: bool = False) -> Op
 class _WithTrace(Wrapper):
     """Each threshold keeps a trace of information where rounding leaves none.
 
-    Beside a row that lies far from its level, the likelihood can be flat in one threshold.
+    The likelihood is flat in a threshold that has no row near it. If its gradient is only a trace
+    too, the threshold stays where it is, since steps would crawl on and gain nothing.
     """
 
     def evaluate(self, point: Floats) -> Evaluation:
         plain = self.inner.evaluate(point)
-        diagonal = plain.information.diagonal
-        diagonal = np.where(np.abs(diagonal) < _TRACE, _TRACE, diagonal)
-        return replace(plain, information=replace(plain.information, diagonal=diagonal))
+        diagonal, gradient = plain.information.diagonal, plain.gradient.copy()
+        is_flat = np.abs(diagonal) < _TRACE
+        of_thresholds = gradient[len(gradient) - len(diagonal) :]  # a view
+        of_thresholds[is_flat & (np.abs(of_thresholds) < _TRACE)] = 0
+        information = replace(plain.information, diagonal=np.where(is_flat, _TRACE, diagonal))
+        return Evaluation(plain.value, gradient, information)
 
 
 def _moving(coordinates: Coordinates, direction: Floats, names: Sequence[str]) -> str:
