@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 import ordreg
+from ordreg.numerics.information import Information
 from ordreg.numerics.links import LINKS
 from ordreg.regression.families.cumulative.model import CumulativeModel
 
@@ -63,3 +64,11 @@ def test_interpolation_follows_the_least_scale_of_the_rows_averaged(x, monkeypat
     in_full = tables()
     assert not quick.equals(in_full)
     np.testing.assert_allclose(quick, in_full, rtol=1e-8, atol=1e-11)
+
+
+def test_a_start_from_a_subsample_keeps_many_thresholds_banded(monkeypatch):
+    rng = np.random.default_rng(0)
+    data = pd.DataFrame({"x": rng.normal(size=200_000)})
+    data["y"] = pd.qcut(data["x"] + rng.logistic(size=len(data)), 300, labels=False)
+    monkeypatch.setattr(Information, "toarray", lambda _: pytest.fail("The matrix is dense."))
+    assert ordreg.fit("y ~ x", data).slopes.item() == pytest.approx(1, abs=0.02)

@@ -11,7 +11,8 @@ _SHARE = 16  # the subsample has one row in so many
 _MOST_ROWS = 500_000
 _ROWS_PER_PARAMETER = 60
 _AMPLE_ROWS_PER_PARAMETER = 2_400
-_MANY_PARAMETERS = 30  # with which the information costs three gradients or more
+_MANY_COEFFICIENTS = 30  # with which the information costs three gradients or more
+_THRESHOLDS_PER_COEFFICIENT = 3  # with more, a dense guess at the information is too slow
 _MOST_GRADIENT_STEPS = 12
 _LONG_STEP = 0.2
 _LONG_DATA = 32_000
@@ -43,7 +44,8 @@ def subsample_fit(likelihood: Likelihood) -> tuple[Likelihood, Optimum] | None:
 def subsample_start(likelihood: Likelihood, looser: float | None = None) -> Floats | None:
     """The point of `subsample_fit`, corrected by gradients of all rows where that saves work.
 
-    `looser` is that of the climb which follows, if it is not `looser_after_good_start`.
+    The climb that follows will stop at `looser` times the usual tolerance, and the corrections
+    need go no nearer than that. By default it is `looser_after_good_start`.
     """
     if (found := subsample_fit(likelihood)) is None:
         return None
@@ -51,10 +53,13 @@ def subsample_start(likelihood: Likelihood, looser: float | None = None) -> Floa
     if rough.information.loose.any():
         return rough.point
     rows_per_parameter = small.blocks.n_rows / len(rough.point)
-    if likelihood.family.has_costly_information or len(rough.point) >= _MANY_PARAMETERS:
+    n_dense, n_banded = rough.information.border.shape
+    is_wide = n_dense >= _MANY_COEFFICIENTS and n_banded <= _THRESHOLDS_PER_COEFFICIENT * n_dense
+    if likelihood.family.has_costly_information or is_wide:
         # Go so near the maximum that one exact evaluation confirms it. The last step is not
         # evaluated, and divides the decrement by a quarter of the rows per parameter, or more.
-        looser = looser or looser_after_good_start(likelihood)
+        if looser is None:
+            looser = looser_after_good_start(likelihood)
         tolerance = looser * likelihood.tolerance * rows_per_parameter / 4
     elif rows_per_parameter >= _AMPLE_ROWS_PER_PARAMETER:
         tolerance = np.inf  # one step, which saves a full pass at under half of its cost
