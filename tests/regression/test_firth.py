@@ -91,3 +91,42 @@ def test_tests_are_wald_and_say_so():
 def test_refusals(options):
     with pytest.raises(ordreg.OrdregError, match="does not combine"):
         ordreg.fit("rating ~ temp", WINE, method="firth", **options)
+
+
+def long_tailed(seed, n, levels):
+    rng = np.random.default_rng(seed)
+    x = rng.standard_cauchy(n)
+    return pd.DataFrame(
+        {"x": x, "y": pd.qcut(0.3 * x + rng.logistic(size=n), levels, labels=False)}
+    )
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_binary_logit_has_the_highest_penalised_likelihood(seed):
+    data = long_tailed(seed, 60, 2)
+    design, sign = np.column_stack([data.x, -np.ones(60)]), 2 * data.y.to_numpy() - 1
+
+    def penalised(params):
+        eta = design @ params
+        information = design.T * special.expit(eta) * special.expit(-eta) @ design
+        return special.log_expit(sign * eta).sum() + np.linalg.slogdet(information)[1] / 2
+
+    grid = itertools.product(np.geomspace(1e-4, 2, 80), np.linspace(-1, 1, 11))
+    m = ordreg.fit("y ~ x", data, method="firth")
+    assert penalised(m.params.to_numpy()) >= max(map(penalised, grid))
+
+
+@pytest.mark.parametrize("link", LINKS)
+@pytest.mark.parametrize("seed", [1, 41])
+def test_a_far_value_does_not_hold_the_slope_at_zero(link, seed):
+    data = long_tailed(seed, 150 if seed == 1 else 300, 4)
+    plain = ordreg.fit("y ~ x", data, link=link)
+    m = ordreg.fit("y ~ x", data, link=link, method="firth")
+    assert abs(m.params["x"] - plain.params["x"]) < plain.bse["x"]
+
+
+def test_finite_where_a_predictor_separates_long_data():
+    x = np.random.default_rng(1).normal(size=2_000)
+    data = pd.DataFrame({"x": x, "y": pd.qcut(x, 4, labels=False)})
+    m = ordreg.fit("y ~ x", data, method="firth")
+    assert_allclose(m.thresholds / m.params["x"], np.quantile(x, [0.25, 0.5, 0.75]), atol=0.01)

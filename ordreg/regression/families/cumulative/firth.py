@@ -13,18 +13,22 @@ import numpy as np
 
 from ordreg.errors import ConvergenceError
 from ordreg.numerics.arrays import Floats, add_up, chunks, sum_at
+from ordreg.numerics.information import Cholesky
 from ordreg.numerics.interval import level_probabilities
 from ordreg.numerics.newton import advance
 from ordreg.numerics.rows import Rows, covariate_patterns
 from ordreg.numerics.threads import ordered_map
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.blocks import Block, Sums
-from ordreg.regression.solving.likelihood import Likelihood, is_regular
+from ordreg.regression.solving.likelihood import Likelihood
 from ordreg.regression.solving.solve import Solution, climb
 
 _MOST_STEPS = 1_000
-_LONGEST_STEP = 1.0  # for any coefficient of a standardised column
+_LONGEST_STEP = 1.0  # for any coefficient of a standardised column, while all are small
+_GREATEST_FALL = 1.0  # of the penalised likelihood in one step; the root is only near its peak
 _TOLERANCE = 1e-20  # on the squared distance to the root, in standard errors
+_LAST_TOLERANCE = 1e-12  # for steps that have crawled
+_LONG_DATA = 5_000  # rows
 _ROWS_PER_PARAMETER = 50
 _CELLS = 2**15  # rows times levels at a time, which stay in the cache
 
@@ -38,32 +42,65 @@ class _Stretch(NamedTuple):
 
 def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> Solution:
     """For models without scale terms. The solution's factor is of the expected information."""
-    coordinates, model = likelihood.coordinates, likelihood.family
-    point = _first_start(likelihood) if start is None else start
     stretches = list(chain.from_iterable(likelihood.blocks.map(_stretches)))
-    origin, step, caution = point, np.zeros_like(point), 1.0
+    if start is None:
+        solution = _best_root(likelihood, stretches)
+    else:
+        solution = _root_from(start, likelihood, stretches)
+    if solution is not None:
+        return solution
+    remedy = "Simplify the model, or merge sparse levels with levels=."
+    if likelihood.family.n_nonparallel:
+        remedy = "They have none where the non-parallel curves meet or cross: free fewer terms."
+    raise ConvergenceError(f"No solution of the reduced-bias equations was found. {remedy}")
+
+
+def _best_root(likelihood: Likelihood, stretches: list[_Stretch]) -> Solution | None:
+    """The better of the roots that are reached from no effects and from the maximum likelihood.
+
+    A far value of a predictor can add a root at which that predictor's slope is near zero.
+    """
+    no_effects = likelihood.marginal_start()
+    optimum = climb(likelihood, no_effects)
+    beside_maximum = _root_from(optimum.point, likelihood, stretches)
+    is_long = likelihood.blocks.n_rows >= max(_LONG_DATA, _ROWS_PER_PARAMETER * len(no_effects))
+    if is_long and beside_maximum is not None:
+        return beside_maximum  # the likelihood outweighs the penalty
+    roots = _root_from(no_effects, likelihood, stretches), beside_maximum
+    found = [root for root in roots if root is not None]
+    return max(found, key=lambda root: _penalised(root.llf, root.cholesky), default=None)
+
+
+def _penalised(llf: float, expected: Cholesky) -> float:
+    """The log-likelihood with Jeffreys' penalty, which a binary logit's estimates maximise."""
+    return llf + float(np.log(np.append(expected.tail_pivots, expected.schur.diagonal())).sum())
+
+
+def _root_from(point: Floats, likelihood: Likelihood, stretches: list[_Stretch]) -> Solution | None:
+    """Scoring steps. The observed sums come from the blocks, and the others from `stretches`."""
+    coordinates, model = likelihood.coordinates, likelihood.family
+    tolerance = _TOLERANCE * max(1, 1e-4 * likelihood.level_weights.sum())
+    origin, step, caution, height = point, np.zeros_like(point), 1.0, -np.inf
     for iteration in range(1, _MOST_STEPS + 1):
         params = coordinates.expand(point)
         expected = likelihood.in_coordinates(
             add_up(ordered_map(partial(_expected, model, params), stretches))
         )
         cholesky = expected.information.cholesky() if np.isfinite(expected.value) else None
-        if cholesky is None:
+        llf, *observed = likelihood.blocks.total(partial(model.block_sums, params))
+        if cholesky is None or not _penalised(float(llf), cholesky) > height - _GREATEST_FALL:
             if np.abs(step).max() < 1e-12:
                 break
             step = step / 2
             point = advance(origin, step, likelihood.ordered)
             continue
         root = coordinates.expand(cholesky.backward(np.eye(len(point))))
-        _, *observed = likelihood.blocks.total(partial(model.block_sums, params))
+        height = _penalised(float(llf), cholesky)
         added = add_up(ordered_map(partial(_adjustment, model, params, root), stretches))
         adjusted = likelihood.in_coordinates((np.asarray(0.0), *add_up([observed, added])))
-        if np.square(cholesky.forward(adjusted.gradient)).sum() < _TOLERANCE * max(
-            1, 1e-4 * likelihood.level_weights.sum()
-        ):
-            return Solution(
-                coordinates, point, likelihood.evaluate(point).value, cholesky, iteration
-            )
+        distance = np.square(cholesky.forward(adjusted.gradient)).sum()
+        if distance < (tolerance if iteration < _MOST_STEPS else _LAST_TOLERANCE):
+            return Solution(coordinates, point, float(llf), cholesky, iteration)
         full = (adjusted.information.cholesky() or cholesky).solve(adjusted.gradient)
         # A step that turns back means that the last one overshot the root.
         caution = (
@@ -71,25 +108,10 @@ def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> S
             if adjusted.gradient @ step < 0 and np.abs(full).max() > 0.5 * np.abs(step).max()
             else min(1.0, 1.5 * caution)
         )
-        origin, step = point, full * min(caution, _LONGEST_STEP / np.abs(full).max())
+        longest = max(_LONGEST_STEP, np.abs(point).max() / 4)
+        origin, step = point, full * min(caution, longest / np.abs(full).max())
         point = advance(origin, step, likelihood.ordered)
-    remedy = "Simplify the model, or merge sparse levels with levels=."
-    if model.n_nonparallel:
-        remedy = "They have none where the non-parallel curves meet or cross: free fewer terms."
-    raise ConvergenceError(f"No solution of the reduced-bias equations was found. {remedy}")
-
-
-def _first_start(likelihood: Likelihood) -> Floats:
-    """On long data the root lies beside the maximum likelihood, whose steps cost far less.
-
-    That needs a maximum that is single and finite, and whose curves cannot cross.
-    """
-    model, start = likelihood.family, likelihood.marginal_start()
-    is_long = likelihood.blocks.n_rows >= _ROWS_PER_PARAMETER * len(start)
-    if not is_long or model.n_nonparallel or not model.link.is_log_concave:
-        return start
-    optimum = climb(likelihood, start)
-    return optimum.point if is_regular(optimum) else start
+    return None
 
 
 def _stretches(block: Block) -> list[_Stretch]:
@@ -104,10 +126,11 @@ def _stretches(block: Block) -> list[_Stretch]:
 
 def _at_every_level(model: Cumulative, params: Floats, rows: Rows, counts: Floats) -> Sums:
     """The gradient and information if each row were seen counts[i, j] times at each level j."""
-    n_rows, n_levels = counts.shape
-    copies = rows.take(np.tile(np.arange(n_rows), n_levels))
-    edges = n_rows * np.arange(n_levels + 1)
-    return model.block_sums(params, Block(copies, counts.T.ravel(), np.diff(edges), edges))[1:]
+    # A level that is impossible for a far row has no count, and derivatives that overflow.
+    is_seen = counts.T != 0
+    copies, sizes = rows.take(is_seen.nonzero()[1]), is_seen.sum(axis=1)
+    block = Block(copies, counts.T[is_seen], sizes, np.append(0, sizes.cumsum()))
+    return model.block_sums(params, block)[1:]
 
 
 def _expected(model: Cumulative, params: Floats, stretch: _Stretch) -> Sums:
