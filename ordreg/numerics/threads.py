@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ContextDecorator, ExitStack, nullcontext
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
@@ -113,7 +114,8 @@ def _shared_with(
     pool: ThreadPoolExecutor, function: Callable[[Item], Value], items: Sequence[Item]
 ) -> Generator[Value, None, None]:
     """While its next result is not ready, this thread takes items that the pool has not begun."""
-    futures = {index: pool.submit(function, item) for index, item in enumerate(items)}
+    # The copied context carries this thread's np.errstate.
+    futures = {i: pool.submit(copy_context().run, function, item) for i, item in enumerate(items)}
     untried = deque(futures)
     try:
         for index in range(len(items)):

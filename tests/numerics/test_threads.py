@@ -1,6 +1,7 @@
 import threading
 import time
 
+import numpy as np
 import pytest
 
 from ordreg.numerics import threads
@@ -69,3 +70,12 @@ def test_a_map_within_a_helping_thread_starts_no_more_threads():
 
     inner = ordered_map(lambda _: set(ordered_map(identity, range(8))), range(12))
     assert len(set().union(*inner)) <= 3
+
+
+def test_helping_threads_treat_numerical_errors_as_the_caller_does():
+    def treatment(_):
+        time.sleep(0.001)
+        return np.geterr()["over"]
+
+    with np.errstate(over="raise"):
+        assert set(ordered_map(treatment, range(12))) == {"raise"}
