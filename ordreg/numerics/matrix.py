@@ -12,7 +12,7 @@ from scipy.sparse import csc_array, csr_array, hstack, vstack
 from ordreg.numerics.arrays import Bools, Floats, Ints, chunks, sum_at
 
 _GRAM_CELLS = 2**17
-_NARROW = 8  # columns, up to which a whole product is quicker than one triangle
+_FEW_COLUMNS = 8  # columns, up to which a whole product is quicker than one triangle
 
 
 @dataclass(frozen=True, eq=False)
@@ -155,7 +155,7 @@ class Matrix:
     def transpose_dot(self, right: Floats) -> Floats:
         """The transpose times a vector (n_rows,) or a matrix (n_rows, k)."""
         packed = self.packed()
-        # With so small a result, @ keeps other threads waiting. np.dot would copy a slice of rows.
+        # With so small a result, @ holds the GIL. np.dot does not, but would copy a slice of rows.
         product = np.dot(packed, right) if packed.flags.forc else packed @ right
         return product if self.sparse is None else self.merge(product, self.sparse.T @ right)
 
@@ -218,7 +218,7 @@ def _dense_gram(packed: Floats, weights: Floats) -> Floats:
 
 
 def _gram_at_once(packed: Floats, weights: Floats) -> Floats:
-    if len(packed) > _NARROW and weights.min(initial=0) >= 0:
+    if len(packed) > _FEW_COLUMNS and weights.min(initial=0) >= 0:
         scaled = packed * np.sqrt(weights)
         # BLAS computes one triangle of this form. Unlike @, np.dot lets other threads run even
         # when its result is small.

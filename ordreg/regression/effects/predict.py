@@ -42,11 +42,9 @@ def new_rows(estimate: FittedModel, newdata: Any) -> NewRows:
     return new
 
 
-def row_chunks(
-    estimate: FittedModel, rows: Rows, mean: CoarseMean | None = None
-) -> Iterator[tuple[slice, Rows]]:
-    """Stretches of rows whose predictions at every level, or at every node, fit in cache."""
-    for part in _stretches(estimate, rows, mean):
+def row_chunks(estimate: FittedModel, rows: Rows) -> Iterator[tuple[slice, Rows]]:
+    """Stretches of rows whose predictions at every level fit in cache."""
+    for part in _stretches(estimate, rows, None):
         yield part, rows.take(part)
 
 

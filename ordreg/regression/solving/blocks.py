@@ -293,7 +293,7 @@ class MemoryBlocks(Blocks):
         return MemoryBlocks(blocks, sum(len(block.rows) for block in blocks))
 
     def level_weights(self) -> Floats:
-        """This is too little work to share among threads."""
+        """The same totals, summed in one thread because they are so little work."""
         return reduce(add, map(Block.level_weights, self.blocks))
 
     def start_weights(self, level_weights: Floats) -> Floats:

@@ -54,7 +54,7 @@ def _concordance(rank: Ints, y: Ints, weights: Floats) -> float:
         table = table.reshape(n_levels, n_ranks)
         # Each level's weight below a rank, less its weight above.
         balance = 2 * table.cumsum(axis=1) - table - totals[:, None]
-        return float(np.vdot(table[1:], running_sums(balance[:-1])))
+        return float(np.einsum("lr,lr->", table[1:], running_sums(balance[:-1])))
     order = rank.argsort()
     rank, y, weights = rank[order], y[order].astype(np.min_scalar_type(y.max())), weights[order]
     # Two levels first differ at one binary digit, so each pair is counted at just one of them.

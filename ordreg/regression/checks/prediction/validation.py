@@ -88,12 +88,14 @@ class _Judge:
             return params
         family = self.estimate.family
         by_level = family.n_levels <= MAX_LEVELS
-        rows, y, kind = self._distinct
+        rows, y, stand_in = self._distinct
         forecasts = Forecasts.of(family, params, rows, y, by_level)
         weights = weights * self._repeats
         null = self._null_losses(weights) if by_level else np.full(len(weights), np.nan)
         trained, tested = (
-            forecasts.measures(sum_at(kind, own), np.average(null[own > 0], weights=own[own > 0]))
+            forecasts.measures(
+                sum_at(stand_in, own), np.average(null[own > 0], weights=own[own > 0])
+            )
             for own in (weights, self._weights)
         )
         gaps = {name: trained[name] - tested[name] for name in trained}
@@ -109,8 +111,8 @@ class _Judge:
         if (pattern := covariate_patterns(rows, len(y) / 4)) is None:
             return rows, y, np.arange(len(y))
         cells = pattern * self.estimate.family.n_levels + y
-        _, first, kind = np.unique(cells, return_index=True, return_inverse=True)
-        return rows.take(first), y[first], kind
+        _, first, stand_in = np.unique(cells, return_index=True, return_inverse=True)
+        return rows.take(first), y[first], stand_in
 
     def calibration_slope(self, params: Floats) -> float:
         """The factor on the slopes that fits the original rows best, with new thresholds.

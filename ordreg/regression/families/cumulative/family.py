@@ -25,7 +25,7 @@ from ordreg.regression.solving.blocks import Block, Sums
 from ordreg.regression.solving.likelihood import Likelihood
 
 _WITH_SCALE = "with scale terms, where the ratio differs from row to row"
-_NARROW = 100  # columns; with more, least squares costs as much as the step that it saves
+_MOST_FOR_LEAST_SQUARES = 100  # columns; with more, it costs as much as the step that it saves
 
 
 class Cumulative(CumulativeModel, LocationFamily):
@@ -70,13 +70,17 @@ class Cumulative(CumulativeModel, LocationFamily):
         return np.concatenate([self.link.ppf(below[low]), -self.link.mirror.ppf(above[~low])])
 
     def first_start(self, likelihood: Likelihood) -> Floats:
-        """Other links have tails in which a far row would stall a climb from least squares."""
-        is_plain = not (self.n_nonparallel or self.n_scale) and self.structure.basis is None
-        if not is_plain or self.link.name not in ("logit", "probit"):
-            return likelihood.marginal_start()
-        if not 0 < self.n_parallel <= _NARROW or not likelihood.blocks.is_plain:
-            return likelihood.marginal_start()
-        return linear_start(likelihood, self.link)
+        """Least squares where that suits the model, and otherwise no effects."""
+        suits_least_squares = (
+            self.link.name in ("logit", "probit")  # in other tails a far row would stall the climb
+            and 0 < self.n_parallel <= _MOST_FOR_LEAST_SQUARES
+            and not (self.n_nonparallel or self.n_scale)
+            and self.structure.basis is None
+            and likelihood.blocks.is_plain
+        )
+        if suits_least_squares:
+            return linear_start(likelihood, self.link)
+        return likelihood.marginal_start()
 
     def block_sums(self, params: Floats, block: Block) -> Sums:
         return kernel.block_sums(self, params, block)

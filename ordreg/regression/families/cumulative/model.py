@@ -128,6 +128,7 @@ class CumulativeModel(OrdinalFamily):
                 return super().coarse(params)
             # The row with the least scale has the steepest curve, and needs the closest nodes.
             precision = largest(lambda rows: float(np.nanmax(self.precision(params, rows))))
+            precision = max(precision, 1e-9)  # it underflows far outside the data
         # The thresholds rise, so their panels follow one another.
         _, nodes, bases = zip(*self.panels(params[self.layout.tau], precision), strict=True)
         family = replace(self, n_levels=sum(map(len, nodes)) + 1, thresholds="flexible")
