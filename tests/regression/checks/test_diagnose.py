@@ -9,6 +9,7 @@ from scipy import special, stats
 from support import LINKS, ROOT
 
 import ordreg
+from ordreg.regression.checks.proportionality.brant import has_one_sided_group
 
 SIZES = runpy.run_path(str(ROOT / "validation" / "check_sizes.py"))
 FAMILIES = runpy.run_path(str(ROOT / "validation" / "families.py"))
@@ -236,3 +237,24 @@ def test_every_suggested_fit_runs_when_a_term_cannot_be_freed(as_dict):
         for finding in report.findings:
             if "plot" not in finding.call:
                 assert run(finding, m, data) is not None
+
+
+@pytest.mark.parametrize("family", ["cumulative", "adjacent", "continuation"])
+@pytest.mark.parametrize("n_groups", [3, 20])
+@pytest.mark.parametrize("absent", [0, 1, 3])
+def test_counting_finds_the_groups_that_have_no_binary_slope(family, n_groups, absent):
+    data = not_parallel(3_000, [0.5] * 3)
+    data["group"] = data.index % n_groups
+    data = data[(data["group"] != 1) | (data["y"] != absent)]
+    m = ordreg.fit("y ~ z + C(group)", data, family=family)
+    is_separated = m.brant().cutpoints["estimate"].isna().any()
+    assert has_one_sided_group(m._estimate) == is_separated
+    assert ("Score test" in m.diagnose().table.loc["proportionality", "result"]) == is_separated
+
+
+def test_a_column_of_both_signs_may_be_zero_on_one_side():
+    data = not_parallel(1_000, [0.5] * 3)
+    data["z"] *= data["y"] > 0
+    assert (
+        "Brant" in ordreg.fit("y ~ x + z", data).diagnose().table.loc["proportionality", "result"]
+    )

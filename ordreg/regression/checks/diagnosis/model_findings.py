@@ -22,7 +22,7 @@ from ordreg.regression.checks.diagnosis.findings import (
 )
 from ordreg.regression.checks.extensions import with_free_slopes
 from ordreg.regression.checks.goodness import SPARSE, goodness_of_fit
-from ordreg.regression.checks.proportionality.brant import TermwiseTest, brant
+from ordreg.regression.checks.proportionality.brant import TermwiseTest, brant, has_one_sided_group
 from ordreg.regression.checks.proportionality.score_test import score_test
 from ordreg.regression.checks.proportionality.term_tests import scale_tests
 from ordreg.regression.checks.verdicts import sentences
@@ -84,13 +84,13 @@ def _proportionality_test(fit: OrdinalEstimate) -> TermwiseTest:
     if fit.family.n_scale or "nonparallel" not in fit.family.options:
         return score_test(fit)
     try:
-        test = brant(fit)
+        test = None if has_one_sided_group(fit) else brant(fit)
     except OrdregError as refusal:
         try:
             return score_test(fit)
         except OrdregError:
             raise refusal from None
-    return score_test(fit) if test.cutpoints["estimate"].isna().any() else test
+    return score_test(fit) if test is None or test.cutpoints["estimate"].isna().any() else test
 
 
 def _freeing_call(fit: OrdinalEstimate, terms: Sequence[Term]) -> str:

@@ -84,9 +84,9 @@ class LikelihoodRival(Rival):
         """The fit to every row, with a weak ridge penalty if it would not be finite without."""
         likelihood, optimum = self.likelihood, self._top
         if not self.full.finite:
-            optimum = self._with_ridge(
-                likelihood, self.weights, likelihood.marginal_start(), likelihood.tolerance
-            )
+            # The penalty brings separated slopes straight back, but not a stereotype's scores.
+            start = likelihood.marginal_start() if self.family.layout.n_scores else optimum.point
+            optimum = self._with_ridge(likelihood, self.weights, start, likelihood.tolerance)
         return Solution.at(likelihood.coordinates, optimum)
 
     def refit(self, kept: Floats, held: Floats) -> RivalFit:

@@ -203,6 +203,22 @@ def brant(estimate: OrdinalEstimate, alpha: float = 0.05) -> BrantTest:
     )
 
 
+def has_one_sided_group(fit: OrdinalEstimate) -> bool:
+    """Whether a group has no row on one side of a cutpoint, and so no binary slope there.
+
+    A group is the rows where a column that is never negative is above zero. That is the usual
+    cause of separation, and finding it costs far less than the binary fits do.
+    """
+    x, n_levels = _checked(fit).sample.rows.x, fit.family.n_levels
+    totals = x.group_sums(fit.sample.y, n_levels).toarray()
+    is_absent = np.zeros(x.width, dtype=bool)
+    for j in range(n_levels - 1):
+        first, last = fit.family.dichotomy(j)
+        is_absent |= ~totals[first : j + 1].any(axis=0) | ~totals[j + 1 : last + 1].any(axis=0)
+    negatives = (x.select(is_absent).tosparse() < 0).sum(axis=0)
+    return bool((negatives == 0).any())
+
+
 def _checked(fit: OrdinalEstimate) -> OrdinalEstimate:
     fit.family.require("nonparallel", "brant()", "Use score_test().")
     check_proportionality_applies(fit, "brant()")
