@@ -130,3 +130,25 @@ def test_finite_where_a_predictor_separates_long_data():
     data = pd.DataFrame({"x": x, "y": pd.qcut(x, 4, labels=False)})
     m = ordreg.fit("y ~ x", data, method="firth")
     assert_allclose(m.thresholds / m.params["x"], np.quantile(x, [0.25, 0.5, 0.75]), atol=0.01)
+
+
+def test_a_cauchit_fit_starts_from_the_highest_maximum():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=200)
+    data = pd.DataFrame({"x": x, "y": pd.qcut(x + rng.logistic(size=200), 4, labels=False)})
+    data.loc[0, ["x", "y"]] = -100.5, 3
+    plain = ordreg.fit("y ~ x", data, link="cauchit")
+    m = ordreg.fit("y ~ x", data, link="cauchit", method="firth")
+    assert abs(m.params["x"] - plain.params["x"]) < plain.bse["x"] / 2
+
+
+@pytest.mark.parametrize(
+    ("link", "seed", "slope"),
+    [("probit", 3, 7.124134), ("loglog", 7, 7.552863), ("loglog", 8, 4.465853)],
+)
+def test_a_far_solution_with_a_slight_lead_is_passed_over(link, seed, slope):
+    """The slopes are those of R's brglm2, with type = "AS_mean"."""
+    x = np.random.default_rng(seed).normal(size=40)
+    data = pd.DataFrame({"x": x, "y": pd.qcut(x, 2, labels=False)})
+    m = ordreg.fit("y ~ x", data, link=link, method="firth")
+    assert m.params["x"] == pytest.approx(slope, rel=1e-5)

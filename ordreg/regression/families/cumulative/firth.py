@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ordreg.errors import ConvergenceError
+from ordreg.errors import ConvergenceError, OrdregError
 from ordreg.numerics.arrays import Floats, add_up, chunks, sum_at
 from ordreg.numerics.information import Cholesky
 from ordreg.numerics.interval import level_probabilities
@@ -21,13 +21,14 @@ from ordreg.numerics.threads import ordered_map
 from ordreg.regression.families.cumulative.family import Cumulative
 from ordreg.regression.solving.blocks import Block, Sums
 from ordreg.regression.solving.likelihood import Likelihood
-from ordreg.regression.solving.solve import Solution, climb
+from ordreg.regression.solving.solve import Solution, climb, solve_globally
 
 _MOST_STEPS = 1_000
 _LONGEST_STEP = 1.0  # for any coefficient of a standardised column, while all are small
-_GREATEST_FALL = 1.0  # of the penalised likelihood in one step; the root is only near its peak
-_TOLERANCE = 1e-20  # on the squared distance to the root, in standard errors
-_LAST_TOLERANCE = 1e-12  # for steps that have crawled
+_GREATEST_FALL = 1.0  # of the penalised likelihood in one step; a solution is only near its peak
+_TOLERANCE = 1e-20  # on the squared distance to a solution, in standard errors
+_LAST_TOLERANCE = 1e-12  # takes its place after the last step that is allowed
+_CLEAR_LEAD = 3.0  # in the penalised log-likelihood: odds of twenty to one
 _LONG_DATA = 5_000  # rows
 _ROWS_PER_PARAMETER = 50
 _CELLS = 2**15  # rows times levels at a time, which stay in the cache
@@ -44,9 +45,9 @@ def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> S
     """For models without scale terms. The solution's factor is of the expected information."""
     stretches = list(chain.from_iterable(likelihood.blocks.map(_stretches)))
     if start is None:
-        solution = _best_root(likelihood, stretches)
+        solution = _best_solution(likelihood, stretches)
     else:
-        solution = _root_from(start, likelihood, stretches)
+        solution = _solve_from(start, likelihood, stretches)
     if solution is not None:
         return solution
     remedy = "Simplify the model, or merge sparse levels with levels=."
@@ -55,20 +56,26 @@ def solve_reduced_bias(likelihood: Likelihood, start: Floats | None = None) -> S
     raise ConvergenceError(f"No solution of the reduced-bias equations was found. {remedy}")
 
 
-def _best_root(likelihood: Likelihood, stretches: list[_Stretch]) -> Solution | None:
-    """The better of the roots that are reached from no effects and from the maximum likelihood.
+def _best_solution(likelihood: Likelihood, stretches: list[_Stretch]) -> Solution | None:
+    """The better of the solutions that are reached from no effects and from the maximum likelihood.
 
-    A far value of a predictor can add a root at which that predictor's slope is near zero.
+    A far value of a predictor can add a solution at which that predictor's slope is near zero.
+    Separation can add some with very large slopes, which must be clearly better to be chosen.
     """
     no_effects = likelihood.marginal_start()
-    optimum = climb(likelihood, no_effects)
-    beside_maximum = _root_from(optimum.point, likelihood, stretches)
+    try:
+        top, has_maximum = solve_globally(likelihood, None).point, True
+    except OrdregError:
+        top, has_maximum = climb(likelihood, no_effects).point, False
+    from_maximum = _solve_from(top, likelihood, stretches)
     is_long = likelihood.blocks.n_rows >= max(_LONG_DATA, _ROWS_PER_PARAMETER * len(no_effects))
-    if is_long and beside_maximum is not None:
-        return beside_maximum  # the likelihood outweighs the penalty
-    roots = _root_from(no_effects, likelihood, stretches), beside_maximum
-    found = [root for root in roots if root is not None]
-    return max(found, key=lambda root: _penalised(root.llf, root.cholesky), default=None)
+    if is_long and has_maximum and from_maximum is not None:
+        return from_maximum  # the likelihood outweighs the penalty
+    from_zero = _solve_from(no_effects, likelihood, stretches)
+    if from_zero is None or from_maximum is None:
+        return from_zero or from_maximum
+    first, second = (_penalised(one.llf, one.cholesky) for one in (from_zero, from_maximum))
+    return from_maximum if second > first + (0 if has_maximum else _CLEAR_LEAD) else from_zero
 
 
 def _penalised(llf: float, expected: Cholesky) -> float:
@@ -76,11 +83,13 @@ def _penalised(llf: float, expected: Cholesky) -> float:
     return llf + float(np.log(np.append(expected.tail_pivots, expected.schur.diagonal())).sum())
 
 
-def _root_from(point: Floats, likelihood: Likelihood, stretches: list[_Stretch]) -> Solution | None:
+def _solve_from(
+    point: Floats, likelihood: Likelihood, stretches: list[_Stretch]
+) -> Solution | None:
     """Scoring steps. The observed sums come from the blocks, and the others from `stretches`."""
     coordinates, model = likelihood.coordinates, likelihood.family
     tolerance = _TOLERANCE * max(1, 1e-4 * likelihood.level_weights.sum())
-    origin, step, caution, height = point, np.zeros_like(point), 1.0, -np.inf
+    origin, step, caution, previous = point, np.zeros_like(point), 1.0, -np.inf
     for iteration in range(1, _MOST_STEPS + 1):
         params = coordinates.expand(point)
         expected = likelihood.in_coordinates(
@@ -88,21 +97,23 @@ def _root_from(point: Floats, likelihood: Likelihood, stretches: list[_Stretch])
         )
         cholesky = expected.information.cholesky() if np.isfinite(expected.value) else None
         llf, *observed = likelihood.blocks.total(partial(model.block_sums, params))
-        if cholesky is None or not _penalised(float(llf), cholesky) > height - _GREATEST_FALL:
+        penalised = -np.inf if cholesky is None else _penalised(float(llf), cholesky)
+        if cholesky is None or not penalised > previous - _GREATEST_FALL:
             if np.abs(step).max() < 1e-12:
                 break
             step = step / 2
             point = advance(origin, step, likelihood.ordered)
             continue
-        root = coordinates.expand(cholesky.backward(np.eye(len(point))))
-        height = _penalised(float(llf), cholesky)
+        previous, root = penalised, coordinates.expand(cholesky.backward(np.eye(len(point))))
         added = add_up(ordered_map(partial(_adjustment, model, params, root), stretches))
         adjusted = likelihood.in_coordinates((np.asarray(0.0), *add_up([observed, added])))
+        if not np.isfinite(adjusted.gradient).all():
+            break
         distance = np.square(cholesky.forward(adjusted.gradient)).sum()
         if distance < (tolerance if iteration < _MOST_STEPS else _LAST_TOLERANCE):
             return Solution(coordinates, point, float(llf), cholesky, iteration)
         full = (adjusted.information.cholesky() or cholesky).solve(adjusted.gradient)
-        # A step that turns back means that the last one overshot the root.
+        # A step that turns back means that the last one overshot.
         caution = (
             caution / 2
             if adjusted.gradient @ step < 0 and np.abs(full).max() > 0.5 * np.abs(step).max()
